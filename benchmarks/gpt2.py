@@ -71,7 +71,7 @@ def run_granum(output):
     from gpt2 import GPT2, find_model
 
     import granum
-    from granum.kernels.modules import Kernel
+    from granum.kernels.build.modules import Kernel
 
     reference = numpy.load(Path(output).with_name("transformers.npz"))
     prompt = reference["prompt"].tolist()

@@ -12,9 +12,9 @@ import sys
 import time
 from statistics import median
 
-from granum.comms import views
-from granum.comms.halos import Halos, Read
-from granum.comms.layouts import balanced, seen_through
+from granum.comms.geometry import views
+from granum.comms.geometry.halos import Halos, Read
+from granum.comms.geometry.layouts import balanced, seen_through
 from run import copy_bandwidth
 
 SIDE = 256  # of a core's cube, in weak scaling

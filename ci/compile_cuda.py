@@ -9,12 +9,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import granum as np
-from granum.kernels import lower, modules
-from granum.kernels.kokkos import Kokkos
+from granum.kernels import lower
+from granum.kernels.build import modules
+from granum.kernels.build.kokkos import Kokkos
+from granum.kernels.build.toolchain import cuda_toolchain
 from granum.kernels.launch import Launch
 from granum.kernels.operations import UFUNCS
 from granum.kernels.settings import settings
-from granum.kernels.toolchain import cuda_toolchain
 
 sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
 from workloads import WORKLOADS, assign

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from granum.kernels.build.modules import SYMBOL, Kernel, ModuleCache
 from granum.kernels.errors import CompileError
 from granum.kernels.lower import Lowering
-from granum.kernels.modules import SYMBOL, Kernel, ModuleCache
 from granum.runtime.context import context
-from granum.runtime.scalars import Scalar
+from granum.runtime.graph.scalars import Scalar
 
 FOLDER = Path(os.environ["GPU_KERNELS"])
 _MODULE_BYTES = 200_000  # of C++

@@ -1,63 +1,64 @@
 """NumPy for a cluster: `import granum as np`, and run the script under mpirun."""
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
-from .comms.failure import abort_on_uncaught_exception as _abort_on_uncaught_exception
+from .comms.job.failure import abort_on_uncaught_exception as _abort_on_uncaught_exception
 
 _abort_on_uncaught_exception()
 
-from . import _operators as _operators  # first, since the array classes derive from it
-from ._array import ndarray as ndarray
-from ._array import scalar as scalar
+from ._core import operators as _operators  # noqa: F401  # first, since the array classes derive from it
+from ._core.array import ndarray as ndarray
+from ._core.array import scalar as scalar
 
 # isort: split
-from . import _protocols as _protocols
-from . import _scans as _scans
-from . import _selection as _selection
-from . import _sharing as _sharing
-from . import _ufuncs
-from ._assembly import *
-from ._bits import *
-from ._constants import *
-from ._contractions import *
-from ._control import *
-from ._counting import *
-from ._creation import *
-from ._custom import *
-from ._diagonals import *
-from ._differences import *
-from ._files import *
-from ._flat import *
-from ._grids import *
-from ._memory import *
-from ._numeric import *
-from ._polynomials import *
-from ._printing import *
-from ._printing import print as print
-from ._products import *
-from ._protocols import __array_api_version__ as __array_api_version__
-from ._protocols import __array_namespace_info__ as __array_namespace_info__
-from ._reductions import *
-from ._scans import *
-from ._selection import *
-from ._sets import *
-from ._shapes import *
-from ._sharing import *
-from ._signal import *
-from ._sorting import *
-from ._startup import *
-from ._statistics import *
-from ._types import *
-from ._ufuncs import *
+from . import _stored_names
+from ._core import protocols as _protocols
+from ._core.control import *
+from ._core.flat import *
+from ._core.memory import *
+from ._core.namespace import public as _public
+from ._core.protocols import __array_api_version__ as __array_api_version__
+from ._core.protocols import __array_namespace_info__ as __array_namespace_info__
+from ._core.sharing import *
+from ._core.startup import *
+from ._io.files import *
+from ._numpy import ufuncs as _ufuncs
+from ._numpy.assembly import *
+from ._numpy.bits import *
+from ._numpy.constants import *
+from ._numpy.contractions import *
+from ._numpy.counting import *
+from ._numpy.creation import *
+from ._numpy.diagonals import *
+from ._numpy.differences import *
+from ._numpy.formulas import *
+from ._numpy.grids import *
+from ._numpy.polynomials import *
+from ._numpy.printing import *
+from ._numpy.printing import print as print
+from ._numpy.products import *
+from ._numpy.reductions import *
+from ._numpy.scans import *
+from ._numpy.selection import *
+from ._numpy.sets import *
+from ._numpy.shapes import *
+from ._numpy.signal import *
+from ._numpy.sorting import *
+from ._numpy.statistics import *
+from ._numpy.types import *
+from ._numpy.ufuncs import *
+from ._numpy.user_functions import *
+from ._version import __version__ as __version__
 from .kernels.errors import SetupError as SetupError
 from .kernels.settings import settings as _settings
 from .runtime.context import context as _context
 
-__version__ = "0.1.0"
-
 _settings()  # a bad variable is reported at the import, not at the first array
 globals().update(_ufuncs.BY_NAME)
+_public.module = _sys.modules[__name__]
+_stored_names.register()
 
 
 _SUBMODULES = ("checkpoint", "fft", "lib", "linalg", "nn", "pk", "random", "sparse", "testing")

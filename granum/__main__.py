@@ -9,12 +9,11 @@ import sys
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-import mpi4py
 import numpy
-from mpi4py import MPI
 
-from . import __version__
-from .comms.job import variable
+from ._version import __version__
+from .comms.job import library
+from .comms.job.ranks import variable
 from .kernels.errors import CompileError, SetupError
 from .runtime.context import Context, context
 
@@ -46,12 +45,11 @@ def _facts(state: Context) -> dict[str, str]:
     settings, kokkos = state.settings, state.space.kokkos
     number = state.space.library.granum_kokkos_version()
     compiler = shutil.which(kokkos.toolchain.compiler)
-    vendor, release = MPI.get_vendor()
     route = "not needed" if state.space.device == "cpu" else "yes" if state.route.direct else "no, through the host"
     return {
         "Granum": f"{__version__} in {os.path.dirname(__file__)}",
-        "Python": f"{sys.version.split()[0]}, NumPy {numpy.__version__}, mpi4py {mpi4py.__version__}",
-        "MPI": f"{vendor} {'.'.join(map(str, release))}, {state.ranks} rank{'s' * (state.ranks != 1)}",
+        "Python": f"{sys.version.split()[0]}, NumPy {numpy.__version__}, {library.BINDING}",
+        "MPI": f"{library.vendor()} {library.release()}, {state.ranks} rank{'s' * (state.ranks != 1)}",
         "backend": settings.backend,
         "Kokkos": f"{number // 10000}.{number // 100 % 100}.{number % 100}, {kokkos.root or 'embedded'}",
         "compiler": f"{compiler} for {kokkos.toolchain.target}" if compiler else "none: only cached kernels can run",
@@ -67,7 +65,7 @@ def _warnings(seats: list[Seat]) -> Iterator[str]:
     if started > 1 and len(seats) == 1:
         yield (
             f"the launcher started {started} processes, but each is a job of one rank: use the mpirun of the MPI "
-            f"that mpi4py has loaded ({MPI.get_vendor()[0]}), or the matching srun --mpi=pmi2 or --mpi=pmix"
+            f"that mpi4py has loaded ({library.vendor()}), or the matching srun --mpi=pmi2 or --mpi=pmix"
         )
     hosts: dict[str, set[int]] = {}
     for seat in seats:

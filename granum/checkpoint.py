@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy
 
-from . import _files, random
-from ._array import host_scalar, ndarray, scalar
-from ._convert import as_dtype
-from .runtime import storage
+from . import random
+from ._core.array import host_scalar, ndarray, scalar
+from ._core.convert import as_dtype
+from ._io import files
+from .runtime.algorithms import storage
 from .runtime.context import context
 
 __all__ = ["save", "load", "exists", "StopRequest"]
@@ -64,7 +65,7 @@ def _decode(value: Any, folder: Path) -> Any:
         return value
     ((kind, content),) = value.items()
     if kind in ("array", "numpy_array", "scalar", "numpy_scalar"):
-        array = _files.load(folder / Path(content).name)
+        array = files.load(folder / Path(content).name)
         if kind.endswith("array"):
             return array if kind == "array" else array.to_numpy()
         return host_scalar(array.to_numpy()[()]) if kind == "scalar" else array.to_numpy()[()]
@@ -144,7 +145,7 @@ def save(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
             (folder / f"granum-arrays-{number}").mkdir()
     name = f"granum-arrays-{job.meet('a generation', number)[0]}"
     for index, array in enumerate(arrays):
-        _files.save(folder / name / f"{index}.npy", array)
+        files.save(folder / name / f"{index}.npy", array)
     with job.together("committing a checkpoint"):
         if job.rank == 0:
             draft = folder / name / _MANIFEST

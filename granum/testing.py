@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy.testing
 
-from ._array import ndarray
+from ._core.array import ndarray
 
 
 def _gathered(value: Any) -> Any:

@@ -11,7 +11,7 @@ from .body import Access, Block, Body, Shape
 from .launch import Task, table_format
 from .monitor import counters
 from .operations import DType, identity
-from .spaces import Space, Stream
+from .spaces.host import Space, Stream
 
 
 def cast(values: Any, dtype: DType) -> Any:

@@ -12,7 +12,7 @@ from .body import ZERO
 from .language import AccType, SpanType, Type
 from .monitor import Span, counters, timeline
 from .operations import DType
-from .spaces import Space, Stream
+from .spaces.host import Space, Stream
 from .translate import Source, Translation, translate
 
 Argument = tuple[int, ...]  # for each word of a value: a table entry, and what is added to it

@@ -17,14 +17,14 @@ from typing import Any
 import numpy
 
 from .body import Block, Body
+from .build.kokkos import locked
+from .build.toolchain import digest
 from .errors import SetupError
-from .kokkos import locked
 from .launch import Task
 from .monitor import counters
 from .operations import FLOAT64, TABLE
 from .settings import choice, settings
-from .spaces import Stream, host_array
-from .toolchain import digest
+from .spaces.host import Stream, host_array
 
 ENABLED = choice("GRANUM_ENGINE", ("granum", "pykokkos")) == "pykokkos"
 _SPELLINGS = {"copy": "{0}", "negative": "-{0}", "square": "{0} * {0}", "absolute": "fabs({0})", "sqrt": "sqrt({0})"}

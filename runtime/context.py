@@ -4,24 +4,23 @@ import atexit
 from functools import cache
 from math import prod
 
-from mpi4py import MPI
-
-from ..comms import gpu_direct
-from ..comms.channels import Network
-from ..comms.job import Job
-from ..comms.layouts import REPLICATED, Layout, balanced
-from ..comms.views import Shape
+from ..comms.geometry.layouts import REPLICATED, Layout, balanced
+from ..comms.geometry.views import Shape
+from ..comms.job import library
+from ..comms.job.ranks import Job
+from ..comms.transport import gpu_direct
+from ..comms.transport.channels import Network
 from ..kernels.errors import SetupError
 from ..kernels.settings import settings
 from ..kernels.spaces import open_space
 from . import tracing
 
 _COMMON_SETTINGS = ("backend", "shard_min", "reproducible", "jit")
-_communicator = MPI.COMM_WORLD
+_communicator = library.WORLD
 
 
 class Context:
-    def __init__(self, communicator: MPI.Intracomm) -> None:
+    def __init__(self, communicator: library.Communicator) -> None:
         self.settings = settings()
         self.communicator = communicator  # the user's; Granum's own messages go over a duplicate
         self.job = Job(communicator)
@@ -57,7 +56,7 @@ class Context:
 
     def _stop(self) -> None:
         self.space.compute.finish()
-        if not MPI.Is_finalized():
+        if library.is_running():
             self.network.close()
 
 
@@ -66,7 +65,7 @@ def context() -> Context:
     return Context(_communicator)
 
 
-def start_on(communicator: MPI.Intracomm) -> None:
+def start_on(communicator: library.Communicator) -> None:
     global _communicator
     if not context.cache_info().currsize:
         _communicator = communicator

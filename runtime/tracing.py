@@ -10,10 +10,10 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from ..comms.job import Job
+from ..comms.job.ranks import Job
 from ..kernels.errors import SetupError
 from ..kernels.monitor import Span, timeline
-from ..kernels.spaces import Space
+from ..kernels.spaces.host import Space
 
 _TRACKS = ("compute", "boundary", "copies", "messages", "waits", "compiles")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

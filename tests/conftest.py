@@ -33,7 +33,7 @@ def configure(monkeypatch):
     """Change settings for one test, as in `configure(shard_min=0, jit="always")`."""
     import granum
     from granum.kernels.settings import settings
-    from granum.runtime.plans import forget_plans
+    from granum.runtime.plan.plans import forget_plans
 
     def change(**values):
         granum.sync()

@@ -5,10 +5,11 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-import granum
-
-from .._array import ndarray
-from .._convert import as_array, as_dtype
+from .._core.array import ndarray
+from .._core.convert import as_array, as_dtype
+from .._numpy.creation import arange
+from .._numpy.shapes import roll
+from .._numpy.ufuncs import where
 
 
 def _spacing(n: int, d: float) -> float:
@@ -20,20 +21,20 @@ def _spacing(n: int, d: float) -> float:
 
 
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> ndarray:
-    spacing, index = _spacing(n, d), granum.arange(n, device=device)
-    signed: ndarray = granum.where(index < (n + 1) // 2, index, index - int(n))
+    spacing, index = _spacing(n, d), arange(n, device=device)
+    signed: ndarray = where(index < (n + 1) // 2, index, index - int(n))
     return (signed * spacing).astype(as_dtype(dtype), copy=False)
 
 
 def rfftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> ndarray:
     spacing = _spacing(n, d)
-    return (granum.arange(n // 2 + 1, device=device) * spacing).astype(as_dtype(dtype), copy=False)
+    return (arange(n // 2 + 1, device=device) * spacing).astype(as_dtype(dtype), copy=False)
 
 
 def _shifted(x: Any, axes: Any, sign: int) -> ndarray:
     array = as_array(x)
     chosen = range(array.ndim) if axes is None else axes if numpy.iterable(axes) else [axes]
-    return granum.roll(array, [sign * (array.shape[axis] // 2) for axis in chosen], tuple(chosen))
+    return roll(array, [sign * (array.shape[axis] // 2) for axis in chosen], tuple(chosen))
 
 
 def fftshift(x: Any, axes: Any = None) -> ndarray:

@@ -6,21 +6,20 @@ A result stays in the layout of its last stage, in which the inverse transform s
 import math
 from typing import Any
 
-import granum
-
-from .._array import from_base, ndarray
-from .._contractions import unlinked
-from .._creation import positions
-from .._elementwise import apply
-from ..comms.layouts import REPLICATED, Layout, balanced, make_layout, on_grid, seen_through
-from ..comms.views import Shape
+from .._core.array import from_base, ndarray
+from .._core.elementwise import apply
+from .._numpy.contractions import unlinked
+from .._numpy.creation import arange, copy, positions, zeros
+from .._numpy.shapes import concatenate, swapaxes
+from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, on_grid, seen_through
+from ..comms.geometry.views import Shape
 from ..kernels.operations import DType
-from ..runtime import record
-from ..runtime.bases import Base
-from ..runtime.blas import vendor
-from ..runtime.blocks import block_in, place, redistributed
+from ..runtime.algorithms.blas import vendor
+from ..runtime.algorithms.blocks import block_in, place, redistributed
+from ..runtime.algorithms.scratch import address
 from ..runtime.context import context
-from ..runtime.scratch import address
+from ..runtime.graph import record
+from ..runtime.graph.bases import Base
 
 _SHORT = 32  # points, below which a lone transform is left to one rank
 _LONGEST_CHIRP = math.isqrt(2**63 - 1)
@@ -70,7 +69,7 @@ def resized(array: ndarray, axis: int, length: int) -> ndarray:
     front = (slice(None),) * axis + (slice(min(length, array.shape[axis])),)
     if length <= array.shape[axis]:
         return array[front]
-    padded = granum.zeros((*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype)
+    padded = zeros((*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype)
     padded[front] = array
     return padded
 
@@ -90,8 +89,8 @@ def _by_chirps(array: ndarray, inverse: bool, norm: str) -> ndarray:
     def chirp(index: ndarray, sign: bool) -> ndarray:
         return _phases(index * index % (2 * n), 2 * n, sign, array.dtype)
 
-    weights = chirp(granum.arange(n), inverse)
-    distances = apply("minimum", length // 2 - abs(granum.arange(length) - length // 2), n)
+    weights = chirp(arange(n), inverse)
+    distances = apply("minimum", length // 2 - abs(arange(length) - length // 2), n)
     spectrum = complex_transform(chirp(distances, not inverse), (0,), False, "backward", owned=True)
     spectrum = spectrum * complex_transform(resized(array * weights, last, length), (last,), False, "backward")
     scale = n**-0.5 if norm == "ortho" else 1 / n if inverse == (norm == "backward") else 1.0
@@ -103,14 +102,14 @@ def _long_transform(array: ndarray, axis: int, inverse: bool, norm: str) -> ndar
     lines, n = array.swapaxes(axis, -1), array.shape[axis]
     rows = next(factor for factor in range(math.isqrt(n), 0, -1) if n % factor == 0)
     if rows < context().ranks:
-        return granum.swapaxes(_by_chirps(lines, inverse, norm), axis, -1)
+        return swapaxes(_by_chirps(lines, inverse, norm), axis, -1)
     shape, ahead = (*lines.shape[:-1], rows, n // rows), (0,) * (array.ndim - 1)
     folded = complex_transform(lines.reshape(shape), (array.ndim - 1,), inverse, norm)
     folded = folded * _phases(
         positions(shape, (*ahead, 1, 0)) * positions(shape, (*ahead, 0, 1)), n, inverse, array.dtype
     )
     folded = complex_transform(folded, (array.ndim,), inverse, norm, owned=True)
-    return granum.swapaxes(unlinked(folded.swapaxes(-1, -2), lines.shape), axis, -1)
+    return swapaxes(unlinked(folded.swapaxes(-1, -2), lines.shape), axis, -1)
 
 
 def complex_transform(
@@ -154,7 +153,7 @@ def real_forward(array: ndarray, axis: int, norm: str, dtype: DType) -> ndarray:
     """A new array of `dtype`."""
     layout, half = _layout_for(array, (axis,)), array.shape[axis] // 2 + 1
     if layout is None:
-        return granum.copy(resized(_long_transform(array.astype(dtype), axis, False, norm), axis, half))
+        return copy(resized(_long_transform(array.astype(dtype), axis, False, norm), axis, half))
     values = block_in(array._base, array._view, layout).values
     return _local_real("rfft", values, _new_like(array.shape, layout, axis, half, dtype), axis=axis, norm=norm)
 
@@ -164,7 +163,7 @@ def real_inverse(array: ndarray, axis: int, n: int, norm: str, dtype: DType, own
     layout, before = _layout_for(array, (axis,)), (slice(None),) * axis
     if layout is None:
         mirrored = array[(*before, slice((n - 1) // 2, 0, -1))].conj()
-        return apply("real", _long_transform(granum.concatenate([array, mirrored], axis), axis, True, norm))
+        return apply("real", _long_transform(concatenate([array, mirrored], axis), axis, True, norm))
     values = _writable(array, layout, owned).shard()
     if values.size:
         # NumPy ignores these imaginary parts, and cuFFT leaves their effect undefined.

@@ -7,13 +7,12 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-import granum
-
-from .. import _elementwise
-from .._array import ndarray
-from .._convert import as_array
-from .._products import conjugated
-from ..comms.views import Shape
+from .._core import elementwise
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._numpy.creation import empty
+from .._numpy.products import conjugated
+from ..comms.geometry.views import Shape
 from ._stages import complex_transform, real_forward, real_inverse, resized
 
 Numbers = Sequence[Any] | None
@@ -73,7 +72,7 @@ def _deliver(result: ndarray, out: Any) -> ndarray:
         return result
     if getattr(out, "shape", result.shape) != result.shape:
         raise ValueError("output array has wrong shape.")
-    return _elementwise.deliver("positive", result, out)
+    return elementwise.deliver("positive", result, out)
 
 
 def _either_way(a: Any, s: Numbers, axes: Numbers, norm: str | None, inverse: bool) -> ndarray:
@@ -112,7 +111,7 @@ def irfftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = N
     (axis, n), dtype = plan[-1], numpy.finfo(numpy.result_type(array.dtype, 1j)).dtype
     half = _fitted(_complex(array, plan[-2::-1], True, scaling, later=(axis,)), [(axis, n // 2 + 1)])
     if not half.size:
-        return _deliver(granum.empty(resized(half, axis, n).shape, dtype), out)
+        return _deliver(empty(resized(half, axis, n).shape, dtype), out)
     result = real_inverse(half, axis, n, scaling, dtype, owned=len(plan) > 1)
     return _deliver(result.astype("f2") if array.dtype == "f2" and len(plan) == 1 else result, out)
 

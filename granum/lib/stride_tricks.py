@@ -5,12 +5,12 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._array import ndarray
-from .._convert import as_array, as_shape
-from .._shapes import along, concatenate, swapaxes
-from .._shapes import broadcast_arrays as broadcast_arrays
-from .._shapes import broadcast_to as broadcast_to
-from ..runtime.bases import check_room
+from .._core.array import ndarray
+from .._core.convert import as_array, as_shape
+from .._numpy.shapes import along, concatenate, swapaxes
+from .._numpy.shapes import broadcast_arrays as broadcast_arrays
+from .._numpy.shapes import broadcast_to as broadcast_to
+from ..runtime.graph.bases import check_room
 
 _PIECES = 8
 

@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.linalg import LinAlgError
 
-import granum
-
-from .._array import from_base, ndarray
-from .._convert import as_array
-from .._elementwise import apply
-from ..comms.layouts import make_layout, on_grid
-from ..runtime import record
-from ..runtime.blas import array_module, gemm
-from ..runtime.blocks import block_in, place
+from .._core.array import from_base, ndarray
+from .._core.convert import as_array
+from .._core.elementwise import apply
+from .._numpy import reductions
+from .._numpy.creation import empty
+from .._numpy.diagonals import tril
+from .._numpy.products import matmul
+from ..comms.geometry.layouts import make_layout, on_grid
+from ..runtime.algorithms.blas import array_module, gemm
+from ..runtime.algorithms.blocks import block_in, place
 from ..runtime.context import context
+from ..runtime.graph import record
 from ._stacks import LARGEST_SIDE, adjoint, floating, is_spread, matrices, on_stacks, real_dtype
 
 _FAN_IN = 4  # triangles that one rank joins at each level of TSQR, at least
@@ -90,7 +92,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     array = matrices(a, square=hermitian)
     if hermitian:
-        array = granum.tril(array) + adjoint(granum.tril(array, -1))
+        array = tril(array) + adjoint(tril(array, -1))
     if not compute_uv:
         return svdvals(array)
     if not full_matrices and _is_tall(array):
@@ -135,7 +137,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[ndarray, ndarray,
     kept = _above(s, ratio if ratio >= 0 else numpy.finfo(double).eps / 2)
     rank, projected = kept.sum(dtype=numpy.int32), adjoint(u) @ columns
     x = adjoint(vh) @ (apply("where", kept, 1 / s, 0)[:, None] * projected)
-    residuals = granum.empty(0)
+    residuals = empty(0)
     if int(rank) == matrix.shape[1] < len(matrix):
         residuals = (abs(columns - u @ projected) ** 2).sum(axis=0)
     real = real_dtype(dtype)
@@ -152,7 +154,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
     if rcond is None:
         rcond = 1e-15 if rtol is _UNSET else _noise(array) if rtol is None else rtol
     u, s, vh = svd(array, full_matrices=False, hermitian=hermitian)
-    return granum.matmul(adjoint(vh) * apply("where", _above(s, rcond), 1 / s, 0)[..., None, :], adjoint(u))
+    return matmul(adjoint(vh) * apply("where", _above(s, rcond), 1 / s, 0)[..., None, :], adjoint(u))
 
 
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> ndarray:
@@ -160,12 +162,12 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
     if array.ndim < 2:
-        return granum.any(array != 0).astype(numpy.int64)
+        return reductions.any(array != 0).astype(numpy.int64)
     array = matrices(array)
     values: ndarray = svd(array, compute_uv=False, hermitian=hermitian)
     if tol is not None:
-        return granum.sum(values > as_array(tol)[..., None], -1)
-    return granum.sum(_above(values, _noise(array) if rtol is None else rtol), -1)
+        return reductions.sum(values > as_array(tol)[..., None], -1)
+    return reductions.sum(_above(values, _noise(array) if rtol is None else rtol), -1)
 
 
 def _symmetric(name: str, a: Any, triangle: str) -> list[ndarray]:

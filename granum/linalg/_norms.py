@@ -6,13 +6,15 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 
-import granum
-
-from .._array import ndarray
-from .._convert import as_array, as_axes
-from .._elementwise import apply
-from .._reductions import finish
-from ..comms.views import Shape
+from .. import linalg
+from .._core.array import ndarray
+from .._core.convert import as_array, as_axes
+from .._core.elementwise import apply
+from .._numpy import reductions
+from .._numpy.creation import eye
+from .._numpy.reductions import finish
+from .._numpy.shapes import moveaxis
+from ..comms.geometry.views import Shape
 from ._decompositions import svdvals
 from ._solvers import inv
 from ._stacks import matrices
@@ -32,14 +34,14 @@ def _of_vectors(array: ndarray, order: Any, axes: Shape) -> ndarray:
     if isinstance(order, str):
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     if order is None or order == 2:
-        return apply("sqrt", granum.sum(_squares(array), axes))
+        return apply("sqrt", reductions.sum(_squares(array), axes))
     if order == inf:
-        return granum.max(abs(_inexact(array)), axes, initial=0)
+        return reductions.max(abs(_inexact(array)), axes, initial=0)
     if order == -inf:
-        return granum.min(abs(_inexact(array)), axes)
+        return reductions.min(abs(_inexact(array)), axes)
     if order == 0:
-        return granum.sum(array != 0, axes).astype(array.dtype.char.lower() if array.dtype.kind in "fc" else "f8")
-    return granum.sum(abs(_inexact(array)) ** float(order), axes) ** (1 / float(order))
+        return reductions.sum(array != 0, axes).astype(array.dtype.char.lower() if array.dtype.kind in "fc" else "f8")
+    return reductions.sum(abs(_inexact(array)) ** float(order), axes) ** (1 / float(order))
 
 
 def _of_matrices(array: ndarray, order: Any) -> ndarray:
@@ -47,11 +49,11 @@ def _of_matrices(array: ndarray, order: Any) -> ndarray:
     if order in (None, "fro", "f"):
         return _of_vectors(array, 2, (-2, -1))
     if order == "nuc":
-        return granum.sum(svdvals(array), -1)
+        return reductions.sum(svdvals(array), -1)
     if order not in (1, -1, 2, -2, inf, -inf):
         raise ValueError("Invalid norm order for matrices.")
-    sizes = svdvals(array) if abs(order) == 2 else granum.sum(abs(_inexact(array)), -2 if abs(order) == 1 else -1)
-    return granum.max(sizes, -1, initial=0) if order > 0 else granum.min(sizes, -1)
+    sizes = svdvals(array) if abs(order) == 2 else reductions.sum(abs(_inexact(array)), -2 if abs(order) == 1 else -1)
+    return reductions.max(sizes, -1, initial=0) if order > 0 else reductions.min(sizes, -1)
 
 
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> ndarray:
@@ -71,7 +73,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> n
         return vector_norm(array, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2:
         raise ValueError("Improper number of dimensions to norm.")
-    return finish(_of_matrices(granum.moveaxis(array, axes, (-2, -1)), ord), array.shape, axes, keepdims, None)
+    return finish(_of_matrices(moveaxis(array, axes, (-2, -1)), ord), array.shape, axes, keepdims, None)
 
 
 def cond(x: Any, p: Any = None) -> ndarray:
@@ -86,7 +88,7 @@ def cond(x: Any, p: Any = None) -> ndarray:
         try:
             ratio = size * _of_matrices(inv(array), p)
         except LinAlgError:
-            singular = granum.linalg.slogdet(array).sign == 0
-            regular = apply("where", singular[..., None, None], granum.eye(array.shape[-1], dtype=array.dtype), array)
+            singular = linalg.slogdet(array).sign == 0
+            regular = apply("where", singular[..., None, None], eye(array.shape[-1], dtype=array.dtype), array)
             ratio = apply("where", singular, inf, size * _of_matrices(inv(regular), p))
-    return apply("where", apply("isnan", ratio) & ~granum.any(apply("isnan", array), (-2, -1)), inf, ratio)
+    return apply("where", apply("isnan", ratio) & ~reductions.any(apply("isnan", array), (-2, -1)), inf, ratio)

@@ -9,11 +9,13 @@ from typing import Any
 from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
-import granum
-
-from .._array import ndarray
-from .._contractions import unlinked
-from .._convert import as_array
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._numpy import contractions, diagonals, shapes
+from .._numpy.contractions import unlinked
+from .._numpy.creation import copy, eye
+from .._numpy.products import dot
+from .._numpy.shapes import broadcast_to, moveaxis
 from ._solvers import inv, solve
 
 
@@ -23,26 +25,26 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> ndarray:
         raise ValueError(
             f"Both input arrays must be (arrays of) 3-dimensional vectors, not {left.shape}, {right.shape}"
         )
-    return granum.cross(left, right, axis=axis)
+    return contractions.cross(left, right, axis=axis)
 
 
 def outer(x1: Any, x2: Any, /) -> ndarray:
     left, right = as_array(x1), as_array(x2)
     if left.ndim != 1 or right.ndim != 1:
         raise ValueError(f"Input arrays must be one-dimensional, but they have {left.ndim} and {right.ndim} axes")
-    return granum.outer(left, right)
+    return contractions.outer(left, right)
 
 
 def diagonal(x: Any, /, *, offset: int = 0) -> ndarray:
-    return granum.diagonal(x, offset, -2, -1)
+    return diagonals.diagonal(x, offset, -2, -1)
 
 
 def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> ndarray:
-    return granum.trace(x, offset, -2, -1, dtype)
+    return contractions.trace(x, offset, -2, -1, dtype)
 
 
 def matrix_transpose(x: Any, /) -> ndarray:
-    return granum.matrix_transpose(x)
+    return shapes.matrix_transpose(x)
 
 
 def matrix_power(a: Any, n: int) -> ndarray:
@@ -50,7 +52,7 @@ def matrix_power(a: Any, n: int) -> ndarray:
     if array.ndim < 2 or array.shape[-1] != array.shape[-2]:
         raise LinAlgError("Last 2 dimensions of the array must be square")
     if exponent == 0:
-        return granum.copy(granum.broadcast_to(granum.eye(array.shape[-1], dtype=array.dtype), array.shape))
+        return copy(broadcast_to(eye(array.shape[-1], dtype=array.dtype), array.shape))
     result = factor = inv(array) if exponent < 0 else array
     for bit in f"{abs(exponent):b}"[1:]:
         result = result @ result @ factor if bit == "1" else result @ result
@@ -82,7 +84,7 @@ def _chained(chain: list[ndarray], cheapest: Any, start: int, stop: int, out: An
     if stop - start == 1:
         return chain[start]
     split = cheapest(start, stop)[1]
-    return granum.dot(_chained(chain, cheapest, start, split), _chained(chain, cheapest, split, stop), out)
+    return dot(_chained(chain, cheapest, start, split), _chained(chain, cheapest, split, stop), out)
 
 
 def tensorinv(a: Any, ind: int = 2) -> ndarray:
@@ -95,7 +97,7 @@ def tensorinv(a: Any, ind: int = 2) -> ndarray:
 def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> ndarray:
     array, sides = as_array(a), as_array(b)
     if axes is not None:
-        array = granum.moveaxis(array, axes, range(-len(axes), 0))
+        array = moveaxis(array, axes, range(-len(axes), 0))
     shape = array.shape[sides.ndim :]
     if array.size != prod(shape) ** 2:
         raise LinAlgError("Input arrays must satisfy the requirement prod(a.shape[b.ndim:]) == prod(a.shape[:b.ndim])")

@@ -6,16 +6,18 @@ import numpy
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
-import granum
-
-from .._array import from_base, ndarray
-from .._contractions import unlinked
-from .._convert import as_array
-from .._elementwise import apply, broadcast_shapes
-from ..comms.layouts import REPLICATED, balanced
-from ..runtime import factorizations
-from ..runtime.blas import vendor
-from ..runtime.blocks import block_in, place, redistributed
+from .._core.array import from_base, ndarray
+from .._core.convert import as_array
+from .._core.elementwise import apply, broadcast_shapes
+from .._numpy import diagonals
+from .._numpy.contractions import unlinked
+from .._numpy.creation import arange, copy, eye
+from .._numpy.diagonals import tril, triu
+from .._numpy.shapes import broadcast_to, moveaxis
+from ..comms.geometry.layouts import REPLICATED, balanced
+from ..runtime.algorithms import factorizations
+from ..runtime.algorithms.blas import vendor
+from ..runtime.algorithms.blocks import block_in, place, redistributed
 from ..runtime.context import context
 from ._stacks import adjoint, floating, is_spread, matrices, on_stacks, real_dtype
 
@@ -65,14 +67,14 @@ def lu(a: Any, permute_l: bool = False, *, p_indices: bool = False) -> tuple[nda
     factors, pivots = _factored(matrices(a, single=True))
     rows, rank = len(factors), len(pivots)
     places = as_array(numpy.argsort(_row_order(pivots, rows)), numpy.int32)
-    lower = granum.tril(factors[:, :rank], -1) + granum.eye(rows, rank, dtype=factors.dtype)
-    factors[...] = granum.triu(factors)  # in place, which spares a matrix
+    lower = tril(factors[:, :rank], -1) + eye(rows, rank, dtype=factors.dtype)
+    factors[...] = triu(factors)  # in place, which spares a matrix
     upper = factors if rank == rows else factors[:rank].copy()
     if permute_l:
         return lower[places], upper
     if p_indices:
         return places, lower, upper
-    return (places[:, None] == granum.arange(rows)).astype(real_dtype(factors.dtype)), lower, upper
+    return (places[:, None] == arange(rows)).astype(real_dtype(factors.dtype)), lower, upper
 
 
 def _solve_leaf(triangle: ndarray, x: ndarray, **options: bool) -> None:
@@ -104,7 +106,7 @@ def _system(a: Any, b: Any) -> tuple[ndarray, ndarray]:
 
 
 def _check_diagonal(triangle: ndarray) -> None:
-    if (granum.diagonal(triangle) == 0).any():
+    if (diagonals.diagonal(triangle) == 0).any():
         raise LinAlgError(_SINGULAR)
 
 
@@ -149,16 +151,16 @@ def solve(a: Any, b: Any) -> ndarray:
             f"solve: a matrix of shape {matrix.shape} does not fit right-hand sides of shape {sides.shape}"
         )
     if matrix.ndim == 2 and sides.ndim > 2 and sides.size:
-        columns = granum.moveaxis(sides, -2, 0)
-        return granum.moveaxis(unlinked(solve(matrix, columns.reshape(len(matrix), -1)), columns.shape), 0, -2)
+        columns = moveaxis(sides, -2, 0)
+        return moveaxis(unlinked(solve(matrix, columns.reshape(len(matrix), -1)), columns.shape), 0, -2)
     if sides.size and (is_spread(matrix) or (matrix.ndim == 2 and not context().replicates(sides.size))):
         return lu_solve(_factored(matrix), sides)
     if sides.ndim == 1:
         return solve(matrix, sides[:, None])[..., 0]
     stack = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
-    matrix, sides = (granum.broadcast_to(array, stack + array.shape[-2:]) for array in (matrix, sides))
+    matrix, sides = (broadcast_to(array, stack + array.shape[-2:]) for array in (matrix, sides))
     if not sides.size:
-        return granum.copy(sides)
+        return copy(sides)
     return on_stacks("solve", [matrix, sides], [(sides.shape[-2:], sides.dtype)], _SINGULAR)[0]
 
 
@@ -169,7 +171,7 @@ def inv(a: Any) -> ndarray:
     factors, pivots = _factored(array)
     _check_diagonal(factors)
     order = as_array(_row_order(pivots, len(array)))
-    permutation = (order[:, None] == granum.arange(len(array))).astype(array.dtype)
+    permutation = (order[:, None] == arange(len(array))).astype(array.dtype)
     return _solved(factors, permutation, (True, True), (False, False))
 
 
@@ -178,7 +180,7 @@ def slogdet(a: Any) -> SlogdetResult:
     if not is_spread(array):
         return SlogdetResult(*on_stacks("slogdet", [array], [((), array.dtype), ((), real_dtype(array.dtype))], ""))
     factors, pivots = _factored(array)
-    diagonal = granum.diagonal(factors)
+    diagonal = diagonals.diagonal(factors)
     if (diagonal == 0).any():
         return SlogdetResult(as_array(0, array.dtype), as_array(-numpy.inf, real_dtype(array.dtype)))
     parity = -1 if numpy.count_nonzero(pivots != numpy.arange(len(pivots))) % 2 else 1

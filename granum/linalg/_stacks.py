@@ -7,18 +7,18 @@ from typing import Any
 import numpy
 from numpy.linalg import LinAlgError
 
-from .._array import from_base, ndarray
-from .._convert import as_array
-from .._products import conjugated
-from .._shapes import swapaxes
-from ..comms.layouts import REPLICATED, Layout, balanced, make_layout
-from ..comms.views import Shape, whole
+from .._core.array import from_base, ndarray
+from .._core.convert import as_array
+from .._numpy.products import conjugated
+from .._numpy.shapes import swapaxes
+from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout
+from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import DType
-from ..runtime import record
-from ..runtime.bases import Base
-from ..runtime.blas import array_module, raising_failures
-from ..runtime.blocks import block_in, place, redistributed
+from ..runtime.algorithms.blas import array_module, raising_failures
+from ..runtime.algorithms.blocks import block_in, place, redistributed
 from ..runtime.context import context
+from ..runtime.graph import record
+from ..runtime.graph.bases import Base
 
 LARGEST_SIDE = 4096  # of a square matrix that may be brought to one rank
 
@@ -72,14 +72,6 @@ def _check_size(name: str, stack: Shape, cores: Sequence[Shape]) -> None:
         )
 
 
-def _anywhere(flag: bool) -> bool:
-    job, flags = context().job, numpy.array([flag, 0], numpy.int32)
-    if job.size == 1:
-        return flag
-    job.wait([job.comm.Iallreduce(flags[:1], flags[1:])])
-    return bool(flags[1])
-
-
 def _spread(base: Base, shape: Shape) -> ndarray:
     """A single matrix leaves its rank, and a small result is replicated like any other."""
     layout = context().default_layout(base.shape)
@@ -118,6 +110,6 @@ def on_stacks(
         else:
             for base, values in zip(bases, found if len(results) > 1 else [found]):
                 place(base.shard(), context().space.xp.asarray(values, base.dtype).reshape(base.shard().shape))
-    if _anywhere(failed):
+    if any(context().job.meet(name, failed)):
         raise LinAlgError(failure)
     return [_spread(base, stack + core) for base, (core, _) in zip(bases, results)]

@@ -3,12 +3,12 @@
 from math import prod
 from typing import Any
 
-from .._array import ndarray
-from .._convert import as_array
-from .._elementwise import broadcast_shapes
-from .._products import matmul
-from .._reductions import reduce, wide
-from ..comms.views import permute
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._core.elementwise import broadcast_shapes
+from .._numpy.products import matmul
+from .._numpy.reductions import reduce, wide
+from ..comms.geometry.views import permute
 from ..kernels.operations import FLOAT16, FLOAT32
 
 

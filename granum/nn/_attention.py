@@ -4,15 +4,15 @@ import operator
 from math import inf, prod
 from typing import Any
 
-from .._array import from_base, ndarray
-from .._creation import positions
-from .._elementwise import apply, broadcast_shapes
-from ..comms.layouts import balanced
-from ..comms.views import Shape, whole
+from .._core.array import from_base, ndarray
+from .._core.elementwise import apply, broadcast_shapes
+from .._numpy.creation import positions
+from ..comms.geometry.layouts import balanced
+from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import DType, copy_as
-from ..runtime import record
-from ..runtime.bases import check_room
 from ..runtime.context import context
+from ..runtime.graph import record
+from ..runtime.graph.bases import check_room
 from ._arithmetic import narrowed, real_floats, row_products, transposed, widened
 from .functional import softmax
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._array import from_base, ndarray
-from .._convert import as_array
-from .._creation import empty_like, positions
-from .._elementwise import apply
-from ..comms.layouts import REPLICATED, balanced
+from .._core.array import from_base, ndarray
+from .._core.convert import as_array
+from .._core.elementwise import apply
+from .._numpy.creation import empty_like, positions
+from ..comms.geometry.layouts import REPLICATED, balanced
 from ..kernels.launch import Pointer, call
 from ..kernels.operations import UINT64, promote
 from ..kernels.workunits.hadamard import transform_tile
-from ..runtime import record
 from ..runtime.context import context
+from ..runtime.graph import record
 from ._arithmetic import widened
 
 # The elements of one work item, and how many of them at most are neighbouring columns. A core's tile stays in its

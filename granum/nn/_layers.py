@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy
 from numpy.typing import DTypeLike
 
-from .._array import ndarray
-from .._convert import as_array, as_shape
-from .._shapes import broadcast_to
+from .._core.array import ndarray
+from .._core.convert import as_array, as_shape
+from .._numpy.shapes import broadcast_to
 from . import functional
 from ._hadamard import checked_seed, hadamard, inverse_hadamard
 from ._module import Module

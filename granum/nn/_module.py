@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from .._array import ndarray
-from .._convert import as_array
-from .._shapes import shape
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._numpy.shapes import shape
 
 
 class IncompatibleKeys(NamedTuple):

@@ -7,14 +7,14 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from .._array import ndarray
-from ..comms.layouts import REPLICATED, in_flat_order
-from ..comms.views import Shape, whole
-from ..kernels.memory import Buffer
+from .._core.array import ndarray
+from ..comms.geometry.layouts import REPLICATED, in_flat_order
+from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import FLOAT32, DType, Operator
-from ..runtime import record, transfer
-from ..runtime.bases import Base
+from ..kernels.spaces.memory import Buffer
 from ..runtime.context import context
+from ..runtime.graph import record, transfer
+from ..runtime.graph.bases import Base
 
 _STORED_AS = {
     "BOOL": "?", "U8": "u1", "U16": "u2", "U32": "u4", "U64": "u8", "I8": "i1", "I16": "i2", "I32": "i4", "I64": "i8",

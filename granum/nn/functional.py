@@ -8,11 +8,11 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._array import ndarray
-from .._convert import as_array, as_shape
-from .._elementwise import apply
-from .._reductions import reduce, wide
-from ..comms.views import Shape, View, broadcast, select, whole
+from .._core.array import ndarray
+from .._core.convert import as_array, as_shape
+from .._core.elementwise import apply
+from .._numpy.reductions import reduce, wide
+from ..comms.geometry.views import Shape, View, broadcast, select, whole
 from ..kernels.operations import FLOAT16
 from ._arithmetic import narrowed, real_floats, row_products, widened
 

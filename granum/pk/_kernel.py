@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy
 
-from .._convert import as_dtype
+from .._core.convert import as_dtype
 from ..kernels.body import ZERO
 from ..kernels.language import AccType, Type, ViewType
 from ..kernels.launch import Argument, Launch
-from ..kernels.memory import Buffer
 from ..kernels.operations import TABLE, DType, identity, resolve
+from ..kernels.spaces.memory import Buffer
 from ..kernels.translate import POLICY, Pattern, Source, translate_launch
 from ..runtime.context import context
-from ..runtime.outside import wait_for_device
+from ..runtime.graph.foreign import wait_for_device
 
 _TOTALS = 64  # a report starts with a fault's four words and its spare room; then each total has a slot
 _SLOT = 16

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy
 
-from .._array import ndarray, scalar
+from .._core.array import ndarray, scalar
 from ..kernels.language import Type, ViewType
 from ..kernels.operations import CPP_TYPES
 from ..kernels.translate import POLICY, Pattern
 from ..runtime.context import context
-from ..runtime.outside import borrow, wait_for_device
-from ..runtime.window import window
+from ..runtime.graph.foreign import borrow, wait_for_device
+from ..runtime.graph.window import window
 from ._kernel import UserKernel, mailbox, number_type, number_words, overflow
 from ._policies import Defaults, Policy, RangePolicy
 from ._sharded import Halo, Whole, launch_sharded

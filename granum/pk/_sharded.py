@@ -8,22 +8,23 @@ from typing import Any
 
 import numpy
 
-from .._array import ndarray, scalar
-from .._convert import as_array, as_dtype
-from ..comms.layouts import REPLICATED, Box, Layout, balanced, seen_through
-from ..comms.views import Shape, View, whole
+from .._core.array import ndarray, scalar
+from .._core.convert import as_array, as_dtype
+from ..comms.geometry.layouts import REPLICATED, Box, Layout, balanced, seen_through
+from ..comms.geometry.views import Shape, View, whole
+from ..comms.transport import alltoall
 from ..kernels.body import ZERO
 from ..kernels.emit import openmp
 from ..kernels.language import Type, ViewType
 from ..kernels.launch import Argument, Launch
 from ..kernels.monitor import counters
 from ..kernels.translate import POLICY, Pattern
-from ..runtime import record
-from ..runtime.bases import Base
+from ..runtime.algorithms.stencils import Field, Stencil, aligned
 from ..runtime.context import context
-from ..runtime.outside import borrow, fill, wait_for_device
-from ..runtime.stencils import Field, Stencil, aligned
-from ..runtime.steps import Compute
+from ..runtime.graph import record
+from ..runtime.graph.bases import Base
+from ..runtime.graph.foreign import borrow, fill, wait_for_device
+from ..runtime.plan.steps import Compute
 from . import _views
 from ._kernel import UserKernel, mailbox, number_type, number_words, overflow
 from ._policies import Policy
@@ -150,12 +151,10 @@ def _step(kernel: UserKernel, policy: Policy, home: Layout, fields: dict[str, Fi
 
 
 def _gathered(report: bytes) -> list[bytes]:
-    job = context().job
-    everyone = bytearray(len(report) * job.size)
-    job.wait([job.comm.Iallgather(report, everyone)])
+    everyone = alltoall.share(context().job, numpy.frombuffer(report, numpy.uint8))
     counters.messages += 1
     counters.bytes_sent += len(report)
-    return [bytes(everyone[start : start + len(report)]) for start in range(0, len(everyone), len(report))]
+    return [part.tobytes() for part in everyone]
 
 
 def launch_sharded(

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy
 
-from .._convert import as_dtype, as_shape
-from ..kernels.spaces import host_array
+from .._core.convert import as_dtype, as_shape
+from ..kernels.spaces.host import host_array
 from ..runtime.context import context
-from ..runtime.outside import borrow
+from ..runtime.graph.foreign import borrow
 from ._names import Layout, element_type
 
 __all__ = ["View", "array", "from_numpy", "from_cupy"]

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy
 
-import granum
-
-from .._array import ndarray
-from .._convert import as_array, as_shape
-from .._elementwise import apply
-from ..comms.views import Shape
+from .._core.array import ndarray
+from .._core.convert import as_array, as_shape
+from .._core.elementwise import apply
+from .._numpy import reductions
+from .._numpy.creation import asarray
+from .._numpy.products import matmul
+from ..comms.geometry.views import Shape
 from ..kernels.operations import FLOAT64, INT64, DType
 from ..runtime.context import context
-from ..runtime.window import window
+from ..runtime.graph.window import window
 from . import _laws as laws
 from ._stream import draw
 
@@ -44,13 +45,13 @@ def extremes(*parameters: Any) -> list[list[Any]]:
         return [list(parameters)]
     if any(isinstance(value, ndarray) and not value.size for value in parameters):
         return []
-    ends = [[end(v) if isinstance(v, ndarray) else v for v in parameters] for end in (granum.min, granum.max)]
+    ends = [[end(v) if isinstance(v, ndarray) else v for v in parameters] for end in (reductions.min, reductions.max)]
     return [[value.item() if isinstance(value, ndarray) else value for value in values] for values in ends]
 
 
 def single(value: Any, size: Any) -> Any:
     """One number that was drawn on the host: as it is, or an array without axes for `size=()`."""
-    return value if size is None else granum.asarray(value)
+    return value if size is None else asarray(value)
 
 
 class Distributions:
@@ -134,7 +135,7 @@ class Distributions:
 
     def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
         left, mode, right = map(parameter, (left, mode, right))
-        if granum.any((left > mode) | (mode > right) | (left == right)):
+        if reductions.any((left > mode) | (mode > right) | (left == right)):
             raise ValueError("a triangular distribution needs left <= mode <= right, and left < right")
         return self._draw_prepared(laws.triangular, size, left, mode, right)
 
@@ -173,9 +174,9 @@ class Distributions:
         CHECKER.multivariate_normal(centre, spread, 0, check_valid, tol, method=method)
         variances, axes = numpy.linalg.eigh(spread)
         root, job = axes * numpy.sqrt(abs(variances)) @ axes.T, context().job
-        job.wait([job.comm.Ibcast(root, 0)])  # LAPACK's rounding may depend on a rank's threads
+        job.broadcast(root)  # LAPACK's rounding may depend on a rank's threads
         normals = laws.standard_normal(partial(draw, self._bits, (*shape_for(size), centre.size)))
-        return granum.matmul(normals, root) + centre
+        return matmul(normals, root) + centre
 
     def bytes(self, length: int) -> bytes:
         return self._host.bytes(length)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-import granum
-
-from .._array import ndarray
-from .._convert import as_array, as_dtype, as_shape
+from .._core.array import ndarray
+from .._core.convert import as_array, as_dtype, as_shape
+from .._numpy.selection import take_along_axis
+from .._numpy.sorting import argsort
 from ..kernels.operations import FLOAT32, FLOAT64, INT64
 from . import _laws as laws
 from ._distributions import shape_for, single
@@ -95,7 +95,7 @@ class Generator(Picking):
         if axis is None:
             result = self._permutation(array.reshape(-1), 0).reshape(array.shape)
         else:
-            result = granum.take_along_axis(array, granum.argsort(draw(self._bits, array.shape), axis), axis)
+            result = take_along_axis(array, argsort(draw(self._bits, array.shape), axis), axis)
         if out is None:
             return result
         out[...] = result

@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._array import ndarray
-from .._elementwise import apply, run
+from .._core.array import ndarray
+from .._core.elementwise import apply, run
 from ..kernels.operations import FLOAT64, INT64, UINT64, DType, Operator
 from ..kernels.workunits import samplers
 

@@ -8,15 +8,18 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-import granum
-
-from .._array import ndarray
-from .._convert import as_array, holds_arrays
-from .._creation import positions
-from ..comms.views import Shape
+from .._core.array import ndarray
+from .._core.convert import as_array, holds_arrays
+from .._numpy import scans
+from .._numpy.creation import empty, positions
+from .._numpy.scans import cumsum
+from .._numpy.selection import take
+from .._numpy.sorting import argsort, searchsorted
+from .._numpy.ufuncs import where
+from ..comms.geometry.views import Shape
 from ..kernels.body import contiguous_strides
 from ..kernels.operations import FLOAT64, INT64, UINT64
-from ..runtime.bases import check_room
+from ..runtime.graph.bases import check_room
 from . import _laws as laws
 from ._distributions import CHECKER, Distributions, extremes, shape_for, single
 from ._stream import draw
@@ -60,7 +63,7 @@ class Picking(Distributions):
         if not shape:
             return single(self._host.integers(low, high, **options), size)
         if not prod(shape):
-            return granum.empty(shape, CHECKER.integers(1, size=0, **options).dtype)
+            return empty(shape, CHECKER.integers(1, size=0, **options).dtype)
         for ends in extremes(low, high):
             CHECKER.integers(*ends, **options)
         wrong = low > high if endpoint else low >= high
@@ -79,14 +82,14 @@ class Picking(Distributions):
     def _weighted(self, chances: ndarray, shape: Shape, replace: bool) -> ndarray:
         if replace:
             # A sum in parallel need not rise evenly to the last bit, and must never rise at a chance of 0.
-            running = granum.where(chances > 0, granum.cumsum(chances), 0.0)
-            ends = granum._scans.accumulate("maximum", running)
-            return granum.searchsorted(ends / ends[-1], draw(self._bits, shape), side="right")
+            running = where(chances > 0, cumsum(chances), 0.0)
+            ends = scans.accumulate("maximum", running)
+            return searchsorted(ends / ends[-1], draw(self._bits, shape), side="right")
         size = prod(shape)
         if (chances > 0).sum() < size:
             raise ValueError("Fewer non-zero entries in p than size")
         arrivals = self._draw(laws.standard_exponential, chances.shape) / chances
-        return granum.argsort(arrivals)[:size].reshape(shape, copy=True)
+        return argsort(arrivals)[:size].reshape(shape, copy=True)
 
     def _choice(self, a: Any, size: Any, replace: bool, p: Any, axis: int) -> Any:
         if _holds_no_numbers(a) or (size is None and not holds_arrays(a) and not holds_arrays(p)):
@@ -106,7 +109,7 @@ class Picking(Distributions):
         else:
             places = self._distinct(count, shape or (1,))
         picked = places if shape else int(places[0])
-        return granum.take(population, picked, axis) if population.ndim else picked if shape else single(picked, size)
+        return take(population, picked, axis) if population.ndim else picked if shape else single(picked, size)
 
     def _permutation(self, x: Any, axis: int) -> Any:
         if _holds_no_numbers(x):
@@ -116,7 +119,7 @@ class Picking(Distributions):
             count = max(operator.index(array), 0)
             return self._distinct(count, (count,))
         count = array.shape[normalize_axis_index(axis, array.ndim)]
-        return granum.take(array, self._distinct(count, (count,)), axis)
+        return take(array, self._distinct(count, (count,)), axis)
 
     def _shuffle(self, x: Any, axis: int) -> None:
         if not isinstance(x, ndarray):

@@ -13,7 +13,7 @@ def agreed(seed: Any) -> Any:
     if seed is not None:
         return seed
     job, entropy = context().job, bytearray(secrets.token_bytes(16))
-    job.wait([job.comm.Ibcast(entropy, 0)])
+    job.broadcast(entropy)
     return int.from_bytes(entropy)
 
 

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy
 
-from .._array import from_base, ndarray
-from ..comms.layouts import REPLICATED, Box
-from ..comms.views import Shape
+from .._core.array import from_base, ndarray
+from ..comms.geometry.layouts import REPLICATED, Box
+from ..comms.geometry.views import Shape
 from ..kernels.body import contiguous_strides
 from ..kernels.emit.writer import ceil_divide
 from ..kernels.launch import Pointer, call
 from ..kernels.operations import FLOAT32, FLOAT64, INT64, UINT64, DType
 from ..kernels.workunits import pcg64
-from ..runtime import record
-from ..runtime.bases import Base, allocate
 from ..runtime.context import context
-from ..runtime.window import window
+from ..runtime.graph import record
+from ..runtime.graph.bases import Base, allocate
+from ..runtime.graph.window import window
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _STATES = 1 << 128

@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy
 from numpy.typing import DTypeLike
 
-import granum
-
-from .._array import from_base, ndarray
-from .._convert import as_array, as_dtype
-from ..comms.layouts import REPLICATED, Layout, make_layout
-from ..runtime import record
-from ..runtime.blas import require_scipy
-from ..runtime.blocks import block_in
+from .._core.array import from_base, ndarray
+from .._core.convert import as_array, as_dtype
+from .._numpy.creation import zeros
+from .._numpy.shapes import stack
+from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
+from ..runtime.algorithms.blas import require_scipy
+from ..runtime.algorithms.blocks import block_in
+from ..runtime.algorithms.csr import Entries, LocalRows
 from ..runtime.context import context
-from ..runtime.csr import Entries, LocalRows
+from ..runtime.graph import record
 
 
 def _checked(source: Any, shape: Any, dtype: DTypeLike | None) -> Any:
@@ -95,9 +95,9 @@ class csr_array:
             raise ValueError(f"dimension mismatch: a matrix of shape {self.shape} cannot multiply the shape {x.shape}")
         dtype = numpy.result_type(self.dtype, x.dtype)
         if not (x.size and self.nnz):
-            return granum.zeros((self.shape[0], *x.shape[1:]), dtype)
+            return zeros((self.shape[0], *x.shape[1:]), dtype)
         if x.ndim == 2:
-            return granum.stack([self.dot(column) for column in x.T], axis=1)
+            return stack([self.dot(column) for column in x.T], axis=1)
         if x._view.axes[0] != (len(x._view.base_shape) - 1, 1):
             x = x.copy()  # the workunit reads neighbouring elements
         own = block_in(x._base, x._view, self._layouts[1]).values

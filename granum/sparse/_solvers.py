@@ -10,11 +10,10 @@ import numpy
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
-import granum
-
-from .._array import ndarray
-from .._convert import as_array
-from .._products import conjugated
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._numpy.creation import empty, zeros
+from .._numpy.products import conjugated, vdot
 from ..linalg import norm
 from ._csr import csr_array
 
@@ -48,7 +47,7 @@ class _Problem:
     def __init__(self, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float, maxiter: int | None) -> None:
         self.b = _vector("b", b)
         n = len(self.b)
-        start = granum.zeros(n, self.b.dtype) if x0 is None else _vector("x0", x0)
+        start = zeros(n, self.b.dtype) if x0 is None else _vector("x0", x0)
         if len(start) != n:
             raise ValueError(f"x0 has {len(start)} elements, but b has {n}")
         if not (rtol >= 0 and atol >= 0) or (maxiter is not None and maxiter < 1):
@@ -89,7 +88,7 @@ def cg(
     sign, curvature = 0.0, None
     for turn in range(problem.turns + 1):
         smoothed = problem.preconditioned(residual)
-        rho = granum.vdot(residual, smoothed).real
+        rho = vdot(residual, smoothed).real
         length = math.sqrt(float(rho)) if M is None else float(norm(residual))
         if curvature is not None:
             sign = sign or math.copysign(1, float(curvature))
@@ -102,7 +101,7 @@ def cg(
         direction = smoothed if previous is None else smoothed + (rho / previous) * direction
         del smoothed
         product = problem.multiply(direction)
-        curvature, previous = granum.vdot(direction, product).real, rho
+        curvature, previous = vdot(direction, product).real, rho
         x, residual = x + (rho / curvature) * direction, residual - (rho / curvature) * product
         if callback is not None:
             callback(x)
@@ -162,7 +161,7 @@ def gmres(
         raise ValueError("restart must be at least 1")
     problem = _Problem(A, b, x0, M, rtol, atol, maxiter)
     x, residual = problem.start, problem.residual
-    basis = granum.empty((min(restart or 20, len(x)), len(x)), x.dtype)
+    basis = empty((min(restart or 20, len(x)), len(x)), x.dtype)
     for turn in range(problem.turns + 1):
         if (length := _finite(float(norm(residual)))) <= problem.tolerance:
             return x, 0

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy
 
+from ..build.modules import SYMBOL, Kernel
 from ..language import AccType, TupleType, Type
-from ..modules import SYMBOL, Kernel
 from ..operations import CPP_TYPES, DType, Kind, identity, resolve
 from .source import Source
 from .statements import Function

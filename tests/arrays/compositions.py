@@ -2,8 +2,8 @@
 
 import pytest
 
-from granum.runtime import plans
 from granum.runtime.context import context
+from granum.runtime.plan import plans
 
 
 @pytest.fixture(autouse=True)

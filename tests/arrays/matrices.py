@@ -4,7 +4,7 @@ import numpy
 import pytest
 
 import granum
-from granum.runtime import plans
+from granum.runtime.plan import plans
 
 
 def in_turn(*values):

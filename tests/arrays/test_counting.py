@@ -5,8 +5,8 @@ import pytest
 from compositions import few_compiles  # noqa: F401
 
 import granum
-from granum._quantiles import _METHODS
-from granum.runtime import searching
+from granum._numpy.quantiles import _METHODS
+from granum.runtime.algorithms import searching
 from support import check, grid, scrambled
 
 HOLES = numpy.where(scrambled(7, 9, seed=2) < 25, numpy.nan, scrambled(7, 9))

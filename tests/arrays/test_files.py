@@ -13,7 +13,7 @@ import numpy
 import pytest
 
 import granum
-from granum.runtime import storage
+from granum.runtime.algorithms import storage
 from support import DTYPES, assert_same, scrambled
 
 

@@ -150,7 +150,7 @@ def test_a_valid_halo_is_not_sent_again():
 @pytest.mark.ranks(2, 3, 4)
 def test_scalars_of_one_group_share_a_reduction():
     from granum.kernels.operations import resolve
-    from granum.runtime import record
+    from granum.runtime.graph import record
 
     a = grid(granum, 24)
     operators = [resolve(name, a.dtype, a.dtype) for name in ("add", "minimum", "maximum")]
@@ -193,7 +193,7 @@ def test_overlap_does_not_change_a_bit(configure):
 @pytest.mark.ranks(2, 3, 4)
 def test_long_messages_go_in_pieces(monkeypatch):
     granum.empty_cache()
-    monkeypatch.setattr("granum.comms.job.LARGEST_MESSAGE", 100)
+    monkeypatch.setattr("granum.comms.job.ranks.LARGEST_MESSAGE", 100)
     check(lambda xp: grid(xp, 31, 31).T + grid(xp, 31, 31))
     granum.empty_cache()
 

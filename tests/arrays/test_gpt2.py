@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 import granum
 from granum.runtime.context import context
-from granum.runtime.plans import forget_plans
+from granum.runtime.plan.plans import forget_plans
 from support import ROOT
 
 GPT2 = runpy.run_path(ROOT / "examples" / "gpt2.py")["GPT2"]

@@ -6,7 +6,7 @@ from matrices import FLOATS, assert_close, check_close, few_compiles, in_turn, n
 import granum
 from granum import linalg
 from granum.linalg import _decompositions, _solvers, _stacks
-from granum.runtime import factorizations
+from granum.runtime.algorithms import factorizations
 from granum.runtime.context import context
 from support import check_error, counting
 

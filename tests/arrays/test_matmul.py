@@ -3,9 +3,9 @@ import pytest
 from matrices import FLOATS, assert_close, check_close, few_compiles, normal  # noqa: F401
 
 import granum
-from granum._array import from_base
-from granum.comms.layouts import REPLICATED, on_grid
-from granum.runtime import blocks, summa
+from granum._core.array import from_base
+from granum.comms.geometry.layouts import REPLICATED, on_grid
+from granum.runtime.algorithms import blocks, summa
 from support import check, check_error, counting, grid
 
 SHAPES = [

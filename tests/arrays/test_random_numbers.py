@@ -9,7 +9,7 @@ from compositions import few_compiles  # noqa: F401
 from mpi4py import MPI
 
 import granum
-from granum.comms.layouts import on_grid
+from granum.comms.geometry.layouts import on_grid
 from granum.random import _stream
 from granum.runtime.context import context
 from support import assert_same, check, check_error, counting, grid

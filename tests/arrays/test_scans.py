@@ -3,8 +3,8 @@ import pytest
 from compositions import few_compiles  # noqa: F401
 
 import granum
-from granum._scans import accumulate
-from granum.runtime import scan
+from granum._numpy.scans import accumulate
+from granum.runtime.algorithms import scan
 from support import assert_same, check, check_error, counting, grid, scrambled
 
 

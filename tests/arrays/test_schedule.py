@@ -6,11 +6,11 @@ import struct
 import pytest
 
 import granum
-from granum.comms import schedule
+from granum.comms.transport import exchange as schedule
 from granum.kernels.interpret import Interpreted
-from granum.kernels.spaces import Stream
-from granum.runtime import plans
+from granum.kernels.spaces.host import Stream
 from granum.runtime.context import context
+from granum.runtime.plan import plans
 from support import grid
 
 pytestmark = [pytest.mark.ranks(2, 4), pytest.mark.backend("openmp")]

@@ -5,8 +5,8 @@ import pytest
 from compositions import few_compiles  # noqa: F401
 
 import granum
-from granum._selection import ufunc_at
-from granum.runtime import by_indices
+from granum._numpy.selection import ufunc_at
+from granum.runtime.algorithms import by_indices
 from support import assert_same, check, check_error, grid, scrambled
 
 pytestmark = pytest.mark.ranks(1, 2, 3)

@@ -4,7 +4,7 @@ import numpy
 import pytest
 from compositions import few_compiles  # noqa: F401
 
-from granum.runtime import correlation
+from granum.runtime.algorithms import correlation
 from support import check, check_error, grid
 
 MODES = ("full", "same", "valid")

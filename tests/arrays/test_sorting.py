@@ -5,7 +5,7 @@ import pytest
 from compositions import few_compiles  # noqa: F401
 
 import granum
-from granum.runtime import routing, sorting
+from granum.runtime.algorithms import routing, sorting
 from granum.runtime.context import context
 from support import assert_same, check, check_error, grid, scrambled
 

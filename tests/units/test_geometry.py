@@ -7,9 +7,9 @@ import numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from granum.comms import views
-from granum.comms.halos import Halos, Read
-from granum.comms.layouts import REPLICATED, balanced, flattened, in_flat_order, reshaped, seen_through
+from granum.comms.geometry import views
+from granum.comms.geometry.halos import Halos, Read
+from granum.comms.geometry.layouts import REPLICATED, balanced, flattened, in_flat_order, reshaped, seen_through
 
 shapes = st.lists(st.integers(1, 9), min_size=1, max_size=3).map(tuple)
 

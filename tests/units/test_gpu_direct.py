@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from granum import SetupError
-from granum.comms.gpu_direct import Route, agree
+from granum.comms.transport.gpu_direct import Route, agree
 
 AWARE, UNAWARE = Route(True, "it says yes"), Route(False, "it says no")
 

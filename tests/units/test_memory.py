@@ -4,7 +4,7 @@ import weakref
 
 import pytest
 
-from granum.kernels.memory import Pool, size_class
+from granum.kernels.spaces.memory import Pool, size_class
 
 MIB = 1 << 20
 
@@ -52,7 +52,7 @@ def test_a_full_device_first_loses_the_cache_and_then_raises():
 
 
 def test_ever_new_sizes_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr("granum.kernels.memory.counters.peak_bytes", 0)
+    monkeypatch.setattr("granum.kernels.spaces.memory.counters.peak_bytes", 0)
     device = Device(10**12)
     pool = Pool(device.allocate)
     for size in range(1, 500):

@@ -1,0 +1,1 @@
+"""Which rank has which elements, and which boxes go to whom. Nothing here calls MPI."""

@@ -1,0 +1,1 @@
+"""The ranks of a job: start-up, waiting, lockstep and failure."""

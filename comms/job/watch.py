@@ -1,0 +1,156 @@
+"""What a rank does once it has waited for long: it finds out whether the others can still come.
+
+Slow waits take part in a roll call, a non-blocking allgather that stays open until every rank has had such a wait or
+has ended. A rank that never waits long sends nothing before its end.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import numpy
+from mpi4py import MPI
+
+from ...kernels.settings import settings
+from .failure import GRACE_SECONDS, JobError, ending, place, say, this_rank
+from .lockstep import checksum, course
+
+LOOK_SECONDS = 0.1
+REPORT_SECONDS = 600.0
+_ANSWER = numpy.dtype([(name, "i8") for name in ("position", "mark", "ended", "status", "notices")])
+_COMPILING, _COMPILED, _ALARM = range(3)  # notices are empty messages with these tags
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._comm: MPI.Intracomm | None = None
+        self._roll_call: MPI.Request | None = None
+        self._own = self._answers = numpy.zeros(1, _ANSWER)
+        self._sending: list[MPI.Request] = []
+        self._sent = self._received = self._compilers = 0
+        self._excused = self._reported = 0.0
+        self._alarmed = self._ended = False
+
+    def start(self, comm: MPI.Intracomm) -> None:
+        if comm.Get_size() > 1:
+            self._comm, self._answers = comm.Dup(), numpy.zeros(comm.Get_size(), _ANSWER)
+            ending.leave = self._leave
+
+    def look(self, since: float) -> None:
+        """Called every so often by a wait that began at `since`."""
+        self._read_notices()
+        if self._alarmed:
+            raise JobError(self._standing())
+        if not self._ended and (self._roll_call is None or self._roll_call_is_over()):
+            self._answer()
+        waited, timeout = time.monotonic() - max(since, self._excused), settings().timeout
+        if timeout and waited > timeout:
+            self.fail(f"{this_rank()} has waited for GRANUM_TIMEOUT={timeout:g} seconds, which ends the job")
+        if not timeout and waited > REPORT_SECONDS and self._reported != since:
+            self._reported = since
+            say(f"{self._standing()}; that was {waited:.0f} seconds ago, and it goes on waiting (see GRANUM_TIMEOUT)")
+
+    def out_of_step(self, other: int | None = None, ended: bool = False) -> NoReturn:
+        """`other` is a rank of the job's communicator that has taken another course."""
+        assert self._comm is not None
+        them = "another rank"
+        if other is not None:
+            them = f"rank {self._comm.Get_group().Translate_ranks([other], MPI.COMM_WORLD.Get_group())[0]}"
+        self.fail(
+            f"{this_rank()} and {them}{', which has ended,' * ended} run different operations, which ends the job\n"
+            "all ranks must make the same calls: write `s = x.sum()` before `if rank == 0: print(s)`"
+        )
+
+    def fail(self, reason: str) -> NoReturn:
+        """One rank gives the reason, and all that are waiting say where they stand."""
+        if self._comm is not None and self._comm.Get_rank():
+            time.sleep(3 * LOOK_SECONDS)
+        self._read_notices()
+        if self._alarmed:
+            raise JobError(self._standing())
+        self._alarmed = True
+        self._notify(_ALARM)
+        raise JobError(f"{reason}\n{self._standing()}")
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Stops the other ranks' clocks."""
+        if not settings().timeout:
+            yield
+            return
+        self._notify(_COMPILING)
+        try:
+            yield
+        finally:
+            self._notify(_COMPILED)
+
+    def _standing(self) -> str:
+        if self._ended:
+            return f"{this_rank()} {ending.exit.account}"
+        return f"{this_rank()} began to wait at {place(sys._getframe())}"
+
+    def _notify(self, tag: int) -> None:
+        if self._comm is not None:
+            others = set(range(self._comm.Get_size())) - {self._comm.Get_rank()}
+            self._sending += [self._comm.Isend(b"", rank, tag) for rank in others]
+            self._sent += 1
+            deadline = time.monotonic() + LOOK_SECONDS
+            while not MPI.Request.Testall(self._sending) and time.monotonic() < deadline:
+                time.sleep(0.001)
+            self._sending = [request for request in self._sending if request]
+            self._read_notices()
+
+    def _read_notices(self) -> None:
+        status = MPI.Status()
+        # A first probe may only make MPI fetch what has come.
+        while self._comm is not None and (self._comm.Iprobe(status=status) or self._comm.Iprobe(status=status)):
+            self._comm.Recv(bytearray(), status.Get_source(), tag := status.Get_tag())
+            self._received += 1
+            self._compilers += (tag == _COMPILING) - (tag == _COMPILED)
+            self._alarmed |= tag == _ALARM
+            self._excused = time.monotonic()
+        if self._compilers:
+            self._excused = time.monotonic()
+
+    def _answer(self) -> None:
+        if self._comm is not None:
+            self._own[0] = course.position, course.mark, self._ended, ending.exit.status, self._sent
+            self._roll_call = self._comm.Iallgather(self._own.view("i8"), self._answers.view("i8"))
+
+    def _roll_call_is_over(self) -> bool:
+        assert self._roll_call is not None
+        if not self._roll_call.Test():
+            return False
+        for rank, (position, mark, ended, _, _) in enumerate(self._answers.tolist()):
+            if course.contradicts(position, mark):
+                if ending.exit.status:
+                    self._fail_by_exit()
+                self.out_of_step(rank, bool(ended))
+        return True
+
+    def _fail_by_exit(self) -> NoReturn:
+        self.fail(f"{this_rank()} has left with the status {ending.exit.status}, which ends the job")
+
+    def _leave(self) -> None:
+        """Answer roll calls until all ranks have ended, so that nobody waits for this one in vain."""
+        self._ended = True
+        course.advance(checksum("the end"))
+        since = looked = time.monotonic()
+        while True:
+            if self._roll_call is None or self._roll_call_is_over():
+                if self._answers["ended"].all():
+                    break
+                self._answer()
+            if (now := time.monotonic()) > looked + LOOK_SECONDS:
+                looked = now
+                self.look(since)
+                if ending.exit.status and now > since + GRACE_SECONDS:
+                    self._fail_by_exit()
+            time.sleep(0.001)
+        while self._received < self._answers["notices"].sum() - self._sent:
+            self._read_notices()
+        MPI.Request.Waitall(self._sending)
+        if ending.exit.status and not self._answers["status"].all():
+            say(self._standing())

@@ -1,0 +1,85 @@
+"""Shards to and from one file, by collective MPI-IO."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy
+from mpi4py import MPI
+
+from ...kernels.body import contiguous_strides
+from ...kernels.operations import DType
+from ...kernels.spaces.host import Space
+from ..geometry.layouts import Box
+from ..geometry.views import Shape
+from ..job.ranks import Job
+
+_ERRNOS = {MPI.ERR_NO_SPACE: errno.ENOSPC, MPI.ERR_QUOTA: errno.EDQUOT, MPI.ERR_ACCESS: errno.EACCES}
+
+
+@contextmanager
+def _as_os_error(job: Job, path: Path) -> Iterator[None]:
+    with job.together("using a file"):
+        try:
+            yield
+        except MPI.Exception as error:
+            number = _ERRNOS.get(error.Get_error_class(), errno.EIO)
+            detail = error.Get_error_string().strip().splitlines()[-1]
+            raise OSError(number, f"{os.strerror(number)} ({detail})", str(path)) from None
+
+
+def _file_type(shape: Shape, box: Box, itemsize: int) -> tuple[int, MPI.Datatype]:
+    """Where a box starts in a row-major file, and which bytes it has from there. Subarray types count in 32 bits."""
+    strides = [stride * itemsize for stride in contiguous_strides(shape)]
+    run, kind = itemsize, None
+    for span, stride in zip(box[::-1], strides[::-1]):
+        if kind is None and stride == run:
+            run *= len(span)
+        elif len(span) > 1:
+            inner = kind or MPI.BYTE.Create_contiguous(run)
+            kind = inner.Create_hvector(len(span), 1, stride)
+            inner.Free()
+    start = sum(span.start * stride for span, stride in zip(box, strides))
+    return start, (kind or MPI.BYTE.Create_contiguous(run)).Commit()
+
+
+def transfer_pieces(
+    job: Job,
+    space: Space,
+    path: Path,
+    offset: int,
+    shape: Shape,
+    stored: DType,
+    pieces: list[tuple[Box, Any]],
+    writing: bool,
+) -> None:
+    """Collective MPI-IO, a slab from each rank at a time."""
+    rounds = max(job.meet(f"{'writing' if writing else 'reading'} {shape} {stored}", len(pieces)))
+    if not rounds:
+        return
+    # ROMIO takes what precedes a colon for the name of a file system.
+    name = f"ufs:{path}" if ":" in str(path) and MPI.get_vendor()[0] != "Open MPI" else str(path)
+    with _as_os_error(job, path):
+        file = MPI.File.Open(job.comm, name, MPI.MODE_RDWR if writing else MPI.MODE_RDONLY)
+    try:
+        for number in range(rounds):
+            values, start, kind, status = numpy.empty(0, stored), 0, MPI.BYTE, MPI.Status()
+            if mine := number < len(pieces):
+                box, piece = pieces[number]
+                start, kind = _file_type(shape, box, stored.itemsize)
+                values = numpy.ascontiguousarray(space.to_host(piece)) if writing else numpy.empty(piece.shape, stored)
+            with _as_os_error(job, path):
+                file.Set_view(offset + start, MPI.BYTE, kind)
+                (file.Write_all if writing else file.Read_all)([values.reshape(-1).view("u1"), MPI.BYTE], status)
+                if mine and status.Get_count() != values.nbytes:
+                    raise OSError(errno.EIO, f"Only a part could be {'written' if writing else 'read'}", str(path))
+            if mine:
+                kind.Free()
+                if not writing:
+                    space.from_host(piece, values)
+    finally:
+        with _as_os_error(job, path):
+            file.Close()

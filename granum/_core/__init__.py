@@ -1,0 +1,1 @@
+"""The array class, and all that its operators and indexing need."""

@@ -1,0 +1,399 @@
+"""The array classes. Their methods hand over to the functions of the same name."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from types import GenericAlias
+from typing import Any
+
+import numpy
+from numpy.typing import DTypeLike, NDArray
+
+from ..comms.geometry.views import Shape, View, whole
+from ..kernels.body import contiguous_strides
+from ..kernels.operations import DType, copy_as
+from ..runtime.context import context
+from ..runtime.graph import record, transfer
+from ..runtime.graph.bases import Base
+from ..runtime.graph.scalars import Scalar
+from .namespace import public
+from .operators import Operators
+
+
+def _function(name: str) -> Callable[..., Any]:
+    """A method that is the public function of this name."""
+
+    def method(self: ndarray, *arguments: Any, **options: Any) -> Any:
+        return getattr(public, name)(self, *arguments, **options)
+
+    method.__name__, method.__doc__ = name, f"See `granum.{name}`."
+    return method
+
+
+def _of_value(name: str) -> property:
+    """An attribute that a scalar has if NumPy's scalar of its dtype does."""
+    return property(lambda self: getattr(self._scalar.value(), name))
+
+
+class ndarray(Operators):
+    """An N-dimensional array, sharded over the ranks. Make one with `asarray`, `zeros` and the like."""
+
+    __slots__ = ("_base", "_view", "_writeable", "__weakref__")
+    __array_priority__ = 1000.0
+    __class_getitem__: Any = classmethod(GenericAlias)
+
+    def __init__(self, base: Base, view: View, writeable: bool = True) -> None:
+        self._base, self._view, self._writeable = base, view, writeable
+
+    def _through(self, view: View) -> ndarray:
+        """Another view of the same base."""
+        return ndarray(self._base, view, self._writeable)
+
+    @property
+    def shape(self) -> Shape:
+        return self._view.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        memory.set_shape(self, shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._base.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._view.shape)
+
+    @property
+    def size(self) -> int:
+        return self._view.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        """The strides that NumPy's array would have; memory itself is spread over the ranks."""
+        steps = contiguous_strides(self._view.base_shape)
+        dense = contiguous_strides(self.shape)
+        return tuple(
+            (step * steps[axis] if step else packed * (extent == 1)) * self.itemsize
+            for (axis, step), extent, packed in zip(self._view.axes, self.shape, dense)
+        )
+
+    @property
+    def device(self) -> str:
+        return context().space.device
+
+    @property
+    def T(self) -> ndarray:
+        return public.transpose(self)
+
+    @property
+    def mT(self) -> ndarray:
+        if self.ndim < 2:
+            raise ValueError("matrix transpose with ndim < 2 is undefined")
+        return public.swapaxes(self, -1, -2)
+
+    @property
+    def flags(self) -> memory.Flags:
+        return memory.Flags(self)
+
+    @property
+    def base(self) -> ndarray | None:
+        """An array of all the memory that this one is a view of, or None if this is such an array."""
+        return memory.owner(self)
+
+    @property
+    def flat(self) -> _flat.flatiter:
+        return _flat.flatiter(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self.flat[:] = values
+
+    @property
+    def real(self) -> ndarray:
+        return public.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        public.real(self)[...] = value
+
+    @property
+    def imag(self) -> ndarray:
+        return public.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        public.imag(self)[...] = value
+
+    @property
+    def local(self) -> Any:
+        """This rank's shard without a copy: a NumPy array, or a CuPy array on a GPU. Collective."""
+        return sharing.local(self)
+
+    @property
+    def local_slices(self) -> tuple[slice, ...]:
+        """Where this rank's shard lies in the whole. Collective."""
+        return sharing.local_slices(self)
+
+    def to_numpy(self) -> NDArray[Any]:
+        """The whole array on every rank's host."""
+        return transfer.download(self._base, self._view)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a Granum array cannot become a NumPy array without a copy; its shard is `.local`")
+        return numpy.asarray(self.to_numpy(), dtype)
+
+    def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return protocols.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return protocols.call_function(function, types, arguments, options)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return protocols.namespace(api_version)
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        return sharing.dlpack(self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def __dlpack_device__(self) -> Any:
+        return sharing.dlpack_device(self)
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> ndarray:
+        if stream is not None:
+            raise ValueError("The stream argument in to_device() is not supported")
+        convert.check_device(device)
+        return self
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The whole array, on every rank."""
+        return public.ravel(self, order).to_numpy().tobytes() if self.ndim else self.to_numpy().tobytes()
+
+    def _one_element(self, refusal: Exception) -> Any:
+        if self.size != 1:
+            raise refusal
+        return self.to_numpy()
+
+    def item(self, *index: Any) -> Any:
+        if not index:
+            return self._one_element(ValueError("can only convert an array of size 1 to a Python scalar")).item()
+        place = index[0] if len(index) == 1 else index
+        return self[
+            place if isinstance(place, tuple) else numpy.unravel_index(range(self.size)[place], self.shape)
+        ].item()
+
+    def tolist(self) -> Any:
+        return self.to_numpy().tolist()
+
+    def __bool__(self) -> bool:
+        many = "with more than one element" if self.size else "with no elements"
+        return bool(
+            self._one_element(ValueError(f"The truth value of an array {many} is ambiguous. Use a.any() or a.all()"))
+        )
+
+    def _number(self) -> Any:
+        if self.ndim:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return self.to_numpy()
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return int(self._number())
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[ndarray]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(self.shape[0]))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __repr__(self) -> str:
+        return public.array_repr(self)
+
+    def __str__(self) -> str:
+        return public.array_str(self)
+
+    def __format__(self, specification: str) -> str:
+        return super().__format__(specification) if self.ndim else format(self.to_numpy()[()], specification)
+
+    def __copy__(self) -> ndarray:
+        return public.copy(self)
+
+    def __deepcopy__(self, memo: object) -> ndarray:
+        return public.copy(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return public.asarray, (self.to_numpy(),)
+
+    def __getitem__(self, index: Any) -> ndarray:
+        return indexing.get(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        indexing.put(self, index, value)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def setflags(self, write: bool | None = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
+
+    def view(self, dtype: Any = None) -> ndarray:
+        return memory.view(self, dtype)
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        memory.resize(self, shape[0] if len(shape) == 1 else shape)
+
+    def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        self[...] = public.sort(self, operator.index(axis), *arguments, **options)
+
+    def partition(self, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        self[...] = public.partition(self, kth, operator.index(axis), *arguments, **options)
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        return public.compress(condition, self, axis, out)
+
+    def reshape(self, *shape: Any, **options: Any) -> ndarray:
+        return public.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> ndarray:
+        return public.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: str = "C") -> ndarray:
+        return public.reshape(self, -1, order=order, copy=True)
+
+    def astype(
+        self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    ) -> ndarray:
+        if casting != "unsafe" and not numpy.can_cast(self.dtype, dtype, casting):
+            raise TypeError(
+                f"Cannot cast array data from {self.dtype!r} to {numpy.dtype(dtype)!r} by the rule {casting!r}"
+            )
+        return public.astype(self, dtype, copy=copy)
+
+    sum, prod, min, max, mean, any, all = map(_function, ("sum", "prod", "min", "max", "mean", "any", "all"))
+    copy, ravel, squeeze, swapaxes, dot = map(_function, ("copy", "ravel", "squeeze", "swapaxes", "dot"))
+    clip, conj, conjugate = map(_function, ("clip", "conj", "conjugate"))
+    argmin, argmax, var, std, round = map(_function, ("argmin", "argmax", "var", "std", "round"))
+    take, put, choose, nonzero, repeat = map(_function, ("take", "put", "choose", "nonzero", "repeat"))
+    argsort, argpartition, searchsorted = map(_function, ("argsort", "argpartition", "searchsorted"))
+    cumsum, cumprod, diagonal, trace = map(_function, ("cumsum", "cumprod", "diagonal", "trace"))
+
+
+class scalar(ndarray):
+    """What NumPy gives as a scalar: the result of a reduction, or one element. Immutable, and held by every rank,
+    so one rank alone may print it or compute with it."""
+
+    __slots__ = ("_scalar",)
+
+    def __init__(self, value: Scalar) -> None:
+        self._scalar, self._view, self._writeable = value, _POINT, False
+
+    @property
+    def _base(self) -> Base:  # type: ignore[override]
+        return record.define(copy_as(self.dtype), _POINT, [self._scalar])
+
+    @property
+    def dtype(self) -> DType:
+        return self._scalar.dtype
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """What `isinstance` falls back on, so that it sees a `numpy.float64`, a `float` or a `numbers.Integral`."""
+        return self._scalar.dtype.type
+
+    def _through(self, view: View) -> ndarray:
+        return ndarray(self._base, view)
+
+    def _number(self) -> Any:
+        return self._scalar.value()
+
+    def __bool__(self) -> bool:
+        return bool(self._scalar.value())
+
+    is_integer, as_integer_ratio, hex = map(_of_value, ("is_integer", "as_integer_ratio", "hex"))
+    bit_count, numerator, denominator = map(_of_value, ("bit_count", "numerator", "denominator"))
+
+    def __trunc__(self) -> Any:
+        return math.trunc(self.item())
+
+    def __floor__(self) -> Any:
+        return math.floor(self.item())
+
+    def __ceil__(self) -> Any:
+        return math.ceil(self.item())
+
+    def __mul__(self, other: Any) -> Any:
+        return other * operator.index(self) if self._repeats(other) else ndarray.__mul__(self, other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return other * operator.index(self) if self._repeats(other) else ndarray.__rmul__(self, other)
+
+    def _repeats(self, other: Any) -> bool:
+        """`[0] * count` is a longer list, as it is with NumPy's integers."""
+        return type(other) in (list, tuple, str, bytes) and self.dtype.kind in "iu"
+
+    def to_numpy(self) -> NDArray[Any]:
+        return numpy.array(self._scalar.value())
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
+
+    def __hash__(self) -> int:
+        return hash(self._scalar.value())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._scalar.value(), digits)
+
+    def __repr__(self) -> str:
+        return repr(self._scalar.value())
+
+    def __str__(self) -> str:
+        return str(self._scalar.value())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return host_scalar, (self._scalar.value(),)
+
+
+def host_scalar(value: Any) -> scalar:
+    return scalar(Scalar(value.dtype, value))
+
+
+def from_base(base: Base) -> ndarray:
+    return ndarray(base, whole(base.shape))
+
+
+_POINT = whole(())
+
+# These modules import the classes above.
+from . import convert, indexing, memory, protocols, sharing  # noqa: E402
+from . import flat as _flat  # noqa: E402

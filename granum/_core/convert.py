@@ -1,0 +1,92 @@
+"""Turns what users pass into arrays, dtypes, shapes and axes, with NumPy's errors."""
+
+import operator
+from functools import lru_cache
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from ..comms.geometry.views import Shape
+from ..kernels.operations import CPP_TYPES, DType
+from ..runtime.context import context
+from ..runtime.graph import transfer
+from .array import from_base, host_scalar, ndarray, scalar
+from .namespace import public
+
+MOST_AXES = 64
+_SCALAR_TYPES = frozenset(dtype.type for dtype in CPP_TYPES)
+
+
+def as_dtype(dtype: DTypeLike | None) -> DType:
+    return _supported(numpy.dtype(dtype))
+
+
+@lru_cache(maxsize=64)
+def _supported(dtype: DType) -> DType:
+    native = dtype.newbyteorder("=")
+    if native not in CPP_TYPES:
+        raise TypeError(f"Granum arrays hold booleans, integers, float16/32/64 or complex64/128, not {native}")
+    return numpy.dtype(native.name)
+
+
+def as_shape(shape: Any) -> Shape:
+    extents = tuple(map(operator.index, shape if numpy.iterable(shape) else [shape]))
+    if any(extent < 0 for extent in extents):
+        raise ValueError("negative dimensions are not allowed")
+    if len(extents) > MOST_AXES:
+        raise ValueError(f"maximum supported dimension for an ndarray is currently {MOST_AXES}, found {len(extents)}")
+    return extents
+
+
+def as_axes(axis: Any, ndim: int) -> Shape:
+    """Ascending axes; None means all."""
+    return tuple(range(ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, ndim)))
+
+
+def check_device(device: Any) -> None:
+    if device is not None and device != context().space.device:
+        raise ValueError(
+            f"arrays of this job live on {context().space.device!r}, not on {device!r}: set GRANUM_BACKEND"
+        )
+
+
+def holds_arrays(value: Any) -> bool:
+    """Whether nested lists contain a Granum array, which NumPy would gather."""
+    if not isinstance(value, list | tuple) or not value:
+        return isinstance(value, ndarray) and type(value) is not scalar
+    return any(map(holds_arrays, value)) if numpy.iterable(value[0]) or isinstance(value[0], ndarray) else False
+
+
+def as_array(value: Any, dtype: DTypeLike | None = None) -> ndarray:
+    """Granum arrays pass unchanged, whatever `dtype` is. Host values are copied now."""
+    if isinstance(value, ndarray):
+        return value
+    if dtype is None and type(value) in _SCALAR_TYPES:
+        return host_scalar(value)
+    if type(value) is public.flatiter:
+        return value.copy()
+    if holds_arrays(value):
+        return public.stack([as_array(item, dtype) for item in value])
+    if isinstance(value, numpy.ma.MaskedArray):
+        raise TypeError("Granum has no masked arrays: pass `a.filled(value)`, and `a.mask` separately")
+    # An array is cast shard by shard; Python's numbers are checked against the dtype by NumPy.
+    values = numpy.asarray(value) if isinstance(value, numpy.ndarray) else numpy.asarray(value, dtype)
+    target = as_dtype(values.dtype if dtype is None else dtype)
+    if values.ndim == 0:
+        return host_scalar(values.astype(target)[()])
+    return from_base(transfer.upload(values, target))
+
+
+def as_mask(where: Any) -> ndarray:
+    """The `where` argument of a ufunc."""
+    mask = as_array(where, None if hasattr(where, "dtype") else bool)
+    if mask.dtype.kind != "b":
+        raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'")
+    return mask
+
+
+def as_scalar(array: ndarray) -> scalar:
+    """A snapshot of an array of one element. Collective, unless it is a scalar already."""
+    return array if isinstance(array, scalar) else host_scalar(array.to_numpy().reshape(())[()])

@@ -1,0 +1,218 @@
+"""Records an elementwise operation: NumPy's dtype rules, broadcasting, and delivery into `out`."""
+
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, cast
+
+import numpy
+
+from ..comms.geometry.views import Shape, broadcast, whole
+from ..kernels.operations import BOOL, COMPARISONS, DType, Kind, Operator, copy_as, resolve
+from ..runtime.graph import record
+from ..runtime.graph.scalars import Scalar, combine
+from .array import ndarray, scalar
+from .convert import as_array, as_mask, as_scalar
+
+_WEAK = frozenset((int, float, complex))
+_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
+_INTEGER_RANGES = {
+    dtype: range(numpy.iinfo(dtype).min, numpy.iinfo(dtype).max + 1) for dtype in map(numpy.dtype, "bhilBHIL")
+}
+
+
+def prepare(value: Any) -> Any:
+    """An array, or a Python number whose dtype is still open."""
+    return value if type(value) in _WEAK else as_array(value)
+
+
+def kind_of(prepared: Any) -> Kind:
+    if type(prepared) is scalar:
+        return prepared._scalar.weak or prepared._scalar.dtype
+    return type(prepared) if type(prepared) in _WEAK else prepared.dtype
+
+
+def apply(name: str, *inputs: Any) -> ndarray:
+    """An operation of the table."""
+    # Most calls are arrays of one shape, scalars and Python numbers; they never leave this function.
+    kinds: list[Kind] = []
+    operands: list[Any] = []
+    shape = None
+    for value in inputs:
+        kind = type(value)
+        if kind is ndarray and (shape is None or shape == value._view.shape):
+            shape = value._view.shape
+            kinds.append(value._base.dtype)
+            operands.append((value._base, value._view))
+        elif kind is float or kind is int:
+            kinds.append(kind)
+            operands.append(value)
+        elif kind is scalar:
+            kinds.append(value._scalar.weak or value._scalar.dtype)
+            operands.append(value._scalar)
+        else:
+            return _apply_generally(name, [prepare(value) for value in inputs])
+    if name == "power" or shape == ():
+        return _apply_generally(name, list(inputs))
+    operator = resolve(name, *kinds)
+    if shape is None:
+        for value in operands:
+            if type(value) is not Scalar:
+                return _apply_generally(name, list(inputs))
+        return scalar(combine(operator, operands))
+    for position, value in enumerate(operands):
+        kind = type(value)
+        if kind is float or kind is int:
+            dtype = operator.inputs[position]
+            if dtype.kind == "f":
+                operands[position] = float(value)
+            elif kind is float or value not in _INTEGER_RANGES.get(dtype, ()):
+                return _apply_generally(name, list(inputs))
+    view = whole(shape)
+    return ndarray(record.define(operator, view, operands), view)
+
+
+def _apply_generally(name: str, inputs: list[Any]) -> ndarray:
+    operator = resolve(name, *map(kind_of, inputs))
+    if name == "power":
+        base, exponent = inputs
+        simple = type(exponent) in (int, float) and exponent in _POWERS and kind_of(base) == operator.output
+        if simple and (operator.output.kind in "fc" or exponent in (1, 2)):
+            return apply(_POWERS[exponent], base)
+        if operator.inputs[1].kind == "i" and _any_negative(exponent):
+            raise ValueError("Integers to negative integer powers are not allowed.")
+    elif name in COMPARISONS and any(map(_out_of_range, inputs, operator.inputs)):
+        return _foregone(name, inputs)
+    return run(operator, inputs)
+
+
+def _any_negative(exponent: Any) -> bool:
+    if not isinstance(exponent, ndarray):
+        return bool(exponent < 0)
+    return exponent.dtype.kind == "i" and bool((exponent < 0).any())
+
+
+def _out_of_range(value: Any, dtype: DType) -> bool:
+    return type(value) is int and dtype.kind in "iu" and value not in _INTEGER_RANGES[dtype]
+
+
+def _foregone(name: str, inputs: list[Any]) -> ndarray:
+    """A comparison with an integer that the array's dtype cannot reach has one answer for all elements."""
+    answer = getattr(numpy, name)(*(value if type(value) is int else 0 for value in inputs))
+    return _filled(broadcast_shapes(*(getattr(value, "shape", ()) for value in inputs)), bool(answer))
+
+
+def _filled(shape: Shape, answer: bool) -> ndarray:
+    return ndarray(record.define(copy_as(BOOL), whole(shape), [answer]), whole(shape)) if shape else as_array(answer)
+
+
+def equality(name: str, array: ndarray, other: Any) -> Any:
+    if other is None or isinstance(other, str | bytes):
+        return _filled(array.shape, name == "not_equal")
+    if type(other) in _WEAK or isinstance(other, ndarray):
+        return apply(name, array, other)
+    if not (isinstance(other, int | float | complex | list | tuple | range) or hasattr(other, "__array__")):
+        return NotImplemented
+    return operate(name, array, other) if getattr(other, "__array_ufunc__", True) is not None else NotImplemented
+
+
+def operate(name: str, left: ndarray, right: Any) -> Any:
+    """An operator. A scalar meets another library's array on that library's terms, so one rank alone may do it."""
+    foreign = hasattr(right, "__array_ufunc__") and not isinstance(right, ndarray)
+    if type(left) is scalar and foreign and getattr(right, "ndim", None) != 0:
+        return getattr(numpy, name)(left._scalar.value(), right)
+    return apply(name, left, right)
+
+
+@lru_cache(maxsize=1024)
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    ndim = max(map(len, shapes), default=0)
+    stretched = [
+        {extent for extent in axis if extent != 1} for axis in zip(*((1,) * (ndim - len(s)) + s for s in shapes))
+    ]
+    if any(len(extents) > 1 for extents in stretched):
+        listed = " ".join(str(shape).replace(" ", "") for shape in shapes)
+        raise ValueError(f"operands could not be broadcast together with shapes {listed}")
+    return tuple(max(extents, default=1) for extents in stretched)
+
+
+def operand(value: Any, dtype: DType, shape: Shape) -> Any:
+    """A prepared value, as `record` takes it."""
+    if type(value) in _WEAK:
+        return value if type(value) is float and dtype.kind == "f" else dtype.type(value).item()
+    if type(value) is scalar:
+        return value._scalar
+    return value._base, value._view if value._view.shape == shape else broadcast(value._view, shape)
+
+
+def run(operator: Operator, inputs: Sequence[Any]) -> ndarray:
+    """Broadcast prepared inputs and record the operator on them. Without any axes, the result is a scalar."""
+    shape = broadcast_shapes(*[value._view.shape for value in inputs if type(value) not in _WEAK])
+    if not shape:
+        scalars = [
+            Scalar(dtype, dtype.type(value), weak=type(value)) if type(value) in _WEAK else as_scalar(value)._scalar
+            for value, dtype in zip(inputs, operator.inputs)
+        ]
+        return scalar(combine(operator, scalars))
+    view = whole(shape)
+    operands = [operand(value, dtype, shape) for value, dtype in zip(inputs, operator.inputs)]
+    return ndarray(record.define(operator, view, operands), view)
+
+
+def warn_of_lost_imaginary_part(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "cb":
+        warnings.warn("Casting complex values to real discards the imaginary part", numpy.exceptions.ComplexWarning, 4)
+
+
+def assign(target: ndarray, value: Any) -> None:
+    """`target[...] = value`."""
+    view = target._view
+    if not target._writeable:
+        raise ValueError("assignment destination is read-only")
+    if type(value) is not ndarray or value._view.shape != view.shape:
+        value = fitted(as_array(value, target.dtype), view.shape)
+    warn_of_lost_imaginary_part(value.dtype, target._base.dtype)
+    record.write(target._base, view, operand(value, target._base.dtype, view.shape))
+
+
+def fitted(value: ndarray, shape: Shape) -> ndarray:
+    given = value.shape
+    if len(given) > len(shape) and set(given[: len(given) - len(shape)]) == {1}:
+        value = value[(0,) * (len(given) - len(shape)) + (...,)]
+    if value.ndim > len(shape) or any(n not in (1, m) for n, m in zip(value.shape[::-1], shape[::-1])):
+        raise ValueError(f"could not broadcast input array from shape {given} into shape {shape}".replace(", ", ","))
+    return value
+
+
+def check_cast(name: str, source: DType, target: DType, casting: Any = "same_kind") -> None:
+    if source != target and not numpy.can_cast(source, target, casting):
+        # NumPy's own exception class is private; this call raises it.
+        try:
+            numpy.positive(numpy.empty(0, source), out=numpy.empty(0, target), casting=casting)
+        except TypeError as error:
+            error.ufunc = getattr(numpy, name, numpy.positive)  # type: ignore[attr-defined]
+            raise error from None
+
+
+def deliver(name: str, result: ndarray, out: Any, casting: Any = "same_kind", where: Any = True) -> ndarray:
+    """Store the result of the ufunc `name` in `out`, and return that. A NumPy array gets all of it, on every rank."""
+    if type(out) is ndarray and type(result) is ndarray and where is True and out._writeable:
+        base, view = out._base, out._view
+        if result._view.shape == view.shape and result._base.dtype == base.dtype:
+            record.write(base, view, (result._base, result._view))
+            return out
+    if type(out) is not ndarray and not isinstance(out, numpy.ndarray):
+        raise TypeError(f"`out` must be an array, not {type(out).__name__}")
+    check_cast(name, result.dtype, out.dtype, casting)
+    mask = where if where is True else as_mask(where)
+    if (shape := broadcast_shapes(result.shape, getattr(mask, "shape", ()), out.shape)) != out.shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {out.shape} doesn't match the broadcast shape {shape}"
+        )
+    if isinstance(out, numpy.ndarray):
+        numpy.copyto(out, result.to_numpy(), casting, numpy.asarray(mask))
+        return cast(ndarray, out)
+    if not out._writeable:
+        raise ValueError("output array is read-only")
+    assign(out, result if mask is True else apply("where", mask, result.astype(out.dtype), out))
+    return out

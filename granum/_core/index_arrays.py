@@ -1,0 +1,251 @@
+"""Advanced indexing: integer arrays and boolean masks, among the items of a basic index."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy
+
+from ..comms.geometry.views import Shape, View, broadcast, permute
+from ..kernels.operations import INT64, resolve
+from ..runtime.algorithms import by_indices, compaction
+from ..runtime.graph import record, reshape
+from ..runtime.graph.bases import Base
+from . import convert, elementwise, indexing
+from .array import from_base, ndarray
+from .namespace import public
+
+_MOST_ON_HOST = 1 << 16  # host indices up to this size are checked and combined there
+
+
+class Places(NamedTuple):
+    """Valid row-major positions in some neighbouring axes of an array. `distinct` if none can come twice."""
+
+    array: ndarray
+    axes: range
+    flat: ndarray
+    distinct: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.array.shape[: self.axes.start], *self.flat.shape, *self.array.shape[self.axes.stop :])
+
+
+class _Item(NamedTuple):
+    """An index array, the first of the axes that it indexes, and that axis's number for messages."""
+
+    values: Any
+    axis: int
+    named: int
+
+    @property
+    def is_mask(self) -> bool:
+        return bool(self.values.dtype.kind == "b")
+
+    @property
+    def axes(self) -> range:
+        return range(self.axis, self.axis + (self.values.ndim if self.is_mask else 1))
+
+
+def viewed(array: ndarray) -> tuple[Base, View]:
+    return array._base, array._view
+
+
+def stretched(array: ndarray, shape: Shape) -> ndarray:
+    return ndarray(array._base, broadcast(array._view, shape), writeable=False)
+
+
+def reshaped(array: ndarray, shape: Shape) -> ndarray:
+    """Under another shape, for reading at once."""
+    if array.shape == shape:
+        return array
+    if not array.size or [n for n in shape if n != 1] == [n for n in array.shape if n != 1]:
+        return public.reshape(array, shape)
+    return from_base(reshape.reshape(*viewed(array), shape, linked=False))
+
+
+def as_index(item: Any) -> Any:
+    """An array of any dtype, which stays on the host if it is there and small. An empty list holds integers."""
+    if isinstance(item, ndarray) or convert.holds_arrays(item):
+        return convert.as_array(item)
+    values = numpy.asarray(item)
+    if not values.size and not isinstance(item, numpy.ndarray):
+        return values.astype(INT64)
+    return convert.as_array(values) if values.size > _MOST_ON_HOST and values.dtype.kind in "biu" else values
+
+
+def extremes(arrays: Sequence[Any]) -> list[tuple[int, int]]:
+    """The least and greatest of each int64 array, from one flush. None is empty."""
+    operators = [resolve(name, INT64, INT64) for name in ("minimum", "maximum")]
+    wanted = [(op, *viewed(a)) for a in arrays if isinstance(a, ndarray) and a.ndim for op in operators]
+    found = (int(result.value()) for result in (record.reduce_to_scalars(wanted) if wanted else ()))
+    return [
+        (next(found), next(found)) if isinstance(a, ndarray) and a.ndim else (int(a.min()), int(a.max()))
+        for a in arrays
+    ]
+
+
+def checked(indices: Sequence[Any], extents: Sequence[int], axes: Sequence[int]) -> list[Any]:
+    """Integer arrays as int64 without negative values, or IndexError."""
+    indices = [index.astype(INT64, copy=False) for index in indices]
+    if any(not index.size for index in indices):
+        return indices
+    valid = []
+    for index, (least, greatest), extent, axis in zip(indices, extremes(indices), extents, axes):
+        if least < -extent or greatest >= extent:
+            wrong = greatest if greatest >= extent else least
+            raise IndexError(f"index {wrong} is out of bounds for axis {axis} with size {extent}")
+        valid.append(index + (index < 0) * extent if least < 0 else index)
+    return valid
+
+
+def marked(mask: Any) -> Any:
+    """The row-major positions at which a boolean array with axes is set."""
+    return from_base(compaction.compact(viewed(mask))) if isinstance(mask, ndarray) else numpy.flatnonzero(mask)
+
+
+def _normal(item: Any) -> Any:
+    if not indexing.is_advanced(item):
+        return item
+    values = as_index(item)
+    if values.dtype.kind not in "biu":
+        raise IndexError("arrays used as indices must be of integer (or boolean) type")
+    return values if values.ndim else bool(values)
+
+
+def _parse(array: ndarray, index: Any) -> tuple[ndarray, list[_Item], bool]:
+    """The view that the basic items select, the arrays that index it, and whether these and the integers adjoin."""
+    items = [_normal(item) for item in (index if isinstance(index, tuple) else (index,))]
+    is_array = [isinstance(item, ndarray | numpy.ndarray) and item.ndim > 0 for item in items]
+    widths = [
+        (item.ndim if item.dtype.kind == "b" else 1)
+        if many
+        else int(not (item is None or item is ... or type(item) is bool))
+        for item, many in zip(items, is_array)
+    ]
+    basic: list[Any] = []
+    arrays, advanced, axis, named = [], [], 0, 0
+    for position, (item, many, width) in enumerate(zip(items, is_array, widths)):
+        width = array.ndim - sum(widths) if item is ... else width
+        if many:
+            arrays.append(_Item(item, axis, named))
+            basic += [slice(None)] * width
+        elif type(item) is bool:
+            arrays.append(_Item(numpy.array([item]), axis, named))
+            basic.append(None)
+        else:
+            basic.append(item)
+        if not (item is None or item is ... or type(item) is slice):
+            advanced.append(position)
+        axis += width if many or item is ... else item is None or type(item) in (slice, bool)
+        named += width
+    view = indexing.view_of(array, tuple(basic))
+    for mask in (item for item in arrays if item.is_mask):
+        for k, (extent, given) in enumerate(zip(view.shape[mask.axis :], mask.values.shape), mask.named):
+            if given not in (extent, 0):
+                raise IndexError(
+                    f"boolean index did not match indexed array along axis {k}; "
+                    f"size of axis is {extent} but size of corresponding boolean axis is {given}"
+                )
+    return view, arrays, advanced[-1] - advanced[0] == len(advanced) - 1
+
+
+def _places(view: ndarray, items: list[_Item], adjoining: bool) -> Places:
+    indices = [marked(item.values) if item.is_mask else item.values for item in items]
+    try:
+        shape = elementwise.broadcast_shapes(*(index.shape for index in indices))
+    except ValueError:
+        listed = " ".join(str(index.shape).replace(" ", "") for index in indices)
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
+        ) from None
+    extents = [prod(view.shape[axis] for axis in item.axes) for item in items]
+    if prod(shape):
+        numbers = [k for k, item in enumerate(items) if not item.is_mask]
+        valid = checked([indices[k] for k in numbers], [extents[k] for k in numbers], [items[k].named for k in numbers])
+        for k, index in zip(numbers, valid):
+            indices[k] = index
+        if prod(shape) > _MOST_ON_HOST or any(isinstance(index, ndarray) for index in indices):
+            indices = list(map(convert.as_array, indices))
+        flat = indices[0]
+        for index, extent in zip(indices[1:], extents[1:]):
+            flat = flat * extent + index
+    else:
+        flat = numpy.empty(shape, INT64)
+    indexed = [axis for item in items for axis in item.axes]
+    first = indexed[0] if adjoining else 0
+    others = [axis for axis in range(view.ndim) if axis not in indexed]
+    ordered = view._through(permute(view._view, (*others[:first], *indexed, *others[first:])))
+    distinct = all(item.is_mask for item in items)
+    return Places(ordered, range(first, first + len(indexed)), convert.as_array(flat), distinct)
+
+
+def locate(array: ndarray, index: Any) -> Places:
+    return _places(*_parse(array, index))
+
+
+def gather(places: Places) -> ndarray:
+    return from_base(by_indices.gather(viewed(places.array), places.axes, viewed(places.flat)))
+
+
+def fitted(value: ndarray, shape: Shape) -> ndarray:
+    """`value` with as many axes as `shape`, to which it can be broadcast."""
+    extra = value.ndim - len(shape)
+    if prod(value.shape[: max(extra, 0)]) != 1 or any(n not in (1, m) for n, m in zip(value.shape[::-1], shape[::-1])):
+        given, wanted = (str(extents).replace(" ", "") for extents in (value.shape, shape))
+        raise ValueError(
+            f"shape mismatch: value array of shape {given} could not be broadcast to indexing result of shape {wanted}"
+        )
+    return value[(0,) * extra + (None,) * -extra + (...,)]
+
+
+def scatter(places: Places, value: ndarray, operation: str | None = None) -> None:
+    """Store values of the array's dtype, or join values into it by an operation of the table."""
+    array, axes, flat, distinct = places
+    value = fitted(value, places.shape)
+    if not prod(places.shape):
+        return
+    shape = (*array.shape[: axes.start], flat.size, *array.shape[axes.stop :])
+    same_for_all = prod(value.shape[axes.start : axes.start + flat.ndim]) == 1
+    if same_for_all:
+        value = stretched(value[(slice(None),) * axes.start + (0,) * (flat.ndim - 1)], shape)
+    else:
+        value = reshaped(value if value.shape == places.shape else stretched(value, places.shape), shape)
+    index = viewed(reshaped(flat, (flat.size,)))
+    by_indices.scatter(viewed(array), axes, index, viewed(value), operation, not (distinct or same_for_all))
+
+
+def check_writeable(array: ndarray) -> None:
+    if not array._writeable:
+        raise ValueError("assignment destination is read-only")
+
+
+def as_values(value: Any, target: ndarray) -> ndarray:
+    return convert.as_array(value, target.dtype).astype(target.dtype, copy=False)
+
+
+def get(array: ndarray, index: Any) -> ndarray:
+    view, items, adjoining = _parse(array, index)
+    if len(items) == 1 and items[0].is_mask and items[0].values.shape == view.shape:
+        return from_base(compaction.compact(viewed(convert.as_array(items[0].values)), viewed(view)))
+    return gather(_places(view, items, adjoining))
+
+
+def put(array: ndarray, index: Any, value: Any) -> None:
+    check_writeable(array)
+    view, items, adjoining = _parse(array, index)
+    values, mask = as_values(value, array), items[0]
+    if len(items) == 1 and mask.is_mask and mask.values.size:
+        if values.ndim > 1 and mask.values.ndim == view.ndim == array.ndim:
+            raise TypeError(
+                "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, "
+                f"input has {values.ndim} dimensions"
+            )
+        row = view.shape[mask.axes.stop :]
+        if values.size == 1 or (adjoining and values.ndim <= len(row)):
+            marks = convert.as_array(mask.values)[(..., *[None] * len(row))]
+            filler = fitted(values, row) if values.ndim else values
+            return elementwise.assign(view, elementwise.apply("where", marks, filler, view))
+    scatter(_places(view, items, adjoining), values)

@@ -1,0 +1,197 @@
+"""What arrays say about their memory, and other readings of it. All of it is as if the array lay in one piece."""
+
+from math import prod
+from typing import Any
+
+import numpy
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
+from ..comms.geometry.views import whole
+from ..kernels.body import contiguous_strides
+from ..kernels.operations import DType
+from ..runtime.context import context
+from ..runtime.graph import record
+from ..runtime.graph.bases import OUTSIDE, Base
+from ..runtime.graph.reshape import _Mirror
+from .array import from_base, host_scalar, ndarray, scalar
+from .convert import as_dtype, as_shape
+from .namespace import public
+
+__all__ = ["shares_memory", "may_share_memory", "isfortran"]
+
+_ORIGIN = numpy.zeros(16, numpy.uint8)
+
+
+def _phantom(array: ndarray) -> NDArray[Any]:
+    """A NumPy array that lies at `_ORIGIN` as this one lies in its base. Its elements must never be touched."""
+    view = array._view
+    offset = array.itemsize * sum(map(prod, zip(view.offsets, contiguous_strides(view.base_shape))))
+    first = as_strided(_ORIGIN, (offset + array.itemsize,), (1,))[offset:].view(array.dtype)
+    return as_strided(first, array.shape, array.strides)
+
+
+def _traced(array: ndarray) -> tuple[Base, NDArray[Any]]:
+    """The base from which the array's memory stems, and a phantom of its place there.
+
+    Where a reshape had to copy a part of that base, the place is all of that part.
+    """
+    base, place = array._base, _phantom(array)
+    while True:
+        if base.parent is not None and base.parent is not OUTSIDE:
+            base = base.parent
+        elif isinstance(mirror := base.mirror, _Mirror):
+            base = mirror._source
+            place = place if mirror._view.whole else _phantom(ndarray(base, mirror._view))
+        else:
+            return base, place
+
+
+def _overlap(test: Any, a: Any, b: Any, *arguments: Any) -> bool:
+    if type(a) is not ndarray or type(b) is not ndarray:
+        return not isinstance(a, ndarray) and not isinstance(b, ndarray) and bool(test(a, b, *arguments))
+    if a._base is b._base:
+        return bool(test(_phantom(a), _phantom(b), *arguments))
+    (first, here), (second, there) = _traced(a), _traced(b)
+    return first is second and bool(test(here, there, *arguments))
+
+
+def shares_memory(a: Any, b: Any, /, max_work: int = -1) -> bool:
+    return _overlap(numpy.shares_memory, a, b, max_work)
+
+
+def may_share_memory(a: Any, b: Any, /, max_work: int = 0) -> bool:
+    return _overlap(numpy.may_share_memory, a, b, max_work)
+
+
+def isfortran(a: Any) -> bool:
+    return bool(a.flags.fnc)
+
+
+def owner(array: ndarray) -> ndarray | None:
+    if type(array) is scalar:
+        return None
+    base = _traced(array)[0]
+    return None if base is array._base and array._view.whole else from_base(base)
+
+
+class Flags:
+    """NumPy's flags for an array with the same strides. `writeable` can be set."""
+
+    __slots__ = ("_array",)
+    _LISTED = ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED", "WRITEBACKIFCOPY")
+
+    def __init__(self, array: ndarray) -> None:
+        self._array = array
+
+    def _numpys(self) -> Any:
+        phantom = _phantom(self._array)
+        if not self.writeable:
+            phantom.setflags(write=False)
+        return phantom.flags
+
+    def _locked(self) -> bool:
+        """Whether the memory is somebody else's and read-only, as that of a mapped file is."""
+        memory = getattr(self._array._base.buffer, "owner", None)
+        return isinstance(memory, numpy.ndarray) and not memory.flags.writeable
+
+    @property
+    def owndata(self) -> bool:
+        return owner(self._array) is None
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._writeable
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        if value and (type(self._array) is scalar or self._array._view.broadcasts or self._locked()):
+            raise ValueError("cannot set WRITEABLE flag to True of this array")
+        self._array._writeable = bool(value)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._numpys(), name)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.owndata if name in ("O", "OWNDATA") else self._numpys()[name]
+
+    def __setitem__(self, name: str, value: bool) -> None:
+        if name not in ("W", "WRITEABLE"):
+            raise KeyError("Unknown flag")
+        self.writeable = value
+
+    def __repr__(self) -> str:
+        return "".join(f"  {name} : {self[name]}\n" for name in self._LISTED)
+
+
+def _become(array: ndarray, other: ndarray) -> None:
+    if type(array) is scalar:
+        raise AttributeError("the shape of a scalar cannot be changed")
+    array._base, array._view = other._base, other._view
+
+
+def set_shape(array: ndarray, shape: Any) -> None:
+    numpy.broadcast_to(False, array.shape).reshape(shape)  # a wrong size is a ValueError
+    try:
+        reshaped = public.reshape(array, shape, copy=False)
+    except ValueError:
+        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.") from None
+    _become(array, reshaped)
+
+
+def resize(array: ndarray, shape: Any) -> None:
+    extents = as_shape(shape)
+    if not array.flags.c_contiguous:
+        raise ValueError("resize only works on arrays in C order")
+    if prod(extents) == array.size:
+        return set_shape(array, extents)
+    kept, line = min(prod(extents), array.size), public.zeros(prod(extents), array.dtype)
+    line[:kept] = array.reshape(-1)[:kept]
+    _become(array, public.reshape(line, extents, copy=True))
+
+
+def view(array: ndarray, dtype: Any) -> ndarray:
+    """The same bytes as elements of another dtype."""
+    if type(array) is scalar:
+        return array if dtype is None else host_scalar(array.to_numpy().view(as_dtype(dtype))[()])
+    if dtype is None or dtype is ndarray or as_dtype(dtype) == array.dtype:
+        return array._through(array._view)
+    if not numpy.dtype(dtype).isnative:
+        raise TypeError(f"Granum arrays have the machine's byte order, so none can be viewed as {numpy.dtype(dtype)}")
+    target, base, window = as_dtype(dtype), array._base, array._view
+    shape = _phantom(array).view(target).shape
+    if not array.size:
+        return public.empty(shape, target)
+    record.compute(base)
+    assert base.layout is not None
+    if target.itemsize == array.itemsize:
+        return ndarray(base.alias(base.shape, target, base.layout), window, array._writeable)
+    if not window.whole or _rescaled(base.layout, base.dtype, target) is None:
+        base = _linked_copy(array, target)
+    assert base.layout is not None
+    layout = _rescaled(base.layout, base.dtype, target)
+    assert layout is not None
+    return ndarray(base.alias(shape, target, layout), whole(shape), array._writeable)
+
+
+def _rescaled(layout: Layout, source: DType, target: DType) -> Layout | None:
+    """The same blocks, counted in elements of `target`, unless a cut would go through one."""
+    if layout is REPLICATED:
+        return layout
+    cuts = [divmod(cut * source.itemsize, target.itemsize) for cut in layout.cuts[-1]]
+    if any(rest for _, rest in cuts):
+        return None
+    return make_layout([*layout.cuts[:-1], [cut for cut, _ in cuts]], layout.owners, layout.origin)
+
+
+def _linked_copy(array: ndarray, target: DType) -> Base:
+    """A base that is kept equal to the array, and is cut only between elements of `target`."""
+    run = max(target.itemsize // array.itemsize, 1)
+    layout = context().default_layout((*array.shape[:-1], array.shape[-1] // run))
+    if layout is not REPLICATED:
+        layout = make_layout([*layout.cuts[:-1], [cut * run for cut in layout.cuts[-1]]], layout.owners, layout.origin)
+    copy = record.copy(array._base, array._view, layout)
+    record.compute(copy)
+    copy.mirror = _Mirror(array._base, array._view)
+    return copy

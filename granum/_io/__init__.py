@@ -1,0 +1,1 @@
+"""Files, and memory that is shared with other libraries."""

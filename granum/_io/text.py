@@ -1,0 +1,77 @@
+"""Text files, through NumPy's own readers and writer."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._numpy.creation import asarray
+from ..runtime.algorithms import storage
+from ..runtime.context import context
+
+
+def write_in_sequence(
+    file: Any,
+    arrays: Sequence[ndarray],
+    write: Callable[[Any, list[Iterator[NDArray[Any]]]], None],
+    whole_rows: bool = False,
+) -> None:
+    """Rank 0 writes a named file. An open one is each rank's own, so each gets all the bytes."""
+    named = isinstance(file, str | os.PathLike)
+    with storage.replacing(file) if named else nullcontext(file) as target:
+        consume = None if named and context().rank else partial(write, target)
+        storage.funnel([(array._base, array._view) for array in arrays], consume, whole_rows)
+
+
+def _read(reader: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> ndarray:
+    job = context().job
+    with job.together("reading text"):
+        values = reader(*arguments, **options)
+    job.meet(f"a table of {numpy.shape(values)}")
+    return asarray(values)
+
+
+def loadtxt(*arguments: Any, **options: Any) -> ndarray:
+    """`numpy.loadtxt`. Every rank parses the whole file, and keeps its part."""
+    return _read(numpy.loadtxt, arguments, options)
+
+
+def genfromtxt(*arguments: Any, **options: Any) -> ndarray:
+    """`numpy.genfromtxt`. Every rank parses the whole file, and keeps its part."""
+    return _read(numpy.genfromtxt, arguments, options)
+
+
+def savetxt(
+    fname: Any,
+    X: Any,
+    fmt: str | Sequence[str] = "%.18e",
+    delimiter: str = " ",
+    newline: str = "\n",
+    header: str = "",
+    footer: str = "",
+    comments: str = "# ",
+    encoding: str | None = None,
+) -> None:
+    """`numpy.savetxt`. The rows pass through rank 0, a slab at a time."""
+    array = as_array(X)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"Expected 1D or 2D array, got {array.ndim}D array instead")
+    no_rows = numpy.empty((0, *array.shape[1:]), array.dtype)
+
+    def write(target: Any, slabs: list[Iterator[NDArray[Any]]]) -> None:
+        opener = numpy.lib.npyio.DataSource(os.curdir).open  # compresses by the suffix
+        with opener(str(target), "wt", encoding) if isinstance(target, Path) else nullcontext(target) as stream:
+            emit = partial(numpy.savetxt, stream, fmt=fmt, delimiter=delimiter, newline=newline, encoding=encoding)
+            emit(no_rows, header=header, comments=comments)
+            for rows in slabs[0]:
+                emit(rows)
+            emit(no_rows, footer=footer, comments=comments)
+
+    write_in_sequence(fname, [array], write, whole_rows=True)

@@ -1,0 +1,54 @@
+"""Bits into bytes and back."""
+
+import operator
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_index
+
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .creation import empty, zeros
+
+__all__ = ["packbits", "unpackbits"]
+
+
+def _lines(array: ndarray, axis: int | None) -> tuple[ndarray, int]:
+    if axis is None or not array.ndim:
+        array = array.reshape(-1)
+    return array, normalize_axis_index(axis or 0, array.ndim)
+
+
+def _shifts(bitorder: str) -> range:
+    """Where each of eight bits in a row lies in its byte."""
+    if bitorder not in ("big", "little"):
+        raise ValueError("'order' must be either 'little' or 'big'")
+    return range(8) if bitorder == "little" else range(7, -1, -1)
+
+
+def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> ndarray:
+    shifts, (array, along) = _shifts(bitorder), _lines(as_array(a), axis)
+    if array.dtype.kind not in "biu":
+        raise TypeError("Expected an input array of integer or boolean data type")
+    result = zeros([-(-n // 8) if k == along else n for k, n in enumerate(array.shape)], numpy.uint8)
+    bits, packed = array.swapaxes(0, along), result.swapaxes(0, along)
+    for first, shift in enumerate(shifts):
+        packed[: len(bits[first::8])] |= (bits[first::8] != 0).astype(numpy.uint8) << shift
+    return result
+
+
+def unpackbits(a: Any, /, axis: int | None = None, count: int | None = None, bitorder: str = "big") -> ndarray:
+    shifts, (array, along) = _shifts(bitorder), _lines(as_array(a), axis)
+    if array.dtype != numpy.uint8:
+        raise TypeError("Expected an input array of unsigned byte data type")
+    held = 8 * array.shape[along]
+    length = held if count is None else operator.index(count) + held * (count < 0)
+    if length < 0:
+        raise ValueError("-count larger than number of elements")
+    result = empty([length if k == along else n for k, n in enumerate(array.shape)], numpy.uint8)
+    packed, bits = array.swapaxes(0, along), result.swapaxes(0, along)
+    bits[held:] = 0
+    for first, shift in enumerate(shifts):
+        target = bits[first:held:8]
+        target[...] = packed[: len(target)] >> shift & 1
+    return result

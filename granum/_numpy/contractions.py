@@ -1,0 +1,244 @@
+"""Products over any axes, as compositions of `matmul` and fused sums."""
+
+import itertools
+import operator
+import string
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from .._core.array import ndarray
+from .._core.convert import as_array, as_dtype, as_scalar
+from ..comms.geometry.views import Shape
+from . import reductions, shapes
+from .diagonals import diagonal
+from .products import conjugated, contract, deliver, matmul
+from .reductions import reduce, wide
+from .shapes import moveaxis, reshape, transpose
+
+__all__ = ["tensordot", "einsum", "inner", "outer", "kron", "cross", "trace", "vecdot", "matvec", "vecmat", "axpy"]
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+
+
+class _Term(NamedTuple):
+    """An operand with a distinct label on each axis. Axes of length one have been dropped."""
+
+    array: ndarray
+    labels: list[int]
+
+    def arranged(self, labels: Sequence[int]) -> ndarray:
+        """With the axes in this order, and of length one where it lacks a label."""
+        ordered = transpose(self.array, [self.labels.index(label) for label in labels if label in self.labels])
+        return ordered[tuple(slice(None) if label in self.labels else None for label in labels)] if labels else ordered
+
+
+def unlinked(array: ndarray, shape: Shape) -> ndarray:
+    """A temporary under another shape, without the link that a reshape keeps where it has moved the elements."""
+    if not shape:
+        return as_scalar(array)
+    result = array if array.shape == shape else reshape(array, shape)
+    return result if result._base.mirror is None else result.copy()
+
+
+def _term(array: ndarray, labels: Sequence[int]) -> _Term:
+    labels = list(labels)
+    while repeated := [label for label in labels if labels.count(label) > 1]:
+        first = labels.index(repeated[0])
+        second = labels.index(repeated[0], first + 1)
+        if array.shape[first] != array.shape[second]:
+            raise ValueError(f"dimensions of an operand of shape {array.shape} don't match where an index is repeated")
+        array = diagonal(array, 0, first, second)
+        labels = [label for axis, label in enumerate(labels) if axis not in (first, second)] + repeated[:1]
+    if 1 not in array.shape:
+        return _Term(array, labels)
+    kept = [label for label, extent in zip(labels, array.shape) if extent != 1]
+    return _Term(array[tuple(0 if extent == 1 else slice(None) for extent in array.shape)], kept)
+
+
+def _summed(array: ndarray, labels: list[int], needed: set[int]) -> _Term:
+    axes = tuple(axis for axis, label in enumerate(labels) if label not in needed)
+    if axes:
+        array = reduce("add", array, axes, wide(array.dtype)).astype(array.dtype, copy=False)
+    return _Term(array, [label for label in labels if label in needed])
+
+
+def _joined(left: _Term, right: _Term, needed: set[int], extents: dict[int, int]) -> _Term:
+    """The product of two terms, summed over the labels that are not needed any more."""
+    left, right = _summed(*left, needed | set(right.labels)), _summed(*right, needed | set(left.labels))
+    rows, columns = ([k for k in a.labels if k not in b.labels] for a, b in ((left, right), (right, left)))
+    stack = [label for label in left.labels if label in right.labels and label in needed]
+    summed = [label for label in left.labels if label not in needed]
+    if not (rows and columns and summed):
+        labels = stack + rows + columns + summed
+        return _summed(left.arranged(labels) * right.arranged(labels), labels, needed)
+
+    def matrices(term: _Term, first: list[int], second: list[int]) -> ndarray:
+        groups = [[label] for label in stack] + [first, second]
+        return reshape(term.arranged(stack + first + second), [prod(map(extents.__getitem__, g)) for g in groups])
+
+    product, labels = matmul(matrices(left, rows, summed), matrices(right, summed, columns)), stack + rows + columns
+    return _Term(unlinked(product, tuple(extents[label] for label in labels)), labels)
+
+
+def _contracted(arrays: Sequence[ndarray], inputs: Sequence[Sequence[int]], output: Sequence[int]) -> ndarray:
+    """Operands of one dtype are joined in pairs, first those that leave the least."""
+    extents: dict[int, int] = {}
+    for array, labels in zip(arrays, inputs):
+        for label, extent in zip(labels, array.shape):
+            if extents.get(label, 1) == 1:
+                extents[label] = extent
+            elif extent not in (1, extents[label]):
+                raise ValueError(f"operands could not be broadcast together with shapes {[a.shape for a in arrays]}")
+    terms = list(map(_term, arrays, inputs))
+
+    def needed(pair: tuple[int, int]) -> set[int]:
+        return set(output).union(*(term.labels for number, term in enumerate(terms) if number not in pair))
+
+    def growth(pair: tuple[int, int]) -> int:
+        left, right = terms[pair[0]], terms[pair[1]]
+        size = prod(extents[label] for label in needed(pair) & {*left.labels, *right.labels})
+        return size - left.array.size - right.array.size
+
+    while len(terms) > 1:
+        first, second = pair = min(itertools.combinations(range(len(terms)), 2), key=growth)
+        terms[first] = _joined(terms[first], terms[second], needed(pair), extents)
+        del terms[second]
+    result = _summed(*terms[0], set(output)).arranged(output)
+    return result if output else as_scalar(result)
+
+
+def _spelled(sublist: Any) -> str:
+    if any(item is not Ellipsis and not 0 <= operator.index(item) < len(_LETTERS) for item in sublist):
+        raise ValueError(f"subscript is not within the valid range [0, {len(_LETTERS)})")
+    return "".join("..." if item is Ellipsis else _LETTERS[item] for item in sublist)
+
+
+@lru_cache(maxsize=256)
+def _parsed(subscripts: str, ndims: Shape) -> tuple[list[list[int]], list[int]]:
+    """The labels of each operand and of the result. Those that an ellipsis stands for count back from -1."""
+    ndim = numpy.einsum(subscripts, *(numpy.zeros((1,) * ndim) for ndim in ndims)).ndim  # NumPy checks the text
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    if not arrow:
+        output = "..." + "".join(sorted(letter for letter in _LETTERS if inputs.count(letter) == 1))
+
+    def labels(text: str, count: int) -> list[int]:
+        before, _, after = text.partition("...")
+        return [*map(ord, before), *range(len(before) + len(after) - count, 0), *map(ord, after)]
+
+    return list(map(labels, inputs.split(","), ndims)), labels(output, ndim)
+
+
+def _promoted(operands: Sequence[Any], dtype: DTypeLike | None = None, casting: Any = "safe") -> list[ndarray]:
+    arrays = [as_array(operand) for operand in operands]
+    target = as_dtype(numpy.result_type(*(array.dtype for array in arrays)) if dtype is None else dtype)
+    return [array.astype(target, casting=casting, copy=False) for array in arrays]
+
+
+def einsum(
+    *operands: Any,
+    out: Any = None,
+    dtype: DTypeLike | None = None,
+    order: Any = "K",
+    casting: Any = "safe",
+    optimize: Any = False,
+) -> ndarray:
+    """The order of the products is always chosen for small intermediate results, whatever `optimize` is."""
+    if len(operands) < 2:
+        raise ValueError("must specify the einstein sum subscripts and at least one operand")
+    if isinstance(operands[0], str):
+        subscripts, values = operands[0], operands[1:]
+    else:
+        subscripts, values = ",".join(map(_spelled, operands[1::2])), operands[:-1:2]
+        subscripts += f"->{_spelled(operands[-1])}" if len(operands) % 2 else ""
+    arrays = _promoted(values, dtype, casting)
+    return deliver(_contracted(arrays, *_parsed(subscripts, tuple(array.ndim for array in arrays))), out, casting)
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> ndarray:
+    left, right = _promoted((a, b))
+    first, second = axes if numpy.iterable(axes) else (range(-axes, 0), range(axes))
+    first, second = normalize_axis_tuple(first, left.ndim), normalize_axis_tuple(second, right.ndim)
+    if [left.shape[axis] for axis in first] != [right.shape[axis] for axis in second]:
+        raise ValueError("shape-mismatch for sum")
+    labels = [first[second.index(axis)] if axis in second else left.ndim + axis for axis in range(right.ndim)]
+    output = [label for label in (*range(left.ndim), *labels) if label not in first]
+    return _contracted((left, right), (range(left.ndim), labels), output)
+
+
+def inner(a: Any, b: Any, /) -> ndarray:
+    left, right = as_array(a), as_array(b)
+    return tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else left * right
+
+
+def outer(a: Any, b: Any, out: Any = None) -> ndarray:
+    return deliver(reshape(a, -1)[:, None] * reshape(b, -1), out)
+
+
+def kron(a: Any, b: Any) -> ndarray:
+    left, right = as_array(a), as_array(b)
+    if not left.ndim or not right.ndim:
+        return left * right
+    ndim = max(left.ndim, right.ndim)
+    left, right = (array[(None,) * (ndim - array.ndim)] for array in (left, right))
+    shape = tuple(map(operator.mul, left.shape, right.shape))
+    return unlinked(left[(slice(None), None) * ndim] * right[(None, slice(None)) * ndim], shape)
+
+
+def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> ndarray:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    left, right = _promoted((a, b))
+    if not left.ndim or not right.ndim:
+        raise ValueError("At least one array has zero dimension")
+    left, right = moveaxis(left, axisa, -1), moveaxis(right, axisb, -1)
+    if not {left.shape[-1], right.shape[-1]} <= {2, 3}:
+        raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
+    u, v = ([x[..., k] if k < x.shape[-1] else 0 for k in range(3)] for x in (left, right))
+    if left.shape[-1] == right.shape[-1] == 2:
+        return as_array(u[0] * v[1] - u[1] * v[0])
+    parts = [u[j] * v[k] - u[k] * v[j] for j, k in ((1, 2), (2, 0), (0, 1))]
+    return shapes.stack(parts, normalize_axis_index(axisc, max(left.ndim, right.ndim)))
+
+
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None, out: Any = None
+) -> ndarray:
+    return reductions.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
+
+
+def _with_core_axes(name: str, x1: Any, x2: Any, least: Shape) -> tuple[ndarray, ndarray]:
+    left, right = as_array(x1), as_array(x2)
+    if left.ndim < least[0] or right.ndim < least[1]:
+        raise ValueError(f"{name}: Input operand {int(left.ndim >= least[0])} does not have enough dimensions")
+    return left, right
+
+
+def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> ndarray:
+    left, right = (moveaxis(array, axis, -1) for array in _with_core_axes("vecdot", x1, x2, (1, 1)))
+    if left.shape[-1] != right.shape[-1]:
+        raise ValueError(f"vecdot: the vectors have the different lengths {left.shape[-1]} and {right.shape[-1]}")
+    return deliver(contract(conjugated(left), right), out)
+
+
+def matvec(x1: Any, x2: Any, /, out: Any = None) -> ndarray:
+    matrix, vector = _with_core_axes("matvec", x1, x2, (2, 1))
+    return deliver(matmul(matrix, vector) if vector.ndim == 1 else matmul(matrix, vector[..., None])[..., 0], out)
+
+
+def vecmat(x1: Any, x2: Any, /, out: Any = None) -> ndarray:
+    vector, matrix = _with_core_axes("vecmat", x1, x2, (1, 2))
+    return matvec(matrix.swapaxes(-1, -2), conjugated(vector), out)
+
+
+def axpy(alpha: Any, x: Any, y: ndarray) -> ndarray:
+    """`y += alpha * x` in one pass. Returns `y`."""
+    if type(y) is not ndarray:
+        raise TypeError(f"axpy updates y in place, so it must be a Granum array, not {type(y).__name__}")
+    y += alpha * as_array(x)
+    return y

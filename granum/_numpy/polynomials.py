@@ -1,0 +1,110 @@
+"""Polynomials, given by their coefficients with the highest power first."""
+
+import operator
+import warnings
+from typing import Any
+
+import numpy
+
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._core.elementwise import apply
+from .._core.namespace import public
+from .creation import arange, ones, zeros, zeros_like
+from .diagonals import vander
+from .shapes import concatenate
+from .signal import convolve
+
+__all__ = ["polyval", "polyfit", "polyadd", "polysub", "polymul", "polyder", "polyint"]
+
+
+def polyval(p: Any, x: Any) -> ndarray:
+    """Horner's rule, as one fused expression."""
+    points = as_array(x)
+    value = zeros_like(points)
+    for coefficient in p if isinstance(p, ndarray) else numpy.asarray(p):
+        value = value * points + coefficient
+    return value
+
+
+def polyfit(
+    x: Any, y: Any, deg: int, rcond: float | None = None, full: bool = False, w: Any = None, cov: Any = False
+) -> Any:
+    points, values, terms = as_array(x) + 0.0, as_array(y) + 0.0, int(deg) + 1
+    if terms <= 0:
+        raise ValueError("expected deg >= 0")
+    if points.ndim != 1 or not points.size:
+        raise TypeError("expected a non-empty 1D vector for x")
+    if values.ndim not in (1, 2) or len(values) != len(points):
+        raise TypeError("expected y to be a 1D or 2D array of the same length as x")
+    rcond = len(points) * numpy.finfo(points.dtype).eps if rcond is None else rcond
+    design, columns = vander(points, terms), (slice(None), *[None] * (values.ndim - 1))
+    if w is not None:
+        weights = as_array(w) + 0.0
+        if weights.shape != points.shape:
+            raise TypeError("expected w to be a 1D array of the same length as x")
+        design, values = design * weights[:, None], values * weights[columns]
+    lengths = apply("sqrt", (design * design).sum(0))  # columns of one length are better conditioned
+    design = design / lengths
+    solution, residuals, rank, singular = public.linalg.lstsq(design, values, rcond)
+    coefficients = solution / lengths[columns]
+    if full:
+        return coefficients, residuals, rank, singular, rcond
+    if rank != terms:
+        warnings.warn("Polyfit may be poorly conditioned", numpy.exceptions.RankWarning, stacklevel=2)
+    if not cov:
+        return coefficients
+    if cov != "unscaled" and len(points) <= terms:
+        raise ValueError("the number of data points must exceed order to scale the covariance matrix")
+    spread = public.linalg.inv(design.T @ design) / (lengths[:, None] * lengths)
+    variance = 1 if cov == "unscaled" else residuals / (len(points) - terms)
+    return coefficients, spread[(slice(None), *columns)] * variance
+
+
+def _coefficients(p: Any) -> ndarray:
+    array = as_array(p)
+    return array if array.ndim else array[None]
+
+
+def _termwise(name: str, a1: Any, a2: Any) -> ndarray:
+    pair = _coefficients(a1), _coefficients(a2)
+    length = max(map(len, pair))
+    return apply(name, *(concatenate([zeros(length - len(p), p.dtype), p]) for p in pair))
+
+
+def polyadd(a1: Any, a2: Any) -> ndarray:
+    return _termwise("add", a1, a2)
+
+
+def polysub(a1: Any, a2: Any) -> ndarray:
+    return _termwise("subtract", a1, a2)
+
+
+def _without_leading_zeros(p: ndarray) -> ndarray:
+    return p[int((p != 0).argmax()) :] if p.any() else zeros(1, p.dtype)
+
+
+def polymul(a1: Any, a2: Any) -> Any:
+    return convolve(*(_without_leading_zeros(_coefficients(p)) for p in (a1, a2)))
+
+
+def polyder(p: Any, m: int = 1) -> ndarray:
+    if operator.index(m) < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    result = as_array(p)
+    for _ in range(min(m, len(result))):
+        result = result[:-1] * arange(len(result) - 1, 0, -1)
+    return result
+
+
+def polyint(p: Any, m: int = 1, k: Any = None) -> ndarray:
+    if operator.index(m) < 0:
+        raise ValueError("Order of integral must be positive (see polyder)")
+    result, constants = as_array(p), _coefficients(0.0 if k is None else k)
+    if 1 < len(constants) < m:
+        raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
+    if len(constants) == 1 and m > 1:
+        constants = constants * ones(m)
+    for step in range(m):
+        result = concatenate([result / arange(len(result), 0, -1), constants[step : step + 1]])
+    return result

@@ -1,0 +1,121 @@
+"""Products of vectors and matrices: BLAS on local blocks, or fused multiplications and sums where those are better."""
+
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+from .._core import elementwise
+from .._core.array import ndarray
+from .._core.convert import as_array, as_dtype
+from ..comms.geometry.views import Shape, View, whole, with_unit_axes
+from ..kernels.operations import DType, resolve
+from ..runtime.algorithms import summa
+from .reductions import reduce, wide
+from .shapes import reshape, swapaxes
+
+__all__ = ["dot", "vdot", "matmul"]
+
+_LARGE_MATRIX = 1 << 16  # elements
+_TINY_PRODUCT = 512  # multiplications: a BLAS call for each such product of a long stack would cost more
+_LONG_STACK = 256
+
+
+def conjugated(array: ndarray) -> ndarray:
+    return array.conj() if array.dtype.kind == "c" else array
+
+
+def contract(left: ndarray, right: ndarray) -> ndarray:
+    """The sum of products along the last axis. The products are never stored."""
+    dtype = resolve("multiply", left.dtype, right.dtype).output
+    terms = left.astype("f4") * right if dtype == "f2" else left * right
+    return reduce("add", terms, (terms.ndim - 1,), wide(dtype)).astype(dtype, copy=False)
+
+
+def deliver(result: ndarray, out: Any, casting: Any = "same_kind") -> ndarray:
+    if type(out) is tuple and len(out) == 1:
+        out = out[0]
+    if out is None:
+        return result
+    if isinstance(out, ndarray) and out.shape[max(out.ndim - result.ndim, 0) :] != result.shape:
+        raise ValueError(f"output array has the shape {out.shape}, but the product has the shape {result.shape}")
+    return elementwise.deliver("matmul", result, out, casting)
+
+
+def dot(a: Any, b: Any, out: Any = None) -> ndarray:
+    left, right = as_array(a), as_array(b)
+    if not left.ndim or not right.ndim:
+        return deliver(left * right, out)
+    inner = max(right.ndim - 2, 0)
+    if left.shape[-1] != right.shape[inner]:
+        raise ValueError(
+            f"shapes {left.shape} and {right.shape} not aligned: "
+            f"{left.shape[-1]} (dim {left.ndim - 1}) != {right.shape[inner]} (dim {inner})"
+        )
+    if left.ndim == 1 or right.ndim <= 2:
+        return matmul(left, right, out)
+    # Each matrix of the left operand meets each one of the right; its rows then move ahead of the right's stack.
+    pairs = matmul(left[(..., *[None] * inner, slice(None), slice(None))], right)
+    ahead = left.ndim - 2
+    return deliver(pairs.transpose(*range(ahead), -2, *range(ahead, ahead + inner), -1).copy(), out)
+
+
+def vdot(a: Any, b: Any, /) -> ndarray:
+    left = reshape(conjugated(as_array(a)), -1)
+    return dot(left, reshape(as_array(b), left.shape))
+
+
+@lru_cache(maxsize=1024)
+def _as_matrices(left: View, right: View, dtype: DType) -> tuple[Shape, Shape, Shape, View] | None:
+    """The shapes of both operands and their product as stacks of matrices, and the result's view of that product.
+
+    None where the product is better fused.
+    """
+    if not left.shape or not right.shape:
+        raise ValueError(f"matmul: Input operand {int(bool(left.shape))} does not have enough dimensions")
+    first = left.shape if len(left.shape) > 1 else (1, *left.shape)
+    second = right.shape if len(right.shape) > 1 else (*right.shape, 1)
+    (m, k), (inner, n) = first[-2:], second[-2:]
+    if k != inner:
+        raise ValueError(
+            f"matmul: Input operand 1 has a mismatch in its core dimension 0 (size {inner} is different from {k})"
+        )
+    stack = elementwise.broadcast_shapes(first[:-2], second[:-2])
+    has_vector = 1 in (len(left.shape), len(right.shape))
+    if (
+        dtype.kind not in "fc"
+        or not (left.size and right.size)
+        or k == 1
+        or m * n == 1
+        or (m * n * k <= _TINY_PRODUCT and prod(stack) >= _LONG_STACK)
+        or (has_vector and dtype == "f8" and max(left.size, right.size) >= _LARGE_MATRIX)
+    ):
+        return None
+    first, second = ((1,) * (len(stack) + 2 - len(shape)) + shape for shape in (first, second))
+    shape = stack + (m,) * (len(left.shape) > 1) + (n,) * (len(right.shape) > 1)
+    return first, second, (*stack, m, n), with_unit_axes(whole((*stack, m, n)), shape)
+
+
+def _fused(left: ndarray, right: ndarray) -> ndarray:
+    if right.ndim == 1:
+        return contract(left, right)
+    if left.ndim == 1:
+        return contract(left, swapaxes(right, -1, -2))
+    return contract(left[..., :, None, :], swapaxes(right, -1, -2)[..., None, :, :])
+
+
+def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> ndarray:
+    left, right = as_array(x1), as_array(x2)
+    if dtype is not None:
+        left, right = (operand.astype(as_dtype(dtype), casting=casting, copy=False) for operand in (left, right))
+    target = left.dtype if left.dtype is right.dtype else resolve("multiply", left.dtype, right.dtype).output
+    matrices = _as_matrices(left._view, right._view, target)
+    if matrices is None:
+        return deliver(_fused(left, right), out, casting)
+    if target.char == "e":
+        return deliver(matmul(left, right, dtype="f4").astype(target), out, casting)
+    if left.dtype is not right.dtype:
+        left, right = left.astype(target, copy=False), right.astype(target, copy=False)
+    first, second, shape, view = matrices
+    views = with_unit_axes(left._view, first), with_unit_axes(right._view, second)
+    result = ndarray(summa.multiply(left._base, views[0], right._base, views[1], shape), view)
+    return result if out is None else deliver(result, out, casting)

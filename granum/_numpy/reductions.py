@@ -1,0 +1,162 @@
+"""Reductions over any axes."""
+
+import warnings
+from math import prod as product
+from typing import Any
+
+import numpy
+from numpy.typing import DTypeLike
+
+from .._core import elementwise
+from .._core.array import from_base, ndarray, scalar
+from .._core.convert import as_array, as_axes, as_dtype, as_scalar
+from .._core.elementwise import apply
+from ..comms.geometry.views import Shape
+from ..kernels.operations import BOOL, DType, identity, resolve
+from ..kernels.settings import settings
+from ..runtime.graph import record
+from .reproducible import reproducible_sum
+
+__all__ = ["sum", "prod", "min", "max", "amin", "amax", "mean", "any", "all"]
+
+_WITHOUT_IDENTITY = ("minimum", "maximum", "fmin", "fmax")
+
+
+def reduce(name: str, array: ndarray, axes: Shape, dtype: DType) -> ndarray:
+    """Join the elements along `axes` by an operation of the table, in `dtype` and in any order."""
+    if settings().reproducible and name == "add" and dtype.kind in "fc" and axes and array.size:
+        return reproducible_sum(array, axes, dtype, _reduce_as_it_comes)
+    return _reduce_as_it_comes(name, array, axes, dtype)
+
+
+def _reduce_as_it_comes(name: str, array: ndarray, axes: Shape, dtype: DType) -> ndarray:
+    operator = resolve(name, dtype, dtype)
+    if not axes:
+        return (array if array.ndim else as_scalar(array)).astype(dtype)
+    if len(axes) == array.ndim:
+        return scalar(record.reduce_to_scalar(operator, array._base, array._view))
+    return from_base(record.reduce(operator, array._base, array._view, axes))
+
+
+def wide(dtype: DType) -> DType:
+    """Sums of floats run in double precision, which keeps long ones at least as accurate as NumPy's."""
+    return numpy.promote_types(dtype, numpy.float64) if dtype.kind in "fc" else dtype
+
+
+def finish(result: ndarray, shape: Shape, axes: Shape, keepdims: bool, out: Any) -> ndarray:
+    if keepdims and shape:
+        result = result[tuple(None if axis in axes else slice(None) for axis in range(len(shape)))]
+    if out is None:
+        return result
+    if getattr(out, "shape", result.shape) != result.shape:
+        raise ValueError(f"output parameter has the shape {out.shape}, but the reduction gives {result.shape}")
+    return elementwise.deliver("add", result, out, "unsafe")
+
+
+def reduction(
+    name: str, a: Any, axis: Any, dtype: DTypeLike | None, out: Any, keepdims: bool, initial: Any, where: Any
+) -> ndarray:
+    array = as_array(a)
+    plain = axis is dtype is out is initial is None and where is True and not keepdims
+    if plain and name == "add" and array.dtype.char in "dD":  # the sums of a solver's loop
+        return reduce(name, array, tuple(range(array.ndim)), array.dtype)
+    axes = () if not array.ndim and axis in (0, -1) else as_axes(axis, array.ndim)
+    if dtype is None and name in ("add", "multiply"):
+        dtype = out.dtype if isinstance(out, ndarray) else _sum_dtype(array.dtype)
+    target = array.dtype if dtype is None else as_dtype(dtype)
+    if name in _WITHOUT_IDENTITY and initial is None:
+        if where is not True:
+            raise ValueError(
+                f"reduction operation '{name}' does not have an identity, "
+                "so to use a where mask one has to specify 'initial'"
+            )
+        if 0 in (array.shape[k] for k in axes):
+            raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+    working = wide(target) if name == "add" else numpy.dtype("f4") if name == "multiply" and target == "f2" else target
+    if (working != target or where is not True) and not numpy.can_cast(array.dtype, target):
+        array = array.astype(target)
+    if where is not True:
+        array = _masked(array, where, identity(resolve(name, target, target)))
+    result = reduce(name, array, axes, working)
+    if initial is not None:
+        result = apply(name, result, as_array(initial, target).astype(target))
+    return finish(result.astype(target, copy=False), array.shape, axes, keepdims, out)
+
+
+def _sum_dtype(dtype: DType) -> DType:
+    return numpy.dtype("i8" if dtype.kind in "bi" else "u8" if dtype.kind == "u" else dtype)
+
+
+def _masked(array: ndarray, where: Any, filler: Any) -> ndarray:
+    masked = apply("where", where, array, filler)
+    if masked.shape != array.shape:
+        raise ValueError(f"a where mask cannot be broadcast to the shape {array.shape}")
+    return masked
+
+
+def sum(
+    a: Any,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    return reduction("add", a, axis, dtype, out, keepdims, initial, where)
+
+
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> ndarray:
+    return reduction("multiply", a, axis, dtype, out, keepdims, initial, where)
+
+
+def min(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> ndarray:
+    return reduction("minimum", a, axis, None, out, keepdims, initial, where)
+
+
+def max(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> ndarray:
+    return reduction("maximum", a, axis, None, out, keepdims, initial, where)
+
+
+amin, amax = min, max
+
+
+def any(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> ndarray:
+    return reduction("logical_or", a, axis, BOOL, out, keepdims, None, where)
+
+
+def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> ndarray:
+    return reduction("logical_and", a, axis, BOOL, out, keepdims, None, where)
+
+
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> ndarray:
+    array = as_array(a)
+    axes = as_axes(axis, array.ndim)
+    target = as_dtype(array.dtype if dtype is None and array.dtype.kind in "fc" else dtype)
+    count: Any = product(array.shape[k] for k in axes)
+    if count == 0:
+        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=2)
+    if where is not True:
+        count = sum(apply("logical_and", where, apply("logical_or", array, True)), axes)
+    total = sum(array, axes, wide(target), where=where)
+    return finish((total / count).astype(target, copy=False), array.shape, axes, keepdims, out)

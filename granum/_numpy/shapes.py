@@ -1,0 +1,282 @@
+"""Functions that rearrange arrays."""
+
+import operator
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from math import prod
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from .._core import elementwise
+from .._core.array import from_base, ndarray, scalar
+from .._core.convert import as_array, as_axes, as_dtype, as_shape, holds_arrays
+from ..comms.geometry import views
+from ..comms.geometry.views import Shape
+from ..kernels.operations import promote
+from ..runtime.graph import record
+from ..runtime.graph import reshape as reshaping
+from .creation import copy as copy_of
+from .creation import empty
+
+__all__ = [
+    "shape", "ndim", "size", "reshape", "ravel", "transpose", "permute_dims", "swapaxes", "moveaxis", "squeeze",
+    "expand_dims", "broadcast_to", "roll", "concatenate", "stack", "concat", "matrix_transpose", "rollaxis", "flip",
+    "fliplr", "flipud", "rot90", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes",
+]  # fmt: skip
+
+
+def shape(a: Any) -> Shape:
+    return as_array(a).shape if isinstance(a, ndarray) or holds_arrays(a) else numpy.shape(a)
+
+
+def ndim(a: Any) -> int:
+    return len(shape(a))
+
+
+def size(a: Any, axis: Any = None) -> int:
+    extents = shape(a)
+    return prod(extents[k] for k in as_axes(axis, len(extents)))
+
+
+def along(array: ndarray, axis: int, start: int | None, stop: int | None, step: int | None = None) -> ndarray:
+    """A slice along one axis, which is not negative."""
+    return array[(slice(None),) * axis + (slice(start, stop, step),)]
+
+
+def on_axis(line: ndarray, axis: int, ndim: int) -> ndarray:
+    """A one-dimensional array, as a view that broadcasts along all other axes."""
+    return line[tuple(slice(None) if k == axis else None for k in range(ndim))]
+
+
+def _phantom(array: ndarray) -> numpy.ndarray[Any, Any]:
+    """A NumPy array with the same shape and strides, whose elements must never be touched."""
+    return numpy.lib.stride_tricks.as_strided(numpy.empty(1, array.dtype), array.shape, array.strides)
+
+
+def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> ndarray:
+    """A view wherever NumPy's result is one, also if its elements had to move between ranks."""
+    array = as_array(a)
+    wanted = tuple(map(operator.index, shape if numpy.iterable(shape) else [shape]))
+    extents = numpy.broadcast_to(False, array.shape).reshape(wanted).shape
+    order = (order or "C").upper()
+    if order not in ("C", "F", "A"):
+        raise ValueError(f"order must be one of 'C', 'F' or 'A' (got {order!r})")
+    if order == "F" or (order == "A" and _phantom(array).flags.fnc):
+        return reshape(array.T, extents[::-1], copy=copy).T
+    if not array.size:
+        return empty(extents, array.dtype)
+    if [n for n in extents if n != 1] == [n for n in array.shape if n != 1]:
+        result = array._through(views.with_unit_axes(array._view, extents))
+        return copy_of(result) if copy else result
+    linked = not copy
+    if linked and not array._view.whole:
+        try:
+            _phantom(array).reshape(extents, copy=False)
+        except ValueError:
+            if copy is False:
+                raise
+            linked = False
+    base = reshaping.reshape(array._base, array._view, extents, linked)
+    return ndarray(base, views.whole(extents), array._writeable or not linked)
+
+
+def reshape_temporary(array: ndarray, shape: Shape) -> ndarray:
+    """For an array that nobody else holds: the result neither keeps it alive nor writes back to it."""
+    result = reshape(array, shape)
+    result._base.mirror = None
+    return result
+
+
+def _memory_order(strides: Shape) -> list[int]:
+    """The axes from the slowest to the fastest. Of a broadcast axis the strides say nothing, so it is not moved."""
+    order: list[int] = []
+    for axis in reversed(range(len(strides))):
+        slower = [place + 1 for place, other in enumerate(order) if 0 < abs(strides[axis]) < abs(strides[other])]
+        order.insert(max(slower, default=0), axis)
+    return order
+
+
+def ravel(a: Any, order: str = "C") -> ndarray:
+    array, order = as_array(a), (order or "C").upper()
+    if order == "K":
+        array, order = transpose(array, _memory_order(array.strides)), "C"
+    flags = _phantom(array).flags
+    contiguous = flags.f_contiguous if order == "F" else flags.c_contiguous or (order == "A" and flags.f_contiguous)
+    return reshape(array, -1, order, copy=None if contiguous else True)
+
+
+def transpose(a: Any, axes: Sequence[int] | None = None) -> ndarray:
+    array = as_array(a)
+    order = tuple(range(array.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, array.ndim)
+    if len(order) != array.ndim:
+        raise ValueError("axes don't match array")
+    return array if type(array) is scalar else array._through(views.permute(array._view, order))
+
+
+permute_dims = transpose
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> ndarray:
+    array = as_array(a)
+    order = list(range(array.ndim))
+    first, second = (normalize_axis_index(axis, array.ndim) for axis in (axis1, axis2))
+    order[first], order[second] = second, first
+    return transpose(array, order)
+
+
+def moveaxis(a: Any, source: Any, destination: Any) -> ndarray:
+    array = as_array(a)
+    # NumPy works out the order on an empty array whose extents are the numbers of its axes.
+    return transpose(array, numpy.moveaxis(numpy.empty(range(array.ndim)), source, destination).shape)
+
+
+def rollaxis(a: Any, axis: int, start: int = 0) -> ndarray:
+    array = as_array(a)
+    return transpose(array, numpy.rollaxis(numpy.empty(range(array.ndim)), axis, start).shape)
+
+
+def matrix_transpose(x: Any, /) -> ndarray:
+    return swapaxes(with_axes(x, 2), -1, -2)
+
+
+def with_axes(a: Any, fewest: int) -> ndarray:
+    """`a` as an array, which must have so many axes or more."""
+    array = as_array(a)
+    if array.ndim < fewest:
+        raise ValueError(f"Input must be at least {fewest}-dimensional, but it is {array.ndim}-dimensional")
+    return array
+
+
+def flip(m: Any, axis: Any = None) -> ndarray:
+    array = as_array(m)
+    axes = as_axes(axis, array.ndim)
+    return array[tuple(slice(None, None, -1 if k in axes else 1) for k in range(array.ndim))]
+
+
+def flipud(m: Any) -> ndarray:
+    return flip(with_axes(m, 1), 0)
+
+
+def fliplr(m: Any) -> ndarray:
+    return flip(with_axes(m, 2), 1)
+
+
+def rot90(m: Any, k: int = 1, axes: Sequence[int] = (0, 1)) -> ndarray:
+    array = as_array(m)
+    if len(axes) != 2:
+        raise ValueError("len(axes) must be 2.")
+    first, second = normalize_axis_tuple(axes, array.ndim)
+    turned = flip(array, [(), second, (first, second), first][k % 4])
+    return swapaxes(turned, first, second) if k % 2 else turned
+
+
+def _at_least(expand: Callable[..., Any], arrays: Sequence[Any]) -> Any:
+    shapes = [(array, expand(_phantom(array)).shape) for array in map(as_array, arrays)]
+    results = tuple(array if array.shape == extents else reshape(array, extents) for array, extents in shapes)
+    return results[0] if len(results) == 1 else results
+
+
+def atleast_1d(*arys: Any) -> Any:
+    return _at_least(numpy.atleast_1d, arys)
+
+
+def atleast_2d(*arys: Any) -> Any:
+    return _at_least(numpy.atleast_2d, arys)
+
+
+def atleast_3d(*arys: Any) -> Any:
+    return _at_least(numpy.atleast_3d, arys)
+
+
+def squeeze(a: Any, axis: Any = None) -> ndarray:
+    array = as_array(a)
+    return reshape(array, _phantom(array).squeeze(axis).shape)
+
+
+def expand_dims(a: Any, axis: Any = 0) -> ndarray:
+    array = as_array(a)
+    return reshape(array, numpy.expand_dims(_phantom(array), axis).shape)
+
+
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> ndarray:
+    source, extents = as_array(array), as_shape(shape)
+    if elementwise.broadcast_shapes(source.shape, extents) != extents:
+        raise ValueError(f"cannot broadcast an array of shape {source.shape} to the shape {extents}")
+    return ndarray(source._base, views.broadcast(source._view, extents), writeable=False)
+
+
+broadcast_shapes = numpy.broadcast_shapes
+
+
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[ndarray, ...]:
+    arrays = list(map(as_array, args))
+    common = elementwise.broadcast_shapes(*(array.shape for array in arrays))
+    return tuple(array if array.shape == common else broadcast_to(array, common) for array in arrays)
+
+
+def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
+    """Fuses with what reads it: the wrap-around costs a halo, and no temporary."""
+    array = as_array(a)
+    if axis is None:
+        return reshape_temporary(roll(reshape(array, -1), shift, 0), array.shape)
+    shifts = [0] * array.ndim
+    if type(shift) is int and type(axis) is int:
+        shifts[normalize_axis_index(axis, array.ndim)] = shift
+    else:
+        pairs = numpy.broadcast(shift, numpy.array(normalize_axis_tuple(axis, array.ndim, allow_duplicate=True), int))
+        if pairs.ndim > 1:
+            raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
+        for amount, turned in pairs:
+            shifts[turned] += int(amount)
+    return from_base(record.copy(array._base, views.rolled(array._view, tuple(shifts))))
+
+
+def concatenate(
+    arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+) -> ndarray:
+    given = list(map(elementwise.prepare, arrays))
+    parts = [as_array(part) if axis is not None else reshape(part, -1) for part in given]
+    if not parts:
+        raise ValueError("need at least one array to concatenate")
+    if not parts[0].ndim:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
+    axis, first = normalize_axis_index(axis or 0, parts[0].ndim), parts[0].shape
+    kinds = tuple(map(elementwise.kind_of, given))
+    target = as_dtype(getattr(out, "dtype", promote(kinds)) if dtype is None else dtype)
+    for part, kind in zip(parts, kinds):
+        if part.ndim != len(first) or any(n != m for k, (n, m) in enumerate(zip(part.shape, first)) if k != axis):
+            raise ValueError(
+                f"all the input array dimensions except for the concatenation axis must match exactly, "
+                f"but got {first} and {part.shape}"
+            )
+        if not numpy.can_cast(promote((kind, target)) if isinstance(kind, type) else kind, target, casting):
+            raise TypeError(
+                f"Cannot cast array data from {part.dtype!r} to {target!r} according to the rule {casting!r}"
+            )
+    ends = [0, *accumulate(part.shape[axis] for part in parts)]
+    extents = (*first[:axis], ends[-1], *first[axis + 1 :])
+    if getattr(out, "shape", extents) != extents:
+        raise ValueError("Output array is the wrong shape")
+    result = empty(extents, target)
+    for part, (start, stop) in zip(parts, pairwise(ends)):
+        along(result, axis, start, stop)[...] = part
+    return result if out is None else elementwise.deliver("concatenate", result, out)
+
+
+concat = concatenate
+
+
+def stack(
+    arrays: Any, axis: int = 0, out: Any = None, *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+) -> ndarray:
+    parts = [as_array(part) for part in arrays]
+    if not parts:
+        raise ValueError("need at least one array to stack")
+    if len({part.shape for part in parts}) > 1:
+        raise ValueError("all input arrays must have the same shape")
+    return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)

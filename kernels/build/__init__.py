@@ -1,0 +1,1 @@
+"""Compiles Kokkos and the kernels, and keeps them on disk."""

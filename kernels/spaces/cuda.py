@@ -1,0 +1,145 @@
+"""The CUDA space. CuPy supplies memory, streams and events; Kokkos runs the kernels."""
+
+import ctypes
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from ..build.toolchain import cuda_toolchain
+from ..errors import SetupError
+from .host import DType, Shape, Space, Stream
+from .memory import Block, Buffer
+
+try:
+    import cupy
+except ImportError as error:
+    raise SetupError(
+        "GRANUM_BACKEND=cuda needs CuPy: install Granum with its cuda12 or cuda13 extra, to match your toolkit, "
+        f"or use GRANUM_BACKEND=openmp ({str(error).strip().splitlines()[0]})"
+    ) from None
+
+runtime = cupy.cuda.runtime
+
+
+class CudaStream(Stream):
+    def __init__(self, name: str, instance: ctypes.c_void_p, native: Any) -> None:
+        super().__init__(name, instance)
+        self.native = native
+        self._reached = cupy.cuda.Event(disable_timing=True)
+
+    def follow(self, other: Stream) -> None:
+        assert isinstance(other, CudaStream)
+        other._reached.record(other.native)
+        self.native.wait_event(other._reached)
+
+    def finish(self) -> None:
+        self.native.synchronize()
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self.native.ptr)
+
+    def timestamp(self) -> Any:
+        return self.native.record()
+
+
+def _count_devices() -> int:
+    try:
+        return int(runtime.getDeviceCount())
+    except RuntimeError as error:
+        raise SetupError(
+            f"GRANUM_BACKEND=cuda found no usable GPU ({error}): check nvidia-smi and CUDA_VISIBLE_DEVICES, "
+            "or use GRANUM_BACKEND=openmp"
+        ) from None
+
+
+class CudaSpace(Space):
+    device = "gpu"
+    asynchronous = True
+    xp = cupy
+    compute: CudaStream
+
+    def __init__(self, local_rank: int) -> None:
+        self._device = cupy.cuda.Device(local_rank % _count_devices())
+        self._device.use()
+        super().__init__(cuda_toolchain(self._device.compute_capability), 1, self._device.id)
+        self.compute.native.__enter__()  # unlike `use`, this outlasts the user's `with stream` blocks
+        self._epoch = self.compute.timestamp()
+        self._epoch.synchronize()
+        self._epoch_seconds = time.perf_counter()
+
+    def _stream(self, name: str, urgent: bool) -> Stream:
+        native = cupy.cuda.Stream(non_blocking=True, priority=-1 if urgent else 0)
+        return CudaStream(name, ctypes.c_void_p(self.library.granum_stream(ctypes.c_void_p(native.ptr))), native)
+
+    def _allocate(self, nbytes: int) -> Block:
+        try:
+            memory = cupy.cuda.Memory(nbytes)
+        except (runtime.CUDARuntimeError, OverflowError) as error:
+            if getattr(error, "status", runtime.errorMemoryAllocation) != runtime.errorMemoryAllocation:
+                raise
+            cupy.get_default_memory_pool().free_all_blocks()
+            raise MemoryError from None
+        return memory.ptr, memory
+
+    def take_stream(self) -> None:
+        current = cupy.cuda.get_current_stream()
+        if current != self.compute.native:
+            self.compute.native.wait_event(current.record())
+            self.compute.native.use()
+
+    @contextmanager
+    def _borrowed_stream(self) -> Iterator[None]:
+        current = cupy.cuda.get_current_stream()
+        self.take_stream()
+        try:
+            yield
+        finally:
+            current.use()
+
+    def release_cached(self) -> None:
+        super().release_cached()
+        cupy.get_default_memory_pool().free_all_blocks()
+
+    def capacity(self) -> int:
+        return int(self._device.mem_info[1])
+
+    def staging(self, nbytes: int) -> Buffer:
+        memory = cupy.cuda.PinnedMemory(nbytes)
+        return Buffer(memory.ptr, nbytes, memory)
+
+    def array(
+        self, address: int, dtype: DType, shape: Shape, strides: Shape | None = None, owner: object = None
+    ) -> Any:
+        if 0 in shape:
+            return cupy.empty(shape, dtype)
+        reaches = [(n - 1) * stride for n, stride in zip(shape, strides or ())]
+        below = sum(reach for reach in reaches if reach < 0)
+        extent = sum(map(abs, reaches)) + dtype.itemsize if strides else int(numpy.prod(shape)) * dtype.itemsize
+        memory = cupy.cuda.UnownedMemory(address + below, extent, owner, self.device_id)
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, -below), strides)
+
+    def to_host(self, array: Any) -> NDArray[Any]:
+        with self._borrowed_stream():
+            return numpy.asarray(array.get())
+
+    def from_host(self, array: Any, values: NDArray[Any]) -> None:
+        values = numpy.asarray(numpy.broadcast_to(values, array.shape), array.dtype, order="C")
+        with self._borrowed_stream():
+            if array.flags.c_contiguous:
+                array.set(values)
+            else:
+                array[...] = cupy.asarray(values)
+        # The caller may change its values as soon as this returns.
+        self.compute.finish()
+
+    def seconds(self, timestamp: Any) -> float:
+        if isinstance(timestamp, float):
+            return timestamp
+        return self._epoch_seconds + float(cupy.cuda.get_elapsed_time(self._epoch, timestamp)) / 1000
+
+    def describe(self) -> str:
+        return f"CUDA, GPU {self.device_id} ({runtime.getDeviceProperties(self.device_id)['name'].decode()})"

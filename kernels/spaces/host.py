@@ -1,0 +1,131 @@
+"""Execution spaces: where buffers live, and the streams that work on them."""
+
+import atexit
+import ctypes
+import itertools
+import mmap
+import os
+import time
+from types import SimpleNamespace
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from ..build.kokkos import Kokkos
+from ..build.modules import ModuleCache
+from ..build.toolchain import Toolchain
+from ..errors import SetupError
+from ..settings import settings
+from .memory import Block, Buffer, Pool
+
+Shape = tuple[int, ...]
+DType = numpy.dtype[Any]
+_HUGE_PAGE = 2 << 20
+
+
+class Stream:
+    """An ordered queue of work. On the host, work is done when its call returns, so nothing has to wait."""
+
+    def __init__(self, name: str, instance: ctypes.c_void_p) -> None:
+        self.name, self.instance = name, instance
+
+    def follow(self, other: "Stream") -> None:
+        """Work queued here from now on starts after all that `other` has been given so far."""
+
+    def finish(self) -> None:
+        """Block the host until the queue is empty."""
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        ctypes.memmove(target, source, nbytes)
+
+    def timestamp(self) -> Any:
+        return time.perf_counter()
+
+
+def host_array(address: int, dtype: DType, shape: Shape, strides: Shape | None, owner: object) -> NDArray[Any]:
+    interface = {"version": 3, "data": (address, False), "typestr": dtype.str, "shape": shape, "strides": strides}
+    return numpy.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
+class Space:
+    """The OpenMP space, and the interface that the CUDA space overrides. `xp` is the array module of its memory."""
+
+    device = "cpu"
+    asynchronous = False
+    xp: Any = numpy
+
+    def __init__(self, toolchain: Toolchain, threads: int, device_id: int = 0) -> None:
+        self.backend, self.threads, self.device_id = toolchain.backend, threads, device_id
+        self.kokkos = Kokkos(toolchain)
+        self.kokkos.build()
+        self.library = ctypes.CDLL(str(self.kokkos.library), ctypes.RTLD_GLOBAL)
+        self.library.granum_start.restype = ctypes.c_char_p
+        self.library.granum_stream.restype = ctypes.c_void_p
+        if error := self.library.granum_start(threads, device_id):
+            raise SetupError(f"Kokkos did not start: {error.decode()}")
+        atexit.register(self.library.granum_stop)
+        self.modules = ModuleCache(self.kokkos)
+        self._staggers = itertools.cycle(range(0, 16 * 4352, 4352))
+        self.pool = Pool(self._allocate, settings().pool_reserve)
+        self.compute = self._stream("compute", urgent=False)
+        self.boundary = self._stream("boundary", urgent=True)
+        self.copies = self._stream("copies", urgent=True)
+
+    def _stream(self, name: str, urgent: bool) -> Stream:
+        return Stream(name, ctypes.c_void_p(self.library.granum_stream(None)))
+
+    def _allocate(self, nbytes: int) -> Block:
+        if nbytes < _HUGE_PAGE:
+            small = numpy.empty(nbytes + 64, numpy.uint8)
+            return -(-small.ctypes.data // 64) * 64, small
+        # Untouched pages go to the thread that first writes them. Staggered starts keep the arrays of one loop
+        # from competing for the same cache sets.
+        stagger = next(self._staggers)
+        try:
+            pages = mmap.mmap(-1, nbytes + stagger, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        except (OSError, OverflowError):
+            raise MemoryError from None
+        _libc.madvise(ctypes.c_void_p(start := _address_of(pages)), ctypes.c_size_t(len(pages)), mmap.MADV_HUGEPAGE)
+        return start + stagger, pages
+
+    def take_stream(self) -> None:
+        """Have calls of `xp` and of vendor libraries queue on the compute stream, in order with the kernels."""
+
+    def release_cached(self) -> None:
+        self.pool.trim(0)
+
+    def capacity(self) -> int:
+        """All the memory of this space, in bytes."""
+        return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+
+    def staging(self, nbytes: int) -> Buffer:
+        """Host memory that streams can copy to and from without blocking."""
+        memory = numpy.empty(nbytes, numpy.uint8)
+        return Buffer(memory.ctypes.data, nbytes, memory)
+
+    def array(
+        self, address: int, dtype: DType, shape: Shape, strides: Shape | None = None, owner: object = None
+    ) -> Any:
+        """An `xp` array over this space's memory, without a copy. Strides are in bytes."""
+        return host_array(address, dtype, shape, strides, owner)
+
+    def to_host(self, array: Any) -> NDArray[Any]:
+        """The values of an `xp` array, after all queued work; not a copy if they are on the host already."""
+        return numpy.asarray(array)
+
+    def from_host(self, array: Any, values: NDArray[Any]) -> None:
+        array[...] = values
+
+    def seconds(self, timestamp: Any) -> float:
+        return float(timestamp)
+
+    def describe(self) -> str:
+        return f"OpenMP, {self.threads} thread{'s' * (self.threads != 1)}"
+
+
+_libc = ctypes.CDLL(None)
+
+
+def _address_of(pages: mmap.mmap) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(pages))

@@ -1,0 +1,100 @@
+"""Buffers, and the caching pool that serves them.
+
+The pool needs no events of its own: side streams always fork from the compute stream and join it again within a
+step, so a block that is handed out anew is ordered after its last use.
+"""
+
+import itertools
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from ..monitor import counters
+
+Block = tuple[int, Any]  # an address, and the object whose death frees it
+_ALIGNMENT = 256
+_SLACK = 64 << 20
+stamps = itertools.count(1)
+
+
+class Buffer:
+    """Memory in the execution space. `stamp` changes with every write; `exposed` memory may change unseen."""
+
+    __slots__ = ("address", "nbytes", "owner", "stamp", "exposed")
+
+    def __init__(self, address: int, nbytes: int, owner: Any) -> None:
+        self.address, self.nbytes, self.owner = address, nbytes, owner
+        self.stamp = next(stamps)
+        self.exposed = False
+
+
+class _Lease(Buffer):
+    __slots__ = ("pool",)
+    pool: "Pool"
+
+    def __del__(self) -> None:
+        self.pool.in_use -= self.nbytes
+        self.pool.free.setdefault(self.nbytes, []).append((self.address, self.owner))
+
+
+@lru_cache(maxsize=1024)
+def size_class(nbytes: int) -> int:
+    """Round up by at most a sixteenth, so that arrays of nearly one size share blocks."""
+    unit = max(_ALIGNMENT, 1 << max(nbytes.bit_length() - 5, 0))
+    return max(-(-nbytes // unit), 1) * unit
+
+
+class Pool:
+    def __init__(self, allocate: Callable[[int], Block], reserve: int = 0) -> None:
+        self._allocate = allocate
+        self.free: dict[int, list[Block]] = {}
+        self.in_use = 0
+        self.held = 0  # outside the reserve, in use or cached
+        self._reserve: Any = None
+        self._unused_reserve = range(0)
+        if reserve:
+            address, self._reserve = self._fresh_block(reserve)
+            self._unused_reserve = range(address, address + reserve)
+            self.held = 0
+
+    def take(self, nbytes: int) -> Buffer:
+        size = size_class(nbytes)
+        blocks = self.free.get(size)
+        address, owner = blocks.pop() if blocks else self._new_block(size)
+        lease = _Lease(address, size, owner)
+        lease.pool = self
+        self.in_use += size
+        if self.in_use > counters.peak_bytes:
+            counters.peak_bytes = self.in_use
+        return lease
+
+    def _new_block(self, size: int) -> Block:
+        if len(self._unused_reserve) >= size:
+            address, self._unused_reserve = self._unused_reserve.start, self._unused_reserve[size:]
+            return address, self._reserve
+        # A loop may need different sizes in turn, so the cache gets as much again as the peak in use.
+        self.trim(2 * max(counters.peak_bytes, self.in_use + size) + _SLACK - size)
+        counters.allocations += 1
+        return self._fresh_block(size)
+
+    def _fresh_block(self, size: int) -> Block:
+        for _ in range(2):
+            try:
+                block = self._allocate(size)
+            except MemoryError:
+                self.trim(0)
+            else:
+                self.held += size
+                return block
+        raise MemoryError(f"cannot allocate {size:,} bytes on this rank, where Granum holds {self.in_use:,} bytes")
+
+    def trim(self, limit: int) -> None:
+        """Give cached blocks back, oldest sizes first, until at most `limit` bytes are held."""
+        for size in list(self.free):
+            if self.held <= limit:
+                return
+            blocks = self.free.pop(size)
+            reserved = [block for block in blocks if block[1] is self._reserve]
+            self.held -= size * (len(blocks) - len(reserved))
+            if reserved:
+                self.free.setdefault(size, []).extend(reserved)

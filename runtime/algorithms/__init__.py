@@ -1,0 +1,1 @@
+"""Distributed algorithms: what a scan, a redistribution or a library call does when its step runs."""

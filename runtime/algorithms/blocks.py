@@ -1,0 +1,250 @@
+"""Local blocks as vendor libraries take them, and their way between ranks outside the window."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy
+
+from ...comms.geometry.halos import Message
+from ...comms.geometry.layouts import REPLICATED, Box, Layout, seen_through
+from ...comms.geometry.views import Shape, View
+from ...comms.transport.exchange import Exchange
+from ...kernels.body import contiguous_strides
+from ...kernels.launch import Task
+from ...kernels.operations import DType
+from ...kernels.spaces.host import Stream
+from ...kernels.workunits.blocks import copy_block
+from ..context import context
+from ..graph import record
+from ..graph.bases import Base
+from .scratch import run, run_length, scratch
+
+Boxes = tuple[Box | None, ...]  # one for each rank
+Work = Callable[[], object]
+_SMALL = 1 << 15  # elements, below which a copy is not worth a compiled kernel
+_ALIGNMENT = 16
+_ROUND_BYTES = 1 << 19
+_MOST_ROUNDS = 8
+
+
+class Block(NamedTuple):
+    """The box that each rank has of some array, and this rank's elements."""
+
+    boxes: Boxes
+    values: Any
+
+
+class Route(NamedTuple):
+    """Each target box gets what the source boxes have of it. With `add`, sources overlap and are summed by rank."""
+
+    source: Block
+    target: Block
+    add: bool = False
+
+
+@lru_cache(maxsize=1024)
+def boxes_of(layout: Layout, shape: Shape) -> Boxes:
+    return tuple(layout.box(shape, rank) for rank in range(context().ranks))
+
+
+def extents(box: Box | None) -> Shape:
+    return (0,) if box is None else tuple(map(len, box))
+
+
+def common(first: Box | None, second: Box | None) -> Box | None:
+    if first is None or second is None:
+        return None
+    box = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second))
+    return box if all(box) else None
+
+
+def within(box: Box, outer: Box) -> tuple[slice, ...]:
+    return tuple(slice(span.start - origin.start, span.stop - origin.start) for span, origin in zip(box, outer))
+
+
+@lru_cache(maxsize=4096)
+def _geometry(layout: Layout, view: View, itemsize: int) -> tuple[Boxes, int, Shape, Shape | None]:
+    rank, boxes = context().rank, boxes_of(seen_through(layout, view), view.shape)
+    box, shard = boxes[rank], layout.box(view.base_shape, rank)
+    if box is None or shard is None or view.whole:
+        return boxes, 0, extents(box), None
+    steps = [step * itemsize for step in contiguous_strides(extents(shard))]
+    strides = tuple(step * steps[axis] if step else 0 for axis, step in view.axes)
+    corner = sum((offset - span.start) * step for offset, span, step in zip(view.offsets, shard, steps))
+    return boxes, corner + sum(span.start * stride for span, stride in zip(box, strides)), extents(box), strides
+
+
+def block_of(base: Base, view: View) -> Block:
+    """A view, not empty, of a computed base, in place."""
+    assert base.layout is not None and base.buffer is not None
+    context().space.take_stream()
+    boxes, offset, shape, strides = _geometry(base.layout, view, base.dtype.itemsize)
+    return Block(boxes, context().space.array(base.buffer.address + offset, base.dtype, shape, strides, base.buffer))
+
+
+def unset(shape: Shape, dtype: DType) -> Any:
+    """A local array in memory of the pool."""
+    return scratch(prod(shape), dtype).reshape(shape)
+
+
+def new_block(boxes: Boxes, dtype: DType) -> Block:
+    return Block(boxes, unset(extents(boxes[context().rank]), dtype))
+
+
+def place(target: Any, source: Any, add: bool = False) -> None:
+    """`target[...] = source` or `target += source`, for local arrays of one shape that do not overlap."""
+    state = context()
+    if not target.size or (target.size < _SMALL and state.settings.jit != "always"):
+        if add:
+            with numpy.errstate(all="ignore"):
+                target += source
+        else:
+            target[...] = source
+        return
+    axes: list[tuple[int, int, int]] = []
+    for to, at, extent in sorted(zip(target.strides, source.strides, target.shape), reverse=True):
+        to, at = to // target.itemsize, at // source.itemsize
+        if axes and axes[-1][1:] == (to * extent, at * extent):
+            axes[-1] = (axes[-1][0] * extent, to, at)
+        elif extent > 1:
+            axes.append((extent, to, at))
+    if len(axes) > 4:
+        shortest = min((extent, axis) for axis, extent in enumerate(target.shape) if extent > 1)[1]
+        for pair in zip(target.swapaxes(0, shortest), source.swapaxes(0, shortest)):
+            place(pair[0], pair[1], add)
+        return
+    shape, to_steps, at_steps = zip(*[(1, 0, 0)] * (4 - len(axes)), *axes)
+    runs = -(-shape[3] // run_length())
+    arguments = (int(add), run_length(), runs, *shape[1:], *to_steps, *at_steps)
+    run(copy_block, prod(shape[:3]) * runs, target, source, *arguments)
+
+
+class _Meanwhile(Task):
+    __slots__ = ("work",)
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+
+    def run(self, table: bytes, stream: Stream) -> None:
+        self.work()
+
+
+def exchange(
+    outgoing: dict[int, int], incoming: dict[int, int], pack: Callable[[int, int], None], meanwhile: Sequence[Work]
+) -> dict[int, int]:
+    """Send and receive so many bytes for each peer over persistent channels, which make progress between the parts
+    of `meanwhile`. `pack(peer, address)` fills a message. Returns where each one arrived, until the next exchange."""
+    state = context()
+    sending, receiving = (
+        [state.network.channel(Message(peer, (), nbytes, f"{nbytes} bytes"), out) for peer, nbytes in sizes.items()]
+        for sizes, out in ((outgoing, True), (incoming, False))
+    )
+    for channel in sending:
+        pack(channel.peer, channel.buffer.address)
+    if sending or receiving:
+        tasks: list[Task] = [_Meanwhile(work) for work in meanwhile]
+        Exchange(state.network, sending, receiving).run(b"", [], tasks, [], state.settings.overlap != "off", False)
+    else:
+        for work in meanwhile:
+            work()
+    return {channel.peer: channel.buffer.address for channel in receiving}
+
+
+class _Piece(NamedTuple):
+    route: int
+    slices: tuple[slice, ...]
+    shape: Shape
+    offset: int  # in the message
+    add: bool
+
+
+def _share(box: Box | None, turn: int, rounds: int) -> Box | None:
+    """One round's part of a box."""
+    if box is None or rounds == 1:
+        return box
+    axis = max(range(len(box)), key=lambda axis: min(len(box[axis]), 4 * rounds))
+    length = -(-len(box[axis]) // rounds)
+    span = box[axis][turn * length : (turn + 1) * length]
+    return (*box[:axis], span, *box[axis + 1 :]) if span else None
+
+
+@lru_cache(maxsize=1024)
+def _pieces(
+    routes: tuple[tuple[Boxes, Boxes, int, bool], ...], turn: int, rounds: int, sending: bool
+) -> tuple[dict[int, list[_Piece]], dict[int, int]]:
+    """What this rank sends or receives, by peer and itself included, and the bytes of its messages."""
+    rank = context().rank
+    pieces: dict[int, list[_Piece]] = {}
+    sizes: dict[int, int] = {}
+    for peer in range(context().ranks):
+        sender, receiver = (rank, peer) if sending else (peer, rank)
+        for number, (sources, targets, itemsize, add) in enumerate(routes):
+            wanted, own = targets[receiver], (sources if sending else targets)[rank]
+            box = _share(common(sources[sender], wanted), turn, rounds)
+            served = not add and peer != rank and common(sources[receiver], wanted) == wanted
+            if box is None or own is None or served:
+                continue
+            later = add and any(common(earlier, box) for earlier in sources[:sender])
+            offset = -(-sizes.get(peer, 0) // _ALIGNMENT) * _ALIGNMENT
+            pieces.setdefault(peer, []).append(_Piece(number, within(box, own), extents(box), offset, later))
+            sizes[peer] = offset + prod(extents(box)) * itemsize
+    sizes.pop(rank, None)
+    return pieces, sizes
+
+
+def move(routes: Sequence[Route], meanwhile: Sequence[Work] = (), rounds: int = 1) -> None:
+    """Collective: one message each way between two ranks in a round. More `rounds` need smaller buffers."""
+    key = tuple([(source.boxes, target.boxes, target.values.itemsize, add) for source, target, add in routes])
+    for turn in range(rounds):
+        _move(routes, *_pieces(key, turn, rounds, True), *_pieces(key, turn, rounds, False), () if turn else meanwhile)
+
+
+def _move(
+    routes: Sequence[Route],
+    sent: dict[int, list[_Piece]],
+    outgoing: dict[int, int],
+    received: dict[int, list[_Piece]],
+    incoming: dict[int, int],
+    meanwhile: Sequence[Work],
+) -> None:
+    state = context()
+
+    def packed(start: int, piece: _Piece) -> Any:
+        return state.space.array(start + piece.offset, routes[piece.route].target.values.dtype, piece.shape)
+
+    def held(piece: _Piece) -> Any:
+        return routes[piece.route].source.values[piece.slices]
+
+    def pack(peer: int, start: int) -> None:
+        for piece in sent[peer]:
+            place(packed(start, piece), held(piece))
+
+    arrived = exchange(outgoing, incoming, pack, meanwhile)
+    for peer, pieces in received.items():
+        for number, piece in enumerate(pieces):
+            values = held(sent[peer][number]) if peer == state.rank else packed(arrived[peer], piece)
+            place(routes[piece.route].target.values[piece.slices], values, piece.add)
+
+
+def rounds_for(shape: Shape, dtype: DType) -> int:
+    return max(min(prod(shape) * dtype.itemsize // (context().ranks * _ROUND_BYTES), _MOST_ROUNDS), 1)
+
+
+def redistributed(base: Base, view: View, layout: Layout) -> Base:
+    """A new, computed base with the view's values, moved through buffers of a small part of a shard."""
+    record.compute(base)
+    result = record.new_base(view.shape, base.dtype, layout)
+    route = Route(block_of(base, view), Block(boxes_of(layout, view.shape), result.shard()))
+    move([route], rounds=1 if base.layout is REPLICATED else rounds_for(view.shape, base.dtype))
+    return result
+
+
+def block_in(base: Base, view: View, layout: Layout) -> Block:
+    """The view's values in `layout`, to be read only: in place if they lie so already."""
+    record.compute(base)
+    assert base.layout is not None
+    if seen_through(base.layout, view) is layout:
+        return block_of(base, view)
+    return Block(boxes_of(layout, view.shape), redistributed(base, view, layout).shard())

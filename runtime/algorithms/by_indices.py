@@ -1,0 +1,223 @@
+"""Redistribution by indices: gathering rows from any places of a view, and scattering rows to them.
+
+Some neighbouring axes of the view are indexed, by row-major positions in those axes alone; the others make up a
+row. Where the layout cuts the rows, each piece travels among the ranks that hold that piece, so the view stays put.
+"""
+
+from itertools import product
+from math import prod
+
+from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
+from ...comms.geometry.views import Shape, View, broadcast, select, whole
+from ...kernels.body import contiguous_strides
+from ...kernels.operations import TABLE
+from ...kernels.workunits import indexed
+from ..context import context
+from ..graph import record
+from ..graph.bases import Base, allocate
+from ..graph.reshape import laid_out
+from .routing import Route, Strided, geometry, line, move, packed, round_length
+from .scratch import Local, flat_shard, run, run_length, scratch, table, words
+
+Viewed = tuple[Base, View]
+_LEAST_PARALLEL = 1 << 15  # elements
+
+
+class _Rows:
+    """This rank's part of a computed view, whose `axes` are indexed."""
+
+    def __init__(self, base: Base, view: View, axes: range) -> None:
+        assert base.layout is not None
+        rank = context().rank
+        self.view, self.axes, self.listed = view, axes, axes.start
+        self.layout = seen_through(base.layout, view)
+        self.others = [axis for axis in range(len(view.shape)) if axis not in axes]
+        self.box = self.layout.box(view.shape, rank) or tuple(map(range, view.shape))
+        own = base.layout.box(base.shape, rank) or tuple(map(range, base.shape))
+        steps = contiguous_strides(tuple(map(len, own)))
+        self.memory = flat_shard(base)
+        self.origin = sum((offset - span.start) * step for offset, span, step in zip(view.offsets, own, steps))
+        self.strides = tuple(step and step * steps[axis] for axis, step in view.axes)
+        shared = self.layout is not REPLICATED
+        self.cut = shared and any(len(self.layout.owners[axis]) > 1 for axis in self.others)
+        self.routed = shared and (not self.cut or any(len(self.layout.owners[axis]) > 1 for axis in axes))
+
+    def around(self, values: Shape, middle: Shape) -> Shape:
+        return (*values[: self.axes.start], *middle, *values[self.axes.stop :])
+
+    def shape(self, points: int) -> Shape:
+        return self.around(tuple(map(len, self.box)), (points,))
+
+    def at(self, flat: Local) -> tuple[Strided, Local]:
+        """The memory, and the places in it of positions that this rank holds."""
+        origin = self.origin + sum(self.box[axis].start * self.strides[axis] for axis in self.others)
+        step = self.strides[self.listed]
+        if len(self.axes) > 1:
+            offsets, step = scratch(len(flat)), 1
+            axes = table(*(n for axis in self.axes for n in (self.view.shape[axis], self.strides[axis])))
+            run(indexed.find_offsets, len(flat), offsets, flat, axes, len(self.axes))
+            flat = offsets
+        return Strided(self.memory, origin, self.around(self.strides, (step,))), flat
+
+    def route(self, flat: Local) -> Route:
+        layout, numbers = self.layout, []
+        for axis in self.axes[::-1]:
+            numbers += [self.view.shape[axis], len(layout.owners[axis]), *layout.cuts[axis][:-1], *layout.owners[axis]]
+        home = layout.origin + sum(layout.owners[k][layout.block(k, self.box[k].start)] for k in self.others)
+        owners = scratch(len(flat))
+        run(indexed.find_owners, len(flat), owners, flat, table(*numbers), len(self.axes), home)
+        return Route(owners)
+
+    def dense_layout(self, points: Shape) -> Layout:
+        """A layout for the rows of these points, in which each piece lies on a rank that can exchange it."""
+        layout, start, stop = self.layout, self.axes.start, self.axes.stop
+        if not self.cut:
+            shape = self.around(self.view.shape, points)
+            return balanced(shape, context().ranks, tuple(range(start, start + len(points))))
+        peers = sorted(map(sum, product(*layout.owners[start:stop])))
+        cuts, owners = [[0, extent] for extent in points], [[0] for _ in points]
+        longest = points.index(max(points))
+        cuts[longest], owners[longest] = [-(-max(points) * k // len(peers)) for k in range(len(peers) + 1)], peers
+        return make_layout(
+            [*layout.cuts[:start], *cuts, *layout.cuts[stop:]],
+            [*layout.owners[:start], *owners, *layout.owners[stop:]],
+            layout.origin,
+        )
+
+
+def _beside(index: Viewed, layout: Layout, first: int) -> Local:
+    """This rank's indices, for dense rows in `layout` whose axes from `first` on are those of the index."""
+    base, view = index
+    if layout is not REPLICATED:
+        own = slice(first, first + len(view.shape))
+        cuts, owners = list(layout.cuts[own]), list(layout.owners[own])
+        holders = tuple(map(sum, product(*layout.owners[: own.start], *layout.owners[own.stop :])))
+        if len(holders) > 1:
+            view = broadcast(view, (len(holders), *view.shape))
+            cuts, owners = [tuple(range(len(holders) + 1)), *cuts], [holders, *owners]
+        layout = make_layout(cuts, owners, layout.origin)
+    return flat_shard(laid_out(base, view, layout))
+
+
+def _point_bytes(view: View, axes: range, itemsize: int) -> int:
+    return 24 + view.size // prod(view.shape[axes.start : axes.stop]) * itemsize
+
+
+def gather(source: Viewed, axes: range, index: Viewed) -> Base:
+    """The view's rows at valid int64 positions. The axes of the index take the place of `axes`."""
+    state, (base, view), points = context(), source, index[1].shape
+    shape = (*view.shape[: axes.start], *points, *view.shape[axes.stop :])
+    size = prod(shape)
+    if not size:
+        return allocate(shape, base.dtype)
+    record.compute(base)
+    assert base.layout is not None
+    if base.layout is not REPLICATED:
+        if state.replicates(view.size) or view.size * state.ranks <= size:
+            # The table is no larger than a rank's share of the result.
+            base, view = laid_out(base, view, REPLICATED), whole(view.shape)
+        elif size > view.size and 2 * len(seen_through(base.layout, view).boxes) <= state.ranks:
+            base, view = laid_out(base, view, state.default_layout(view.shape)), whole(view.shape)
+    rows = _Rows(base, view, axes)
+    layout = state.default_layout(shape) if rows.layout is REPLICATED else rows.dense_layout(points)
+    flat = _beside(index, layout, axes.start)
+    result = allocate(shape, base.dtype, layout)
+    if rows.layout is REPLICATED and (box := layout.box(shape, state.rank)) is not None:
+        rows.box = (*box[: axes.start], *rows.box[axes.start : axes.stop], *box[axes.start + len(points) :])
+    dense = Strided(flat_shard(result), 0, contiguous_strides(rows.shape(len(flat))))
+    if rows.routed:
+        most = max(prod(map(len, box[axes.start : axes.start + len(points)])) for box in layout.boxes.values())
+        length = round_length(most, _point_bytes(view, axes, base.dtype.itemsize))
+        for start in range(0, most, length):
+            _fetch(rows, flat[start : start + length], dense._replace(origin=start * dense.strides[rows.listed]))
+    else:
+        move(rows.shape(len(flat)), rows.listed, dense, *rows.at(flat))
+    return (
+        record.copy(result, whole(shape), REPLICATED) if state.replicates(size) and layout is not REPLICATED else result
+    )
+
+
+def _fetch(rows: _Rows, flat: Local, dense: Strided) -> None:
+    route = rows.route(flat)
+    wanted = route.send(line(flat), (len(flat),))
+    shape = rows.shape(len(wanted))
+    answers = scratch(prod(shape), rows.memory.dtype)
+    move(shape, rows.listed, packed(answers, shape, rows.listed), *rows.at(wanted))
+    route.answer(answers, dense, rows.shape(len(flat)), rows.listed)
+
+
+def scatter(
+    target: Viewed, axes: range, index: Viewed, values: Viewed, operation: str | None = None, ordered: bool = True
+) -> None:
+    """Store rows at the valid int64 positions of a one-dimensional index, or join them by an operation of the table.
+
+    `values` has the shape that `gather` would give. Equal positions are served in the order of the index; plain
+    stores need not be `ordered` if such positions have equal rows.
+    """
+    state, (base, view), total = context(), target, index[1].size
+    if not values[1].size:
+        return
+    index, values = _apart(index, base), _apart(values, base)
+    record.compute(base)
+    if base.layout is REPLICATED and not state.replicates(values[1].size):
+        spread = laid_out(base, view, balanced(view.shape, state.ranks)), whole(view.shape)
+        scatter(spread, axes, index, values, operation, ordered)
+        record.write(base, view, spread)
+        return
+    rows = _Rows(base, view, axes)
+    # A round takes one stretch of the whole index, so that later rows arrive later.
+    length = round_length(-(-total // state.ranks), _point_bytes(view, axes, values[0].dtype.itemsize)) * state.ranks
+    if not rows.routed and not values[1].broadcasts:
+        length = total
+    for start in range(0, total, length):
+        stretch = slice(start, start + length)
+        part = select(values[1], [stretch if k == rows.listed else slice(None) for k in range(len(values[1].shape))])
+        layout = REPLICATED if rows.layout is REPLICATED else rows.dense_layout((part.shape[rows.listed],))
+        flat = _beside((index[0], select(index[1], [stretch])), layout, rows.listed)
+        _deliver(rows, flat, flat_shard(laid_out(values[0], part, layout)), operation, ordered)
+    record.changed(base)
+
+
+def _apart(operand: Viewed, target: Base) -> Viewed:
+    """The operand's present values, which writing to `target` will not change."""
+    base, view = operand
+    if base.head() is target.head() or base.mirror is not None:
+        return record.copy(base, view), whole(view.shape)
+    return operand
+
+
+def _deliver(rows: _Rows, flat: Local, values: Local, operation: str | None, ordered: bool) -> None:
+    shape = rows.shape(len(flat))
+    dense = Strided(values, 0, contiguous_strides(shape))
+    if rows.routed:
+        route = rows.route(flat)
+        flat, values = route.send(line(flat), (len(flat),)), route.send(dense, shape, rows.listed)
+        shape = rows.shape(len(flat))
+        dense = packed(values, shape, rows.listed)
+    if operation is None and not ordered:
+        move(shape, rows.listed, dense, *rows.at(flat), outward=True)
+    elif len(flat):
+        _update(shape, rows.listed, dense, *rows.at(flat), operation)
+
+
+def lanes_for(elements: int) -> int:
+    """Each thread of a CPU looks through all places for those of its lane. A GPU has no lanes, and sorts them."""
+    space = context().space
+    if space.device == "gpu":
+        return 0
+    return 1 << space.threads.bit_length() - 1 if elements >= _LEAST_PARALLEL else 1
+
+
+def _update(shape: Shape, listed: int, dense: Strided, spread: Strided, places: Local, operation: str | None) -> None:
+    lanes = lanes_for(prod(shape))
+    order = places if lanes else context().space.xp.argsort(places, kind="stable")
+    axes, position = geometry(shape, listed, dense.strides, spread.strides)
+    points = axes.pop(position)
+    axes = [(lanes or len(places), *points[1:]), *(axes or [(1, 0, 0)])]
+    length = run_length()
+    runs = -(-axes[-1][0] // length)
+    memory = (dense.memory, spread.memory) if operation else (words(dense.memory), words(spread.memory))
+    arrays = *memory, places, order, table(*(n for axis in axes for n in axis))
+    workunit = indexed.updater(operation, TABLE[operation].arity if operation else 2)
+    items = prod(axis[0] for axis in axes[:-1]) * runs
+    run(workunit, items, *arrays, len(axes) - 1, length, runs, spread.origin, len(places), lanes)

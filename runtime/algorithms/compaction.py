@@ -1,0 +1,84 @@
+"""Keeping the marked elements of an array, in row-major order."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy
+
+from ...comms.geometry.layouts import REPLICATED, Layout, flattened, in_flat_order, make_layout, seen_through
+from ...comms.geometry.views import View, whole
+from ...comms.transport import alltoall
+from ...kernels.operations import INT64
+from ...kernels.workunits import indexed
+from ..context import context
+from ..graph import record
+from ..graph.bases import Base, allocate
+from ..graph.reshape import laid_out
+from .scratch import address, chunks, flat_shard, on_device, run, scratch, words
+
+
+def in_stretches(counts: Sequence[int], owners: Sequence[int]) -> Layout:
+    """One axis, of which each of these ranks has so many elements."""
+    return make_layout([[0, *accumulate(counts)]], [owners])
+
+
+def evened(base: Base) -> Base:
+    """The values of a computed base with one axis, in the usual layout of their shape."""
+    state, old = context(), base.layout
+    new = state.default_layout(base.shape)
+    assert old is not None
+    if old is new:
+        return base
+    if new is REPLICATED or list(old.boxes) != sorted(old.boxes):
+        return record.copy(base, whole(base.shape), new)
+
+    def overlaps(own: Layout, others: Layout) -> list[int]:
+        (span,) = own.boxes.get(state.rank, [range(0)])
+        spans = (others.boxes.get(rank, [range(0)])[0] for rank in range(state.ranks))
+        return [max(min(span.stop, s.stop) - max(span.start, s.start), 0) * base.dtype.itemsize for s in spans]
+
+    # These cuts depend on the data and will not come again, so a plan and a persistent exchange would be wasted.
+    result = allocate(base.shape, base.dtype, new)
+    source, target = address(base.shard()), address(result.shard())
+    alltoall.exchange(state.network, source, overlaps(old, new), target, overlaps(new, old))
+    return result
+
+
+def _flat_layout(base: Base, view: View) -> Layout:
+    """A layout whose blocks are stretches of the row-major order: the view's own, if it is one."""
+    state = context()
+    if state.replicates(view.size):
+        return REPLICATED
+    assert base.layout is not None
+    own = seen_through(base.layout, view)
+    usable = own is not REPLICATED and not view.broadcasts and flattened(own, view.shape) is not None
+    return own if usable else in_flat_order(view.shape, state.ranks)
+
+
+def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None) -> Base:
+    """The elements of `source` where a boolean mask with the same axes is set; without a source, their positions."""
+    state, shape = context(), mask[1].shape
+    dtype = INT64 if source is None else source[0].dtype
+    if not mask[1].size:
+        return allocate((0,), dtype)
+    record.compute((source or mask)[0])
+    layout = _flat_layout(*(source or mask))
+    marks = flat_shard(laid_out(*mask, layout))
+    values = None if source is None else flat_shard(laid_out(*source, layout))
+    count, length = chunks(len(marks))
+    counts = scratch(count)
+    run(indexed.count_marks, count, counts, words(marks), length, len(marks))
+    starts = numpy.concatenate([[0], state.space.to_host(counts).cumsum()])
+    total, kept = int(starts[-1]), REPLICATED
+    if layout is not REPLICATED:
+        totals = alltoall.share(state.job, starts[-1:])[list(layout.boxes), 0].tolist()
+        total = sum(totals)
+        kept = in_stretches(totals, list(layout.boxes)) if total else REPLICATED
+    result = allocate((total,), dtype, kept)
+    if starts[-1] and (box := layout.box(shape, state.rank)) is not None:
+        common = words(flat_shard(result)), on_device(starts), words(marks), length
+        if values is None:
+            run(indexed.list_marked, count, *common, int(numpy.ravel_multi_index([s.start for s in box], shape)))
+        else:
+            run(indexed.keep_marked, count, *common, words(values))
+    return evened(result)

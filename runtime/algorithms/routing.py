@@ -1,0 +1,105 @@
+"""Routes: each of a rank's points goes to the rank that owns it, and an answer may come back."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from ...comms.geometry.views import Shape
+from ...comms.transport import alltoall
+from ...kernels.body import contiguous_strides
+from ...kernels.workunits import indexed
+from ..context import context
+from .scratch import Local, address, chunks, on_device, run, run_length, scratch, table, words
+
+ROUND_BYTES = 32 << 20  # an exchange this small, over all ranks, is not worth cutting into rounds
+
+
+class Strided(NamedTuple):
+    """Elements of a flat array. One axis is listed: it counts points, and the others make up a point's row."""
+
+    memory: Local
+    origin: int
+    strides: Shape
+
+
+def geometry(shape: Shape, listed: int, dense: Shape, spread: Shape) -> tuple[list[Shape], int]:
+    """Each axis's extent and strides, in as few axes as possible, and which of them is the listed one."""
+    axes: list[Shape] = []
+    position = -1
+    for number, (extent, near, far) in enumerate(zip(shape, dense, spread)):
+        if number == listed:
+            position = len(axes)
+            axes.append((extent, near, far))
+        elif len(axes) > position + 1 and axes[-1][1:] == (near * extent, far * extent):
+            axes[-1] = (axes[-1][0] * extent, near, far)
+        elif extent != 1:
+            axes.append((extent, near, far))
+    return axes, position
+
+
+def move(shape: Shape, listed: int, dense: Strided, spread: Strided, places: Local, outward: bool = False) -> None:
+    """Fill `dense` from the `places` of `spread`, or the other way if `outward`, when equal places get any row."""
+    if 0 in shape:
+        return
+    axes, position = geometry(shape, listed, dense.strides, spread.strides)
+    length = run_length()
+    runs = -(-axes[-1][0] // length)
+    items = prod(axis[0] for axis in axes[:-1]) * runs
+    arrays = words(dense.memory), words(spread.memory), places, table(*(n for axis in axes for n in axis))
+    run(indexed.move, items, *arrays, len(axes) - 1, position, length, runs, dense.origin, spread.origin, outward)
+
+
+def line(memory: Local) -> Strided:
+    return Strided(memory, 0, (1,))
+
+
+def packed(memory: Local, shape: Shape, listed: int) -> Strided:
+    """Whole rows, one after the other, as they travel."""
+    row = shape[:listed] + shape[listed + 1 :]
+    strides = contiguous_strides(row)
+    return Strided(memory, 0, (*strides[:listed], prod(row), *strides[listed:]))
+
+
+def round_length(points: int, point_bytes: int) -> int:
+    """How many of a rank's points to send at once. If all go to one rank, it gets half a share of them."""
+    ranks = context().ranks
+    return max(-(-points // (2 * ranks)), ROUND_BYTES // (ranks * point_bytes), 1)
+
+
+def exchange(values: Local, sent: Sequence[int], received: Sequence[int], width: int = 1) -> Local:
+    """Collective. The counts are of rows of `width` elements, one count for each rank."""
+    arrived, size = scratch(sum(received) * width, values.dtype), width * values.dtype.itemsize
+    outgoing, incoming = ([count * size for count in counts] for counts in (sent, received))
+    alltoall.exchange(context().network, address(values), outgoing, address(arrived), incoming)
+    return arrived
+
+
+class Route:
+    """Collective. Points arrive in the order of their senders' ranks, and each sender's in their own order.
+
+    `slots` tells where each point lies among those that this rank sends; it takes over the memory of `owners`.
+    """
+
+    def __init__(self, owners: Local) -> None:
+        state, total = context(), len(owners)
+        width = state.ranks + 8 * (state.space.device == "cpu")  # keeps the threads' counters on separate cache lines
+        count, length = chunks(total, width)
+        tallies = scratch(count * width)
+        run(indexed.count_owners, count, tallies, width, owners, length, total)
+        by_owner = state.space.to_host(tallies).reshape(count, width).T
+        starts = by_owner.cumsum().reshape(width, count) - by_owner
+        run(indexed.owners_to_slots, count, on_device(starts.T), width, owners, length, total)
+        sent = by_owner.sum(axis=1)[: state.ranks]
+        self.slots = owners
+        self._sent, self._received = sent.tolist(), alltoall.swap_counts(state.job, sent).tolist()
+
+    def send(self, rows: Strided, shape: Shape, listed: int = 0) -> Local:
+        """The rows that arrive here, packed."""
+        outgoing = scratch(prod(shape), rows.memory.dtype)
+        move(shape, listed, rows, packed(outgoing, shape, listed), self.slots, outward=True)
+        return exchange(outgoing, self._sent, self._received, prod(shape[:listed] + shape[listed + 1 :]))
+
+    def answer(self, answers: Local, rows: Strided, shape: Shape, listed: int = 0) -> None:
+        """Bring a packed row for each point that arrived back to the point's own place in `rows`."""
+        incoming = exchange(answers, self._received, self._sent, prod(shape[:listed] + shape[listed + 1 :]))
+        move(shape, listed, rows, packed(incoming, shape, listed), self.slots)

@@ -1,0 +1,1 @@
+"""Bases, and the window in which operations on them wait for a flush."""

@@ -1,0 +1,74 @@
+"""Between bases and host arrays."""
+
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from ...comms.geometry.halos import Halos, Read
+from ...comms.geometry.layouts import REPLICATED, Box, seen_through
+from ...comms.geometry.views import View
+from ...comms.job.lockstep import course
+from ...comms.job.ranks import pieces
+from ...kernels.monitor import counters
+from ...kernels.operations import DType
+from ..context import context
+from . import record
+from .bases import Base
+
+
+def slices(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(span.start, span.stop) for span in box)
+
+
+def _part(values: NDArray[Any], box: Box) -> NDArray[Any]:
+    return values[slices(box)] if box else values
+
+
+def upload(values: NDArray[Any], dtype: DType) -> Base:
+    """Each rank copies its own part of `values`, which is the same on all of them."""
+    state, base = context(), record.new_base(values.shape, dtype)
+    course.number(base, values.size)
+    assert base.layout is not None
+    if values.size and (box := base.layout.box(base.shape, state.rank)) is not None:
+        state.space.from_host(base.shard(), _part(values, box))
+    return base
+
+
+def local_part(base: Base, view: View) -> tuple[Box | None, Any]:
+    """The box of a computed view that this rank holds, and its elements in place, in the space's array module."""
+    state = context()
+    assert base.layout is not None and base.buffer is not None
+    layout = seen_through(base.layout, view) if view.size else REPLICATED
+    box = layout.box(view.shape, state.rank)
+    if box is None or not view.size:
+        return box, state.space.xp.empty(layout.local_shape(view.shape, state.rank), base.dtype)
+    read = Read(0, base.layout, view, base.dtype.itemsize)
+    _, offset, strides = Halos([read], view.shape, layout, state.rank, state.ranks).place(read, box)
+    strides = tuple(stride * read.itemsize for stride in strides)
+    return box, state.space.array(base.buffer.address + offset, base.dtype, tuple(map(len, box)), strides, base.buffer)
+
+
+def download(base: Base, view: View) -> NDArray[Any]:
+    """The whole view, on every rank's host. Only the view's own elements travel."""
+    state, result = context(), numpy.empty(view.shape, base.dtype)
+    record.compute(base)
+    assert base.layout is not None
+    if not view.size:
+        return result
+    own_box, own = local_part(base, view)
+    if own_box is not None:
+        _part(result, own_box)[...] = state.space.to_host(own)
+    if base.layout is REPLICATED:
+        return result
+    state.job.meet(f"reading {view} of array {course.serials.get(base)}, {base.dtype}")
+    for owner, box in seen_through(base.layout, view).boxes.items():
+        place = _part(result, box)
+        packed = numpy.asarray(place, order="C")
+        state.job.wait([state.job.comm.Ibcast(piece, owner) for piece in pieces(packed.ctypes.data, packed.nbytes)])
+        if owner == state.rank:
+            counters.messages += 1
+            counters.bytes_sent += packed.nbytes
+        elif packed is not place:
+            place[...] = packed
+    return result

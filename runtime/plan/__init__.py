@@ -1,0 +1,1 @@
+"""From a window to its steps, in passes: fuse, schedule, place, bind."""

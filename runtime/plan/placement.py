@@ -1,0 +1,92 @@
+"""Chooses the layout of a group's points, and of the partial results of its reductions."""
+
+from collections.abc import Sequence
+from math import prod
+from statistics import median_low
+from typing import NamedTuple
+
+from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
+from ...comms.geometry.views import Shape
+from ..context import context
+from ..nodes import DEFINE, REDUCE, WRITE, Op
+
+_MOST_GATHERED = 1 << 20  # partial results, of all ranks together, that each rank may join for itself
+
+
+def choose_layout(ops: Sequence[Op], layouts: Sequence[Layout | None]) -> Layout:
+    """Work runs where its results must be; failing that, where its operands are."""
+    state, shape = context(), ops[0].view.shape
+    if state.ranks == 1:
+        return REPLICATED
+    for op in ops:
+        if op.kind == WRITE and (target := layouts[op.slot]) is not None:
+            return seen_through(target, op.view)
+        if op.kind == DEFINE and isinstance(op.detail, Layout):
+            return op.detail
+    offers = [
+        seen_through(layout, view)
+        for slot, view in dict.fromkeys(read for op in ops for read in op.reads())
+        if (layout := layouts[slot]) is not None and layout is not REPLICATED and not view.broadcasts
+    ]
+    if offers and shape:
+        return _middle(offers)
+    reduced = next((op.detail for op in ops if op.kind == REDUCE), ())
+    kept = tuple(axis for axis in range(len(shape)) if axis not in reduced)
+    if reduced and not state.replicates(prod(shape)) and max((shape[k] for k in kept), default=0) >= 8 * state.ranks:
+        return balanced(shape, state.ranks, kept)  # whole results on each rank need no second round
+    return state.default_layout(shape)
+
+
+def _middle(offers: list[Layout]) -> Layout:
+    """Of the most widely spread operands, the median cuts: for a stencil, those of its centre."""
+    grids: dict[object, list[Layout]] = {}
+    for offer in offers:
+        grids.setdefault((offer.owners, offer.origin), []).append(offer)
+    alike = max(grids.values(), key=lambda alike: (prod(map(len, alike[0].owners)), len(alike)))
+    cuts = [[median_low(points) for points in zip(*axis)] for axis in zip(*(offer.cuts for offer in alike))]
+    return make_layout(cuts, alike[0].owners, alike[0].origin)
+
+
+class Reduction(NamedTuple):
+    """How a reduction over a layout is finished.
+
+    With no `contributors`, each rank's results are final. Otherwise each result has a part on several ranks, whose
+    numbers differ by these amounts, and the parts are `gathered` by all or fetched by the result's owner.
+    """
+
+    layout: Layout
+    contributors: Shape = ()
+    gathered: bool = False
+
+
+def plan_reduction(space: Layout, shape: Shape, axes: Shape) -> Reduction:
+    if space is REPLICATED:
+        return Reduction(REPLICATED)
+    state = context()
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    result = tuple(shape[axis] for axis in kept)
+    contributors = [0]
+    for axis in axes:
+        contributors = [so_far + owner for so_far in contributors for owner in space.owners[axis]]
+    small = not kept or (state.replicates(prod(result)) and prod(result) * state.ranks <= _MOST_GATHERED)
+    if small and all(len(space.owners[axis]) == 1 for axis in kept):
+        return Reduction(REPLICATED, tuple(contributors), gathered=True)
+    if len(contributors) == 1:
+        return Reduction(make_layout([space.cuts[k] for k in kept], [space.owners[k] for k in kept], space.origin))
+    return Reduction(balanced(result, state.ranks), tuple(contributors))
+
+
+def partials_layout(space: Layout, axes: Shape, contributors: Shape, count: int) -> Layout:
+    """The layout of `count` partial results, with the shape (contributors, count, *kept)."""
+    kept = [axis for axis in range(len(space.cuts)) if axis not in axes]
+    cuts = [range(len(contributors) + 1), (0, count), *(space.cuts[axis] for axis in kept)]
+    return make_layout(cuts, [contributors, (0,), *(space.owners[axis] for axis in kept)], space.origin)
+
+
+def with_whole_axis(layout: Layout, extent: int) -> Layout:
+    """The same layout behind a first axis that is not cut."""
+    return (
+        layout
+        if layout is REPLICATED
+        else make_layout([(0, extent), *layout.cuts], [(0,), *layout.owners], layout.origin)
+    )
