@@ -54,31 +54,41 @@ class ModuleCache:
         missing = [kernel for kernel in missing if not self.attach(kernel)]
         if not missing:
             return
-        with monitor.timeline.span("compiles", ", ".join(kernel.label for kernel in missing)), ExitStack() as locks:
+        with self.announce():
+            self.build(missing)
+        for kernel in missing:
+            if not self.attach(kernel):
+                raise OSError(f"a kernel that was just built has vanished from {self._folder}")
+
+    def build(self, kernels: Iterable[Kernel]) -> None:
+        """Compile and publish the kernels that are not built yet. Any thread may call this: it makes no MPI call."""
+        wanted = {kernel.symbol: kernel for kernel in kernels}
+        with monitor.timeline.span("compiles", ", ".join(k.label for k in wanted.values())), ExitStack() as locks:
             # One lock serves all kernels with the same first digits. Sorted order rules out deadlock.
-            for stripe in sorted({kernel.symbol[1:3] for kernel in missing}):
+            for stripe in sorted({symbol[1:3] for symbol in wanted}):
                 locks.enter_context(locked(self._folder / f"{stripe}.lock"))
-            unbuilt = {kernel.symbol: kernel for kernel in missing if not self.attach(kernel)}
-            if unbuilt:
-                with self.announce():
-                    self._compile(list(unbuilt.values()), len(os.sched_getaffinity(0)))
-            for kernel in missing:
-                if not self.attach(kernel):
-                    raise OSError(f"a kernel that was just built has vanished from {self._folder}")
+            if unbuilt := [kernel for kernel in wanted.values() if self._module_of(kernel) is None]:
+                self._compile(unbuilt, len(os.sched_getaffinity(0)))
 
     def attach(self, kernel: Kernel) -> bool:
-        try:
-            name = (self._folder / kernel.symbol).readlink().name
-            if name not in self._loaded:
-                if f"{digest((self._folder / name).read_bytes())}.so" != name:
-                    return False
-                self._loaded[name] = ctypes.CDLL(str(self._folder / name))
-        except FileNotFoundError:
+        """Give the kernel its entry point, if it is built."""
+        name = self._module_of(kernel)
+        if name is None:
             return False
+        if name not in self._loaded:
+            self._loaded[name] = ctypes.CDLL(str(self._folder / name))
         entry = self._loaded[name][kernel.symbol]
         entry.restype = ctypes.c_char_p
         kernel.entry = entry
         return True
+
+    def _module_of(self, kernel: Kernel) -> str | None:
+        try:
+            name = (self._folder / kernel.symbol).readlink().name
+            whole = name in self._loaded or f"{digest((self._folder / name).read_bytes())}.so" == name
+        except FileNotFoundError:
+            return None
+        return name if whole else None
 
     def _compile(self, kernels: list[Kernel], cores: int) -> None:
         monitor.debug(monitor.FLUSHES, f"compiling {', '.join(kernel.label for kernel in kernels)}")
