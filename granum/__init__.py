@@ -8,7 +8,6 @@ from .comms.job.failure import abort_on_uncaught_exception as _abort_on_uncaught
 
 _abort_on_uncaught_exception()
 
-from ._core import operators as _operators  # noqa: F401  # first, since the array classes derive from it
 from ._core.array import ndarray as ndarray
 from ._core.array import scalar as scalar
 
@@ -24,6 +23,7 @@ from ._core.protocols import __array_namespace_info__ as __array_namespace_info_
 from ._core.sharing import *
 from ._core.startup import *
 from ._io.files import *
+from ._numpy import small_work as _small_work
 from ._numpy import ufuncs as _ufuncs
 from ._numpy.assembly import *
 from ._numpy.bits import *
@@ -57,6 +57,7 @@ from .runtime.context import context as _context
 
 _settings()  # a bad variable is reported at the import, not at the first array
 globals().update(_ufuncs.BY_NAME)
+_small_work.publish(globals())
 _public.module = _sys.modules[__name__]
 _stored_names.register()
 

@@ -12,6 +12,7 @@ ZERO, SCRATCH = 0, 1
 
 class Body(NamedTuple):
     """Values have names: x3 is the element of array 3, c0 is constant 0, and t2 is the result of step 2.
+    a3 is array 3 itself, for a step that takes from it.
 
     An array whose dtype is None is an index: its value is the position itself.
     """

@@ -1,17 +1,24 @@
-"""Evaluates a small block through NumPy, where a compile would take far longer than the work."""
+"""Evaluates a block through NumPy, where the work is too small or too rare to repay a kernel."""
 
+import itertools
 import struct
-import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy
 
 from .body import Access, Block, Body, Shape
 from .launch import Task, table_format
 from .monitor import counters
-from .operations import DType, identity
+from .operations import DType, Operator, identity
 from .spaces.host import Space, Stream
+
+_TILE = 1 << 14  # points: the temporaries of a tile stay in the cache
+_ADDRESS = struct.Struct("=q")
+
+Tile = tuple[slice, ...]
 
 
 def cast(values: Any, dtype: DType) -> Any:
@@ -21,52 +28,142 @@ def cast(values: Any, dtype: DType) -> Any:
     return values.astype(dtype, copy=False)
 
 
+class _Program(NamedTuple):
+    """A body as calls of NumPy, with a cast wherever dtypes differ."""
+
+    loads: list[int]
+    calls: list[tuple[str, Callable[..., Any], tuple[str, ...]]]  # result, function, operands
+    takes: bool
+
+
+@lru_cache(maxsize=4096)
+def _program(body: Body) -> _Program:
+    calls: list[tuple[str, Callable[..., Any], tuple[str, ...]]] = []
+
+    def converted(name: str, dtype: DType) -> str:
+        if body.dtype_of(name) == dtype:
+            return name
+        calls.append((f"{name} {dtype}", lambda values: cast(values, dtype), (name,)))
+        return calls[-1][0]
+
+    for number, (operator, operands) in enumerate(body.steps):
+        names = tuple(map(converted, operands, operator.inputs))
+        calls.append((f"t{number}", _take if operator.takes else _function(operator), names))
+    outputs = [(name, body.dtype_of(f"x{array}")) for array, name in body.stores]
+    outputs += [(name, operator.output) for _, operator, name in body.reductions]
+    for number, (name, dtype) in enumerate(outputs):
+        # A value may be a loaded array itself, which an earlier store could overwrite.
+        calls.append((f"out{number}", numpy.array if len(outputs) > 1 else numpy.asarray, (converted(name, dtype),)))
+    return _Program(body.loads(), calls, any(operator.takes for operator, _ in body.steps))
+
+
+def _function(operator: Operator) -> Callable[..., Any]:
+    ufunc = getattr(numpy, operator.name, None)
+    if type(operator) is Operator and isinstance(ufunc, numpy.ufunc):
+        return ufunc
+    return lambda *operands: cast(operator.evaluate(*operands), operator.output)
+
+
+class _Source(NamedTuple):
+    """An array that a step takes from, and each point's own place in it."""
+
+    space: Space
+    address: int
+    dtype: DType
+    places: Any
+
+
+def _take(source: _Source, distances: Any) -> Any:
+    space, places = source.space, source.places + distances
+    first = int(places.min())
+    line = space.array(source.address + first * source.dtype.itemsize, source.dtype, (int(places.max()) - first + 1,))
+    return space.to_host(line[places - first])
+
+
+def _tiles(shape: Shape) -> Iterator[Tile]:
+    axis = next(k for k in range(len(shape)) if prod(shape[k + 1 :]) <= _TILE)
+    step = _TILE // prod(shape[axis + 1 :])
+    for *leading, start in itertools.product(*map(range, shape[:axis]), range(0, shape[axis], step)):
+        yield (*[slice(k, k + 1) for k in leading], slice(start, start + step))
+
+
+def _part(values: Any, tile: Tile) -> Any:
+    """Of an array whose broadcast axes have length one."""
+    return values[tuple([part if n > 1 else slice(None) for part, n in zip(tile, values.shape)])] if tile else values
+
+
 class Interpreted(Task):
-    __slots__ = ("space", "body", "block", "constants", "reduced")
+    __slots__ = ("space", "body", "block", "constants", "reduced", "program")
 
     def __init__(self, space: Space, body: Body, block: Block, constants: Sequence[int], reduced: Shape) -> None:
         self.space, self.body, self.block, self.constants, self.reduced = space, body, block, constants, reduced
+        self.program = _program(body)
 
     def run(self, table: bytes, stream: Stream) -> None:
         counters.interpreted += 1
         stream.finish()
-        with numpy.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            self._evaluate(table)
+        self._evaluate(table)
 
+    @numpy.errstate(all="ignore")
     def _evaluate(self, table: bytes) -> None:
         body, block, space = self.body, self.block, self.space
-        values = {f"x{array}": self._load(table, array) for array in body.loads()}
-        for number, (dtype, entry) in enumerate(zip(body.constants, self.constants)):
-            parts = struct.unpack_from(f"={table_format(dtype)}", table, 8 * entry)
+        arrays = [self._window(table, array) for array in range(len(body.arrays))]
+        values: dict[str, Any] = {}
+        for number, dtype in enumerate(body.constants):
+            parts = struct.unpack_from(f"={table_format(dtype)}", table, 8 * self.constants[number])
             values[f"c{number}"] = cast(complex(*parts) if dtype.kind == "c" else parts[0], dtype)
-        for number, (operator, operands) in enumerate(body.steps):
-            result = operator.evaluate(*(cast(values[name], dtype) for name, dtype in zip(operands, operator.inputs)))
-            values[f"t{number}"] = cast(result, operator.output)
-        for array, name in body.stores:
-            space.from_host(self._window(table, array), cast(values[name], body.dtype_of(f"x{array}")))
-        for array, operator, name in body.reductions:
-            ufunc, target = getattr(numpy, operator.name), self._window(table, array)
-            terms = numpy.broadcast_to(cast(values[name], operator.output), block.shape)
+        if block.fresh:
+            for array, operator, _ in body.reductions:
+                space.from_host(arrays[array], identity(operator))
+        points = prod(block.shape)
+        if points > 2 * _TILE and space.xp is numpy:
+            for tile in _tiles(block.shape):
+                self._evaluate_tile(table, arrays, values, tile)
+        elif points:
+            self._evaluate_tile(table, arrays, values, ())
+
+    def _evaluate_tile(self, table: bytes, arrays: list[Any], values: dict[str, Any], tile: Tile) -> None:
+        body, space, program = self.body, self.space, self.program
+        for array in program.loads:
+            if body.arrays[array] is None:
+                values[f"x{array}"] = self._positions(self.block.accesses[array], tile)
+            else:
+                values[f"x{array}"] = space.to_host(_part(arrays[array], tile))
+        if program.takes:
+            for name in {operands[0] for operator, operands in body.steps if operator.takes}:
+                access = self.block.accesses[int(name[1:])]
+                places = self._positions(access._replace(offset=0), tile)
+                values[name] = _Source(space, _address(table, access), body.dtype_of(name), places)
+        for result, function, operands in program.calls:
+            values[result] = function(*[values[name] for name in operands])
+        for number, (array, _) in enumerate(body.stores):
+            space.from_host(_part(arrays[array], tile), values[f"out{number}"])
+        for number, (array, operator, _) in enumerate(body.reductions, len(body.stores)):
+            ufunc, target = getattr(numpy, operator.name), _part(arrays[array], tile)
+            terms = numpy.broadcast_to(values[f"out{number}"], list(map(len, self._spans(tile))))
             result = ufunc.reduce(terms, self.reduced, operator.output, keepdims=True, initial=identity(operator))
-            space.from_host(target, result if block.fresh else ufunc(space.to_host(target), result))
+            space.from_host(target, ufunc(space.to_host(target), result))
 
     def _window(self, table: bytes, array: int) -> Any:
         """The block's part of an array, with broadcast axes at length one."""
-        access, dtype = self.block.accesses[array], self.body.dtype_of(f"x{array}")
-        (address,) = struct.unpack_from("=q", table, 8 * access.entry)
-        shape = tuple(n if stride else 1 for n, stride in zip(self.block.shape, access.strides))
-        return self.space.array(
-            address + access.offset, dtype, shape, tuple(s * dtype.itemsize for s in access.strides)
-        )
+        access, dtype = self.block.accesses[array], self.body.arrays[array]
+        if dtype is None:
+            return None
+        shape = tuple([n if stride else 1 for n, stride in zip(self.block.shape, access.strides)])
+        strides = tuple([stride * dtype.itemsize for stride in access.strides])
+        return self.space.array(_address(table, access), dtype, shape, strides)
 
-    def _load(self, table: bytes, array: int) -> Any:
-        if self.body.arrays[array] is None:
-            return _positions(self.block.shape, self.block.accesses[array])
-        return self.space.to_host(self._window(table, array)).copy()
+    def _spans(self, tile: Tile) -> list[range]:
+        spans = [range(extent) for extent in self.block.shape]
+        return [span[part] for span, part in zip(spans, tile)] + spans[len(tile) :]
+
+    def _positions(self, access: Access, tile: Tile) -> Any:
+        axes = numpy.ix_(*[numpy.arange(span.start, span.stop) for span in self._spans(tile)])
+        return numpy.asarray(sum([axis * s for axis, s in zip(axes, access.strides) if s], access.offset))
 
 
-def _positions(shape: Shape, access: Access) -> Any:
-    return sum((axis * s for axis, s in zip(numpy.indices(shape, sparse=True), access.strides)), access.offset)
+def _address(table: bytes, access: Access) -> int:
+    return int(_ADDRESS.unpack_from(table, 8 * access.entry)[0]) + access.offset
 
 
 class Interpreter:

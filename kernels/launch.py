@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import threading
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from .translate import Source, Translation, translate
 
 Argument = tuple[int, ...]  # for each word of a value: a table entry, and what is added to it
 _SLICES = 16
+_calling = threading.RLock()  # all calls of a workunit share its launch
 
 
 def table_format(dtype: DType) -> str:
@@ -132,5 +134,6 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
         else:
             number = dtype.type(value).item()
             entries += (number.real, number.imag) if dtype.kind == "c" else (number,)
-    launch.words[1] = items
-    launch.run(layout.pack(*entries), space.compute)
+    with _calling:
+        launch.words[1] = items
+        launch.run(layout.pack(*entries), space.compute)

@@ -1,27 +1,37 @@
 """What a rank reports about itself: running counts, debug text and the spans of a trace."""
 
+import contextlib
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, NamedTuple
 
 from .settings import settings
 
 FLUSHES, STEPS, WORKUNITS, CPP = 1, 2, 3, 4
+_OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
+_PHASES = {"waits": "waiting", "compiles": "compiling"}
 
 
 @dataclass(slots=True)
 class Counters:
     launches: int = 0
     interpreted: int = 0
+    flushes: int = 0
+    schedules: int = 0
+    bindings: int = 0
+    unfused_calls: int = 0
     upstream_launches: int = 0
     compiles: int = 0
     allocations: int = 0
     peak_bytes: int = 0
     messages: int = 0
     bytes_sent: int = 0
+    bytes_gathered: int = 0
     requests_created: int = 0
     host_staged_bytes: int = 0
 
@@ -36,20 +46,55 @@ class Span(NamedTuple):
     nbytes: int = 0
 
 
-class Timeline:
-    """Collects spans while GRANUM_TRACE is set."""
+def user_frame(frame: FrameType | None) -> FrameType | None:
+    """The innermost caller outside Granum."""
+    while frame is not None and frame.f_code.co_filename.startswith(_OURS):
+        frame = frame.f_back
+    return frame
 
-    __slots__ = ("recording", "spans", "origin")
+
+def user_line() -> str:
+    frame = user_frame(sys._getframe(1))
+    return "" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+class Timeline:
+    """Collects spans while GRANUM_TRACE is set, and tells the profile what goes on while GRANUM_PROFILE is."""
+
+    __slots__ = ("recording", "attributing", "spans", "origin", "profile")
 
     def __init__(self) -> None:
-        self.recording = False
+        self.recording = self.attributing = False
         self.spans: list[Span] = []
         self.origin = ""  # the user's source line behind the step that is running
+        self.profile: Any = None
+
+    def note_line(self) -> str:
+        """The user's line that is recording an operation."""
+        return user_line() if self.profile is None else str(self.profile.tick())
+
+    def begin_step(self, origin: str) -> None:
+        self.origin = os.path.basename(origin)
+        if self.profile is not None:
+            self.profile.begin_step(origin)
+
+    @contextmanager
+    def during(self, phase: str) -> Iterator[None]:
+        before = None if self.profile is None else self.profile.enter(phase)
+        try:
+            yield
+        finally:
+            if before is not None:
+                self.profile.enter(before)
 
     @contextmanager
     def span(self, track: str, name: str, nbytes: int = 0) -> Iterator[None]:
         begin = time.perf_counter()
-        yield
+        if self.profile is not None and track in _PHASES:
+            with self.during(_PHASES[track]):
+                yield
+        else:
+            yield
         if self.recording:
             self.spans.append(Span(track, name, begin, time.perf_counter(), nbytes))
 

@@ -4,6 +4,7 @@ NumPy supplies the dtype rules. Array operations, reductions and users' workunit
 """
 
 import math
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -188,12 +189,14 @@ class Operator:
     Operands are cast to `inputs` before it sees them. `functions` are the workunit functions its spelling calls.
     """
 
-    __slots__ = ("name", "inputs", "output")
+    __slots__ = ("name", "inputs", "output", "code")
     functions: tuple[Callable[..., Any], ...] = ()
     interpretable = True
+    takes = False  # its first operand is a whole array, in which its second says where to read
 
     def __init__(self, name: str, inputs: tuple[DType, ...], output: DType) -> None:
         self.name, self.inputs, self.output = name, inputs, output
+        self.code = zlib.crc32(f"{name} {output}".encode())  # the same in every process
 
     def spell(self, operands: list[str]) -> str:
         """The expression in the workunit language."""
@@ -223,6 +226,17 @@ class _Copy(Operator):
 @cache
 def copy_as(dtype: DType) -> Operator:
     return _Copy("copy", (dtype,), dtype)
+
+
+class _Take(Operator):
+    __slots__ = ()
+    takes = True
+
+
+@cache
+def take_from(dtype: DType) -> Operator:
+    """The element that lies so many places past a point's own in an array that the rank holds whole."""
+    return _Take("take", (dtype, INT64), dtype)
 
 
 @cache

@@ -18,12 +18,14 @@ class Settings:
     cache_dir: Path
     kokkos_root: Path | None
     shard_min: int
+    whole_max: int
     jit: str
     gpu_direct: str
     overlap: str
     pool_reserve: int
     debug: int
     trace: Path | None
+    profile: bool
     timeout: float  # seconds; 0 for none
     reproducible: bool
 
@@ -61,12 +63,15 @@ def settings() -> Settings:
         cache_dir=_path("GRANUM_CACHE_DIR") or (_path("XDG_CACHE_HOME") or Path.home() / ".cache") / "granum",
         kokkos_root=_path("Kokkos_ROOT"),
         shard_min=int(number("GRANUM_SHARD_MIN", 16384)),
+        # Who says from which size arrays are sharded means it.
+        whole_max=int(number("GRANUM_WHOLE_MAX", 0 if os.environ.get("GRANUM_SHARD_MIN", "").strip() else 1 << 23)),
         jit="always" if reproducible else jit,  # NumPy and a kernel may differ in the last bit
         gpu_direct=choice("GRANUM_GPU_DIRECT", _SWITCH),
         overlap=choice("GRANUM_OVERLAP", _SWITCH),
         pool_reserve=int(number("GRANUM_POOL_RESERVE", 0)),
         debug=int(number("GRANUM_DEBUG", 0)),
         trace=_path("GRANUM_TRACE"),
+        profile=choice("GRANUM_PROFILE", ("0", "1", "off", "on")) in ("1", "on"),
         timeout=number("GRANUM_TIMEOUT", 0),
         reproducible=reproducible,
     )

@@ -10,12 +10,14 @@ from ..comms.job import library
 from ..comms.job.ranks import Job
 from ..comms.transport import gpu_direct
 from ..comms.transport.channels import Network
+from ..kernels.build.background import Builder
 from ..kernels.errors import SetupError
+from ..kernels.monitor import timeline
 from ..kernels.settings import settings
 from ..kernels.spaces import open_space
-from . import tracing
+from . import profiling, tracing
 
-_COMMON_SETTINGS = ("backend", "shard_min", "reproducible", "jit")
+_COMMON_SETTINGS = ("backend", "shard_min", "whole_max", "reproducible", "jit")
 _communicator = library.WORLD
 
 
@@ -30,13 +32,16 @@ class Context:
         with self.job.watch.compiling(), self.job.together("starting"):
             self.space = open_space(self.job.threads, self.job.local_rank)
         self.space.modules.announce = self.job.watch.compiling
+        self.builder = Builder(self.space.modules)
         self.route = gpu_direct.Route(True, "arrays are in host memory")
         if self.space.device == "gpu":
             self.route = gpu_direct.agree(self.job, self.settings.gpu_direct, gpu_direct.ask_library())
         self.network = Network(self.job, self.space, staged=not self.route.direct)
         self.capacity: int = max(self.job.share(self.space.capacity()))
         atexit.register(self._stop)
+        self.profile = profiling.start(self.job) if self.settings.profile else None
         if self.settings.trace is not None:
+            timeline.attributing = True
             tracing.start(self.settings.trace, self.job, self.space)
 
     def _compare_settings(self) -> None:
@@ -47,6 +52,11 @@ class Context:
                     f"GRANUM_{name.upper()} is {values[0]} on rank 0 but {values[odd]} on rank {odd}: "
                     "have the launcher pass the same variables to all ranks"
                 )
+
+    @property
+    def small(self) -> int:
+        """The most elements of work that NumPy does in place of a kernel, however often it comes."""
+        return 0 if self.settings.jit == "always" else self.space.small
 
     def replicates(self, size: int) -> bool:
         return self.ranks == 1 or size == 0 or size < self.settings.shard_min

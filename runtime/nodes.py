@@ -1,42 +1,84 @@
-"""The recorded form of an operation. It names bases by slot, so that equal windows compare equal."""
+"""The recorded form of an operation.
+
+It names bases by slot and views by number, so two windows that differ only in offsets and extents have the same nodes.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..comms.geometry.layouts import Layout
-from ..comms.geometry.views import Shape, View
-from ..kernels.operations import DType, Operator
+from ..comms.geometry.views import Shape
+from ..kernels.operations import DType
 
-DEFINE, WRITE, REDUCE = range(3)
-CONSTANT, INDEX = -1, -2
+DEFINE = "define"  # computes a new base, point by point
+WRITE = "write"  # stores through a view
+REDUCE = "reduce"  # computes a new base without some axes
+CALL = "call"  # runs an algorithm that makes new bases
+UPDATE = "update"  # runs an algorithm that changes a base
+
+KEEP_WHOLE = "keep whole"  # a DEFINE's wish to be replicated, unless an operand is sharded
+
+
+class Read(NamedTuple):
+    """An operand that is a view of a base."""
+
+    slot: int
+    view: int
+
+
+class Constant(NamedTuple):
+    """An operand that is found among the window's constants."""
+
+    position: int
+
+
+class Position(NamedTuple):
+    """An operand whose value is a point's global indices, weighted and summed."""
+
+    weights: Shape
+
+
+Operand = Read | Constant | Position
 
 
 class Op(NamedTuple):
-    """DEFINE computes a new base, WRITE stores through `view`, and REDUCE computes a new base without some axes.
+    """`slot` and `view` are the target. `points` is the number of the whole view that has the shape of the work.
 
-    `view.shape` is the shape of the points, and of every operand's view. An operand is (slot, view),
-    (CONSTANT, position among the window's constants) or (INDEX, the weight of each axis). `detail` is a REDUCE's
-    axes, or the layout that a DEFINE must have.
+    `detail` is a REDUCE's axes, the layout that a DEFINE must have, or how many of a CALL's last operands are further
+    results.
     """
 
-    kind: int
-    operator: Operator
+    kind: str
+    operator: Any
     slot: int
-    view: View
-    operands: tuple[tuple[int, Any], ...]
+    view: int
+    points: int
+    operands: tuple[Operand, ...]
     detail: Any
+    small: bool = False
 
-    def reads(self) -> Iterator[tuple[int, View]]:
-        return (operand for operand in self.operands if operand[0] >= 0)
+    @property
+    def is_algorithm(self) -> bool:
+        return self.kind in (CALL, UPDATE)
 
-    def result_shape(self) -> Shape:
-        shape = self.view.shape
-        return tuple(n for axis, n in enumerate(shape) if axis not in self.detail) if self.kind == REDUCE else shape
+    def reads(self) -> Iterator[Read]:
+        operands = self.operands[: len(self.operands) - self.detail] if self.kind == CALL else self.operands
+        return (operand for operand in operands if type(operand) is Read)
+
+    def results(self) -> list[int]:
+        """The slots of the new bases."""
+        if self.kind == CALL:
+            further = self.operands[len(self.operands) - self.detail :]
+            return [self.slot, *(operand.slot for operand in further if type(operand) is Read)]
+        return [self.slot] if self.kind in (DEFINE, REDUCE) else []
 
 
 class Slot(NamedTuple):
-    """What a plan knows of a base. Slots of one `family` may share memory; a lone base's family is its slot."""
+    """What a schedule knows of a base.
+
+    Slots with the same `home` have the same layout: 0 is replicated, and None is still open. Slots of one `family` may
+    share memory; a lone base's family is its slot.
+    """
 
     dtype: DType
-    layout: Layout | None
+    home: int | None
     family: int

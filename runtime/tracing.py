@@ -2,12 +2,10 @@
 
 import atexit
 import json
-import os
 import sys
 import time
 from collections import defaultdict
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 from ..comms.job.ranks import Job
@@ -16,16 +14,7 @@ from ..kernels.monitor import Span, timeline
 from ..kernels.spaces.host import Space
 
 _TRACKS = ("compute", "boundary", "copies", "messages", "waits", "compiles")
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _TOP_KERNELS = 10
-
-
-def user_line() -> str:
-    """The innermost caller outside Granum, as file:line."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-    return "" if frame is None else f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
 def start(path: Path, job: Job, space: Space) -> None:

@@ -1,5 +1,6 @@
-"""Build hook: put the Kokkos source and its licence into the wheel, so that compute nodes need no network."""
+"""Build hook: compiles the core, and puts the Kokkos source into the wheel, so that compute nodes need no network."""
 
+import runpy
 import subprocess
 import sys
 import tarfile
@@ -31,5 +32,8 @@ class EmbedKokkos(BuildHookInterface):
         embedded = Path(self.root, "granum", "kernels").resolve() / "embedded"
         if not embedded.exists():
             download(embedded)
+        modules = runpy.run_path(f"{self.root}/scripts/compile_core.py")["compile_core"](Path(self.root))
         if version != "editable":
+            build_data["force_include"] |= {f"{self.root}/{module}": str(module) for module in modules}
+            build_data.update(pure_python=False, infer_tag=True)
             build_data["force_include"][str(embedded)] = "granum/kernels/embedded"

@@ -33,13 +33,13 @@ def configure(monkeypatch):
     """Change settings for one test, as in `configure(shard_min=0, jit="always")`."""
     import granum
     from granum.kernels.settings import settings
-    from granum.runtime.plan.plans import forget_plans
+    from granum.runtime.graph.window import forget_plans
 
     def change(**values):
         granum.sync()
-        forget_plans()
-        for name, value in values.items():
+        for name, value in ({"whole_max": 0} | values if "shard_min" in values else values).items():
             monkeypatch.setattr(settings(), name, value)
+        forget_plans()
 
     yield change
     granum.sync()

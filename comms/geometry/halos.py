@@ -9,7 +9,7 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from .layouts import REPLICATED, Box, Layout, preimage, seen_through
-from .views import Shape, View, ascending
+from .views import Shape, View, ascending, leaders
 
 _PART_ALIGNMENT = 16
 
@@ -57,7 +57,29 @@ def is_aligned(read: Read, space: Layout) -> bool:
         return True
     if space is REPLICATED or seen_through(read.layout, read.view) is not space:
         return False
+    if read.view.tangled and any(len(read.layout.owners[axis]) > 1 for axis in _tangled_axes(read.view)):
+        return False
     return not any(shift and len(owners) > 1 for shift, owners in zip(read.view.shifts, space.owners))
+
+
+def _tangled_axes(view: View) -> set[int]:
+    walked = [axis for axis, step in view.axes if step]
+    return {axis for axis in walked if walked.count(axis) > 1}
+
+
+def reach(view: View, points: Box) -> Box:
+    """The smallest dense box of the base that holds all that some points read. The view has no shifts."""
+    first, last = list(view.offsets), list(view.offsets)
+    for span, (axis, step) in zip(points, view.axes):
+        if step:
+            first[axis] += min(step * span[0], step * span[-1])
+            last[axis] += max(step * span[0], step * span[-1])
+    return tuple(range(low, high + 1) for low, high in zip(first, last))
+
+
+def overlap(first: Box, second: Box) -> Box:
+    """What two dense boxes share. Some of its spans are empty if that is nothing."""
+    return tuple(map(_common, first, second))
 
 
 def _laps(view: View, axis: int) -> list[tuple[range, int]]:
@@ -81,6 +103,9 @@ def _landing(view: View, axis: int, span: range, held: range) -> Iterator[tuple[
 
 def _wanted(view: View, work: Box, shard: Box) -> list[Box]:
     """The boxes of `shard` that the points of `work` read."""
+    if view.tangled:
+        box = overlap(reach(view, work), shard)
+        return [box] if all(box) else []
     spans = [[range(offset, offset + 1)] if offset in held else [] for offset, held in zip(view.offsets, shard)]
     for axis, (base_axis, step) in enumerate(view.axes):
         if step:
@@ -108,6 +133,8 @@ def _customers(read: Read, shard: Box, space: Layout, ranks: int) -> set[int]:
         return set()
     if space is REPLICATED:
         return set(range(ranks))
+    if view.tangled:
+        return {rank for rank, work in space.boxes.items() if _wanted(view, work, shard)}
     spans = [
         [found for found, _ in _landing(view, axis, range(extent), shard[base_axis])] if step else [range(extent)]
         for axis, (extent, (base_axis, step)) in enumerate(zip(view.shape, view.axes))
@@ -140,13 +167,14 @@ def _coalesce(boxes: list[Box]) -> list[Box]:
 
 
 def _message(peer: int, reads: Sequence[Read], work: Box, holder: int) -> Message:
-    wanted: dict[tuple[int, int, Shape], list[Box]] = {}
+    wanted: dict[tuple[int, int, Shape, View | None], list[Box]] = {}
     for read in reads:
         if (shard := read.layout.boxes.get(holder)) is not None:
-            source = (read.source, read.itemsize, read.view.base_shape)
+            # The boxes of a tangled view stay apart, since they are copied into a patch as they are.
+            source = (read.source, read.itemsize, read.view.base_shape, read.view if read.view.tangled else None)
             wanted.setdefault(source, []).extend(_wanted(read.view, work, shard))
     parts, key, nbytes = [], [], 0
-    for (number, itemsize, shape), boxes in wanted.items():
+    for (number, itemsize, shape, _), boxes in wanted.items():
         for box in _coalesce(boxes):
             offset = -(-nbytes // _PART_ALIGNMENT) * _PART_ALIGNMENT
             parts.append(Part(number, box, offset))
@@ -190,6 +218,9 @@ class Halos:
             return []
         borders = [{span.start, span.stop} for span in self.work]
         for read, remote in zip(self._reads, self._remote):
+            if read.view.tangled:
+                self._fence_own_part(read, borders)
+                continue
             for axis, (base_axis, step) in enumerate(read.view.axes):
                 if not step or not (remote or read.view.shifts[axis]):
                     continue
@@ -201,6 +232,25 @@ class Halos:
                         borders[axis].update(found.start for found, _ in _landing(read.view, axis, lap, held))
         return list(itertools.product(*([range(*ends) for ends in itertools.pairwise(sorted(b))] for b in borders)))
 
+    def _fence_own_part(self, read: Read, borders: list[set[int]]) -> None:
+        """Part the points whose windows lie within the rank's shard from those that need a patch."""
+        view, shard = read.view, read.layout.box(read.view.base_shape, self._rank)
+        if shard is None or self.work is None:
+            return
+        for base_axis, axis in leaders(view).items():
+            first = reach(view, (*self.work[:axis], range(1), *self.work[axis + 1 :]))[base_axis]
+            starts = range(shard[base_axis].start, shard[base_axis].stop - len(first) + 1)
+            inside = _common(preimage(first.start, view.axes[axis][1], view.shape[axis], starts), self.work[axis])
+            if starts and inside:
+                borders[axis].update((inside.start, inside.stop))
+
+    def patch(self, read: Read, cell: Box) -> Box | None:
+        """The box that must be put together for a tangled read, unless the rank holds all of it."""
+        if not read.view.tangled or read.layout is REPLICATED:
+            return None
+        box, shard = reach(read.view, cell), read.layout.boxes.get(self._rank)
+        return None if shard is not None and overlap(box, shard) == box else box
+
     def place(self, read: Read, cell: Box) -> Place:
         view, layout = read.view, read.layout
         first, steps, last = list(view.offsets), [0] * len(view.offsets), list(view.offsets)
@@ -210,7 +260,7 @@ class Halos:
                 steps[axis], last[axis] = step, first[axis] + step * (len(span) - 1)
         owner = self._rank
         if layout is not REPLICATED:
-            owner = layout.origin + sum(layout.owners[k][layout.block(k, index)] for k, index in enumerate(first))
+            owner = layout.origin + sum([layout.owners[k][layout.block(k, index)] for k, index in enumerate(first)])
         message, offset = self._message_from.get(owner), 0
         if message is None:
             box = layout.box(view.base_shape, owner) or ()
@@ -220,9 +270,12 @@ class Halos:
                 for part in self.receives[message].parts
                 if part.source == read.source and all(map(_holds, part.box, first, steps, last))
             )
-        strides = strides_within(box, steps)
-        offset += position_within(box, first) * read.itemsize
-        return Place(message, offset, tuple(strides[axis] if step else 0 for axis, step in view.axes))
+        return Place(message, offset + position_within(box, first) * read.itemsize, strides_of(view, box))
+
+
+def strides_of(view: View, box: Box) -> Shape:
+    """The strides of a view's axes in a packed box of its base."""
+    return tuple([step // box[axis].step * _volume(box[axis + 1 :]) if step else 0 for axis, step in view.axes])
 
 
 def _holds(span: range, first: int, step: int, last: int) -> bool:

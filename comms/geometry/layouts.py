@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from math import prod
 from weakref import WeakValueDictionary
 
-from .views import Shape, View
+from .views import Shape, View, leaders
 
 Box = tuple[range, ...]
 
@@ -104,9 +104,9 @@ def seen_through(layout: Layout, view: View) -> Layout:
     """The layout of a view's own indices, ignoring its shifts. Broadcast axes are not cut."""
     if layout is REPLICATED or view.whole:
         return layout
-    cuts, owners = [], []
-    for extent, (axis, step) in zip(view.shape, view.axes):
-        if not step:
+    cuts, owners, leading = [], [], leaders(view)
+    for own, (extent, (axis, step)) in enumerate(zip(view.shape, view.axes)):
+        if not step or leading[axis] != own:
             cuts.append([0, extent])
             owners.append([0])
             continue

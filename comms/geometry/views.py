@@ -2,38 +2,75 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import prod
-from weakref import WeakValueDictionary
+from math import gcd
+from typing import Any
 
 Shape = tuple[int, ...]
 Axis = tuple[int, int]  # the base axis that a view axis walks, and its step
 NO_AXIS: Axis = (-1, 0)  # a view axis that is broadcast, or of length one
+_MOST_SHARED = 1 << 13
 
 
 class View:
-    """Maps indices to those of a base. Views are shared, so identity is equality.
+    """Maps indices to those of a base.
 
-    Index i along an axis reads base index `offsets[base_axis] + step * ((i - shift) % extent)`.
+    Index i along an axis adds `step * ((i - shift) % extent)` to `offsets[base_axis]`. The view is `tangled` if several
+    of its axes walk one of the base, as sliding windows do. `offset` and `strides` count elements of the whole base.
     """
-
-    __slots__ = ("base_shape", "shape", "axes", "offsets", "shifts", "size", "whole", "__weakref__")
 
     def __init__(self, base_shape: Shape, shape: Shape, axes: tuple[Axis, ...], offsets: Shape, shifts: Shape) -> None:
         self.base_shape, self.shape, self.axes, self.offsets, self.shifts = base_shape, shape, axes, offsets, shifts
-        self.size = prod(shape)
-        in_order = all(n == 1 or axis == (k, 1) for k, (n, axis) in enumerate(zip(shape, axes)))
-        self.whole = shape == base_shape and in_order and not any(shifts)
+        self.key = (base_shape, shape, axes, offsets, shifts)
+        self.code = hash(self.key)  # of integers alone, so the same in every process
+        steps, offset = [1] * len(base_shape), 0
+        for axis in range(len(base_shape) - 1, -1, -1):
+            offset += offsets[axis] * steps[axis]
+            if axis:
+                steps[axis - 1] = steps[axis] * base_shape[axis]
+        strides, walked, size, in_order = [], [], 1, True
+        for own in range(len(shape)):
+            axis, step = axes[own]
+            size *= shape[own]
+            strides.append(step * steps[axis] if step else 0)
+            if step:
+                walked.append(axis)
+            if shape[own] != 1 and (axis != own or step != 1):
+                in_order = False
+        self.offset, self.strides, self.size = offset, tuple(strides), size
+        self.rolled = any(shifts)
+        self.tangled = len(walked) > 1 and len(set(walked)) < len(walked)
+        self.whole = in_order and shape == base_shape and not self.rolled
+        self._points: View | None = None
+
+    def __hash__(self) -> int:
+        return self.code
+
+    def __eq__(self, other: Any) -> bool:
+        return self is other or (type(other) is View and self.key == other.key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return View, self.key
+
+    def points(self) -> "View":
+        """The whole view of this shape."""
+        if self.whole:
+            return self
+        if self._points is None:
+            self._points = whole(self.shape)
+        return self._points
 
     @property
     def broadcasts(self) -> bool:
-        return any(n > 1 and axis is NO_AXIS for n, axis in zip(self.shape, self.axes))
+        return any(n > 1 and not axis[1] for n, axis in zip(self.shape, self.axes))
 
     def footprint(self) -> tuple[range, ...]:
-        """The base indices that the view touches, ascending."""
+        """Ascending base indices among which lie all that the view touches."""
         spans = [range(offset, offset + 1) for offset in self.offsets]
         for extent, (axis, step) in zip(self.shape, self.axes):
             if step:
-                spans[axis] = ascending(range(self.offsets[axis], self.offsets[axis] + extent * step, step))
+                span, reach = spans[axis], (extent - 1) * step
+                stride = gcd(step, span.step) if len(span) > 1 else abs(step)
+                spans[axis] = range(span.start + min(reach, 0), span.stop + max(reach, 0), stride)
         return tuple(spans)
 
     def __repr__(self) -> str:
@@ -42,7 +79,7 @@ class View:
         )
 
 
-_views: WeakValueDictionary[tuple[object, ...], View] = WeakValueDictionary()
+_views: dict[tuple[object, ...], View] = {}  # equal views are mostly one object, which makes comparing them quick
 
 
 def ascending(span: range) -> range:
@@ -52,12 +89,39 @@ def ascending(span: range) -> range:
 def make_view(
     base_shape: Shape, shape: Sequence[int], axes: Sequence[Axis], offsets: Sequence[int], shifts: Shape = ()
 ) -> View:
-    walked = tuple(axis if extent != 1 and axis[1] else NO_AXIS for extent, axis in zip(shape, axes))
+    walked = tuple([axis if extent != 1 and axis[1] else NO_AXIS for extent, axis in zip(shape, axes)])
     key = (base_shape, tuple(shape), walked, tuple(offsets), shifts or (0,) * len(shape))
     view = _views.get(key)
     if view is None:
+        if len(_views) >= _MOST_SHARED:
+            _views.clear()
         view = _views[key] = View(*key)
     return view
+
+
+@lru_cache(maxsize=4096)
+def from_strides(base_shape: Shape, offset: int, shape: Shape, strides: Shape) -> View | None:
+    """The view that walks a row-major base by these strides, unless some axis of it runs across those of the base."""
+    if 0 in shape:
+        return make_view(base_shape, shape, [NO_AXIS] * len(shape), (0,) * len(base_shape))
+    steps, offsets, axes = whole(base_shape).strides, [], []
+    for step in steps:
+        index, offset = divmod(offset, step) if step else (0, offset)
+        offsets.append(index)
+    lowest, highest = list(offsets), list(offsets)
+    for extent, stride in zip(shape, strides):
+        if extent == 1 or not stride:
+            axes.append(NO_AXIS)
+            continue
+        axis = 0
+        while not 0 < steps[axis] <= abs(stride):
+            axis += 1
+        step, rest = divmod(stride, steps[axis])
+        (highest if step > 0 else lowest)[axis] += step * (extent - 1)
+        if rest or lowest[axis] < 0 or highest[axis] >= base_shape[axis]:
+            return None
+        axes.append((axis, step))
+    return make_view(base_shape, shape, axes, offsets)
 
 
 @lru_cache(maxsize=1024)
@@ -108,6 +172,18 @@ def rolled(view: View, shifts: Shape) -> View:
     """The view with each axis turned cyclically. It can be read, but not indexed further."""
     turns = tuple(shift % n if n and axis[1] else 0 for shift, n, axis in zip(shifts, view.shape, view.axes))
     return make_view(view.base_shape, view.shape, view.axes, view.offsets, turns)
+
+
+def sliding(view: View, axis: int, width: int) -> View:
+    """Windows of `width` along an axis, which lie along a new last axis."""
+    shape = (*view.shape[:axis], view.shape[axis] - width + 1, *view.shape[axis + 1 :], width)
+    return make_view(view.base_shape, shape, (*view.axes, view.axes[axis]), view.offsets)
+
+
+def leaders(view: View) -> dict[int, int]:
+    """For each base axis that is walked, the longest view axis that walks it. Cuts go across that one."""
+    by_length = sorted(range(len(view.shape)), key=lambda own: (view.shape[own], -own))
+    return {view.axes[own][0]: own for own in by_length if view.axes[own][1]}
 
 
 def _meet(a: range, b: range) -> bool:

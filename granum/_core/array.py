@@ -12,14 +12,17 @@ import numpy
 from numpy.typing import DTypeLike, NDArray
 
 from ..comms.geometry.views import Shape, View, whole
-from ..kernels.body import contiguous_strides
 from ..kernels.operations import DType, copy_as
 from ..runtime.context import context
 from ..runtime.graph import record, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
+from . import handle, native, numbers
 from .namespace import public
 from .operators import Operators
+from .shortcuts import surfaced
+
+_POINT = whole(())
 
 
 def _function(name: str) -> Callable[..., Any]:
@@ -37,39 +40,72 @@ def _of_value(name: str) -> property:
     return property(lambda self: getattr(self._scalar.value(), name))
 
 
+def _defers(other: Any) -> bool:
+    return getattr(other, "__array_ufunc__", True) is None
+
+
 class ndarray(Operators):
     """An N-dimensional array, sharded over the ranks. Make one with `asarray`, `zeros` and the like."""
 
-    __slots__ = ("_base", "_view", "_writeable", "__weakref__")
+    __module__ = "granum"
+    __slots__ = ()
     __array_priority__ = 1000.0
     __class_getitem__: Any = classmethod(GenericAlias)
 
-    def __init__(self, base: Base, view: View, writeable: bool = True) -> None:
-        self._base, self._view, self._writeable = base, view, writeable
+    def _construct(self, shape: Any, dtype: Any, buffer: Any, options: dict[str, Any]) -> None:
+        """As `numpy.ndarray(shape, dtype)`: the elements are not set."""
+        given = {"shape": shape, "dtype": dtype, "buffer": None if buffer is True else buffer} | options
+        if given.pop("buffer") is not None or given.pop("offset", 0) or given.pop("strides", None) is not None:
+            raise TypeError("a Granum array cannot lie in a given buffer: use granum.frombuffer or granum.from_local")
+        made = public.empty(**given)
+        self._point_at(made._base, made._view)
+        self._writeable = True
 
     def _through(self, view: View) -> ndarray:
         """Another view of the same base."""
         return ndarray(self._base, view, self._writeable)
 
-    @property
-    def shape(self) -> Shape:
-        return self._view.shape
+    def _apply(self, name: str, *operands: Any) -> Any:
+        other = operands[-1]
+        if type(other) in _PLAIN:
+            result = elementwise.apply(name, *operands)
+        elif name in ("equal", "not_equal"):
+            result = elementwise.equality(name, self, other)
+        else:
+            result = NotImplemented if _defers(other) else elementwise.operate(name, self, other)
+        return result if type(result) is ndarray else surfaced(result)
 
-    @shape.setter
-    def shape(self, shape: Any) -> None:
+    def _apply_in_place(self, name: str, other: Any) -> Any:
+        return elementwise.deliver(name, elementwise.apply(name, self, other), self)
+
+    def _compact(self) -> None:
+        self._point_at(*masks.compacted(self))
+
+    def _get(self, index: Any) -> Any:
+        return indexing.get(self, index)
+
+    def _put(self, index: Any, value: Any) -> None:
+        indexing.put(self, index, value)
+
+    def __matmul__(self, other: Any) -> ndarray:
+        return NotImplemented if type(other) is not ndarray and _defers(other) else public.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> ndarray:
+        return public.matmul(other, self)
+
+    def __imatmul__(self, other: Any) -> ndarray:
+        return elementwise.deliver("matmul", public.matmul(self, other), self)
+
+    def __divmod__(self, other: Any) -> tuple[ndarray, ndarray]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[ndarray, ndarray]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    def _set_shape(self, shape: Any) -> None:
         memory.set_shape(self, shape)
 
-    @property
-    def dtype(self) -> DType:
-        return self._base.dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self._view.shape)
-
-    @property
-    def size(self) -> int:
-        return self._view.size
+    shape: Shape = property(Operators._extents, _set_shape)  # type: ignore[assignment]
 
     @property
     def itemsize(self) -> int:
@@ -82,12 +118,7 @@ class ndarray(Operators):
     @property
     def strides(self) -> Shape:
         """The strides that NumPy's array would have; memory itself is spread over the ranks."""
-        steps = contiguous_strides(self._view.base_shape)
-        dense = contiguous_strides(self.shape)
-        return tuple(
-            (step * steps[axis] if step else packed * (extent == 1)) * self.itemsize
-            for (axis, step), extent, packed in zip(self._view.axes, self.shape, dense)
-        )
+        return memory.strides(self)
 
     @property
     def device(self) -> str:
@@ -95,7 +126,7 @@ class ndarray(Operators):
 
     @property
     def T(self) -> ndarray:
-        return public.transpose(self)
+        return self._viewing(self._host.T) if self._has_host() else public.transpose(self)
 
     @property
     def mT(self) -> ndarray:
@@ -148,7 +179,8 @@ class ndarray(Operators):
 
     def to_numpy(self) -> NDArray[Any]:
         """The whole array on every rank's host."""
-        return transfer.download(self._base, self._view)
+        host = handle.hosted(self) if handle.is_open() else NotImplemented
+        return transfer.download(self._base, self._view) if host is NotImplemented else host.copy()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -223,11 +255,6 @@ class ndarray(Operators):
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return int(self._number())
 
-    def __len__(self) -> int:
-        if not self.ndim:
-            raise TypeError("len() of unsized object")
-        return self.shape[0]
-
     def __iter__(self) -> Iterator[ndarray]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
@@ -253,12 +280,6 @@ class ndarray(Operators):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return public.asarray, (self.to_numpy(),)
-
-    def __getitem__(self, index: Any) -> ndarray:
-        return indexing.get(self, index)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        indexing.put(self, index, value)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -311,20 +332,38 @@ class ndarray(Operators):
 
 class scalar(ndarray):
     """What NumPy gives as a scalar: the result of a reduction, or one element. Immutable, and held by every rank,
-    so one rank alone may print it or compute with it."""
+    so one rank alone may print it or compute with it.
 
+    One whose value is known is an instance of NumPy's own scalar type too. This class itself serves those that are
+    still on the device, in the window, or inside a fused function.
+    """
+
+    __module__ = "granum"
     __slots__ = ("_scalar",)
+    __iter__ = __len__ = __contains__ = None  # type: ignore[assignment]
+
+    def __new__(cls, value: Any) -> Any:
+        return super().__new__(cls) if type(value) is Scalar else surfaced(convert.as_scalar(convert.as_array(value)))
 
     def __init__(self, value: Scalar) -> None:
-        self._scalar, self._view, self._writeable = value, _POINT, False
+        self._hold(None)
+        self._scalar, self._writeable = value, False
 
     @property
-    def _base(self) -> Base:  # type: ignore[override]
+    def _base(self) -> Base:
         return record.define(copy_as(self.dtype), _POINT, [self._scalar])
+
+    _view, shape, ndim, size = _POINT, (), 0, 1
 
     @property
     def dtype(self) -> DType:
         return self._scalar.dtype
+
+    def _apply_in_place(self, name: str, other: Any) -> Any:
+        return self._apply(name, self, other)
+
+    def _get(self, index: Any) -> Any:
+        return surfaced(indexing.get(self, index))
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -381,7 +420,7 @@ class scalar(ndarray):
         return str(self._scalar.value())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return host_scalar, (self._scalar.value(),)
+        return scalar, (self._scalar.value(),)
 
 
 def host_scalar(value: Any) -> scalar:
@@ -392,8 +431,31 @@ def from_base(base: Base) -> ndarray:
     return ndarray(base, whole(base.shape))
 
 
-_POINT = whole(())
+def _lend_to_numbers() -> None:
+    """Whatever `scalar` offers beyond a number, a known one gets from its form as a `scalar`."""
+
+    def lent(name: str) -> property:
+        return property(lambda number: getattr(host_scalar(numbers.plain(number)), name))
+
+    its_own = {"dtype", "shape", "ndim", "size", "itemsize", "nbytes", "strides", "item", "tolist", "tobytes"}
+    names = {name for name in dir(ndarray) if not name.startswith("_")} - its_own
+    names |= {"_base", "_view", "_through", "_writeable", "_lazy", "__array_namespace__"}
+    names |= {"__dlpack__", "__dlpack_device__"}
+    for kind in numbers.PLAIN:
+        for name in names - set(vars(kind)):
+            setattr(kind, name, lent(name))
+        kind.__getitem__ = lambda number, index: host_scalar(numbers.plain(number))[index]
+        kind._scalar = property(lambda number: Scalar(number.dtype, numbers.plain(number)))
+        kind.__reduce__ = lambda number: (scalar, (numbers.plain(number),))
+        kind.__copy__ = kind.__deepcopy__ = lambda number, *_: number
+        native.hide_items(kind)
+    numbers.claim_class(scalar)
+
+
+handle.use_class(ndarray)
+_lend_to_numbers()
+_PLAIN = frozenset((ndarray, scalar, int, float, *numbers.PLAIN))
 
 # These modules import the classes above.
-from . import convert, indexing, memory, protocols, sharing  # noqa: E402
+from . import convert, elementwise, indexing, masks, memory, protocols, sharing  # noqa: E402
 from . import flat as _flat  # noqa: E402

@@ -8,12 +8,15 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ..comms.geometry.views import Shape
+from ..comms.geometry.views import Shape, with_unit_axes
 from ..kernels.operations import CPP_TYPES, DType
 from ..runtime.context import context
-from ..runtime.graph import transfer
+from ..runtime.graph import record, transfer
+from ..runtime.graph.window import window
+from . import numbers
 from .array import from_base, host_scalar, ndarray, scalar
 from .namespace import public
+from .symbols import Symbol
 
 MOST_AXES = 64
 _SCALAR_TYPES = frozenset(dtype.type for dtype in CPP_TYPES)
@@ -55,14 +58,18 @@ def check_device(device: Any) -> None:
 def holds_arrays(value: Any) -> bool:
     """Whether nested lists contain a Granum array, which NumPy would gather."""
     if not isinstance(value, list | tuple) or not value:
-        return isinstance(value, ndarray) and type(value) is not scalar
+        return isinstance(value, ndarray) and not isinstance(value, scalar)
     return any(map(holds_arrays, value)) if numpy.iterable(value[0]) or isinstance(value[0], ndarray) else False
 
 
 def as_array(value: Any, dtype: DTypeLike | None = None) -> ndarray:
     """Granum arrays pass unchanged, whatever `dtype` is. Host values are copied now."""
+    if type(value) in numbers.PLAIN:
+        return host_scalar(numbers.plain(value))
     if isinstance(value, ndarray):
         return value
+    if type(value) is Symbol:
+        return scalar(value.as_scalar(as_dtype(type(value.sample) if dtype is None else dtype)))
     if dtype is None and type(value) in _SCALAR_TYPES:
         return host_scalar(value)
     if type(value) is public.flatiter:
@@ -89,4 +96,8 @@ def as_mask(where: Any) -> ndarray:
 
 def as_scalar(array: ndarray) -> scalar:
     """A snapshot of an array of one element. Collective, unless it is a scalar already."""
-    return array if isinstance(array, scalar) else host_scalar(array.to_numpy().reshape(())[()])
+    if isinstance(array, scalar):
+        return as_array(array)  # type: ignore[return-value]
+    if window.trace is not None:
+        return scalar(record.element(array._base, with_unit_axes(array._view, ())))
+    return host_scalar(array.to_numpy().reshape(())[()])

@@ -10,9 +10,12 @@ import numpy
 from ..comms.geometry.views import Shape, broadcast, whole
 from ..kernels.operations import BOOL, COMPARISONS, DType, Kind, Operator, copy_as, resolve
 from ..runtime.graph import record
-from ..runtime.graph.scalars import Scalar, combine
+from ..runtime.graph.scalars import Scalar
+from ..runtime.graph.window import window
+from . import masks, numbers
 from .array import ndarray, scalar
 from .convert import as_array, as_mask, as_scalar
+from .symbols import Symbol
 
 _WEAK = frozenset((int, float, complex))
 _POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
@@ -21,15 +24,22 @@ _INTEGER_RANGES = {
 }
 
 
+def kind_of_number(value: Any) -> type:
+    """The type of a number, or of the one that a symbol stands for."""
+    return type(value.sample if type(value) is Symbol else value)
+
+
+def is_weak(value: Any) -> bool:
+    return kind_of_number(value) in _WEAK
+
+
 def prepare(value: Any) -> Any:
     """An array, or a Python number whose dtype is still open."""
-    return value if type(value) in _WEAK else as_array(value)
+    return value if is_weak(value) else as_array(value)
 
 
 def kind_of(prepared: Any) -> Kind:
-    if type(prepared) is scalar:
-        return prepared._scalar.weak or prepared._scalar.dtype
-    return type(prepared) if type(prepared) in _WEAK else prepared.dtype
+    return kind_of_number(prepared) if is_weak(prepared) else prepared.dtype
 
 
 def apply(name: str, *inputs: Any) -> ndarray:
@@ -37,29 +47,28 @@ def apply(name: str, *inputs: Any) -> ndarray:
     # Most calls are arrays of one shape, scalars and Python numbers; they never leave this function.
     kinds: list[Kind] = []
     operands: list[Any] = []
-    shape = None
+    points = None
     for value in inputs:
         kind = type(value)
-        if kind is ndarray and (shape is None or shape == value._view.shape):
-            shape = value._view.shape
-            kinds.append(value._base.dtype)
-            operands.append((value._base, value._view))
+        if kind is ndarray and value._lazy is None:
+            view, base = value._view, value._base
+            if points is None:
+                points = view.points()
+            elif points.shape != view.shape:
+                return _apply_generally(name, inputs)
+            kinds.append(base.dtype)
+            operands.append((base, view))
         elif kind is float or kind is int:
             kinds.append(kind)
             operands.append(value)
-        elif kind is scalar:
-            kinds.append(value._scalar.weak or value._scalar.dtype)
+        elif kind is scalar or kind in numbers.PLAIN:
+            kinds.append(value.dtype)
             operands.append(value._scalar)
         else:
-            return _apply_generally(name, [prepare(value) for value in inputs])
-    if name == "power" or shape == ():
-        return _apply_generally(name, list(inputs))
+            return _apply_generally(name, inputs)
+    if name == "power" or points is None or not points.shape:
+        return _apply_generally(name, inputs)
     operator = resolve(name, *kinds)
-    if shape is None:
-        for value in operands:
-            if type(value) is not Scalar:
-                return _apply_generally(name, list(inputs))
-        return scalar(combine(operator, operands))
     for position, value in enumerate(operands):
         kind = type(value)
         if kind is float or kind is int:
@@ -67,13 +76,15 @@ def apply(name: str, *inputs: Any) -> ndarray:
             if dtype.kind == "f":
                 operands[position] = float(value)
             elif kind is float or value not in _INTEGER_RANGES.get(dtype, ()):
-                return _apply_generally(name, list(inputs))
-    view = whole(shape)
-    return ndarray(record.define(operator, view, operands), view)
+                return _apply_generally(name, inputs)
+    return ndarray(record.define(operator, points, operands), points)
 
 
-def _apply_generally(name: str, inputs: list[Any]) -> ndarray:
+def _apply_generally(name: str, given: Sequence[Any]) -> ndarray:
+    inputs = [prepare(value) for value in given]
     operator = resolve(name, *map(kind_of, inputs))
+    if window.trace is not None:
+        inputs = [_settled(name, value, dtype) for value, dtype in zip(inputs, operator.inputs)]
     if name == "power":
         base, exponent = inputs
         simple = type(exponent) in (int, float) and exponent in _POWERS and kind_of(base) == operator.output
@@ -84,6 +95,14 @@ def _apply_generally(name: str, inputs: list[Any]) -> ndarray:
     elif name in COMPARISONS and any(map(_out_of_range, inputs, operator.inputs)):
         return _foregone(name, inputs)
     return run(operator, inputs)
+
+
+def _settled(name: str, value: Any, dtype: DType) -> Any:
+    """A symbol's own value, where that decides which operation is recorded."""
+    if type(value) is not Symbol:
+        return value
+    special = value.test(lambda number: _out_of_range(number, dtype) or (name == "power" and number in _POWERS))
+    return value.fixed() if special else value
 
 
 def _any_negative(exponent: Any) -> bool:
@@ -109,7 +128,7 @@ def _filled(shape: Shape, answer: bool) -> ndarray:
 def equality(name: str, array: ndarray, other: Any) -> Any:
     if other is None or isinstance(other, str | bytes):
         return _filled(array.shape, name == "not_equal")
-    if type(other) in _WEAK or isinstance(other, ndarray):
+    if is_weak(other) or type(other) is Symbol or isinstance(other, ndarray):
         return apply(name, array, other)
     if not (isinstance(other, int | float | complex | list | tuple | range) or hasattr(other, "__array__")):
         return NotImplemented
@@ -118,7 +137,7 @@ def equality(name: str, array: ndarray, other: Any) -> Any:
 
 def operate(name: str, left: ndarray, right: Any) -> Any:
     """An operator. A scalar meets another library's array on that library's terms, so one rank alone may do it."""
-    foreign = hasattr(right, "__array_ufunc__") and not isinstance(right, ndarray)
+    foreign = hasattr(right, "__array_ufunc__") and not isinstance(right, ndarray | Symbol)
     if type(left) is scalar and foreign and getattr(right, "ndim", None) != 0:
         return getattr(numpy, name)(left._scalar.value(), right)
     return apply(name, left, right)
@@ -140,20 +159,26 @@ def operand(value: Any, dtype: DType, shape: Shape) -> Any:
     """A prepared value, as `record` takes it."""
     if type(value) in _WEAK:
         return value if type(value) is float and dtype.kind == "f" else dtype.type(value).item()
-    if type(value) is scalar:
+    if type(value) is Symbol:
+        return value.as_scalar(dtype)
+    if isinstance(value, scalar):
         return value._scalar
     return value._base, value._view if value._view.shape == shape else broadcast(value._view, shape)
 
 
+def _scalar_of(value: Any, dtype: DType) -> Scalar:
+    if type(value) is Symbol:
+        return value.as_scalar(dtype)
+    return Scalar(dtype, dtype.type(value)) if type(value) in _WEAK else as_scalar(value)._scalar
+
+
 def run(operator: Operator, inputs: Sequence[Any]) -> ndarray:
     """Broadcast prepared inputs and record the operator on them. Without any axes, the result is a scalar."""
-    shape = broadcast_shapes(*[value._view.shape for value in inputs if type(value) not in _WEAK])
+    if (mask := masks.common_mask(inputs)) is not None:
+        return masks.picked(mask, run(operator, [masks.everywhere(value) for value in inputs]))
+    shape = broadcast_shapes(*[value.shape for value in inputs if not is_weak(value)])
     if not shape:
-        scalars = [
-            Scalar(dtype, dtype.type(value), weak=type(value)) if type(value) in _WEAK else as_scalar(value)._scalar
-            for value, dtype in zip(inputs, operator.inputs)
-        ]
-        return scalar(combine(operator, scalars))
+        return scalar(record.combine(operator, list(map(_scalar_of, inputs, operator.inputs))))
     view = whole(shape)
     operands = [operand(value, dtype, shape) for value, dtype in zip(inputs, operator.inputs)]
     return ndarray(record.define(operator, view, operands), view)
@@ -197,6 +222,8 @@ def check_cast(name: str, source: DType, target: DType, casting: Any = "same_kin
 def deliver(name: str, result: ndarray, out: Any, casting: Any = "same_kind", where: Any = True) -> ndarray:
     """Store the result of the ufunc `name` in `out`, and return that. A NumPy array gets all of it, on every rank."""
     if type(out) is ndarray and type(result) is ndarray and where is True and out._writeable:
+        if masks.replace(out, result):
+            return out
         base, view = out._base, out._view
         if result._view.shape == view.shape and result._base.dtype == base.dtype:
             record.write(base, view, (result._base, result._view))

@@ -1,150 +1,216 @@
-"""`granum.fuse`: a function's Python runs once for each signature, and its plan from then on."""
+"""`granum.fuse`: a function's Python runs once for each signature, and its schedule from then on."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, wraps
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy
 
-from ..comms.geometry.layouts import REPLICATED
+from ..kernels.monitor import counters
+from ..runtime.graph import turns
 from ..runtime.graph.bases import Base
-from ..runtime.graph.replay import Parameter, Replay, recording, stand_in
-from ..runtime.graph.scalars import Scalar, evaluate
+from ..runtime.graph.replay import Replay, Results, Trace, recording
+from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
-from ..runtime.plan.plans import Plan
 from .array import ndarray, scalar
-from .convert import as_array
+from .captures import Captures
+from .shortcuts import surfaced
+from .symbols import NUMBER_TYPES, Arithmetic, Symbol
 
 _MOST_SIGNATURES = 64
-_NUMBERS = (float, int, complex)
+_MOST_RECORDINGS = 8  # of one signature; past these, calls that fit none run the function itself
 
-# Makes a result from a replay's plan and buffers, its numbers, and the bases that are known so far by slot.
-Builder = Callable[[Plan, list[Any], list[Any], dict[int, Base]], Any]
+
+class _Call(NamedTuple):
+    """The arguments, sorted into what a signature holds and what each replay is given."""
+
+    key: list[Any]
+    arrays: list[ndarray]
+    numbers: list[Any]
+    containers: list[Any]
+
+
+class _Static(NamedTuple):
+    """An argument whose value is part of the signature."""
+
+    value: Any
+
+
+Builder = Callable[[Results, list[Any], _Call], Any]  # makes a result from a replay's bases, values and arguments
 
 
 def _is_sequence(value: Any) -> bool:
     return type(value) in (tuple, list) or (isinstance(value, tuple) and hasattr(value, "_make"))
 
 
-def _like(sequence: Any, items: list[Any]) -> Any:
-    return getattr(type(sequence), "_make", type(sequence))(items)
+def _maker(sequence: Any) -> Any:
+    return getattr(type(sequence), "_make", type(sequence))
 
 
-class _Static:
-    """An argument whose value is part of the signature."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _flatten(values: Any, key: list[Any], arrays: list[ndarray], numbers: list[Any]) -> None:
-    """Sort arguments into what a signature holds and what each replay is given."""
+def _flatten(values: Any, call: _Call) -> None:
     for value in values:
         kind = type(value)
         if kind is ndarray:
-            arrays.append(value)
-            key.append(value._view)
-        elif kind in _NUMBERS:
-            if kind is int and not -(2**63) <= value < 2**63:
-                raise OverflowError(f"{value} does not fit in 64 bits")
-            numbers.append(value)
-            key.append(kind)
-        elif kind is scalar and value._scalar.size:
-            arrays.append(ndarray(value._scalar.base or value._base, value._view, False))
-            key.append(scalar)
-        elif kind is scalar or isinstance(value, numpy.number):
-            numbers.append((value._scalar.value() if kind is scalar else value).item())
-            key.append(value.dtype.type)
-        elif _is_sequence(value) or kind is dict:
-            key.append((kind, tuple(value) if kind is dict else len(value)))
-            _flatten(value.values() if kind is dict else value, key, arrays, numbers)
+            call.arrays.append(value)
+            call.key.append(value._view)
+        elif kind in NUMBER_TYPES:
+            call.numbers.append(value)
+            call.key.append(kind)
+        elif kind is scalar:
+            call.arrays.append(ndarray(value._scalar.base or value._base, value._view, False))
+            call.key.append(scalar)
+        elif kind is not _Static and (kind is dict or _is_sequence(value)):
+            call.containers.append(value)
+            call.key.append((kind, tuple(value) if kind is dict else len(value)))
+            _flatten(value.values() if kind is dict else value, call)
         elif isinstance(value, numpy.ndarray):
             raise TypeError("a function under granum.fuse takes Granum arrays: convert with granum.asarray first")
         else:
             static = value.value if kind is _Static else value
-            key.append((_Static, type(static), static))
+            call.key.append((_Static, type(static), static))
 
 
-def _replaced(value: Any, arrays: Iterator[ndarray], positions: Iterator[int]) -> Any:
+def _replaced(value: Any, arrays: Iterator[ndarray], symbols: Iterator[Symbol], containers: list[Any]) -> Any:
     """The argument as the function sees it while it is recorded. This walks as `_flatten` does."""
     kind = type(value)
     if kind is ndarray:
         return next(arrays)
-    if kind is scalar and value._scalar.size:
+    if kind is scalar:
         return scalar(Scalar(value.dtype, base=next(arrays)._base))
-    if kind in _NUMBERS:
-        return scalar(stand_in(next(positions), numpy.dtype(kind), kind))
-    if kind is scalar or isinstance(value, numpy.number):
-        return scalar(stand_in(next(positions), as_array(value).dtype, None))
-    if kind is dict:
-        return {name: _replaced(item, arrays, positions) for name, item in value.items()}
-    if _is_sequence(value):
-        return _like(value, [_replaced(item, arrays, positions) for item in value])
-    return value.value if kind is _Static else value
+    if kind in NUMBER_TYPES:
+        return next(symbols)
+    if kind is _Static or not (kind is dict or _is_sequence(value)):
+        return value.value if kind is _Static else value
+    place = len(containers)
+    containers.append(None)
+    items = [_replaced(item, arrays, symbols, containers) for item in (value.values() if kind is dict else value)]
+    containers[place] = dict(zip(value, items)) if kind is dict else _maker(value)(items)
+    return containers[place]
 
 
-def _on_host(formula: Any, numbers: list[Any], known: dict[int, Scalar]) -> Scalar:
-    if type(formula) is Parameter:
-        return Scalar(formula.dtype, formula.dtype.type(numbers[formula.position]))
-    if formula.operator is not None and id(formula) not in known:
-        operands = [_on_host(operand, numbers, known) for operand in formula.operands]
-        known[id(formula)] = Scalar(formula.dtype, evaluate(formula.operator, operands))
-    return known.get(id(formula), formula)
+class _Builders:
+    """`given` has, by identity, the builder of each array and container that the function was passed."""
 
+    def __init__(self, trace: Trace, arrays: list[ndarray], containers: list[Any]) -> None:
+        self._trace = trace
+        self._given: dict[int, Builder] = {id(a): partial(_argument, "arrays", k) for k, a in enumerate(arrays)}
+        for place, container in enumerate(containers):
+            if type(container) in (list, dict):
+                self._given[id(container)] = partial(_argument, "containers", place)
 
-def _detached(formula: Any, known: dict[int, Scalar]) -> Any:
-    """A formula of numbers, without the bases that recording has given to its parts."""
-    if type(formula) is Scalar and formula.operator is not None and id(formula) not in known:
-        copy = known[id(formula)] = Scalar(formula.dtype)
-        copy.operator, copy.operands = formula.operator, [_detached(operand, known) for operand in formula.operands]
-    return known.get(id(formula), formula)
+    def of(self, result: Any) -> Builder:
+        return self._given.get(id(result)) or self.afresh(result)
 
-
-def _builder(result: Any, outputs: list[Base]) -> Builder:
-    if _is_sequence(result) or type(result) is dict:
-        parts = [_builder(item, outputs) for item in (result.values() if type(result) is dict else result)]
-        names, make = list(result) if type(result) is dict else None, getattr(type(result), "_make", type(result))
-        if names is not None:
-            return lambda *replay: {name: part(*replay) for name, part in zip(names, parts)}
-        return lambda plan, buffers, numbers, bases: make([part(plan, buffers, numbers, bases) for part in parts])
-    if not isinstance(result, ndarray) or (type(result) is scalar and not result._scalar.size):
+    def afresh(self, result: Any) -> Builder:
+        if type(result) is dict:
+            named = {name: self.of(item) for name, item in result.items()}
+            return lambda *replay: {name: part(*replay) for name, part in named.items()}
+        if type(result) is Symbol:
+            return partial(_number, result.place)
+        if _is_sequence(result):
+            parts, make = [self.of(item) for item in result], _maker(result)
+            return lambda *replay: make([part(*replay) for part in parts])
+        if type(result) is scalar and result._scalar.size:
+            return partial(_scalar, self._trace.wanted(result._scalar.base or result._base))
+        if type(result) is ndarray:
+            return partial(_array, self._trace.wanted(result._base), result._view, result._writeable)
         return lambda *replay: result
-    if type(result) is scalar and result._scalar.weak:
-        formula = _detached(result._scalar, {})
-        return lambda plan, buffers, numbers, bases: _on_host(formula, numbers, {}).value().item()
-    base = (result._scalar.base if type(result) is scalar else None) or result._base
-    outputs.append(base)
-    slot, shape, dtype = window.slots.setdefault(base, len(window.slots)), base.shape, base.dtype
-    view, writeable = result._view, result._writeable
-    if type(result) is scalar:
-        return lambda plan, buffers, numbers, bases: scalar(Scalar.of(Base((), dtype, REPLICATED, buffers[slot])))
-    captured = base if base.buffer is not None and base not in (window.trace or ()) else None
-
-    def build(plan: Plan, buffers: list[Any], numbers: list[Any], bases: dict[int, Base]) -> ndarray:
-        if slot not in bases:
-            bases[slot] = captured or Base(shape, dtype, plan.layouts[slot], buffers[slot])
-        return ndarray(bases[slot], view, writeable)
-
-    return build
 
 
-def _record(
-    function: Callable[..., Any], arguments: Any, options: Any, arrays: list[ndarray]
-) -> tuple[Replay, Builder]:
-    stand_ins = [ndarray(Base(a._base.shape, a.dtype, a._base.layout), a._view, a._writeable) for a in arrays]
-    outputs: list[Base] = []
-    with recording([array._base for array in stand_ins]):
-        arguments, options = _replaced((arguments, options), iter(stand_ins), iter(range(2**62)))
-        build = _builder(function(*arguments, **options), outputs)
-        return Replay(len(arrays), outputs), build
+def _argument(field: str, place: int, results: Results, values: list[Any], call: _Call) -> Any:
+    return getattr(call, field)[place]
+
+
+def _number(place: int, results: Results, values: list[Any], call: _Call) -> Any:
+    return values[place]
+
+
+def _scalar(slot: int, results: Results, values: list[Any], call: _Call) -> Any:
+    return surfaced(scalar(Scalar.of(results.base(slot))))
+
+
+def _array(slot: int, view: Any, writeable: bool, results: Results, values: list[Any], call: _Call) -> ndarray:
+    return ndarray(results.base(slot), view, writeable)
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if type(container) is dict else list(container)
+
+
+class _Recording:
+    def __init__(self, function: Callable[..., Any], given: Any, call: _Call) -> None:
+        self.arithmetic = Arithmetic(call.numbers)
+        self.replay, uploads = self._record(function, given, call)
+        self.replay.check_nothing_escaped()
+        # Looked at afterwards, so that the function's own side effects do not count as changes.
+        self._captures = Captures([function, *(part[2] for part in call.key if type(part) is tuple and len(part) == 3)])
+        for array in uploads:
+            self._captures.watch_array(array)
+
+    def _record(self, function: Callable[..., Any], given: Any, call: _Call) -> tuple[Replay, list[Any]]:
+        with recording([array._base for array in call.arrays]) as trace:
+            arrays = [ndarray(base, a._view, a._writeable) for base, a in zip(trace.inputs, call.arrays)]
+            containers: list[Any] = []
+            symbols = (Symbol(self.arithmetic, place) for place in count())
+            remaining = iter(arrays)
+            arguments, options = (_replaced(part, remaining, symbols, containers) for part in given)
+            before = list(map(_contents, containers))
+            builders = _Builders(trace, arrays, containers)
+            self._build = builders.of(function(*arguments, **options))
+            if any(stand_in._view != array._view for stand_in, array in zip(arrays, call.arrays)):
+                raise TypeError("a function under granum.fuse cannot change the shape of an argument in place")
+            self._updates = [
+                (place, builders.afresh(container))
+                for place, container in enumerate(containers)
+                if list(map(id, _contents(container))) != list(map(id, before[place]))
+            ]
+            return Replay(trace), trace.uploads
+
+    def values_for(self, call: _Call, bases: list[Base]) -> list[Any] | None:
+        """The numbers that a replay needs, if the function would record the same again."""
+        same = self._captures.unchanged() and self.replay.fits(bases)
+        return self.arithmetic.repeat(call.numbers) if same else None
+
+    def run(self, call: _Call, bases: list[Base], values: list[Any]) -> Any:
+        results = self.replay.run(bases, values)
+        for place, build in self._updates:
+            container, contents = call.containers[place], build(results, values, call)
+            container.clear()
+            (container.update if type(container) is dict else container.extend)(contents)
+        return self._build(results, values, call)
+
+
+def _replay(function: Callable[..., Any], known: dict[Any, list[_Recording]], given: Any) -> tuple[bool, Any]:
+    """Whether a recording serves this call, and its result."""
+    call = _Call([], [], [], [])
+    _flatten(given, call)
+    if window.pending:
+        window.flush("a fused function is called")
+    bases = [array._base for array in call.arrays]
+    mutable = [id(container) for container in call.containers if type(container) in (list, dict)]
+    if len(set(mutable)) < len(mutable) or any([base.mirror is not None for base in bases]):
+        return False, None
+    signature = (*call.key, *[(base.dtype, base.layout, a._writeable) for base, a in zip(bases, call.arrays)])
+    recordings = known.get(signature, [])
+    for candidate in recordings:
+        if (values := candidate.values_for(call, bases)) is not None:
+            return True, candidate.run(call, bases, values)
+    if len(recordings) >= _MOST_RECORDINGS:
+        return False, None
+    new = _Recording(function, given, call)
+    if len(known) >= _MOST_SIGNATURES:
+        del known[next(iter(known))]
+    known[signature] = [new, *recordings]
+    return True, new.run(call, bases, new.arithmetic.values)
 
 
 def fuse(function: Any = None, /, *, static: str | Sequence[str] = ()) -> Any:
     """Record the array operations of a function once, and replay them on later calls.
 
     It is recorded again for other shapes, dtypes or layouts, and for other values of what is neither an array nor a
-    number. Numbers stay arguments, unless their parameters are named in `static`.
+    number. Numbers stay arguments, unless their values decide what is recorded or they are named in `static`.
     """
     if function is None:
         return partial(fuse, static=static)
@@ -153,35 +219,23 @@ def fuse(function: Any = None, /, *, static: str | Sequence[str] = ()) -> Any:
     if unknown := [name for name in names if name not in parameters]:
         raise ValueError(f"{function.__name__} has no parameter {unknown[0]}")
     places = [parameters.index(name) for name in names]
-    replays: dict[tuple[Any, ...], tuple[Replay, Builder]] = {}
+    known: dict[Any, list[_Recording]] = {}
 
     @wraps(function)
     def fused(*arguments: Any, **options: Any) -> Any:
-        if window.trace is not None:
-            return function(*arguments, **options)
+        given: tuple[Any, Any] = arguments, options
         if names:
-            arguments = tuple([_Static(value) if k in places else value for k, value in enumerate(arguments)])
-            options = {name: _Static(value) if name in names else value for name, value in options.items()}
-        key: list[Any] = []
-        arrays: list[ndarray] = []
-        numbers: list[Any] = []
-        _flatten((arguments, options) if options else arguments, key, arrays, numbers)
-        if window.ops or window.leftover is not None:
-            window.flush()
-        bases = []
-        for array in arrays:
-            bases.append(base := array._base)
-            key += (base.dtype.num, base.layout, array._writeable)
-        key.append(not options)
-        known = replays.get(signature := tuple(key))
-        if known is None:
-            known = _record(function, arguments, options, arrays)
-            known[0].check_nothing_escaped()
-            if len(replays) >= _MOST_SIGNATURES:
-                del replays[next(iter(replays))]
-            replays[signature] = known
-        given = dict(enumerate(bases))
-        plan, buffers = known[0].run(bases, numbers)
-        return known[1](plan, buffers, numbers, given)
+            marked = tuple([_Static(value) if k in places else value for k, value in enumerate(arguments)])
+            given = marked, {name: _Static(value) if name in names else value for name, value in options.items()}
+        turns.take()
+        try:
+            if window.trace is None:
+                replayed, result = _replay(function, known, given)
+                if replayed:
+                    return result
+                counters.unfused_calls += 1
+        finally:
+            turns.give()
+        return function(*arguments, **options)
 
     return fused

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy
 
-from ..comms.geometry.views import Shape, View, broadcast, permute
-from ..kernels.operations import INT64, resolve
-from ..runtime.algorithms import by_indices, compaction
-from ..runtime.graph import record, reshape
+from ..comms.geometry.layouts import REPLICATED
+from ..comms.geometry.views import NO_AXIS, Shape, View, broadcast, make_view, permute
+from ..kernels.operations import INT64, take_from
+from ..runtime.algorithms import by_indices, reshape
+from ..runtime.context import context
+from ..runtime.graph import record
 from ..runtime.graph.bases import Base
-from . import convert, elementwise, indexing
+from . import convert, elementwise, index_checks, indexing, masks
 from .array import from_base, ndarray
 from .namespace import public
 
@@ -61,9 +62,10 @@ def reshaped(array: ndarray, shape: Shape) -> ndarray:
     """Under another shape, for reading at once."""
     if array.shape == shape:
         return array
-    if not array.size or [n for n in shape if n != 1] == [n for n in array.shape if n != 1]:
+    in_place = array._view.whole and record.known_layout(array._base) is REPLICATED
+    if in_place or not array.size or [n for n in shape if n != 1] == [n for n in array.shape if n != 1]:
         return public.reshape(array, shape)
-    return from_base(reshape.reshape(*viewed(array), shape, linked=False))
+    return from_base(reshape.copied(*viewed(array), shape))
 
 
 def as_index(item: Any) -> Any:
@@ -76,34 +78,9 @@ def as_index(item: Any) -> Any:
     return convert.as_array(values) if values.size > _MOST_ON_HOST and values.dtype.kind in "biu" else values
 
 
-def extremes(arrays: Sequence[Any]) -> list[tuple[int, int]]:
-    """The least and greatest of each int64 array, from one flush. None is empty."""
-    operators = [resolve(name, INT64, INT64) for name in ("minimum", "maximum")]
-    wanted = [(op, *viewed(a)) for a in arrays if isinstance(a, ndarray) and a.ndim for op in operators]
-    found = (int(result.value()) for result in (record.reduce_to_scalars(wanted) if wanted else ()))
-    return [
-        (next(found), next(found)) if isinstance(a, ndarray) and a.ndim else (int(a.min()), int(a.max()))
-        for a in arrays
-    ]
-
-
-def checked(indices: Sequence[Any], extents: Sequence[int], axes: Sequence[int]) -> list[Any]:
-    """Integer arrays as int64 without negative values, or IndexError."""
-    indices = [index.astype(INT64, copy=False) for index in indices]
-    if any(not index.size for index in indices):
-        return indices
-    valid = []
-    for index, (least, greatest), extent, axis in zip(indices, extremes(indices), extents, axes):
-        if least < -extent or greatest >= extent:
-            wrong = greatest if greatest >= extent else least
-            raise IndexError(f"index {wrong} is out of bounds for axis {axis} with size {extent}")
-        valid.append(index + (index < 0) * extent if least < 0 else index)
-    return valid
-
-
 def marked(mask: Any) -> Any:
     """The row-major positions at which a boolean array with axes is set."""
-    return from_base(compaction.compact(viewed(mask))) if isinstance(mask, ndarray) else numpy.flatnonzero(mask)
+    return masks.Mask.of(mask).positions() if isinstance(mask, ndarray) else numpy.flatnonzero(mask)
 
 
 def _normal(item: Any) -> Any:
@@ -164,7 +141,9 @@ def _places(view: ndarray, items: list[_Item], adjoining: bool) -> Places:
     extents = [prod(view.shape[axis] for axis in item.axes) for item in items]
     if prod(shape):
         numbers = [k for k, item in enumerate(items) if not item.is_mask]
-        valid = checked([indices[k] for k in numbers], [extents[k] for k in numbers], [items[k].named for k in numbers])
+        valid = index_checks.checked(
+            [indices[k] for k in numbers], [extents[k] for k in numbers], [items[k].named for k in numbers]
+        )
         for k, index in zip(numbers, valid):
             indices[k] = index
         if prod(shape) > _MOST_ON_HOST or any(isinstance(index, ndarray) for index in indices):
@@ -186,8 +165,42 @@ def locate(array: ndarray, index: Any) -> Places:
     return _places(*_parse(array, index))
 
 
+def _distances(places: Places) -> ndarray:
+    """How many elements of its base lie between the first of the indexed ones and each place."""
+    view, rest, distances = places.array._view, places.flat, None
+    runs: list[tuple[int, int]] = []  # of axes that follow each other in memory, the fastest first
+    for axis in reversed(places.axes):
+        if runs and view.strides[axis] == runs[-1][0] * runs[-1][1]:
+            runs[-1] = runs[-1][0] * view.shape[axis], runs[-1][1]
+        elif view.shape[axis] > 1:
+            runs.append((view.shape[axis], view.strides[axis]))
+    for number, (extent, stride) in enumerate(runs, 1):
+        index = rest
+        if number < len(runs):
+            rest = elementwise.apply("quotient", index, extent)
+            index = index - rest * extent
+        index = index if stride == 1 else index * stride
+        distances = index if distances is None else distances + index
+    return rest if distances is None else distances
+
+
 def gather(places: Places) -> ndarray:
-    return from_base(by_indices.gather(viewed(places.array), places.axes, viewed(places.flat)))
+    """From a source that every rank holds, this is an elementwise operation, which fuses like any other."""
+    array, axes, flat, _ = places
+    state, shape = context(), places.shape
+    if not prod(shape):
+        return public.empty(shape, array.dtype)
+    if record.known_layout(array._base) is not REPLICATED or array._base.mirror is not None:
+        if not state.replicates(array.size) and array.size * state.ranks > prod(shape):
+            return from_base(by_indices.GATHER.make([viewed(array), viewed(flat)], shape, array.dtype, axes))
+        array = from_base(record.copy(*viewed(array), REPLICATED))  # no larger than a rank's share of the result
+    view = array._view
+    walked = (*view.axes[: axes.start], *[NO_AXIS] * flat.ndim, *view.axes[axes.stop :])
+    rows = array._base, make_view(view.base_shape, shape, walked, view.offsets)
+    distances = _distances(places._replace(array=array))[(..., *[None] * (array.ndim - axes.stop))]
+    return from_base(
+        record.define(take_from(array.dtype), rows[1].points(), [rows, viewed(stretched(distances, shape))])
+    )
 
 
 def fitted(value: ndarray, shape: Shape) -> ndarray:
@@ -214,7 +227,7 @@ def scatter(places: Places, value: ndarray, operation: str | None = None) -> Non
     else:
         value = reshaped(value if value.shape == places.shape else stretched(value, places.shape), shape)
     index = viewed(reshaped(flat, (flat.size,)))
-    by_indices.scatter(viewed(array), axes, index, viewed(value), operation, not (distinct or same_for_all))
+    by_indices.SCATTER.update(viewed(array), [index, viewed(value)], axes, operation, not (distinct or same_for_all))
 
 
 def check_writeable(array: ndarray) -> None:
@@ -229,14 +242,19 @@ def as_values(value: Any, target: ndarray) -> ndarray:
 def get(array: ndarray, index: Any) -> ndarray:
     view, items, adjoining = _parse(array, index)
     if len(items) == 1 and items[0].is_mask and items[0].values.shape == view.shape:
-        return from_base(compaction.compact(viewed(convert.as_array(items[0].values)), viewed(view)))
+        return masks.pick(view, convert.as_array(items[0].values))
     return gather(_places(view, items, adjoining))
 
 
 def put(array: ndarray, index: Any, value: Any) -> None:
     check_writeable(array)
     view, items, adjoining = _parse(array, index)
-    values, mask = as_values(value, array), items[0]
+    mask = items[0]
+    if len(items) == 1 and mask.is_mask and mask.values.shape == view.shape and masks.is_picked_by(value, mask.values):
+        return elementwise.assign(
+            view, elementwise.apply("where", mask.values, as_values(masks.everywhere(value), view), view)
+        )
+    values = as_values(value, array)
     if len(items) == 1 and mask.is_mask and mask.values.size:
         if values.ndim > 1 and mask.values.ndim == view.ndim == array.ndim:
             raise TypeError(

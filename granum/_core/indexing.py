@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from ..comms.geometry.views import View, select
-from . import convert, elementwise, index_arrays
+from . import elementwise, index_arrays, probes
 from .array import ndarray, scalar
 
 _PLAIN_BOUNDS = frozenset((int, type(None)))
@@ -83,18 +83,20 @@ def view_of(array: ndarray, index: Any) -> ndarray:
     return array._through(_select(array._view, key))
 
 
-def get(array: ndarray, index: Any) -> ndarray:
+def get(array: ndarray, index: Any) -> Any:
     key = _hashable(index)
     if key is None:
         return index_arrays.get(array, index)
     view = _select(array._view, key)
     if view.shape or Ellipsis in key:
         return array._through(view)
-    return array if type(array) is scalar else convert.as_scalar(array._through(view))
+    return array if type(array) is scalar else probes.read(array._through(view))
 
 
 def put(array: ndarray, index: Any, value: Any) -> None:
     key = _hashable(index)
     if key is None:
         return index_arrays.put(array, index, value)
-    elementwise.assign(array._through(_select(array._view, key)), value)
+    target = array._through(_select(array._view, key))
+    if not target._put_at_once(value):
+        elementwise.assign(target, value)

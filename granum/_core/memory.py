@@ -8,13 +8,13 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
-from ..comms.geometry.views import whole
+from ..comms.geometry.views import Shape, whole
 from ..kernels.body import contiguous_strides
 from ..kernels.operations import DType
+from ..runtime.algorithms.reshape import mirrored
 from ..runtime.context import context
-from ..runtime.graph import record
-from ..runtime.graph.bases import OUTSIDE, Base
-from ..runtime.graph.reshape import _Mirror
+from ..runtime.graph import calls, record
+from ..runtime.graph.bases import Base
 from .array import from_base, host_scalar, ndarray, scalar
 from .convert import as_dtype, as_shape
 from .namespace import public
@@ -24,10 +24,20 @@ __all__ = ["shares_memory", "may_share_memory", "isfortran"]
 _ORIGIN = numpy.zeros(16, numpy.uint8)
 
 
+def strides(array: ndarray) -> Shape:
+    """Those of NumPy's array, also where a reshape had to move the elements."""
+    base, view = array._base, array._view
+    steps = getattr(base.mirror, "steps", None) if base.parent is None else None
+    steps = steps or contiguous_strides(view.base_shape)
+    return tuple(
+        (step * steps[axis] if step else packed * (extent == 1)) * array.itemsize
+        for (axis, step), extent, packed in zip(view.axes, view.shape, contiguous_strides(view.shape))
+    )
+
+
 def _phantom(array: ndarray) -> NDArray[Any]:
     """A NumPy array that lies at `_ORIGIN` as this one lies in its base. Its elements must never be touched."""
-    view = array._view
-    offset = array.itemsize * sum(map(prod, zip(view.offsets, contiguous_strides(view.base_shape))))
+    offset = array.itemsize * array._view.offset
     first = as_strided(_ORIGIN, (offset + array.itemsize,), (1,))[offset:].view(array.dtype)
     return as_strided(first, array.shape, array.strides)
 
@@ -38,14 +48,10 @@ def _traced(array: ndarray) -> tuple[Base, NDArray[Any]]:
     Where a reshape had to copy a part of that base, the place is all of that part.
     """
     base, place = array._base, _phantom(array)
-    while True:
-        if base.parent is not None and base.parent is not OUTSIDE:
-            base = base.parent
-        elif isinstance(mirror := base.mirror, _Mirror):
-            base = mirror._source
-            place = place if mirror._view.whole else _phantom(ndarray(base, mirror._view))
-        else:
-            return base, place
+    while (mirror := base.mirror) is not None:
+        base, view = mirror.source, mirror.view
+        place = place if view.whole else _phantom(ndarray(base, view))
+    return base.head(), place
 
 
 def _overlap(test: Any, a: Any, b: Any, *arguments: Any) -> bool:
@@ -128,7 +134,7 @@ class Flags:
 def _become(array: ndarray, other: ndarray) -> None:
     if type(array) is scalar:
         raise AttributeError("the shape of a scalar cannot be changed")
-    array._base, array._view = other._base, other._view
+    array._point_at(other._base, other._view)
 
 
 def set_shape(array: ndarray, shape: Any) -> None:
@@ -163,10 +169,10 @@ def view(array: ndarray, dtype: Any) -> ndarray:
     shape = _phantom(array).view(target).shape
     if not array.size:
         return public.empty(shape, target)
+    if target.itemsize == array.itemsize:
+        return ndarray(calls.alias(base, base.shape, target, lambda layout: layout), window, array._writeable)
     record.compute(base)
     assert base.layout is not None
-    if target.itemsize == array.itemsize:
-        return ndarray(base.alias(base.shape, target, base.layout), window, array._writeable)
     if not window.whole or _rescaled(base.layout, base.dtype, target) is None:
         base = _linked_copy(array, target)
     assert base.layout is not None
@@ -191,7 +197,4 @@ def _linked_copy(array: ndarray, target: DType) -> Base:
     layout = context().default_layout((*array.shape[:-1], array.shape[-1] // run))
     if layout is not REPLICATED:
         layout = make_layout([*layout.cuts[:-1], [cut * run for cut in layout.cuts[-1]]], layout.owners, layout.origin)
-    copy = record.copy(array._base, array._view, layout)
-    record.compute(copy)
-    copy.mirror = _Mirror(array._base, array._view)
-    return copy
+    return mirrored(array._base, array._view, layout)

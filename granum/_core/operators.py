@@ -1,92 +1,173 @@
-"""Python's operators on arrays."""
+"""Python's operators on arrays. Each tries NumPy at once, and is recorded if that misses."""
 
-from __future__ import annotations
+import operator
+from typing import TYPE_CHECKING, Any
 
-from collections.abc import Callable
-from typing import Any
+from . import handle
+from .handle import Handle
 
-from .namespace import public
-
-Binary = Callable[[Any, Any], "ndarray"]
-
-
-def _defers(other: Any) -> bool:
-    return getattr(other, "__array_ufunc__", True) is None
+if TYPE_CHECKING:
+    from .array import ndarray
 
 
-def _operator(name: str) -> Binary:
-    def method(self: ndarray, other: Any) -> Any:
-        if type(other) in _PLAIN:
-            return elementwise.apply(name, self, other)
-        return NotImplemented if _defers(other) else elementwise.operate(name, self, other)
-
-    return method
+def _operate(array: Any, function: Any, name: str, left: Any, right: Any) -> Any:
+    result = handle.elementwise(function, left, right) if handle.is_small(array) else NotImplemented
+    return array._apply(name, left, right) if result is NotImplemented else result
 
 
-def _operators(name: str) -> tuple[Binary, Binary, Binary]:
-    """The plain, reflected and in-place methods."""
-
-    def reflected(self: ndarray, other: Any) -> ndarray:
-        return elementwise.apply(name, other, self)
-
-    def in_place(self: ndarray, other: Any) -> ndarray:
-        if type(self) is scalar:
-            return plain(self, other)
-        return elementwise.deliver(name, elementwise.apply(name, self, other), self)
-
-    plain = _operator(name)
-    return plain, reflected, in_place
+def _operate_alone(array: Any, function: Any, name: str) -> Any:
+    result = handle.unary(function, array) if handle.is_small(array) else NotImplemented
+    return array._apply(name, array) if result is NotImplemented else result
 
 
-def _unary(name: str) -> Callable[[Any], ndarray]:
-    return lambda self: elementwise.apply(name, self)
+def _operate_in_place(array: Any, function: Any, name: str, other: Any) -> Any:
+    if array._writeable and handle.is_small(array) and not handle.is_large(other):
+        operand = handle.hosted(other)
+        target = NotImplemented if operand is NotImplemented else handle.writable_host(array)
+        if target is NotImplemented and handle.ready([other], array, True):
+            operand, target = handle.hosted(other), handle.writable_host(array)
+        if target is not NotImplemented and operand is not NotImplemented:
+            function(target, operand)
+            handle.done()
+            return array
+    return array._apply_in_place(name, other)
 
 
-class Operators:
-    __slots__ = ()
+class Operators(Handle):
+    def __add__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.add, "add", self, other)
 
-    def __matmul__(self: Any, other: Any) -> Any:
-        return NotImplemented if _defers(other) else public.matmul(self, other)
+    def __radd__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.add, "add", other, self)
 
-    def __rmatmul__(self: Any, other: Any) -> ndarray:
-        return public.matmul(other, self)
+    def __iadd__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.iadd, "add", other)
 
-    def __imatmul__(self: Any, other: Any) -> ndarray:
-        return elementwise.deliver("matmul", public.matmul(self, other), self)
+    def __sub__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.sub, "subtract", self, other)
 
-    def __divmod__(self: Any, other: Any) -> tuple[ndarray, ndarray]:
-        return self // other, self % other
+    def __rsub__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.sub, "subtract", other, self)
 
-    def __rdivmod__(self: Any, other: Any) -> tuple[ndarray, ndarray]:
-        return self.__rfloordiv__(other), self.__rmod__(other)
+    def __isub__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.isub, "subtract", other)
 
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("power")
-    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
-    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ("less", "less_equal", "greater", "greater_equal"))
-    __neg__, __pos__, __abs__, __invert__ = map(_unary, ("negative", "positive", "absolute", "invert"))
+    def __mul__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.mul, "multiply", self, other)
 
-    def __eq__(self: Any, other: Any) -> Any:
-        return elementwise.equality("equal", self, other)
+    def __rmul__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.mul, "multiply", other, self)
 
-    def __ne__(self: Any, other: Any) -> Any:
-        return elementwise.equality("not_equal", self, other)
+    def __imul__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.imul, "multiply", other)
 
+    def __truediv__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.truediv, "divide", self, other)
 
-# These modules import the class above.
+    def __rtruediv__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.truediv, "divide", other, self)
 
-from .array import ndarray, scalar  # noqa: E402
+    def __itruediv__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.itruediv, "divide", other)
 
-# isort: split
-from . import elementwise  # noqa: E402
+    def __floordiv__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.floordiv, "floor_divide", self, other)
 
-_PLAIN = frozenset((ndarray, scalar, int, float))
+    def __rfloordiv__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.floordiv, "floor_divide", other, self)
+
+    def __ifloordiv__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.ifloordiv, "floor_divide", other)
+
+    def __mod__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.mod, "remainder", self, other)
+
+    def __rmod__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.mod, "remainder", other, self)
+
+    def __imod__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.imod, "remainder", other)
+
+    def __pow__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.pow, "power", self, other)
+
+    def __rpow__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.pow, "power", other, self)
+
+    def __ipow__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.ipow, "power", other)
+
+    def __lshift__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.lshift, "left_shift", self, other)
+
+    def __rlshift__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.lshift, "left_shift", other, self)
+
+    def __ilshift__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.ilshift, "left_shift", other)
+
+    def __rshift__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.rshift, "right_shift", self, other)
+
+    def __rrshift__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.rshift, "right_shift", other, self)
+
+    def __irshift__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.irshift, "right_shift", other)
+
+    def __and__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.and_, "bitwise_and", self, other)
+
+    def __rand__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.and_, "bitwise_and", other, self)
+
+    def __iand__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.iand, "bitwise_and", other)
+
+    def __or__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.or_, "bitwise_or", self, other)
+
+    def __ror__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.or_, "bitwise_or", other, self)
+
+    def __ior__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.ior, "bitwise_or", other)
+
+    def __xor__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.xor, "bitwise_xor", self, other)
+
+    def __rxor__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.xor, "bitwise_xor", other, self)
+
+    def __ixor__(self, other: Any) -> "ndarray":
+        return _operate_in_place(self, operator.ixor, "bitwise_xor", other)
+
+    def __lt__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.lt, "less", self, other)
+
+    def __le__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.le, "less_equal", self, other)
+
+    def __gt__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.gt, "greater", self, other)
+
+    def __ge__(self, other: Any) -> "ndarray":
+        return _operate(self, operator.ge, "greater_equal", self, other)
+
+    def __eq__(self, other: Any) -> Any:
+        return _operate(self, operator.eq, "equal", self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return _operate(self, operator.ne, "not_equal", self, other)
+
+    def __neg__(self) -> "ndarray":
+        return _operate_alone(self, operator.neg, "negative")
+
+    def __pos__(self) -> "ndarray":
+        return _operate_alone(self, operator.pos, "positive")
+
+    def __abs__(self) -> "ndarray":
+        return _operate_alone(self, operator.abs, "absolute")
+
+    def __invert__(self) -> "ndarray":
+        return _operate_alone(self, operator.invert, "invert")

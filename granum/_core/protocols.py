@@ -38,7 +38,7 @@ def _on_host(value: Any) -> Any:
         return type(value)(map(_on_host, value))
     if type(value) is dict:
         return {key: _on_host(item) for key, item in value.items()}
-    return value.to_numpy()[()] if type(value) is scalar else value
+    return value.to_numpy()[()] if isinstance(value, scalar) else value
 
 
 def _is_foreign(kind: type) -> bool:

@@ -14,7 +14,7 @@ from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import DType
 from ..kernels.spaces.memory import Buffer
 from ..runtime.context import context
-from ..runtime.graph import record, transfer
+from ..runtime.graph import record, residence, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill
 from .array import from_base, ndarray, scalar
@@ -26,9 +26,19 @@ __all__ = ["from_local", "from_dlpack"]
 _CPU, _CUDA = 1, 2  # DLPack's devices
 
 
+def _untangled(array: ndarray) -> ndarray:
+    """Windows that straddle a cut lie on no rank."""
+    if array._view.tangled and record.known_layout(array._base) is not REPLICATED:
+        copy = record.copy(array._base, array._view)
+        return ndarray(copy, whole(copy.shape), writeable=False)
+    return array
+
+
 def local(array: ndarray) -> Any:
+    array = _untangled(array)
     base = array._base
     record.compute(base)
+    residence.spread(base)
     base.expose()
     context().space.compute.finish()
     shard = transfer.local_part(base, array._view)[1]
@@ -38,8 +48,10 @@ def local(array: ndarray) -> Any:
 
 
 def local_slices(array: ndarray) -> tuple[slice, ...]:
+    array = _untangled(array)
     base = array._base
     record.compute(base)
+    residence.spread(base)
     box = transfer.local_part(base, array._view)[0]
     return (slice(0, 0),) * array.ndim if box is None else transfer.slices(box)
 
@@ -57,6 +69,7 @@ def dlpack(array: ndarray, stream: Any = None, max_version: Any = None, dl_devic
         raise BufferError(f"an array on the DLPack device {own} cannot be exported to {device}")
     if type(array) is not scalar:
         record.compute(array._base)
+        residence.spread(array._base)
     # CuPy cannot mark memory as read-only.
     shareable = device == own and (type(array) is scalar or array._base.layout is REPLICATED)
     shareable = shareable and (array._writeable or space.device == "cpu")

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
 from .._core.convert import as_array, as_shape
+from .._core.index_arrays import reshaped
 from ..comms.geometry.views import Shape
 from ..kernels.operations import INT64
 from ..runtime.graph.bases import check_room
@@ -30,7 +31,6 @@ from .shapes import (
     expand_dims,
     moveaxis,
     reshape,
-    reshape_temporary,
     with_axes,
 )
 from .sorting import searchsorted
@@ -164,7 +164,7 @@ def resize(a: Any, new_shape: Any) -> ndarray:
         return zeros(shape, line.dtype)
     size = prod(shape)
     check_room(shape, line.dtype)
-    return reshape_temporary(pad(line[:size], (0, max(size - line.size, 0)), "wrap"), shape)
+    return reshaped(pad(line[:size], (0, max(size - line.size, 0)), "wrap"), shape)
 
 
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> ndarray:

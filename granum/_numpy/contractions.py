@@ -19,7 +19,7 @@ from . import reductions, shapes
 from .diagonals import diagonal
 from .products import conjugated, contract, deliver, matmul
 from .reductions import reduce, wide
-from .shapes import moveaxis, reshape, transpose
+from .shapes import moveaxis, reshape, reshape_temporary, transpose
 
 __all__ = ["tensordot", "einsum", "inner", "outer", "kron", "cross", "trace", "vecdot", "matvec", "vecmat", "axpy"]
 
@@ -36,14 +36,6 @@ class _Term(NamedTuple):
         """With the axes in this order, and of length one where it lacks a label."""
         ordered = transpose(self.array, [self.labels.index(label) for label in labels if label in self.labels])
         return ordered[tuple(slice(None) if label in self.labels else None for label in labels)] if labels else ordered
-
-
-def unlinked(array: ndarray, shape: Shape) -> ndarray:
-    """A temporary under another shape, without the link that a reshape keeps where it has moved the elements."""
-    if not shape:
-        return as_scalar(array)
-    result = array if array.shape == shape else reshape(array, shape)
-    return result if result._base.mirror is None else result.copy()
 
 
 def _term(array: ndarray, labels: Sequence[int]) -> _Term:
@@ -83,7 +75,7 @@ def _joined(left: _Term, right: _Term, needed: set[int], extents: dict[int, int]
         return reshape(term.arranged(stack + first + second), [prod(map(extents.__getitem__, g)) for g in groups])
 
     product, labels = matmul(matrices(left, rows, summed), matrices(right, summed, columns)), stack + rows + columns
-    return _Term(unlinked(product, tuple(extents[label] for label in labels)), labels)
+    return _Term(reshape_temporary(product, tuple(extents[label] for label in labels)), labels)
 
 
 def _contracted(arrays: Sequence[ndarray], inputs: Sequence[Sequence[int]], output: Sequence[int]) -> ndarray:
@@ -187,7 +179,7 @@ def kron(a: Any, b: Any) -> ndarray:
     ndim = max(left.ndim, right.ndim)
     left, right = (array[(None,) * (ndim - array.ndim)] for array in (left, right))
     shape = tuple(map(operator.mul, left.shape, right.shape))
-    return unlinked(left[(slice(None), None) * ndim] * right[(None, slice(None)) * ndim], shape)
+    return reshape_temporary(left[(slice(None), None) * ndim] * right[(None, slice(None)) * ndim], shape)
 
 
 def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> ndarray:

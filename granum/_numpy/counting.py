@@ -12,6 +12,7 @@ from .._core.array import from_base, ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
 from .._core.index_arrays import reshaped, viewed
+from .._core.index_checks import extremes
 from ..kernels.operations import BOOL, FLOAT64, INT64
 from ..runtime.algorithms import searching
 from .creation import array, zeros
@@ -29,7 +30,8 @@ __all__ = [
 def _tally(indices: ndarray, weights: ndarray | None, bins: int) -> ndarray:
     """The indices are valid, and the weights have a dtype fit for sums."""
     if indices.size and bins <= searching.MOST_TALLIED:
-        return from_base(searching.tally(viewed(indices), None if weights is None else viewed(weights), bins))
+        operands = [indices] if weights is None else [indices, weights]
+        return from_base(searching.TALLY.make(list(map(viewed, operands)), (bins,), operands[-1].dtype, bins))
     totals = zeros(bins, INT64 if weights is None else weights.dtype)
     ufunc_at("add", totals, indices, 1 if weights is None else weights)
     return totals
@@ -48,7 +50,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> ndarray:
         weights = as_array(weights).astype(FLOAT64, casting="safe", copy=False)
         if weights.shape != indices.shape:
             raise ValueError("The weights and list don't have the same length.")
-    ((least, greatest),) = index_arrays.extremes([indices])
+    ((least, greatest),) = extremes([indices])
     if least < 0:
         raise ValueError("'list' argument must have no negative elements")
     return _tally(indices, weights, max(bins, greatest + 1))
@@ -134,7 +136,8 @@ def _binned(columns: Sequence[ndarray], edges: Sequence[ndarray], weights: ndarr
     shape, index = tuple(len(cuts) + 1 for cuts in edges), None
     for values, cuts, extent, asked in zip(columns, edges, shape, bins):
         even = not ndim(asked) and values.dtype.kind != "c"
-        place = from_base(searching.search(viewed(cuts), viewed(values), True, even)) - (values == cuts[-1])
+        place = from_base(searching.SEARCH.make([viewed(cuts), viewed(values)], values.shape, INT64, True, even))
+        place = place - (values == cuts[-1])
         index = place if index is None else index * extent + place
     del place
     totals = _tally(as_array(index), weights, math.prod(shape))

@@ -15,6 +15,7 @@ from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import INT64, copy_as
 from ..runtime.graph import record
 from ..runtime.graph.bases import check_room
+from ..runtime.graph.window import window
 
 __all__ = [
     "asarray", "array", "asanyarray", "ascontiguousarray", "astype", "copy", "empty", "zeros", "ones", "full",
@@ -114,11 +115,13 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None
 
 
 def copy(a: Any, order: Any = "K", subok: bool = False) -> ndarray:
-    return a if type(a) is scalar else asarray(a, copy=True)
+    return a if isinstance(a, scalar) else asarray(a, copy=True)
 
 
 def empty(shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None) -> ndarray:
     check_device(device)
+    if window.trace is not None:  # each call needs its own
+        return zeros(shape, dtype)
     return from_base(record.new_base(as_shape(shape), as_dtype(dtype)))
 
 

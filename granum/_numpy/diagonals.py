@@ -13,10 +13,11 @@ from .._core.convert import as_array, as_dtype, as_shape
 from .._core.elementwise import apply
 from ..comms.geometry.views import Shape
 from ..kernels.operations import INT64
+from ..runtime.algorithms import reshape as reshaping
 from ..runtime.graph.bases import check_room
 from . import shapes
 from .assembly import resize
-from .creation import arange, ones, positions
+from .creation import arange, empty, ones, positions
 from .padding import pad
 from .scans import cumprod
 from .selection import nonzero
@@ -36,14 +37,16 @@ def _offsets(shape: Shape) -> ndarray:
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ndarray:
-    """A read-only copy, where NumPy gives a read-only view."""
+    """A read-only view."""
     array, offset = with_axes(a, 2), operator.index(offset)
     matrices = moveaxis(array, normalize_axis_tuple((axis1, axis2), array.ndim), (-2, -1))
     corner = matrices[..., max(-offset, 0) :, max(offset, 0) :]
-    steps = arange(min(corner.shape[-2:]))
-    result = corner[..., steps, steps]
-    result._writeable = False
-    return result
+    length = min(corner.shape[-2:])
+    square = corner[..., :length, :length]
+    if length < 2 or not square.size:
+        line = square[..., 0] if length else empty(square.shape[:-1], array.dtype)
+        return ndarray(line._base, line._view, writeable=False)
+    return ndarray(*reshaping.diagonal(square._base, square._view), writeable=False)
 
 
 def diag(v: Any, k: int = 0) -> ndarray:

@@ -108,7 +108,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
         return apply("where", part != part, for_nan, bounded)
 
     result = _by_parts(finite, array) if array.dtype.kind == "c" else finite(array)
-    in_place = not copy and type(x) is not scalar and isinstance(x, ndarray | numpy.ndarray)
+    in_place = not copy and not isinstance(x, scalar) and isinstance(x, ndarray | numpy.ndarray)
     return _into(x if in_place else None, result)
 
 

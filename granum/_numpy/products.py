@@ -10,6 +10,8 @@ from .._core.convert import as_array, as_dtype
 from ..comms.geometry.views import Shape, View, whole, with_unit_axes
 from ..kernels.operations import DType, resolve
 from ..runtime.algorithms import summa
+from ..runtime.graph.bases import Base, Viewed
+from ..runtime.graph.calls import LIBRARY, Algorithm
 from .reductions import reduce, wide
 from .shapes import reshape, swapaxes
 
@@ -18,6 +20,13 @@ __all__ = ["dot", "vdot", "matmul"]
 _LARGE_MATRIX = 1 << 16  # elements
 _TINY_PRODUCT = 512  # multiplications: a BLAS call for each such product of a long stack would cost more
 _LONG_STACK = 256
+
+
+def _product(left: Viewed, right: Viewed, shape: Shape) -> Base:
+    return summa.multiply(*left, *right, shape)
+
+
+_PRODUCT = Algorithm(LIBRARY, _product)
 
 
 def conjugated(array: ndarray) -> ndarray:
@@ -117,5 +126,5 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: 
         left, right = left.astype(target, copy=False), right.astype(target, copy=False)
     first, second, shape, view = matrices
     views = with_unit_axes(left._view, first), with_unit_axes(right._view, second)
-    result = ndarray(summa.multiply(left._base, views[0], right._base, views[1], shape), view)
+    result = ndarray(_PRODUCT.make([(left._base, views[0]), (right._base, views[1])], shape, target, shape), view)
     return result if out is None else deliver(result, out, casting)

@@ -95,7 +95,7 @@ def _sum_all(array: ndarray, reduce: Reduce) -> ndarray:
     exponent = _guesses.get(history, _recent[-1])
     while True:
         results = _record_pass(array, exponent, places)
-        window.flush(array._base)
+        window.flush("a reduction to a scalar", array._base)
         *sums, bits = [Scalar.of(result).value() for result in results]
         largest = float(bits.view(FLOAT64))
         if not largest:

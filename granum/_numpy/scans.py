@@ -9,12 +9,21 @@ from numpy.typing import DTypeLike
 from .._core.array import from_base, ndarray
 from .._core.convert import as_array, as_dtype
 from .._core.elementwise import apply, deliver, warn_of_lost_imaginary_part
-from ..kernels.operations import FLOAT64
+from ..kernels.operations import FLOAT64, DType
 from ..runtime.algorithms import scan
-from .creation import full
+from ..runtime.graph.bases import Base, Viewed
+from ..runtime.graph.calls import SCAN, Algorithm
+from .creation import empty, full
 from .shapes import concatenate
 
 __all__ = ["cumsum", "cumprod", "cumulative_sum", "cumulative_prod", "nancumsum", "nancumprod"]
+
+
+def _scan(source: Viewed, name: str, axis: int, dtype: DType, working: DType) -> Base:
+    return scan.scan(name, *source, axis, dtype, working)
+
+
+_SCAN = Algorithm(SCAN, _scan)
 
 
 def accumulate(name: str, array: ndarray, axis: int = 0, dtype: DTypeLike | None = None) -> ndarray:
@@ -27,7 +36,9 @@ def accumulate(name: str, array: ndarray, axis: int = 0, dtype: DTypeLike | None
     target = as_dtype(getattr(numpy, name).accumulate(numpy.empty(0, array.dtype), dtype=dtype).dtype)
     warn_of_lost_imaginary_part(array.dtype, target)
     working = numpy.promote_types(target, FLOAT64) if name == "add" and target.kind in "fc" else target
-    return from_base(scan.scan(name, array._base, array._view, axis, target, working))
+    if not array.size:
+        return empty(array.shape, target)
+    return from_base(_SCAN.make([(array._base, array._view)], array.shape, target, name, axis, target, working))
 
 
 def _delivered(name: str, result: ndarray, out: Any) -> ndarray:

@@ -12,7 +12,8 @@ from .._core import elementwise, index_arrays, indexing
 from .._core.array import host_scalar, ndarray, scalar
 from .._core.convert import as_array, as_scalar, as_shape
 from .._core.elementwise import apply, broadcast_shapes
-from .._core.index_arrays import Places, as_index, as_values, checked, reshaped, stretched
+from .._core.index_arrays import Places, as_index, as_values, reshaped, stretched
+from .._core.index_checks import checked, extremes
 from .._core.namespace import public
 from ..kernels.body import contiguous_strides
 from ..kernels.operations import BOOL, INT64, TABLE, resolve
@@ -156,7 +157,7 @@ def ufunc_at(name: str, a: Any, indices: Any, b: Any = None) -> None:
 
 
 def flatnonzero(a: Any) -> ndarray:
-    return as_array(index_arrays.marked(_with_axes(_truth(a))))
+    return index_arrays.marked(_with_axes(_truth(a))).copy()  # type: ignore[no-any-return]
 
 
 def _unravelled(index: ndarray, shape: tuple[int, ...]) -> tuple[ndarray, ...]:
@@ -305,7 +306,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> ndarray:
         middle = stretched(index_arrays.fitted(new, shape), shape)
         return concatenate([array[along(axis, slice(start))], middle, array[along(axis, slice(start, None))]], axis)
     if index.size:
-        for end in index_arrays.extremes([index])[0]:
+        for end in extremes([index])[0]:
             _single(numpy.int64(end), extent, axis, beyond=1)
     # Each new element moves on by as many places as there are new elements before it.
     index = index + (index < 0) * extent
@@ -335,7 +336,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
         raise ValueError("invalid dims: array size defined by dims is larger than the maximum possible size.")
     indices = [_confined(index.astype(INT64, copy=False), n, how) for index, n, how in zip(indices, shape, modes)]
     if prod(broadcast_shapes(*(index.shape for index in indices))) and any(
-        least < 0 or greatest >= extent for (least, greatest), extent in zip(index_arrays.extremes(indices), shape)
+        least < 0 or greatest >= extent for (least, greatest), extent in zip(extremes(indices), shape)
     ):
         raise ValueError("invalid entry in coordinates array")
     result = as_array(0)
@@ -352,7 +353,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[ndarray, 
     if index.ndim and not extents:
         raise ValueError("multiple indices are not supported for 0d arrays")
     index = index.astype(INT64) if index.ndim else as_scalar(index).astype(INT64)
-    for end in index_arrays.extremes([index])[0] if index.size else ():
+    for end in extremes([index])[0] if index.size else ():
         if not 0 <= end < prod(extents):
             raise ValueError(f"index {end} is out of bounds for array with size {prod(extents)}")
     turn = 1 if order == "C" else -1

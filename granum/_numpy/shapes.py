@@ -12,12 +12,13 @@ from numpy.typing import DTypeLike
 
 from .._core import elementwise
 from .._core.array import from_base, ndarray, scalar
-from .._core.convert import as_array, as_axes, as_dtype, as_shape, holds_arrays
+from .._core.convert import as_array, as_axes, as_dtype, as_scalar, as_shape, holds_arrays
+from .._core.index_arrays import reshaped
 from ..comms.geometry import views
 from ..comms.geometry.views import Shape
 from ..kernels.operations import promote
+from ..runtime.algorithms import reshape as reshaping
 from ..runtime.graph import record
-from ..runtime.graph import reshape as reshaping
 from .creation import copy as copy_of
 from .creation import empty
 
@@ -71,23 +72,21 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     if [n for n in extents if n != 1] == [n for n in array.shape if n != 1]:
         result = array._through(views.with_unit_axes(array._view, extents))
         return copy_of(result) if copy else result
-    linked = not copy
-    if linked and not array._view.whole:
+    steps = None
+    if not copy:
         try:
-            _phantom(array).reshape(extents, copy=False)
+            steps = tuple(stride // array.itemsize for stride in _phantom(array).reshape(extents, copy=False).strides)
         except ValueError:
             if copy is False:
                 raise
-            linked = False
-    base = reshaping.reshape(array._base, array._view, extents, linked)
-    return ndarray(base, views.whole(extents), array._writeable or not linked)
+    if steps is None:
+        return from_base(reshaping.copied(array._base, array._view, extents))
+    return ndarray(*reshaping.linked(array._base, array._view, extents, steps), array._writeable)
 
 
 def reshape_temporary(array: ndarray, shape: Shape) -> ndarray:
-    """For an array that nobody else holds: the result neither keeps it alive nor writes back to it."""
-    result = reshape(array, shape)
-    result._base.mirror = None
-    return result
+    """For an array that nobody else holds: the result need not write back to it."""
+    return as_scalar(array) if not shape else reshaped(array, shape)
 
 
 def _memory_order(strides: Shape) -> list[int]:
@@ -221,7 +220,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
     """Fuses with what reads it: the wrap-around costs a halo, and no temporary."""
     array = as_array(a)
     if axis is None:
-        return reshape_temporary(roll(reshape(array, -1), shift, 0), array.shape)
+        return reshaped(roll(reshaped(array, (array.size,)), shift, 0), array.shape)
     shifts = [0] * array.ndim
     if type(shift) is int and type(axis) is int:
         shifts[normalize_axis_index(axis, array.ndim)] = shift
@@ -231,6 +230,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
             raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
         for amount, turned in pairs:
             shifts[turned] += int(amount)
+    array = copy_of(array) if array._view.tangled else array
     return from_base(record.copy(array._base, views.rolled(array._view, tuple(shifts))))
 
 

@@ -9,6 +9,7 @@ import numpy
 from .._core.array import from_base, ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
+from .._core.index_arrays import viewed
 from ..kernels.operations import FLOAT64, INT64
 from ..runtime.algorithms import correlation
 from .creation import arange, empty, ones
@@ -42,7 +43,7 @@ def _slide(signal: ndarray, taps: ndarray, mode: Any) -> ndarray:
     if count <= _FEW_SUMS and taps.size >= _MANY_TAPS:
         sums = stack([(signal[first : first + taps.size] * taps).sum() for first in range(count)])
     else:
-        sums = from_base(correlation.correlate((signal._base, signal._view), (taps._base, taps._view), -before, count))
+        sums = from_base(correlation.CORRELATE.make([viewed(signal), viewed(taps)], (count,), working, -before, count))
     return sums.astype(dtype, copy=False)
 
 

@@ -1,4 +1,4 @@
-"""Sorting and searching. Every sort is stable, so results do not depend on the number of ranks."""
+"""Sorting and searching. Every argsort is stable, so results do not depend on the number of ranks."""
 
 from typing import Any
 
@@ -9,8 +9,11 @@ from .._core.array import from_base, ndarray
 from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply
 from .._core.index_arrays import viewed
+from ..comms.geometry.layouts import Layout
 from ..kernels.operations import BOOL, FLOAT16, FLOAT32, INT64
 from ..runtime.algorithms import searching, sorting
+from ..runtime.graph.bases import Base, Viewed
+from ..runtime.graph.calls import LIBRARY, Algorithm
 from .creation import empty
 from .selection import flat, take, take_along_axis
 from .shapes import moveaxis
@@ -29,11 +32,17 @@ def _check_options(kind: Any, order: Any, stable: Any) -> None:
     numpy.empty(0).sort(kind=kind, order=order, stable=stable)
 
 
+def _sort(keys: Viewed, layout: Layout | None, indirect: bool) -> Base:
+    return sorting.sort_line(*keys, indirect) if layout is None else sorting.sort_rows(*keys, layout, indirect)
+
+
+_SORT = Algorithm(LIBRARY, _sort)
+
+
 def _along_last(keys: ndarray, indirect: bool) -> ndarray:
-    if keys.ndim == 1:
-        return from_base(sorting.sort_line(*viewed(keys), indirect))
-    if (layout := sorting.row_layout(keys.shape)) is not None:
-        return from_base(sorting.sort_rows(*viewed(keys), layout, indirect))
+    layout = None if keys.ndim == 1 else sorting.row_layout(keys.shape)
+    if keys.ndim == 1 or layout is not None:
+        return from_base(_SORT.make([viewed(keys)], keys.shape, INT64 if indirect else keys.dtype, layout, indirect))
     result = empty(keys.shape, INT64 if indirect else keys.dtype)
     for number in range(len(keys)):
         result[number] = _along_last(keys[number], indirect)
@@ -137,7 +146,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> ndar
         if ((order < 0) | (order >= keys.size)).any():
             raise ValueError("Sorter index out of range.")
         keys = take(keys, order)
-    found = from_base(searching.search(viewed(keys), viewed(values if values.ndim else values[None]), side == "right"))
+    wanted = values if values.ndim else values[None]
+    found = from_base(searching.SEARCH.make([viewed(keys), viewed(wanted)], wanted.shape, INT64, side == "right"))
     return found if values.ndim else as_scalar(found)
 
 

@@ -45,7 +45,7 @@ def min_scalar_type(a: Any, /) -> DType:
 
 
 def isscalar(element: Any) -> bool:
-    return type(element) is scalar or numpy.isscalar(element)
+    return isinstance(element, scalar) or numpy.isscalar(element)
 
 
 def iscomplexobj(x: Any) -> bool:

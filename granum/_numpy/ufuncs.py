@@ -10,11 +10,12 @@ from .._core import elementwise
 from .._core.array import ndarray, scalar
 from .._core.convert import as_array, as_axes, as_dtype, as_mask
 from .._core.elementwise import apply
-from ..comms.geometry.layouts import REPLICATED, make_layout
+from .._core.shortcuts import ElementwiseShortcut, surfacing
+from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
 from ..comms.geometry.views import Shape, make_view
 from ..kernels.operations import INT64, UFUNCS, DType, resolve
 from ..runtime.algorithms import scan
-from ..runtime.graph import record
+from ..runtime.graph import calls
 from . import creation, reductions, scans, selection
 from .creation import arange, full
 from .selection import nonzero
@@ -29,7 +30,7 @@ _IN_ANY_ORDER = frozenset((
 LONGEST_FOLD = 4096
 
 
-class ufunc:
+class ufunc(ElementwiseShortcut):
     """An elementwise function with NumPy's broadcasting and dtype rules."""
 
     signature = None
@@ -37,6 +38,8 @@ class ufunc:
 
     def __init__(self, name: str) -> None:
         self._model: Any = getattr(numpy, name, numpy.cbrt)  # erf and erfc have the dtypes of cbrt
+        self.__module__ = "granum"
+        super().__init__(getattr(numpy, name, None))
         self._parts = _PAIRS.get(name, (name,))
         self.__name__, self.__doc__ = name, f"The elementwise `{name}`, as in NumPy."
         self.nin, self.nout, self.nargs = self._model.nin, self._model.nout, self._model.nargs
@@ -45,10 +48,10 @@ class ufunc:
     def __repr__(self) -> str:
         return f"<ufunc {self.__name__!r}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.__name__,)
+    def __reduce__(self) -> str:
+        return self.__name__
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def _recorded(self, *arguments: Any, **options: Any) -> Any:
         if not options and len(arguments) == self.nin and self.nout == 1:
             return apply(self.__name__, *arguments)
         if not self.nin <= len(arguments) <= self.nargs:
@@ -123,6 +126,7 @@ class ufunc:
             dtype = out.dtype
         return as_dtype(self._model.reduce(numpy.ones((1,) * array.ndim, array.dtype), axis, dtype).dtype)
 
+    @surfacing
     def reduce(
         self,
         array: Any,
@@ -142,6 +146,7 @@ class ufunc:
         result = _fold(name, source.astype(target), axes, initial, where)
         return reductions.finish(result, source.shape, axes, keepdims, out)
 
+    @surfacing
     def accumulate(self, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
         self._check_binary("accumulate")
         source, (out,) = as_array(array), self._outputs(out)
@@ -161,6 +166,7 @@ class ufunc:
                 self(previous, current, out=current, casting="unsafe")
         return reductions.finish(result, result.shape, (), False, out)
 
+    @surfacing
     def reduceat(self, array: Any, indices: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
         self._check_binary("reduceat")
         source, starts, (out,) = as_array(array), as_array(indices, numpy.intp), self._outputs(out)
@@ -173,6 +179,7 @@ class ufunc:
         result = _segments(self, source.swapaxes(0, along).astype(target), starts.astype(INT64))
         return reductions.finish(result.swapaxes(0, along), (), (), False, out)
 
+    @surfacing
     def outer(self, a: Any, b: Any, /, **options: Any) -> Any:
         self._check_binary("outer product")
         left, right = as_array(a), as_array(b)
@@ -191,10 +198,6 @@ class ufunc:
             selection.ufunc_at(self.__name__, a, indices, b)
         else:
             raise TypeError("first operand must be array")
-
-
-def _named(name: str) -> ufunc:
-    return BY_NAME[name]
 
 
 def _only_axis(method: str, axis: Any, ndim: int) -> int:
@@ -289,7 +292,7 @@ def clip(
     result = as_array(a)
     bounds = {"maximum": min if a_min is None else a_min, "minimum": max if a_max is None else a_max}
     for name, bound in bounds.items():
-        if type(bound) is int and result.dtype.kind in "iu":
+        if elementwise.kind_of_number(bound) is int and result.dtype.kind in "iu":
             limits = numpy.iinfo(result.dtype)
             bound = None if (bound < limits.min if name == "maximum" else bound > limits.max) else bound
         if bound is not None:
@@ -299,15 +302,16 @@ def clip(
     return result.copy() if result is a else result
 
 
+def _in_pairs(layout: Layout) -> Layout:
+    return (
+        layout if layout is REPLICATED else make_layout([*layout.cuts, (0, 2)], [*layout.owners, (0,)], layout.origin)
+    )
+
+
 def _part(array: ndarray, name: str) -> ndarray:
     """The real or imaginary parts of a complex array, as a view of its memory."""
     base, view = array._base, array._view
-    record.compute(base)
-    layout = base.layout
-    assert layout is not None
-    if layout is not REPLICATED:
-        layout = make_layout([*layout.cuts, (0, 2)], [*layout.owners, (0,)], layout.origin)
-    pairs = base.alias((*base.shape, 2), resolve(name, base.dtype).output, layout)
+    pairs = calls.alias(base, (*base.shape, 2), resolve(name, base.dtype).output, _in_pairs)
     return ndarray(
         pairs, make_view(pairs.shape, view.shape, view.axes, (*view.offsets, int(name == "imag"))), array._writeable
     )

@@ -12,15 +12,18 @@ from .._core import elementwise as _elementwise
 from .._core.array import ndarray
 from .._core.convert import as_dtype, as_shape
 from .._core.fuse import fuse
+from .._core.shortcuts import surfacing
 from ..comms.geometry.layouts import REPLICATED
 from ..comms.geometry.views import whole
 from ..kernels.language import TupleType
 from ..kernels.operations import DType, Kind, Operator
 from ..kernels.translate import Source, result_type
 from ..runtime.context import context
+from ..runtime.graph import turns
 from ..runtime.graph.bases import Base
-from ..runtime.nodes import CONSTANT, DEFINE
-from ..runtime.plan.plans import plan_for
+from ..runtime.nodes import DEFINE, Constant, Op
+from ..runtime.plan.schedule import fused
+from ..runtime.plan.steps import Frame
 from .creation import positions
 
 __all__ = ["elementwise", "vectorize", "fuse"]
@@ -47,15 +50,17 @@ class _Custom(Operator):
         state, places = context(), []
         constants: list[Any] = []
         for value in operands:
-            places.append((CONSTANT, len(constants)))
+            places.append(Constant(len(constants)))
             number = value.item()
             constants += (number.real, number.imag) if isinstance(number, complex) else (number,)
-        op = (DEFINE, self, 0, whole(()), tuple(places), REPLICATED)
-        plan = plan_for(((op,), ((self.output, None, 0),), (True,), -1, False))
-        buffers: list[Any] = [None, *plan.extra_slots]
-        for step in plan.steps:
-            step.run(state, buffers, constants)
-        return state.space.to_host(Base((), self.output, REPLICATED, buffers[0]).shard())[()]
+        op = Op(DEFINE, self, 0, 0, 0, tuple(places), REPLICATED)
+        step, frame = fused([op], [self.output], {0}, set()), Frame([whole(())], constants, [None], [None])
+        turns.take()
+        try:
+            step.run(state, frame, [step])
+        finally:
+            turns.give()
+        return state.space.to_host(Base((), self.output, REPLICATED, frame.buffers[0]).shard())[()]
 
 
 class Elementwise:
@@ -84,6 +89,7 @@ class Elementwise:
             ]
         return [_Custom(frozen, kinds, result if self._dtype is None else self._dtype, None)]
 
+    @surfacing
     def __call__(self, *arguments: Any, out: Any = None, shape: Any = None) -> Any:
         inputs = [_elementwise.prepare(argument) for argument in arguments]
         if self._indices or shape is not None:

@@ -8,9 +8,8 @@ from typing import Any
 
 from .._core.array import from_base, ndarray
 from .._core.elementwise import apply
-from .._numpy.contractions import unlinked
 from .._numpy.creation import arange, copy, positions, zeros
-from .._numpy.shapes import concatenate, swapaxes
+from .._numpy.shapes import concatenate, reshape_temporary, swapaxes
 from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, on_grid, seen_through
 from ..comms.geometry.views import Shape
 from ..kernels.operations import DType
@@ -109,7 +108,7 @@ def _long_transform(array: ndarray, axis: int, inverse: bool, norm: str) -> ndar
         positions(shape, (*ahead, 1, 0)) * positions(shape, (*ahead, 0, 1)), n, inverse, array.dtype
     )
     folded = complex_transform(folded, (array.ndim,), inverse, norm, owned=True)
-    return swapaxes(unlinked(folded.swapaxes(-1, -2), lines.shape), axis, -1)
+    return swapaxes(reshape_temporary(folded.swapaxes(-1, -2), lines.shape), axis, -1)
 
 
 def complex_transform(

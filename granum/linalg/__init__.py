@@ -4,6 +4,7 @@ from numpy.linalg import LinAlgError
 
 from .._numpy.contractions import axpy, tensordot, vecdot
 from .._numpy.products import matmul
+from .._numpy.small_work import publish as _publish
 from ._decompositions import eig, eigh, eigvals, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
 from ._norms import cond, matrix_norm, norm, vector_norm
 from ._products import cross, diagonal, matrix_power, matrix_transpose, multi_dot, outer, tensorinv, tensorsolve, trace
@@ -15,3 +16,5 @@ __all__ = [
     "multi_dot", "norm", "outer", "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot",
     "tensorinv", "tensorsolve", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
+
+_publish(globals())

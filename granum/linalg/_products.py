@@ -12,10 +12,9 @@ from numpy.typing import DTypeLike
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._numpy import contractions, diagonals, shapes
-from .._numpy.contractions import unlinked
 from .._numpy.creation import copy, eye
 from .._numpy.products import dot
-from .._numpy.shapes import broadcast_to, moveaxis
+from .._numpy.shapes import broadcast_to, moveaxis, reshape_temporary
 from ._solvers import inv, solve
 
 
@@ -91,7 +90,7 @@ def tensorinv(a: Any, ind: int = 2) -> ndarray:
     array = as_array(a)
     if ind <= 0:
         raise ValueError("Invalid ind argument.")
-    return unlinked(inv(array.reshape(prod(array.shape[ind:]), -1)), array.shape[ind:] + array.shape[:ind])
+    return reshape_temporary(inv(array.reshape(prod(array.shape[ind:]), -1)), array.shape[ind:] + array.shape[:ind])
 
 
 def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> ndarray:
@@ -101,4 +100,4 @@ def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> ndarray:
     shape = array.shape[sides.ndim :]
     if array.size != prod(shape) ** 2:
         raise LinAlgError("Input arrays must satisfy the requirement prod(a.shape[b.ndim:]) == prod(a.shape[:b.ndim])")
-    return unlinked(solve(array.reshape(prod(shape), -1), sides.reshape(-1)), shape)
+    return reshape_temporary(solve(array.reshape(prod(shape), -1), sides.reshape(-1)), shape)

@@ -10,10 +10,9 @@ from .._core.array import from_base, ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply, broadcast_shapes
 from .._numpy import diagonals
-from .._numpy.contractions import unlinked
 from .._numpy.creation import arange, copy, eye
 from .._numpy.diagonals import tril, triu
-from .._numpy.shapes import broadcast_to, moveaxis
+from .._numpy.shapes import broadcast_to, moveaxis, reshape_temporary
 from ..comms.geometry.layouts import REPLICATED, balanced
 from ..runtime.algorithms import factorizations
 from ..runtime.algorithms.blas import vendor
@@ -152,7 +151,7 @@ def solve(a: Any, b: Any) -> ndarray:
         )
     if matrix.ndim == 2 and sides.ndim > 2 and sides.size:
         columns = moveaxis(sides, -2, 0)
-        return moveaxis(unlinked(solve(matrix, columns.reshape(len(matrix), -1)), columns.shape), 0, -2)
+        return moveaxis(reshape_temporary(solve(matrix, columns.reshape(len(matrix), -1)), columns.shape), 0, -2)
     if sides.size and (is_spread(matrix) or (matrix.ndim == 2 and not context().replicates(sides.size))):
         return lu_solve(_factored(matrix), sides)
     if sides.ndim == 1:

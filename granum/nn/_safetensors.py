@@ -57,7 +57,7 @@ def _own_part(tensor: NDArray[Any]) -> Base:
     part = tensor[:0] if box is None else tensor[transfer.slices(box)] if box else tensor
     if state.space.device == "cpu" and tensor.size and tensor.flags.aligned:
         base = Base(tensor.shape, tensor.dtype, layout, Buffer(part.ctypes.data, part.nbytes, part))
-        base.parent = Base((), base.dtype)  # a kernel may reuse for its result only memory that a base has alone
+        base.pinned = True  # no kernel may reuse this memory for its result
         return base
     base = record.new_base(tensor.shape, tensor.dtype, layout)
     if part.size:

@@ -129,7 +129,7 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
                 policy = policy if isinstance(policy, Policy) else RangePolicy(0, policy)
                 return launch_sharded(workunit, pattern, policy, checked, values, arguments[2:])
             if kind is scalar or isinstance(value, int | float | complex | numpy.generic):
-                number = value.to_numpy()[()] if kind is scalar else value
+                number = value.to_numpy()[()] if isinstance(value, scalar) else value
                 key.append((name, number_type(name, number)))
                 words += number_words(number)
                 continue

@@ -24,7 +24,7 @@ from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill, wait_for_device
-from ..runtime.plan.steps import Compute
+from ..runtime.plan.actions import Compute
 from . import _views
 from ._kernel import UserKernel, mailbox, number_type, number_words, overflow
 from ._policies import Policy
@@ -167,7 +167,7 @@ def launch_sharded(
     described: list[tuple[Any, ...]] = []
     numbers: list[Any] = []
     for name, value in values.items():
-        value = value.to_numpy()[()] if type(value) is scalar else value
+        value = value.to_numpy()[()] if isinstance(value, scalar) else value
         if isinstance(value, int | float | complex | numpy.generic):
             described.append((name, number_type(name, value)))
             numbers += number_words(value)

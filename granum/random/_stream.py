@@ -18,7 +18,7 @@ from ..kernels.operations import FLOAT32, FLOAT64, INT64, UINT64, DType
 from ..kernels.workunits import pcg64
 from ..runtime.context import context
 from ..runtime.graph import record
-from ..runtime.graph.bases import Base, allocate
+from ..runtime.graph.bases import Base, allocate, gate
 from ..runtime.graph.window import window
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
@@ -95,6 +95,10 @@ def draw(bits: numpy.random.PCG64, shape: Shape, dtype: DType = FLOAT64) -> ndar
     base, size = record.new_base(shape, dtype), prod(shape)
     assert base.layout is not None
     if not size:
+        return from_base(base)
+    if size <= context().small and base.layout is REPLICATED and dtype == FLOAT64:
+        gate.count += 1
+        numpy.random.Generator(bits).random(out=base.shard())
         return from_base(base)
     state: Any = bits.state
     spare = state["has_uint32"] if dtype == FLOAT32 else 0

@@ -122,7 +122,12 @@ class Writer:
 
     def run_steps(self) -> None:
         for number, (operator, operands) in enumerate(self.body.steps):
-            self.line(f"t{number} = {operator.spell([self._as(*pair) for pair in zip(operands, operator.inputs)])}")
+            values = [self._as(*pair) for pair in zip(operands, operator.inputs)]
+            if operator.takes:
+                place = f"{values[0]}[{self.index(int(values[0][1:]))} + {values[1]}]"
+                self.line(f"t{number} = {place}{' != 0' * (operator.output == BOOL)}")
+            else:
+                self.line(f"t{number} = {operator.spell(values)}")
 
     def output(self, accumulator: str, staging: str = "") -> None:
         """Store and accumulate. The arguments are names into which an array's number is put."""

@@ -59,6 +59,7 @@ def _count_devices() -> int:
 class CudaSpace(Space):
     device = "gpu"
     asynchronous = True
+    small = 0
     xp = cupy
     compute: CudaStream
 

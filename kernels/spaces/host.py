@@ -21,7 +21,9 @@ from .memory import Block, Buffer, Pool
 
 Shape = tuple[int, ...]
 DType = numpy.dtype[Any]
-_HUGE_PAGE = 2 << 20
+_PAGE, _HUGE_PAGE = 4096, 2 << 20
+# NumPy makes an array over a part of a buffer far sooner than one from an address.
+_ALL_MEMORY = memoryview((ctypes.c_char * (1 << 60)).from_address(_PAGE))
 
 
 class Stream:
@@ -53,6 +55,7 @@ class Space:
 
     device = "cpu"
     asynchronous = False
+    small = 1 << 15  # elements: NumPy does work up to this size at once, since no kernel would repay its recording
     xp: Any = numpy
 
     def __init__(self, toolchain: Toolchain, threads: int, device_id: int = 0) -> None:
@@ -108,6 +111,8 @@ class Space:
         self, address: int, dtype: DType, shape: Shape, strides: Shape | None = None, owner: object = None
     ) -> Any:
         """An `xp` array over this space's memory, without a copy. Strides are in bytes."""
+        if owner is None and address >= _PAGE:
+            return numpy.ndarray(shape, dtype, _ALL_MEMORY, address - _PAGE, strides)
         return host_array(address, dtype, shape, strides, owner)
 
     def to_host(self, array: Any) -> NDArray[Any]:

@@ -13,7 +13,7 @@ from ..monitor import counters
 
 Block = tuple[int, Any]  # an address, and the object whose death frees it
 _ALIGNMENT = 256
-_SLACK = 64 << 20
+_SLACK = 32 << 20
 stamps = itertools.count(1)
 
 

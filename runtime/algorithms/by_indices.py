@@ -14,12 +14,12 @@ from ...kernels.operations import TABLE
 from ...kernels.workunits import indexed
 from ..context import context
 from ..graph import record
-from ..graph.bases import Base, allocate
-from ..graph.reshape import laid_out
+from ..graph.bases import Base, Viewed, allocate
+from ..graph.calls import REDISTRIBUTE, Algorithm
+from ..graph.record import laid_out
 from .routing import Route, Strided, geometry, line, move, packed, round_length
 from .scratch import Local, flat_shard, run, run_length, scratch, table, words
 
-Viewed = tuple[Base, View]
 _LEAST_PARALLEL = 1 << 15  # elements
 
 
@@ -103,7 +103,7 @@ def _point_bytes(view: View, axes: range, itemsize: int) -> int:
     return 24 + view.size // prod(view.shape[axes.start : axes.stop]) * itemsize
 
 
-def gather(source: Viewed, axes: range, index: Viewed) -> Base:
+def gather(source: Viewed, index: Viewed, axes: range) -> Base:
     """The view's rows at valid int64 positions. The axes of the index take the place of `axes`."""
     state, (base, view), points = context(), source, index[1].shape
     shape = (*view.shape[: axes.start], *points, *view.shape[axes.stop :])
@@ -147,21 +147,20 @@ def _fetch(rows: _Rows, flat: Local, dense: Strided) -> None:
 
 
 def scatter(
-    target: Viewed, axes: range, index: Viewed, values: Viewed, operation: str | None = None, ordered: bool = True
+    target: Viewed, index: Viewed, values: Viewed, axes: range, operation: str | None = None, ordered: bool = True
 ) -> None:
     """Store rows at the valid int64 positions of a one-dimensional index, or join them by an operation of the table.
 
-    `values` has the shape that `gather` would give. Equal positions are served in the order of the index; plain
-    stores need not be `ordered` if such positions have equal rows.
+    `values` has the shape that `gather` would give, and shares no memory with the target. Equal positions are served
+    in the order of the index; plain stores need not be `ordered` if such positions have equal rows.
     """
     state, (base, view), total = context(), target, index[1].size
     if not values[1].size:
         return
-    index, values = _apart(index, base), _apart(values, base)
     record.compute(base)
     if base.layout is REPLICATED and not state.replicates(values[1].size):
         spread = laid_out(base, view, balanced(view.shape, state.ranks)), whole(view.shape)
-        scatter(spread, axes, index, values, operation, ordered)
+        scatter(spread, index, values, axes, operation, ordered)
         record.write(base, view, spread)
         return
     rows = _Rows(base, view, axes)
@@ -176,14 +175,6 @@ def scatter(
         flat = _beside((index[0], select(index[1], [stretch])), layout, rows.listed)
         _deliver(rows, flat, flat_shard(laid_out(values[0], part, layout)), operation, ordered)
     record.changed(base)
-
-
-def _apart(operand: Viewed, target: Base) -> Viewed:
-    """The operand's present values, which writing to `target` will not change."""
-    base, view = operand
-    if base.head() is target.head() or base.mirror is not None:
-        return record.copy(base, view), whole(view.shape)
-    return operand
 
 
 def _deliver(rows: _Rows, flat: Local, values: Local, operation: str | None, ordered: bool) -> None:
@@ -221,3 +212,6 @@ def _update(shape: Shape, listed: int, dense: Strided, spread: Strided, places: 
     workunit = indexed.updater(operation, TABLE[operation].arity if operation else 2)
     items = prod(axis[0] for axis in axes[:-1]) * runs
     run(workunit, items, *arrays, len(axes) - 1, length, runs, spread.origin, len(places), lanes)
+
+
+GATHER, SCATTER = Algorithm(REDISTRIBUTE, gather), Algorithm(REDISTRIBUTE, scatter)

@@ -13,7 +13,7 @@ from ...kernels.workunits import indexed
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
-from ..graph.reshape import laid_out
+from ..graph.record import laid_out
 from .scratch import address, chunks, flat_shard, on_device, run, scratch, words
 
 

@@ -10,7 +10,8 @@ from ...kernels.workunits import correlation
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
-from ..graph.reshape import laid_out
+from ..graph.calls import LIBRARY, Algorithm
+from ..graph.record import laid_out
 from .scan import pointer
 
 MOST_TAPS = 1 << 16  # that every rank holds at one time
@@ -60,3 +61,6 @@ def correlate(signal: Line, taps: Line, shift: int, count: int) -> Base:
                 *(len(own), width, own.start + lead - held.start, len(held), tap_count, start == 0),
             )
     return sums
+
+
+CORRELATE = Algorithm(LIBRARY, correlate)

@@ -17,7 +17,7 @@ from ...kernels.workunits.scan import JOINS, sweep_with
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
-from ..graph.reshape import laid_out
+from ..graph.record import laid_out
 
 OPERATIONS = frozenset(JOINS)
 

@@ -1,6 +1,7 @@
 """Finding the places of values among sorted keys, and counting how often each place occurs."""
 
 from math import prod
+from typing import Any
 
 import numpy
 
@@ -11,9 +12,9 @@ from ...kernels.operations import INT64, resolve
 from ...kernels.workunits import ordering
 from ..context import context
 from ..graph import record
-from ..graph.bases import Base, allocate
-from ..graph.reshape import laid_out
-from .by_indices import Viewed
+from ..graph.bases import Base, Viewed, allocate
+from ..graph.calls import REDISTRIBUTE, Algorithm
+from ..graph.record import laid_out
 from .routing import Route, line, round_length
 from .scratch import Local, chunks, flat_shard, on_device, run, scratch
 
@@ -109,3 +110,11 @@ def tally(indices: Viewed, weights: Viewed | None, bins: int) -> Base:
     result = allocate((bins,), amounts.dtype, REPLICATED) if layout is REPLICATED else _partials((bins,), amounts.dtype)
     run(ordering.add_tallies, bins, flat_shard(result), sums, width, count)
     return result if layout is REPLICATED else _summed(result)
+
+
+def _tally(indices: Viewed, *rest: Any) -> Base:
+    *weights, bins = rest
+    return tally(indices, next(iter(weights), None), bins)
+
+
+SEARCH, TALLY = Algorithm(REDISTRIBUTE, search), Algorithm(REDISTRIBUTE, _tally)

@@ -15,7 +15,7 @@ from ...kernels.workunits import ordering
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
-from ..graph.reshape import laid_out
+from ..graph.record import laid_out
 from .compaction import evened, in_stretches
 from .routing import line, move
 from .scratch import Local, address, flat_shard, on_device, run, scratch, words

@@ -18,7 +18,7 @@ from ...kernels.body import SCRATCH, ZERO, Access, Block, Body, contiguous_strid
 from ...kernels.launch import Argument, Launch, Task
 from ...kernels.lower import Lowering
 from ..context import context
-from ..plan.steps import Compute
+from ..plan.actions import Compute
 
 _FIRST_SLOT_ENTRY = 2
 _ALIGNMENT = 16

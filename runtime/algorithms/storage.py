@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from ...comms.geometry.layouts import REPLICATED, Box
 from ...comms.geometry.views import Shape, View, select
-from ...comms.job.lockstep import course
 from ...comms.transport.files import transfer_pieces
 from ...kernels.operations import DType
 from ..context import context
@@ -66,7 +65,7 @@ def write(path: Path, offset: int, base: Base, view: View) -> None:
     """Store a view's elements in row-major order, at `offset` of a file that exists."""
     job = context().job
     record.compute(base)
-    with job.together(f"writing {view} of array {course.serials.get(base)}"):
+    with job.together(f"writing {view} of array {base.serial}"):
         if job.rank == 0 and shutil.disk_usage(path).free < view.size * base.dtype.itemsize:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
         if job.rank == 0 and path.stat().st_size < (end := offset + view.size * base.dtype.itemsize):

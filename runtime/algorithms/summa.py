@@ -137,9 +137,6 @@ def _multiplications(a: Any, b: Any, c: Any, sign: int, in_parts: bool) -> list[
 
 def multiply(left: Base, left_view: View, right: Base, right_view: View, shape: Shape) -> Base:
     """The product, of the given shape, of two views with one BLAS dtype and as many axes. Neither is empty."""
-    if right.mirror is not None:
-        record.compute(right)
-    record.compute(left)
     assert left.layout is not None and right.layout is not None
     state, operands = context(), (block_of(left, left_view), block_of(right, right_view))
     if left.layout is REPLICATED and right.layout is REPLICATED and state.replicates(prod(shape)):

@@ -1,66 +1,150 @@
 """Bases: distributed buffers."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any, Protocol
+from weakref import WeakSet
 
 import numpy
 
 from ...comms.geometry.layouts import REPLICATED, Layout
-from ...comms.geometry.views import Shape
+from ...comms.geometry.views import Shape, View
 from ...kernels.operations import DType
 from ...kernels.spaces.memory import Buffer
 from ..context import context
 
+BUSY = -1
+CLOSED = -1  # the gate before the first array
+
+Viewed = tuple["Base", View]
+
+
+class Gate:
+    """The sizes that decide how work runs, where the quickest paths can read them.
+
+    NumPy does work of up to `most` elements at once. Work of `sharded_from` elements or more may be sharded.
+    """
+
+    def __init__(self) -> None:
+        self.most = CLOSED
+        self.sharded_from = self.whole_max = self.count = 0
+        self.probe: Any = None  # the element that was last read at the price of a flush
+        self.profile: Any = None
+
+    def open(self) -> None:
+        state = context()
+        settings = state.settings
+        self.sharded_from = settings.shard_min if state.ranks > 1 else 1 << 62
+        self.whole_max = settings.whole_max if state.small and state.ranks > 1 else 0
+        self.most = min(state.small, max(self.sharded_from - 1, self.whole_max, 0))
+        self.profile = state.profile
+
+
+gate = Gate()
+
 
 class Mirror(Protocol):
-    """Keeps a base equal to part of another, where a reshape that NumPy gives as a view had to move data."""
+    """Keeps a base equal to a view of its `source`, where NumPy has a view but the elements lie on other ranks."""
+
+    source: "Base"
+    view: View
 
     def pull(self, base: "Base") -> None: ...
 
-    def push(self, base: "Base") -> None: ...
+    def push(self, base: "Base", written: View) -> None: ...
+
+    def again(self, shape: Shape) -> Callable[["Base"], "Base"]:
+        """What makes the same mirror of another source."""
 
 
 class Base:
     """`layout` and `buffer` are None until the window that defines the base has run.
 
-    Bases that share memory form a family: `parent` leads to its head, whose `version` counts the writes to all.
+    An alias reads the memory of its `parent` in another way, and a base with a `mirror` is a copy that follows its
+    source. Both belong to the family of a `head`, which keeps the state of them all: `version` counts writes, and
+    `readable` and `writable` equal `epoch` while no pending operation stands in NumPy's way.
     """
 
-    __slots__ = ("shape", "dtype", "layout", "buffer", "parent", "mirror", "version", "__weakref__")
-
     def __init__(self, shape: Shape, dtype: DType, layout: Layout | None = None, buffer: Buffer | None = None) -> None:
+        self.begin_as(None)
         self.shape, self.dtype, self.layout, self.buffer = shape, dtype, layout, buffer
+        if buffer is None:
+            self.readable = self.writable = BUSY
+
+    def begin_as(self, values: Any) -> None:
+        """The result of a NumPy call needs no more than this until `adopt`."""
+        self.shape = self.dtype = self.layout = self.buffer = None  # type: ignore[assignment]
+        self.epoch = self.readable = self.writable = 1
+        self.version = self.serial = self.touches = self.credit = 0
+        self.pinned = self.kept_whole = False
         self.parent: Base | None = None
+        self.family: Base | None = None
         self.mirror: Mirror | None = None
-        self.version = 0
+        self.values = values  # all of a replicated head, as a NumPy array
+        self.members: WeakSet[Base] | None = None
+        self.writes: Any = None  # the last few, for mirrors to catch up with
+        self.findings: Any = None  # what is known of the values of some version
 
     def head(self) -> "Base":
-        base = self
-        while base.parent is not None:
-            base = base.parent
-        return base
+        return self if self.family is None else self.family
+
+    def join(self, relative: "Base") -> None:
+        head = self.family = relative.head()
+        self.serial = relative.serial
+        if gate.whole_max:
+            head.hold_whole().add(self)
+
+    def hold_whole(self) -> "WeakSet[Base]":
+        """Others read this head's memory as it lies, so if it is whole it must stay so. Returns its members."""
+        if self.members is None:
+            self.members = WeakSet()
+        return self.members
 
     def alias(self, shape: Shape, dtype: DType, layout: Layout) -> "Base":
         """Another reading of the same memory. The base must have been computed."""
         child = Base(shape, dtype, layout, self.buffer)
-        child.parent, child.mirror = self, self.mirror
+        child.parent, child.mirror = self.parent or self, self.mirror
+        child.join(self)
         return child
+
+    def release(self) -> None:
+        """No operation on this head's family is pending."""
+        self.readable = self.writable = self.epoch
+
+    def adopt(self) -> None:
+        """Complete a base that has only been the `values` of a NumPy call so far."""
+        values = self.values
+        self.dtype, self.layout, self.shape = values.dtype, REPLICATED, values.shape
+        self.buffer = Buffer(values.ctypes.data, values.nbytes, values)
+        self.kept_whole = values.size >= gate.sharded_from
 
     def expose(self) -> None:
         """From now on, code outside Granum may read and write this memory. The base must have been computed."""
         assert self.buffer is not None
-        self.buffer.exposed = True
-        if (head := self.head()) is not OUTSIDE:
-            head.parent = OUTSIDE
+        self.buffer.exposed = self.head().pinned = True
+
+    @property
+    def exposed(self) -> bool:
+        """Any two exposed bases may overlap, and either may change unseen."""
+        buffer = self.head().buffer
+        return (buffer is not None and buffer.exposed) or (self.buffer is not None and self.buffer.exposed)
 
     def shard(self) -> Any:
         """This rank's elements, as an array of the space's own module. The base must have been computed."""
         assert self.layout is not None and self.buffer is not None
-        shape = self.layout.local_shape(self.shape, context().rank)
-        return context().space.array(self.buffer.address, self.dtype, shape, owner=self.buffer)
+        state = context()
+        shape = self.layout.local_shape(self.shape, state.rank)
+        return state.space.array(self.buffer.address, self.dtype, shape, owner=self.buffer)
 
-
-OUTSIDE = Base((), numpy.dtype(bool))  # heads all exposed bases, since any two of them may overlap
+    def on_host(self, view: View) -> Any:
+        """A NumPy array over a view of a computed, replicated base in host memory."""
+        head, size = self.head(), self.dtype.itemsize
+        if head.values is None:
+            head.values = head.shard()
+        if head is self and view.whole:
+            return head.values
+        strides = tuple([stride * size for stride in view.strides])
+        return numpy.ndarray(view.shape, self.dtype, head.values, view.offset * size if view.size else 0, strides)
 
 
 def check_room(shape: Shape, dtype: DType) -> None:

@@ -1,58 +1,55 @@
 """Records operations. Shapes and dtypes have been checked by now; nothing runs until a flush."""
 
-import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from ...comms.geometry.layouts import Layout
+from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import Shape, View, broadcast, whole
 from ...kernels.interpret import cast
-from ...kernels.monitor import timeline
 from ...kernels.operations import DType, Operator, copy_as, identity
 from ...kernels.spaces.memory import stamps
 from ..context import context
-from ..nodes import CONSTANT, DEFINE, INDEX, REDUCE, WRITE
-from ..tracing import user_line
-from .bases import OUTSIDE, Base, allocate
+from ..nodes import DEFINE, KEEP_WHOLE, REDUCE, WRITE
+from ..nodes import Position as Position
+from . import residence, turns
+from .bases import Base, allocate, gate
 from .foreign import wait_for_device
-from .scalars import Scalar
-from .window import LONGEST, window
+from .scalars import Scalar, evaluate
+from .window import window
 
-_MOST_HELD = 128 << 20  # bytes a rank, of new arrays that only the window may be keeping alive
-versions = itertools.count(1)
+_MOST_HELD = 16 << 20  # bytes a rank, of new arrays that only the window may be keeping alive
+_LARGEST_FORMULA = 16
 
-
-class Position(NamedTuple):
-    """An operand whose value is a point's global indices, weighted and summed."""
-
-    weights: Shape
+# A view of a base in the shape of the points, a Position, a Scalar, or a number that fits the operator.
+Operand = Any
 
 
-# A view of a base in the shape of the points, a Position, a Scalar, or a Python number that fits the operator.
-Operand = tuple[Base, View] | Position | Scalar | bool | int | float | complex
-
-
-def _record(kind: int, operator: Operator, target: Base, view: View, operands: Sequence[Any], detail: Any) -> None:
-    related = target.parent is not None
+def _record(kind: str, operator: Operator, target: Base, view: View, operands: Sequence[Any], detail: Any) -> None:
+    prepared, shared, number = [], target.pinned or target.family is not None, 0
     for operand in operands:
-        if type(operand) is tuple and (operand[0].parent is not None or operand[0].mirror is not None):
-            related = True
-    if related and window.trace is None:
-        _record_related(kind, operator, target, view, operands, detail)
+        if type(operand) is tuple:
+            base = operand[0]
+            shared = shared or base.pinned or base.family is not None
+        elif type(operand) is not Position:
+            operand = _scalar_operand(operand, operator.inputs[number], view.shape)
+        prepared.append(operand)
+        number += 1
+    if gate.whole_max and view.size > gate.most and residence.charge(kind, target, view, prepared):
+        detail = detail or KEEP_WHOLE
+    if shared:
+        append_shared(kind, operator, target, view, prepared, detail)
     else:
-        _append(kind, operator, target, view, operands, detail)
-    if len(window.ops) >= LONGEST and window.trace is None:
-        window.flush_front()
+        window.append(kind, operator, target, view, prepared, detail)
 
 
-def _record_related(kind: int, operator: Operator, target: Base, view: View, operands: Any, detail: Any) -> None:
-    """Work on memory that other bases, or other libraries, may share. Those can use it at any time, so it runs now."""
+def append_shared(kind: str, operator: Any, target: Base, view: View, operands: Sequence[Any], detail: Any) -> None:
+    """Work on memory that other bases may share. If other libraries do, which can use it at any time, it runs now."""
     sources = [operand[0] for operand in operands if type(operand) is tuple]
     for base in sources:
         if base.mirror is not None:
             base.mirror.pull(base)
-    _append(kind, operator, target, view, operands, detail)
-    if any(base.head() is OUTSIDE for base in (target, *sources)):
+    window.append(kind, operator, target, view, operands, detail)
+    if window.trace is None and any([base.exposed for base in (target, *sources)]):
         settle()
         wait_for_device()
 
@@ -60,44 +57,21 @@ def _record_related(kind: int, operator: Operator, target: Base, view: View, ope
 def settle() -> None:
     """Run all that is pending, after what other libraries have queued."""
     wait_for_device()
-    window.flush()
+    window.flush("memory is shared with another library")
 
 
-def _append(kind: int, operator: Operator, target: Base, view: View, operands: Sequence[Any], detail: Any) -> None:
-    slots, recorded = window.slots, []
-    for operand in operands:
-        if type(operand) is tuple:
-            recorded.append((slots.setdefault(operand[0], len(slots)), operand[1]))
-        else:
-            recorded.append(_other_operand(operand, operator.inputs[len(recorded)], view.shape))
-    window.ops.append((kind, operator, slots.setdefault(target, len(slots)), view, tuple(recorded), detail))
-    if timeline.recording:
-        window.origins.append(user_line())
-
-
-def _other_operand(operand: Any, dtype: DType, shape: Shape) -> tuple[int, Any]:
-    if type(operand) is Position:
-        return INDEX, operand.weights
+def _scalar_operand(operand: Any, dtype: DType, shape: Shape) -> Any:
     if type(operand) is Scalar:
         if operand.size:
-            base, view = operand.base, broadcast(whole(()), shape)
-            if base is None:
-                assert operand.operator is not None
-                base, view = Base(shape, operand.dtype), whole(shape)
-                _append(DEFINE, operand.operator, base, view, operand.operands, None)
-            return window.slots.setdefault(base, len(window.slots)), view
+            if operand.base is not None:
+                return operand.base, broadcast(whole(()), shape)
+            return define(operand.operator, whole(shape), operand.operands), whole(shape)
         value = operand.value()
         operand = (value if operand.dtype == dtype else cast(value, dtype)).item()
-    constants = window.constants
-    position = len(constants)
-    if dtype.kind == "c":
-        constants += (operand.real, operand.imag)
-    else:
-        constants.append(operand)
-    return CONSTANT, position
+    return [operand.real, operand.imag] if dtype.kind == "c" else [operand]
 
 
-def define(operator: Operator, view: View, operands: Sequence[Operand], layout: Layout | None = None) -> Base:
+def define(operator: Any, view: View, operands: Sequence[Operand], layout: Layout | None = None) -> Base:
     """A new base with the operator's result at each point of `view`, which is whole."""
     if not view.size:
         return allocate(view.shape, operator.output)
@@ -107,32 +81,55 @@ def define(operator: Operator, view: View, operands: Sequence[Operand], layout: 
 
 
 def copy(base: Base, view: View, layout: Layout | None = None) -> Base:
-    return define(copy_as(base.dtype), whole(view.shape), [(base, view)], layout)
+    return define(copy_as(base.dtype), view.points(), [(base, view)], layout)
+
+
+def laid_out(base: Base, view: View, layout: Layout) -> Base:
+    """A computed base with the view's values in `layout`: `base` itself if it is one."""
+    compute(base)
+    if not view.whole or base.layout is not layout:
+        base = copy(base, view, layout)
+        compute(base)
+    return base
 
 
 def write(base: Base, view: View, source: Operand) -> None:
     """Store `source`, cast to the base's dtype, through a view."""
-    mirror = base.mirror if window.trace is None else None
-    if mirror is not None:
-        mirror.pull(base)
-    store(base, view, source)
-    if mirror is not None:
-        mirror.push(base)
-
-
-def store(base: Base, view: View, source: Any) -> None:
-    """`write`, without regard for a mirror."""
     if not view.size:
         return
     head = base.head()
-    # The arguments of a fused function may share memory in a later call.
-    if type(source) is tuple and (source[0].head() is head or (window.trace is not None and source[0].layout)):
-        if source[0] is base and source[1] is view:
+    if type(source) is tuple and _may_share(source[0], base):
+        if source[0] is base and source[1] == view:
             return
         # As two operations, the read and the write are parted if they overlap, and fused again if they do not.
-        source = copy(*source), whole(view.shape)
+        source = copy(source[0], source[1]), view.points()
+    if base.mirror is not None:
+        base.mirror.pull(base)
+    head.version += 1
     _record(WRITE, copy_as(base.dtype), base, view, [source], None)
-    head.version = next(versions)
+    if head.writes is not None:
+        tell_mirrors(base, view)
+
+
+def _may_share(source: Base, target: Base) -> bool:
+    if source.head() is target.head() or (source.head().pinned and source.exposed and target.exposed):
+        return True
+    # The arguments of a fused function may share memory in a later call.
+    return window.trace is not None and source.head().layout is not None
+
+
+def apart(source: Base, view: View, target: Base) -> tuple[Base, View]:
+    """An operand's present values, which writing to `target` will not change."""
+    return (copy(source, view), view.points()) if _may_share(source, target) else (source, view)
+
+
+def tell_mirrors(base: Base, view: View) -> None:
+    """Of a write that has been recorded, and counted in the version."""
+    head = base.head()
+    if base.mirror is not None:
+        base.mirror.push(base, view)
+    elif base.dtype.itemsize == head.dtype.itemsize:
+        head.writes.append((head.version, view))
 
 
 def reduce(operator: Operator, base: Base, view: View, axes: Shape) -> Base:
@@ -140,11 +137,11 @@ def reduce(operator: Operator, base: Base, view: View, axes: Shape) -> Base:
 
     `operator` joins two values of its own dtype, in any order.
     """
-    shape = tuple(extent for axis, extent in enumerate(view.shape) if axis not in axes)
+    shape = tuple([extent for axis, extent in enumerate(view.shape) if axis not in axes])
     if not view.size:
         return define(copy_as(operator.output), whole(shape), [identity(operator).item()])
     result = Base(shape, operator.output)
-    _record(REDUCE, operator, result, whole(view.shape), [(base, view)], axes)
+    _record(REDUCE, operator, result, view.points(), [(base, view)], axes)
     return result
 
 
@@ -152,52 +149,84 @@ def reduce_to_scalar(operator: Operator, base: Base, view: View) -> Scalar:
     """Starts at once on every rank, so that any one of them can read the result alone."""
     if not view.size:
         return Scalar(operator.output, identity(operator))
-    result = Base((), operator.output)
-    _record(REDUCE, operator, result, whole(view.shape), [(base, view)], tuple(range(len(view.shape))))
-    if window.trace is not None:
-        return Scalar(result.dtype, base=result)
-    window.flush(base)
-    return Scalar.of(result)
+    return reduce_to_scalars([(operator, base, view)], base)[0]
 
 
-def reduce_to_scalars(reductions: Sequence[tuple[Operator, Base, View]]) -> list[Scalar]:
+def reduce_to_scalars(reductions: Sequence[tuple[Operator, Base, View]], spared: Base | None = None) -> list[Scalar]:
     """Several at once: those of one shape share a pass, and those of one dtype a message."""
-    results = [reduce(operator, base, view, tuple(range(len(view.shape)))) for operator, base, view in reductions]
-    if window.trace is not None:
-        return [Scalar(result.dtype, base=result) for result in results]
-    window.flush()
+    turns.take()
+    try:
+        results = [reduce(operator, base, view, tuple(range(len(view.shape)))) for operator, base, view in reductions]
+        if window.trace is not None:
+            return [Scalar(result.dtype, base=result) for result in results]
+        window.flush("a reduction to a scalar", spared)
+    finally:
+        turns.give()
     return [Scalar.of(result) for result in results]
+
+
+def element(base: Base, view: View) -> Scalar:
+    """A view without axes, as a scalar that is read when the window runs."""
+    result = Scalar(base.dtype, base=copy(base, view, REPLICATED))
+    if window.trace is not None:
+        result.reader = window.trace.reader(base, view)
+    return result
+
+
+def combine(operator: Operator, operands: Sequence[Scalar]) -> Scalar:
+    """Scalars alone. Outside a fused function this never touches MPI, so one rank may do it while others do not."""
+    size = sum([operand.size for operand in operands])
+    if size == 0 or (size >= _LARGEST_FORMULA and window.trace is None):
+        return Scalar(operator.output, evaluate(operator, operands))
+    formula = Scalar(operator.output)
+    formula.operator, formula.operands, formula.size = operator, operands, size + 1
+    if formula.size > _LARGEST_FORMULA:
+        formula.base, formula.size = define(operator, whole(()), operands), 1
+    return formula
 
 
 def new_base(shape: Shape, dtype: DType, layout: Layout | None = None) -> Base:
     """A base with memory but no values. A loop that keeps making these gets flushed, so that old ones can go."""
     nbytes = whole(shape).size * dtype.itemsize // context().ranks
     if window.held_bytes > _MOST_HELD and window.trace is None:
-        window.flush()
+        window.flush("new arrays fill memory")
     base = allocate(shape, dtype, layout)
-    if window.trace is not None:
-        window.trace.append(base)
-    window.held_bytes += nbytes if window.ops else 0
+    if window.node.length:
+        window.held_bytes += nbytes
     return base
 
 
-def compute(base: Base) -> None:
+def compute(base: Base, reason: str = "a value is needed") -> None:
     """Run all that is pending, after which the base has its layout and its values."""
     if base.mirror is not None:
         base.mirror.pull(base)
     if base.buffer is not None and base.buffer.exposed:
         wait_for_device()
-    window.flush()
+    window.flush(reason)
 
 
 def changed(base: Base) -> None:
     """Tell halos and mirrors that a computed base was written to outside the window. Collective."""
     assert base.buffer is not None
-    base.buffer.stamp, base.head().version = next(stamps), next(versions)
+    base.buffer.stamp = next(stamps)
+    base.head().version += 1
     if base.buffer.exposed:
         wait_for_device()
     if base.mirror is not None:
-        base.mirror.push(base)
+        base.mirror.push(base, whole(base.shape))
 
 
-type(window).define = staticmethod(define)
+def findings(base: Base) -> dict[Any, Any]:
+    """Room for what has been found out about a base's values. It is emptied when they change."""
+    head = base.head()
+    if base.exposed:
+        return {}
+    if window.trace is not None:  # a later call may have other values
+        return window.trace.findings.setdefault((base, head.version), {})
+    if base.findings is None or base.findings[0] != head.version:
+        base.findings = head.version, {}
+    return base.findings[1]
+
+
+def known_layout(base: Base) -> Layout | None:
+    return REPLICATED if context().ranks == 1 else base.layout

@@ -1,21 +1,24 @@
-"""Records a function's operations once, on stand-ins for its arguments, and runs their plan again and again."""
+"""Records a function's operations once, on stand-ins for its arguments, and runs their schedule again and again."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import ref
 
-from ...comms.geometry.views import whole
-from ...kernels.operations import DType, copy_as
+from ...comms.geometry.views import View
+from ...comms.job.lockstep import course
+from ...kernels.monitor import counters, timeline
+from ...kernels.operations import DType
 from ..context import context
-from ..nodes import DEFINE, WRITE
-from ..plan.plans import Plan, plan_for
-from . import record
-from .bases import OUTSIDE, Base
+from ..nodes import UPDATE, WRITE
+from ..plan.formulas import BY_KERNEL
+from ..plan.steps import Frame
+from . import turns
+from .bases import Base, gate
 from .foreign import wait_for_device
-from .scalars import Scalar
-from .window import window
+from .transfer import download_computed
+from .window import describe, window
 
 
 class Parameter(NamedTuple):
@@ -23,6 +26,7 @@ class Parameter(NamedTuple):
 
     position: int
     dtype: DType
+    value: Callable[[], Any]
     part: str = ""
 
     @property
@@ -33,58 +37,120 @@ class Parameter(NamedTuple):
     def imag(self) -> "Parameter":
         return self._replace(part="imag")
 
-    def value(self) -> Any:
-        raise TypeError(
-            "a function under granum.fuse cannot read the value of a number that it is passed: "
-            "name that parameter in `static`, or work with it through Granum's functions"
-        )
+
+class _Reading(NamedTuple):
+    """An element of a given array, whose value went into the recording."""
+
+    slot: int
+    view: View
+    value: bytes
 
 
-def stand_in(position: int, dtype: DType, weak: type | None) -> Scalar:
-    """A formula whose only operand is a constant."""
-    formula, parameter = Scalar(dtype, weak=weak), Parameter(position, dtype)
-    formula.operator, formula.operands, formula.size = copy_as(dtype), [parameter], 1  # type: ignore[list-item]
-    return formula
+class Trace:
+    """A recording in progress. `inputs` stand in for the arguments, and have the first slots."""
+
+    def __init__(self, arguments: Sequence[Base]) -> None:
+        self.inputs = [Base(base.shape, base.dtype, base.layout) for base in arguments]
+        self.actual = dict(zip(self.inputs, arguments))
+        self.findings: dict[Any, dict[Any, Any]] = {}
+        self.readings: list[_Reading] = []
+        self.aliases: dict[Base, tuple[Base, Callable[[Base], Base]]] = {}  # each one's source, and how it was made
+        self.uploads: list[Any] = []
+        self.outputs: set[int] = set()
+        self.derived: dict[int, tuple[int, Callable[[Base], Base]]] = {}  # views that are made anew from their sources
+        for stand_in, base in self.actual.items():
+            stand_in.serial = int(bool(base.serial))
+            window.slot(stand_in, False)
+
+    def uploaded(self, values: Any) -> None:
+        self.uploads.append(values)
+
+    def reader(self, base: Base, view: View) -> Callable[[], Any] | None:
+        """What finds the value that an element had when the function was called, if it still has that."""
+        actual, slot, earlier = self.actual.get(base, base), window.slot(base, False), window.node
+        if actual.buffer is None:
+            return None
+
+        def read() -> Any:
+            bases = list(window.slots)
+            written = (bases[op.slot].head() for op in earlier.ops() if op.kind in (WRITE, UPDATE))
+            if any(self.actual.get(head, head).head() is actual.head() for head in written):
+                window.flush()  # which refuses
+            value = download_computed(actual, view)
+            self.readings.append(_Reading(slot, view, value.tobytes()))
+            return value[()]
+
+        return read
+
+    def wanted(self, base: Base) -> int:
+        """The slot of a result."""
+        slot = window.slot(base, False)
+        if base in self.aliases:
+            source, make = self.aliases[base]
+            self.derived[slot] = self.wanted(source), make
+        elif base.buffer is None and base.mirror is not None:
+            self.derived[slot] = self.wanted(base.mirror.source), base.mirror.again(base.shape)
+        else:
+            self.outputs.add(slot)
+        return slot
 
 
 @contextmanager
-def recording(inputs: Sequence[Base]) -> Iterator[None]:
-    """Operations in this block do not run. Its last act is to make a `Replay` of them."""
-    window.flush()
-    window.trace, window.slots = [], {base: slot for slot, base in enumerate(inputs)}
+def recording(arguments: Sequence[Base]) -> Iterator[Trace]:
+    """Operations in this block do not run. Its last act is to make a `Replay` of them. The window is empty."""
+    gate.open()
+    most, gate.most = gate.most, 0
     try:
-        yield
+        window.trace = Trace(arguments)
+        yield window.trace
     finally:
-        window.trace = None
+        heads = [base.head() for base in window.slots]
+        window.trace, gate.most = None, most
         window.clear()
+        for head in heads:
+            if head.buffer is not None:
+                head.release()
+
+
+class Results:
+    """The bases of one replay, by slot."""
+
+    def __init__(self, replay: "Replay", frame: Frame, given: dict[int, Base]) -> None:
+        self._replay, self._frame, self._bases = replay, frame, given
+
+    def base(self, slot: int) -> Base:
+        if slot not in self._bases:
+            if slot in self._replay.derived:
+                source, make = self._replay.derived[slot]
+                self._bases[slot] = make(self.base(source))
+            else:
+                base = Base(*self._replay.forms[slot], self._frame.layouts[slot], self._frame.buffers[slot])
+                base.serial = hash((course.mark, slot)) if self._replay.mark and base.shape else 0
+                self._bases[slot] = base
+        return self._bases[slot]
 
 
 class Replay:
-    """The window's operations, of which the first `inputs` slots are arguments and `outputs` are wanted."""
+    """The window's operations. The bases that they are given are the arguments, and those `captured` from outside."""
 
-    def __init__(self, inputs: int, outputs: Sequence[Base]) -> None:
-        assert window.trace is not None
-        self.output_slots = [window.slots.setdefault(base, len(window.slots)) for base in outputs]
-        bases, ops = list(window.slots), window.ops
-        written = {op[2] for op in ops if op[0] == WRITE}
-        # An array that the function allocated, and changes or returns, must be a new one in each call.
-        for slot in sorted(written.union(self.output_slots)):
-            if (base := bases[slot]) in window.trace:
-                view = whole(base.shape)
-                if view.size:
-                    ops.insert(0, (DEFINE, copy_as(base.dtype), slot, view, ((len(bases), view),), base.layout))
-                    bases[slot] = Base(base.shape, base.dtype)
-                    bases.append(base)
-        self._ops, self._constants = tuple(ops), window.constants
+    def __init__(self, trace: Trace) -> None:
+        for head in list(window.heads):
+            window.slot(head, False)
+        bases, ops = list(window.slots), window.node.ops()
+        self.forms, self.derived, self.mark = [(base.shape, base.dtype) for base in bases], trace.derived, window.mark
+        self._node, self._views, self._constants = window.node, list(window.views), window.constants
+        self._origins, self._readings = window.origins, trace.readings
         self._parameters = [(k, c.position, c.part) for k, c in enumerate(self._constants) if type(c) is Parameter]
-        self._forms = [(base.dtype, base.layout) for base in bases]
-        self._captured = [(slot, base) for slot, base in enumerate(bases) if base.buffer is not None]
-        given = [*range(inputs), *(slot for slot, _ in self._captured)]
-        self._live = tuple(slot in given or slot in self.output_slots for slot in range(len(bases)))
-        self._given, self._blank = given, [None] * (len(bases) - inputs)
-        self._written = [position for position, slot in enumerate(given) if slot in written]
-        self._made = [ref(base) for slot, base in enumerate(bases) if slot not in given[inputs:]]
-        self._plans: dict[tuple[int, ...], Plan] = {}
+        self._constants = [None if type(constant) is Parameter else constant for constant in self._constants]
+        self._captured = {slot: base for slot, base in enumerate(bases) if base.buffer is not None}
+        self._layouts = [base.layout if base.buffer is not None or base in trace.actual else None for base in bases]
+        self._described = describe(window.slots, self._layouts)
+        given = {*range(len(trace.inputs)), *self._captured}
+        self._live = tuple(slot in given or slot in trace.outputs for slot in range(len(bases)))
+        self._heads = [window.slots[base.head()] for base in bases]
+        self._written = {self._heads[op.slot] for op in ops if op.kind in (WRITE, UPDATE)} & given
+        self._made = [ref(base) for slot, base in enumerate(bases) if slot not in self._captured]
+        self._kinships: dict[tuple[int, ...], tuple[Any, ...]] = {}
 
     def check_nothing_escaped(self) -> None:
         """Call this once the function's arguments and results have been dropped."""
@@ -93,43 +159,58 @@ class Replay:
         if any(made() is not None for made in self._made):
             raise TypeError("a function under granum.fuse cannot keep an array or a scalar for later: return it")
 
-    def _plan(self, families: tuple[int, ...]) -> Plan:
-        family = dict(zip(self._given, families))
-        described = tuple((*form, family.get(slot, slot)) for slot, form in enumerate(self._forms))
-        plan = self._plans[families] = plan_for((self._ops, described, self._live, -1, False))
-        return plan
+    def fits(self, arguments: list[Base]) -> bool:
+        """Whether the given bases lie as they did, and have the elements that the recording has read."""
+        for slot, base in self._captured.items():
+            if base.layout is not self._layouts[slot] or base.mirror is not None:
+                return False
+        for slot, view, value in self._readings:
+            base = self._captured.get(slot) or arguments[slot]
+            if download_computed(base, view).tobytes() != value:
+                return False
+            for written in self._written:  # the value was read on the grounds that nothing had changed it
+                other = self._captured.get(written) or arguments[written]
+                if written != self._heads[slot] and other.head() is base.head():
+                    return False
+        return True
 
-    def run(self, bases: list[Base], numbers: Sequence[Any]) -> tuple[Plan, list[Any]]:
-        """The plan, and the buffer of each slot. Nothing is pending, and the list of `bases` is used up."""
-        buffers: list[Any] = [base.buffer for base in bases]
-        buffers += self._blank
-        for slot, base in self._captured:
-            buffers[slot] = base.buffer
-            bases.append(base)
-        families: tuple[int, ...] = ()
-        related = len(set(bases)) < len(bases)
-        for base in bases:
-            if base.parent is not None or base.mirror is not None:
-                related = True
-        if related:
-            for base in bases:
-                record.compute(base)
-            heads = [base.head() for base in bases]
-            families = tuple([self._given[heads.index(head)] for head in heads])
-        plan, state, constants = self._plans.get(families) or self._plan(families), context(), self._constants
+    def _slots(self, given: dict[int, Base]) -> tuple[Any, ...]:
+        """Arguments that the recording took for strangers may share memory this time."""
+        firsts: dict[Any, int] = {}
+        kinship = tuple([firsts.setdefault(None if b.exposed else b.head(), slot) for slot, b in given.items()])
+        if kinship not in self._kinships:
+            first_of, past = dict(zip(given, kinship)), 2 * len(self._heads)
+            shared = {first for slot, first in first_of.items() if first != slot}
+            self._kinships[kinship] = tuple(
+                (dtype, home, past + first_of[head] if first_of.get(head) in shared else family)
+                for (dtype, home, family), head in zip(self._described, self._heads)
+            )
+        return self._kinships[kinship]
+
+    def run(self, arguments: list[Base], values: Sequence[Any]) -> Results:
+        """Nothing is pending."""
+        state, given = context(), dict(enumerate(arguments)) | self._captured
+        frame = Frame(self._views, list(self._constants), list(self._layouts), [None] * len(self._layouts), BY_KERNEL)
         for place, position, part in self._parameters:
-            constants[place] = getattr(numbers[position], part) if part else numbers[position]
-        buffers += plan.extra_slots
-        for step in plan.steps:
-            step.run(state, buffers, constants)
-            for slot in step.released:
-                buffers[slot] = None
-        for position in self._written:
-            base = bases[position]
-            if related:
-                record.changed(base)
-            else:
-                base.version = next(record.versions)
-        if related and OUTSIDE in heads:
-            wait_for_device()
-        return plan, buffers
+            frame.constants[place] = getattr(values[position], part) if part else values[position]
+        exposed = False
+        for slot, base in given.items():
+            frame.buffers[slot], exposed = base.buffer, exposed or (base.head().pinned and base.exposed)
+        if self.mark:
+            course.advance(self.mark, *[base.serial for base in given.values() if base.shape])
+        for slot in self._written:
+            given[slot].head().version += 1
+        if state.ranks == 1:
+            turns.make_handlers_wait()
+        counters.flushes += 1
+        outer = timeline.profile and timeline.profile.begin_flush("a fused function is called")
+        try:
+            if exposed:
+                wait_for_device()
+            self._node.schedule(self._slots(given), self._live, None, self._views).run(state, frame, self._origins)
+            if exposed:
+                wait_for_device()
+        finally:
+            if outer:
+                timeline.profile.end_flush(outer)
+        return Results(self, frame, given)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from ...comms.geometry.halos import Halos, Read
+from ...comms.geometry.halos import Halos, Read, reach
 from ...comms.geometry.layouts import REPLICATED, Box, seen_through
-from ...comms.geometry.views import View
+from ...comms.geometry.views import View, select, whole
 from ...comms.job.lockstep import course
 from ...comms.job.ranks import pieces
 from ...kernels.monitor import counters
@@ -15,6 +15,7 @@ from ...kernels.operations import DType
 from ..context import context
 from . import record
 from .bases import Base
+from .window import window
 
 
 def slices(box: Box) -> tuple[slice, ...]:
@@ -32,6 +33,9 @@ def upload(values: NDArray[Any], dtype: DType) -> Base:
     assert base.layout is not None
     if values.size and (box := base.layout.box(base.shape, state.rank)) is not None:
         state.space.from_host(base.shard(), _part(values, box))
+    if window.trace is not None:
+        window.trace.uploaded(values)
+        return record.copy(base, whole(base.shape))  # each call needs its own
     return base
 
 
@@ -51,8 +55,18 @@ def local_part(base: Base, view: View) -> tuple[Box | None, Any]:
 
 def download(base: Base, view: View) -> NDArray[Any]:
     """The whole view, on every rank's host. Only the view's own elements travel."""
-    state, result = context(), numpy.empty(view.shape, base.dtype)
     record.compute(base)
+    return download_computed(base, view)
+
+
+def download_computed(base: Base, view: View) -> NDArray[Any]:
+    if view.tangled and view.size and base.layout is not REPLICATED:
+        box = reach(view, tuple(map(range, view.shape)))
+        values = download_computed(base, select(whole(base.shape), slices(box)))
+        first = values[tuple(slice(offset - span.start, None) for offset, span in zip(view.offsets, box))]
+        strides = [step * values.strides[axis] for axis, step in view.axes]
+        return numpy.lib.stride_tricks.as_strided(first, view.shape, strides).copy()
+    state, result = context(), numpy.empty(view.shape, base.dtype)
     assert base.layout is not None
     if not view.size:
         return result
@@ -61,7 +75,8 @@ def download(base: Base, view: View) -> NDArray[Any]:
         _part(result, own_box)[...] = state.space.to_host(own)
     if base.layout is REPLICATED:
         return result
-    state.job.meet(f"reading {view} of array {course.serials.get(base)}, {base.dtype}")
+    counters.bytes_gathered += result.nbytes
+    state.job.meet(f"reading {view} of array {base.serial}, {base.dtype}")
     for owner, box in seen_through(base.layout, view).boxes.items():
         place = _part(result, box)
         packed = numpy.asarray(place, order="C")

@@ -1,210 +1,303 @@
 """The window: the operations recorded since the last flush, and the flush that runs them."""
 
-import signal
-import threading
-from _signal import getsignal  # type: ignore[import-not-found]  # `signal.getsignal` is far slower
 from collections.abc import Sequence
-from types import FrameType
 from typing import Any
 from weakref import ref
 
+from ...comms.geometry.layouts import REPLICATED
+from ...comms.geometry.views import View
 from ...comms.job.lockstep import course
-from ...kernels.monitor import timeline
+from ...kernels.monitor import counters, timeline
 from ..context import context
-from ..nodes import CONSTANT, INDEX, REDUCE, WRITE, Op
-from ..plan.fusion import cheapest_cut
-from ..plan.plans import Key, Plan, plan_for
-from ..plan.steps import Buffers
-from .bases import Base
+from ..nodes import CALL, DEFINE, REDUCE, UPDATE, Constant, Op, Read
+from ..plan.schedule import Schedule
+from ..plan.steps import Frame
+from . import turns
+from .bases import BUSY, CLOSED, Base, gate
+from .trie import Node, trie
 
 LONGEST = 512  # operations
 
 
 class _Leftover:
-    """How to compute a base that a flush left pending. It is dropped as soon as the base dies."""
+    """How to compute a base that a flush has not stored. Its inputs go as soon as the base dies."""
 
-    def __init__(self, base: Base, slot: int, plan: Plan, buffers: Buffers, constants: list[Any]) -> None:
-        self.base = ref(base, _drop_leftover)
-        self.slot, self.key, self.constants = slot, plan.leftover, constants
-        self.buffers = [buffer if number in plan.leftover_inputs else None for number, buffer in enumerate(buffers)]
+    def __init__(self, schedule: Schedule, frame: Frame, bases: list[Any]) -> None:
+        recipe = schedule.recipe
+        assert recipe is not None
+        self._schedule, self._slot, self._frame = schedule, recipe.slot, frame
+        self._base = ref(bases[recipe.slot], self._drop)
+        frame.buffers = [buffer if slot in recipe.inputs else None for slot, buffer in enumerate(frame.buffers)]
+        self.heads = [ref(bases[slot].head()) for slot in (recipe.slot, *recipe.inputs) if bases[slot] is not None]
+
+    def _drop(self, _: object) -> None:
+        self._frame.buffers = []
 
     def settle(self) -> None:
-        if (base := self.base()) is not None and self.key is not None:
-            for step in plan_for(self.key).steps:
-                step.run(context(), self.buffers, self.constants)
-            base.buffer = self.buffers[self.slot]
-
-
-def _drop_leftover(_: object) -> None:
-    window.leftover = None
+        base, frame, slot = self._base(), self._frame, self._slot
+        if base is not None:
+            frame.way, frame.shared_layout, frame.layouts[slot], frame.done = frame.spared, base.layout, None, 0
+            for op in self._schedule.recipe.ops:  # type: ignore[union-attr]
+                frame.layouts[op.slot] = None
+            step = self._schedule.later()
+            step.run(context(), frame, [step])
+            base.buffer = frame.buffers[slot]
+        self._base = None  # type: ignore[assignment]  # its callback holds this object
 
 
 class Window:
-    __slots__ = ("ops", "slots", "constants", "origins", "held_bytes", "leftover", "trace", "interrupted")
+    """`slots` and `views` number the bases and the views. `mark` sums up the large operations, for the lockstep check.
+
+    While a fused function is recorded, `trace` is its recording and nothing may run.
+    """
 
     def __init__(self) -> None:
         self.leftover: _Leftover | None = None
-        self.interrupted = False
-        self.trace: list[Base] | None = None  # while a fused function is recorded: the bases it has allocated
+        self.trace: Any = None
         self.clear()
 
-    define: Any = None
-
     def clear(self) -> None:
-        self.ops: list[Any] = []  # plain tuples with the fields of Op, which are quicker to make
+        self.node: Node = trie.start()
         self.slots: dict[Base, int] = {}
+        self.views: dict[View, int] = {}
+        self.heads: dict[Base, None] = {}  # of the families that have a member here
         self.constants: list[Any] = []
         self.origins: list[str] = []
-        self.held_bytes = 0
+        self.mark = self.held_bytes = self.joined = 0
+
+    @property
+    def pending(self) -> bool:
+        return self.node.length > 0 or self.leftover is not None
 
     def refuse_in_trace(self, action: str) -> None:
         """For work that replaying a fused function's operations would not repeat."""
-        if self.trace is not None:
+        turns.take()
+        tracing = self.trace is not None
+        turns.give()
+        if tracing:
             raise TypeError(f"a function under granum.fuse cannot {action}: do that outside it")
 
-    def flush_front(self) -> None:
-        """Run the first part of a full window. A loop is cut between its turns, so that its windows repeat."""
-        length = len(self.ops)
-        self.flush(count=cheapest_cut([Op(*op) for op in self.ops], length // 2, length * 3 // 4))
+    def slot(self, base: Base, written: bool) -> int:
+        head = base.head()
+        if head is not base:
+            self.heads[head] = None
+        head.writable = BUSY
+        if written:
+            head.readable = BUSY
+        number = self.slots.get(base)
+        if number is None:
+            number = self.slots[base] = len(self.slots)
+        return number
 
-    def flush(self, operand: Base | None = None, count: int | None = None) -> None:
-        """Run the recorded operations, or the first `count`. `operand` is not stored unless it turns out to live on."""
-        if self.trace is not None:
-            self.refuse_in_trace("read a value, or use an operation that needs its operands at once, such as a reshape")
-        if self.ops or self.leftover is not None:
-            if getsignal(signal.SIGINT) is signal.default_int_handler:
-                _take_over_interrupts()
-            try:
-                self._flush(operand, count)
-            finally:
-                interrupted, self.interrupted = self.interrupted, False
-            if interrupted:
-                raise KeyboardInterrupt
+    def number(self, view: View) -> int:
+        number = self.views.get(view)
+        if number is None:
+            number = self.views[view] = len(self.views)
+        return number
 
-    def _flush(self, operand: Base | None, count: int | None) -> None:
-        if self.leftover is not None:
-            self.leftover.settle()
+    def append(self, kind: str, operator: Any, target: Base, view: View, operands: Sequence[Any], detail: Any) -> None:
+        """An operand is (base, view), a Position, or a list of constants."""
+        if gate.most == CLOSED:
+            gate.open()
+        turns.take()
+        try:
+            self._append(kind, operator, target, view, operands, detail)
+            if view.size >= gate.sharded_from or (kind in (CALL, UPDATE) and gate.sharded_from < 1 << 62):
+                self._add_to_mark(operator, target, view, operands)
+            if view.size > gate.most:
+                self.joined = 0
+            if timeline.attributing:
+                self.origins.append(timeline.note_line())
+            if self.node.length >= LONGEST and self.trace is None:
+                self._flush_guarded("the window is full", None, self.node.front())
+        finally:
+            turns.give()
+
+    def _append(self, kind: str, operator: Any, target: Base, view: View, operands: Any, detail: Any) -> None:
+        plain: list[Any] = []
+        for operand in operands:
+            if type(operand) is tuple:
+                plain.append((self.slot(operand[0], False), self.number(operand[1])))
+            elif type(operand) is list:
+                plain.append(len(self.constants))
+                self.constants += operand
+            else:
+                plain.append(operand)
+        slot, own, points = self.slot(target, True), self.number(view), self.number(view.points())
+        self.node = self.node.after((kind, operator, slot, own, points, tuple(plain), detail, view.size <= gate.most))
+
+    def _add_to_mark(self, operator: Any, target: Base, view: View, operands: Sequence[Any]) -> None:
+        """Source lines, scalars and small work have no part in it."""
+        reads = [operand for operand in operands if type(operand) is tuple]
+        if view.shape and max([view.size] + [read.size for _, read in reads]) >= gate.sharded_from:
+            facts = [(base.serial, read.code) for base, read in reads if read.base_shape]
+            self.mark = hash((self.mark, operator.code, view.code, target.serial, tuple(facts)))
+            if target.buffer is None and not target.serial:
+                target.serial = hash((self.mark, course.mark))
+
+    def flush(self, reason: str = "a value is needed", spared: Base | None = None) -> None:
+        """Run the recorded operations. `spared` is not stored unless it turns out to live on."""
+        turns.take()
+        try:
+            if self.trace is not None:
+                self.refuse_in_trace("read a value that it computes, or make an array whose shape depends on one")
+            if self.node.length or self.leftover is not None:
+                self._flush_guarded(reason, spared, self.node)
+        finally:
+            turns.give()
+
+    def _flush_guarded(self, reason: str, spared: Base | None, front: Node) -> None:
+        if context().ranks == 1:  # a job of several ranks must be able to end while it waits
+            turns.make_handlers_wait()
+        profile = timeline.profile
+        outer = None if profile is None else profile.begin_flush(reason if front.length else "")
+        try:
+            self.settle_leftover()
+            if front.length:
+                self._flush(spared, front)
+        finally:
+            if profile is not None:
+                profile.end_flush(outer)
+
+    def settle_leftover(self) -> None:
+        """This needs no message, so one rank alone may do it."""
+        leftover = self.leftover
+        if leftover is not None:
+            leftover.settle()
             self.leftover = None
-        if not self.ops:
-            return
-        ops, slots, constants, origins = self.ops, self.slots, self.constants, self.origins
+            self._release([head() for head in leftover.heads])
+
+    def _flush(self, spared: Base | None, front: Node) -> None:
+        state, node, slots, heads, origins = context(), self.node, self.slots, self.heads, self.origins
+        counters.flushes += 1
+        if self.mark:
+            course.advance(self.mark)
+        frame = Frame(list(self.views), self.constants, [base.layout for base in slots], [b.buffer for b in slots])
+        described, pending = describe(slots, frame.layouts), slots.get(spared) if spared is not None else None
+        rest = ops_between(front, node)
+        needed = bases_of(rest, list(slots)) if rest else None
         self.clear()
-        if count is not None:
-            self._record_again(range(count, len(ops)), ops, list(slots), constants, origins)
-            ops = ops[:count]
-        pending = slots.get(operand, -1) if operand is not None else -1
-        described = tuple([(b.dtype, b.layout, n if b.parent is None else _family(b, slots)) for b, n in slots.items()])
-        buffers: Buffers = [base.buffer for base in slots]
-        inputs = [course.serials.get(base, 0) for base in slots if base.buffer is not None] if course.serials else []
         # Once the window lets go, the bases that remain are those that somebody can still read.
         references = [ref(base) for base in slots]
         del slots
-        bases = [reference() for reference in references]
-        key: Key = (tuple(ops), described, tuple([base is not None for base in bases]), pending, None)
-        self._run(key, bases, buffers, constants, origins, inputs)
-
-    def _run(
-        self, key: Key, bases: list[Any], buffers: Buffers, constants: list[Any], origins: list[str], inputs: list[int]
-    ) -> None:
-        state, plan, done = context(), None, 0
+        bases: list[Any] = [reference() for reference in references]
+        schedule = None
         try:
-            plan = plan_for(key)
-            if state.ranks > 1:
-                course.run_window(plan, key[0], inputs, bases)
-            if state.settings.debug:
-                plan.report()
-            buffers += plan.extra_slots
-            for step in plan.steps:
-                if self.interrupted:
-                    raise KeyboardInterrupt
-                if origins and step.ops:
-                    timeline.origin = origins[max(step.ops)]
-                step.run(state, buffers, constants)
-                for slot in step.released:
-                    buffers[slot] = None
-                done += 1
+            schedule = front.schedule(described, tuple([base is not None for base in bases]), pending, frame.views)
+            schedule.run(state, frame, origins)
         except BaseException:
-            self._keep_unfinished(key, plan, done, bases, buffers, constants, origins)
+            self._keep_unfinished(node.ops(), schedule, frame, bases, described, origins)
+            self._release([*bases, *heads])
             raise
-        for slot in plan.results:
-            bases[slot].layout, bases[slot].buffer = plan.layouts[slot], buffers[slot]
-        if plan.leftover is not None:
-            self.leftover = _Leftover(bases[key[3]], key[3], plan, buffers, constants)
+        for slot in schedule.results:
+            bases[slot].layout, bases[slot].buffer = frame.layouts[slot], frame.buffers[slot]
+        if needed:
+            self._record_again(rest, frame, bases, origins[front.length :])
+        self._release(bases)
+        self._release(list(heads))
+        if frame.spared is not None:
+            self._leave(_Leftover(schedule, frame, bases))
+
+    def _leave(self, leftover: _Leftover) -> None:
+        self.leftover = leftover
+        for reference in leftover.heads:
+            reference().writable = BUSY  # type: ignore[union-attr]
+        leftover.heads[0]().readable = BUSY  # type: ignore[union-attr]
+
+    def _release(self, bases: list[Any]) -> None:
+        busy = self.node.length > 0
+        for base in bases:
+            if base is not None and not (busy and (base in self.slots or base in self.heads)):
+                base.release()
 
     def _keep_unfinished(
-        self,
-        key: Key,
-        plan: Plan | None,
-        done: int,
-        bases: list[Any],
-        buffers: Buffers,
-        constants: list[Any],
-        origins: list[str],
+        self, ops: list[Op], schedule: Schedule | None, frame: Frame, bases: list[Any], slots: Any, origins: list[str]
     ) -> None:
         """After a failed compile or allocation, what has not run is pending again, so that no array is lost."""
-        ops = [Op(*op) for op in key[0]]
-        finished = {number for step in plan.steps[:done] for number in step.ops} if plan else set()
-        if plan is not None and plan.leftover is not None:
-            finished -= {number for number, op in enumerate(ops) if op.slot == key[3]}
-        # The scalar that the failed call was to return is of no use to anybody.
+        finished = {number for step in schedule.steps[: frame.done] for number in step.ops} if schedule else set()
+        if schedule is not None and schedule.recipe is not None and frame.spared is not None:
+            finished -= {number for number, op in enumerate(ops) if op.slot == schedule.recipe.slot}
         wanted = {slot for slot, base in enumerate(bases) if base is not None}
-        wanted -= {op.slot for op in ops if op.kind == REDUCE and not op.result_shape()}
+        # The scalar that the failed call was to return is of no use to anybody.
+        wanted -= {op.slot for op in ops if op.kind == REDUCE and len(op.detail) == len(frame.views[op.view].shape)}
         numbers = []
         for number in range(len(ops) - 1, -1, -1):
             op = ops[number]
-            if number not in finished and (op.slot in wanted or (op.kind == WRITE and key[1][op.slot][2] != op.slot)):
+            seen = not wanted.isdisjoint((op.slot, *op.results())) or slots[op.slot][2] != op.slot
+            stored = op.kind == DEFINE and frame.buffers[op.slot] is not None and number in finished
+            if seen and not stored and (number not in finished or op.kind == DEFINE):
                 wanted.update([op.slot, *dict(op.reads())])
                 numbers.append(number)
-        shapes = {slot: view.base_shape for op in ops for slot, view in (*op.reads(), (op.slot, op.view))}
-        redefined = {ops[number].slot for number in numbers if ops[number].kind != WRITE}
-        revived = [base or Base(shapes.get(slot, ()), key[1][slot][0]) for slot, base in enumerate(bases)]
+        remaining = [ops[number] for number in reversed(numbers)]
+        shapes = {slot: frame.views[view].base_shape for op in ops for slot, view in _views_of(op)}
+        redefined = {slot for op in remaining for slot in op.results()}
+        revived = [base or Base(shapes.get(slot, ()), slots[slot][0]) for slot, base in enumerate(bases)]
         for slot, base in enumerate(revived):
             if slot not in redefined:
-                base.layout, base.buffer = plan.layouts[slot] if plan else key[1][slot][1], buffers[slot]
-        later = self.ops, list(self.slots), self.constants, self.origins
+                base.layout, base.buffer = frame.layouts[slot], frame.buffers[slot]
+            if bases[slot] is None and slots[slot][2] != slot and slots[slot][2] < len(bases):
+                base.family = revived[slots[slot][2]]
         self.clear()
-        self._record_again(numbers[::-1], ops, revived, constants, origins)
-        self._record_again(range(len(later[0])), *later)
+        self._record_again(remaining, frame, revived, [origins[k] for k in reversed(numbers)] if origins else [])
 
-    def _record_again(
-        self, numbers: Sequence[int], ops: list[Any], bases: list[Base], constants: list[Any], origins: list[str]
-    ) -> None:
-        slots = self.slots
-        for number in numbers:
-            kind, operator, slot, view, operands, detail = ops[number]
-            renamed = []
-            for (source, where), dtype in zip(operands, operator.inputs):
-                if source == CONSTANT:
-                    renamed.append((CONSTANT, len(self.constants)))
-                    self.constants += constants[where : where + (2 if dtype.kind == "c" else 1)]
+    def _record_again(self, ops: list[Op], frame: Frame, bases: list[Any], origins: list[str]) -> None:
+        views, constants = frame.views, frame.constants
+        for op in ops:
+            operands: list[Any] = []
+            for number, operand in enumerate(op.operands):
+                if type(operand) is Read:
+                    operands.append((bases[operand.slot], views[operand.view]))
+                elif type(operand) is Constant:
+                    pair = not op.is_algorithm and op.operator.inputs[number].kind == "c"
+                    operands.append(constants[operand.position : operand.position + 1 + pair])
                 else:
-                    renamed.append((INDEX if source == INDEX else slots.setdefault(bases[source], len(slots)), where))
-            self.ops.append((kind, operator, slots.setdefault(bases[slot], len(slots)), view, tuple(renamed), detail))
-            self.origins += origins[number : number + 1]
+                    operands.append(operand)
+            self._append(op.kind, op.operator, bases[op.slot], views[op.view], operands, op.detail)
+        self.origins += origins
 
 
-def _take_over_interrupts() -> None:
-    """Once, not for each flush: changing a handler costs as much as a small flush. A job of several ranks just ends."""
-    if context().ranks == 1 and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGINT, _on_interrupt)
+def ops_between(front: Node, node: Node) -> list[Op]:
+    ops = []
+    while node is not front:
+        ops.append(node.op())
+        node = node.parent  # type: ignore[assignment]
+    return ops[::-1]
 
 
-def _on_interrupt(number: int, frame: FrameType | None) -> None:
-    """Python's own handler, except that a flush stops between two steps: a step that is cut short would run twice."""
-    while frame is not None and frame.f_code is not plan_for.__code__:
-        if frame.f_code is Window._flush.__code__:
-            window.interrupted = True
-            return
-        frame = frame.f_back
-    raise KeyboardInterrupt
+def _views_of(op: Op) -> list[Read]:
+    return [Read(op.slot, op.view), *[operand for operand in op.operands if type(operand) is Read]]
 
 
-def _family(base: Base, slots: dict[Base, int]) -> int:
-    """The slot of the family's head, or a number past the slots that stands for it."""
-    head = base.head()
-    if head in slots:
-        return slots[head]
-    return len(slots) + next(number for other, number in slots.items() if other.head() is head)
+def bases_of(ops: list[Op], bases: list[Base]) -> list[Base]:
+    return [bases[slot] for op in ops for slot, _ in _views_of(op)]
+
+
+def describe(slots: dict[Base, int], layouts: list[Any]) -> tuple[Any, ...]:
+    """The fields of each base's `Slot`."""
+    homes: dict[Any, int] = {REPLICATED: 0}
+    families: dict[Any, int] = {}
+    one_rank, described = gate.sharded_from == 1 << 62, []
+    for base, number in slots.items():
+        layout, family = layouts[number], number
+        if base.family is not None or base.pinned:
+            family = _family(base, slots, families)
+        home = 0 if one_rank else None if layout is None else homes.setdefault(layout, len(homes))
+        described.append((base.dtype, home, family))
+    return tuple(described)
+
+
+def _family(base: Base, slots: dict[Base, int], families: dict[Any, int]) -> int:
+    """The slot of the family's head, or a number past the slots. All exposed bases are one family."""
+    head: Any = None if base.exposed else base.head()
+    return slots[head] if head in slots and not head.pinned else families.setdefault(head, len(slots) + len(families))
+
+
+def forget_plans() -> None:
+    """Start afresh, as after a change of the settings."""
+    window.flush()
+    trie.forget()
+    window.clear()
+    gate.most = CLOSED
 
 
 window = Window()

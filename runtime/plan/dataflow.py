@@ -1,18 +1,33 @@
 """Follows values through a group's operations, and writes down the body of its kernel."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...comms.geometry.views import View
 from ...kernels.body import Body
 from ...kernels.operations import DType, Operator
-from ..nodes import CONSTANT, DEFINE, INDEX, REDUCE, Op
+from ..nodes import DEFINE, REDUCE, Constant, Op, Operand, Position, Read
 
-Array = tuple[int, Any]  # (slot, view), (INDEX, weights), or (slot, None) for the result of a reduction
+
+class Total(NamedTuple):
+    """The result of a reduction, as an array of its kernel."""
+
+    slot: int
+
+
+Array = Read | Position | Total
+Donors = tuple[tuple[int, int], ...]  # a result's slot, and that of the operand whose buffer it takes over
+
+
+class Signature(NamedTuple):
+    """A body, with what each of its arrays is and where each of its constants is found."""
+
+    body: Body
+    arrays: list[Array]
+    constants: list[int]
 
 
 class _Node(NamedTuple):
-    """A load, a constant (whose `origin` is its position and dtype), or an operator applied to earlier nodes."""
+    """A load (x), a whole array (a), a constant (c), or an operator applied to earlier nodes (t)."""
 
     kind: str
     origin: Any
@@ -23,39 +38,50 @@ class Dataflow:
     def __init__(self, ops: Sequence[Op], dtypes: Sequence[DType]) -> None:
         self._dtypes = dtypes
         self._numbers: dict[_Node, int] = {}  # equal nodes are computed once
-        self._current: dict[Array, int] = {}
-        self.outputs: dict[tuple[int, View], int] = {}
+        self._current: dict[Operand, int] = {}
+        self._signatures: dict[tuple[frozenset[int], Donors], Signature] = {}
+        self.outputs: dict[Read, int] = {}
         self.reductions: list[tuple[int, Operator, int]] = []
         self.defined = {op.slot for op in ops if op.kind == DEFINE}
         for op in ops:
             self._record(op)
         self._nodes = list(self._numbers)
-        self.loads: list[Array] = [node.origin for node in self._nodes if node.kind == "x"]
+        self.loads: list[Read | Position] = list(dict.fromkeys(n.origin for n in self._nodes if n.kind in "xa"))
+        self.reads = [load for load in self.loads if type(load) is Read]
+        self.taken_from = {node.origin.slot for node in self._nodes if node.kind == "a"}
 
     def _number(self, node: _Node) -> int:
         return self._numbers.setdefault(node, len(self._numbers))
 
-    def _operand(self, operand: Array, dtype: DType) -> int:
-        if operand[0] == CONSTANT:
-            return self._number(_Node("c", (operand[1], dtype)))
+    def _operand(self, operand: Operand, dtype: DType) -> int:
+        if type(operand) is Constant:
+            return self._number(_Node("c", (operand.position, dtype)))
         return self._current[operand] if operand in self._current else self._number(_Node("x", operand))
 
     def _record(self, op: Op) -> None:
-        operands = tuple(map(self._operand, op.operands, op.operator.inputs))
+        if op.operator.takes:
+            operands = self._number(_Node("a", op.operands[0])), self._operand(op.operands[1], op.operator.inputs[1])
+        else:
+            operands = tuple(map(self._operand, op.operands, op.operator.inputs))  # type: ignore[assignment]
         if op.kind == REDUCE:
             self.reductions.append((op.slot, op.operator, operands[0]))
             return
-        source = op.operands[0][0] if op.operands else INDEX
-        plain = op.operator.name == "copy" and (
-            source == CONSTANT or (source >= 0 and self._dtypes[source] == op.operator.output)
-        )
+        source = op.operands[0] if op.operator.name == "copy" else None
+        plain = type(source) is Constant or (type(source) is Read and self._dtypes[source.slot] == op.operator.output)
         value = operands[0] if plain else self._number(_Node("t", op.operator, operands))
-        self._current[op.slot, op.view] = self.outputs[op.slot, op.view] = value
+        self._current[Read(op.slot, op.view)] = self.outputs[Read(op.slot, op.view)] = value
 
-    def body(self, stored: Collection[int], donors: Mapping[int, int]) -> tuple[Body, list[Array], list[int]]:
-        """The body that computes the writes, the reductions and the `stored` definitions, with its arrays and the
-        positions of its constants. A result that takes over a donor's buffer is the same array as the donor."""
-        outputs = {key: value for key, value in self.outputs.items() if key[0] in stored or key[0] not in self.defined}
+    def signature(self, stored: frozenset[int], donors: Donors) -> Signature:
+        """Of the kernel that computes the writes, the reductions and the `stored` definitions.
+
+        A result that takes over a donor's buffer is the same array as the donor.
+        """
+        if (stored, donors) not in self._signatures:
+            self._signatures[stored, donors] = self._write_down(stored, dict(donors))
+        return self._signatures[stored, donors]
+
+    def _write_down(self, stored: frozenset[int], donors: dict[int, int]) -> Signature:
+        outputs = {key: v for key, v in self.outputs.items() if key.slot in stored or key.slot not in self.defined}
         needed = {*outputs.values(), *(value for _, _, value in self.reductions)}
         for number in range(len(self._nodes) - 1, -1, -1):
             if number in needed:
@@ -66,8 +92,8 @@ class Dataflow:
         names: dict[int, str] = {}
         for number in sorted(needed):
             kind, origin, operands = self._nodes[number]
-            if kind == "x":
-                names[number] = f"x{arrays.setdefault(origin, len(arrays))}"
+            if kind in "xa":
+                names[number] = f"{kind}{arrays.setdefault(origin, len(arrays))}"
             elif kind == "c":
                 names[number] = f"c{len(constants)}"
                 constants.append(origin)
@@ -75,13 +101,13 @@ class Dataflow:
                 names[number] = f"t{len(steps)}"
                 steps.append((origin, tuple(names[operand] for operand in operands)))
         stores = tuple(
-            (arrays.setdefault((donors.get(slot, slot), view), len(arrays)), names[value])
+            (arrays.setdefault(Read(donors.get(slot, slot), view), len(arrays)), names[value])
             for (slot, view), value in outputs.items()
         )
         reductions = tuple(
-            (arrays.setdefault((slot, None), len(arrays)), operator, names[value])
+            (arrays.setdefault(Total(slot), len(arrays)), operator, names[value])
             for slot, operator, value in self.reductions
         )
-        dtypes = tuple(None if slot == INDEX else self._dtypes[slot] for slot, _ in arrays)
+        dtypes = tuple(None if isinstance(array, Position) else self._dtypes[array.slot] for array in arrays)
         body = Body(dtypes, tuple(dtype for _, dtype in constants), tuple(steps), stores, reductions)
-        return body, list(arrays), [position for position, _ in constants]
+        return Signature(body, list(arrays), [position for position, _ in constants])

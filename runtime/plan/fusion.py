@@ -1,7 +1,9 @@
-"""Cuts a window into groups, each of which is one kernel. It sees the recorded operations and nothing else.
+"""The first pass: cuts a window into groups, each of which is one kernel or one algorithm.
 
 Every operation gets a level. Two that touch the same elements at the same point may share one; any other hazard
 puts them on different levels. The connected operations of one level and shape can be fused.
+
+The result depends on the structure of the window and on the answers of `Overlaps` alone, so all ranks agree on it.
 """
 
 from collections import Counter
@@ -9,96 +11,141 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from ...comms.geometry.views import Shape, View, may_overlap
-from ..nodes import DEFINE, REDUCE, WRITE, Op, Slot
+from ...comms.geometry.layouts import Layout
+from ...comms.geometry.views import View, may_overlap
+from ..nodes import DEFINE, REDUCE, WRITE, Op, Read, Slot
 
 MOST_OPS, MOST_ARRAYS = 192, 32  # in one kernel: past these, compiles drag and registers spill
 _MOST_WAITING = 4  # stored intermediates that one level may read before later work is held back
+_LARGE_WEIGHT = 1000
+
+
+class Group(NamedTuple):
+    """The numbers of operations that run as one step. Kernels cut from one `whole` must have one layout."""
+
+    numbers: list[int]
+    whole: list[int] | None = None
+
+
+class Overlaps:
+    """All that fusion learns of offsets and extents. Its result holds for any views that give the same answers."""
+
+    def __init__(self, views: Sequence[View]) -> None:
+        self._views = views
+        self.answers: dict[tuple[int, int], bool] = {}
+
+    def ask(self, first: int, second: int) -> bool:
+        answer = self.answers[first, second] = may_overlap(self._views[first], self._views[second])
+        return answer
 
 
 class _Touch(NamedTuple):
     op: int
     slot: int
-    view: View | None  # None for the result of a reduction, which no point holds alone
+    view: int | None  # None where a point may touch any element
     writes: bool
+    small: bool
 
 
 def _touches(number: int, op: Op) -> list[_Touch]:
-    reads = [_Touch(number, slot, view, False) for slot, view in op.reads()]
-    return [*reads, _Touch(number, op.slot, None if op.kind == REDUCE else op.view, True)]
+    if op.is_algorithm:
+        reads = [_Touch(number, slot, None, False, False) for slot, _ in op.reads()]
+        return [*reads, *(_Touch(number, slot, None, True, False) for slot in op.results() or [op.slot])]
+    reads = [_Touch(number, slot, view, False, op.small) for slot, view in op.reads()]
+    if op.operator.takes:
+        reads[0] = reads[0]._replace(view=None)
+    return [*reads, _Touch(number, op.slot, None if op.kind == REDUCE else op.view, True, op.small)]
 
 
-def _gap(first: _Touch, second: _Touch) -> int | None:
+def _gap(first: _Touch, second: _Touch, overlaps: Overlaps) -> int | None:
     """How many levels must lie between two touches of one family, of which one writes; None if they are unrelated."""
     if first.slot != second.slot or first.view is None or second.view is None:
         return 1
-    if first.view is second.view:
+    if first.view == second.view:
         return 0
-    return 1 if may_overlap(first.view, second.view) else None
+    # Small work gains nothing from fusing, and its views often move.
+    return 1 if first.small or second.small or overlaps.ask(first.view, second.view) else None
 
 
-def _earliest_levels(ops: Sequence[Op], slots: Sequence[Slot], one_rank: bool) -> list[int]:
-    levels: list[int] = []
-    history: dict[int, list[_Touch]] = {}
-    written: dict[int, list[_Touch]] = {}
-    defined_at: dict[int, int] = {}
-    claims: dict[tuple[int, Shape, bool], object] = {}
-    waiting: dict[int, set[int]] = {}
-    floor = 0
-    for number, op in enumerate(ops):
-        level, touches = floor, _touches(number, op)
-        for touch in touches:
-            for earlier in (history if touch.writes else written).get(slots[touch.slot].family, ())[::-1]:
-                if levels[earlier.op] >= level and (gap := _gap(earlier, touch)) is not None:
-                    level = levels[earlier.op] + gap
-        # A kernel has one layout and one set of reduced axes; an operation that needs others moves on.
-        if (claim := _claim(op, slots, defined_at.get(op.slot) == level, one_rank)) is not None:
-            while claims.setdefault((level, op.view.shape, op.kind == REDUCE), claim) != claim:
-                level += 1
-        levels.append(level)
+class _Levels:
+    def __init__(self, ops: Sequence[Op], slots: Sequence[Slot], overlaps: Overlaps) -> None:
+        self._ops, self._slots, self._overlaps = ops, slots, overlaps
+        self._touches = [_touches(number, op) for number, op in enumerate(ops)]
+        self.levels: list[int] = []
+        self._place_early()
+        self._delay()
+
+    def _place_early(self) -> None:
+        levels, slots = self.levels, self._slots
+        history: dict[int, list[_Touch]] = {}
+        written: dict[int, list[_Touch]] = {}
+        defined_at: dict[int, int] = {}
+        claims: dict[tuple[int, int, bool], object] = {}
+        waiting: dict[int, set[int]] = {}
+        floor = top = 0
+        for op, touches in zip(self._ops, self._touches):
+            if op.is_algorithm:
+                # Algorithms keep their order, or all their results could be in memory at once.
+                levels.append(top + 1)
+                floor = top = top + 2
+                continue
+            level = floor
+            for touch in touches:
+                for earlier in reversed((history if touch.writes else written).get(slots[touch.slot].family, ())):
+                    if levels[earlier.op] >= level and (gap := _gap(earlier, touch, self._overlaps)) is not None:
+                        level = levels[earlier.op] + gap
+            # A kernel has one layout and one set of reduced axes; an operation that needs others moves on.
+            if (claim := self._claim(op, defined_at.get(op.slot) == level)) is not None:
+                while claims.setdefault((level, op.points, op.kind == REDUCE), claim) != claim:
+                    level += 1
+            levels.append(level)
+            top = max(top, level)
+            if op.kind == DEFINE:
+                defined_at[op.slot] = level
+            for touch in touches:
+                history.setdefault(slots[touch.slot].family, []).append(touch)
+                if touch.writes:
+                    written.setdefault(slots[touch.slot].family, []).append(touch)
+                elif defined_at.get(touch.slot) == level - 1:
+                    waiting.setdefault(level, set()).add(touch.slot)
+            # Otherwise the turns of a loop would run side by side, with the temporaries of all of them in memory.
+            if len(waiting.get(level, ())) >= _MOST_WAITING:
+                floor = level
+
+    def _claim(self, op: Op, beside_definition: bool) -> object:
+        """What all operations of a kernel that claim anything must agree on."""
+        if op.kind == REDUCE:
+            return op.detail
         if op.kind == DEFINE:
-            defined_at[op.slot] = level
-        for touch in touches:
-            history.setdefault(slots[touch.slot].family, []).append(touch)
-            if touch.writes:
-                written.setdefault(slots[touch.slot].family, []).append(touch)
-            elif defined_at.get(touch.slot) == level - 1:
-                waiting.setdefault(level, set()).add(touch.slot)
-        # Otherwise the turns of a loop would run side by side, with the temporaries of all of them in memory.
-        if len(waiting.get(level, ())) >= _MOST_WAITING:
-            floor = level
-    return levels
+            return op.detail if isinstance(op.detail, Layout) else None
+        if beside_definition:
+            return None
+        home = self._slots[op.slot].home
+        return ("the layout of", op.slot, op.view) if home is None else (home, op.view)
 
-
-def _claim(op: Op, slots: Sequence[Slot], beside_definition: bool, one_rank: bool) -> object:
-    if op.kind == REDUCE:
-        return op.detail
-    if op.kind == DEFINE:
-        return op.detail and (op.detail, op.view)
-    if beside_definition:
-        return None
-    return (None if one_rank else slots[op.slot].layout or op.slot, op.view)
-
-
-def _delay(ops: Sequence[Op], slots: Sequence[Slot], levels: list[int]) -> None:
-    """Move each definition up to its first use, so that it fuses there and need not be stored."""
-    future: dict[int, list[_Touch]] = {}
-    future_writes: dict[int, list[_Touch]] = {}
-    used: set[int] = set()
-    for number in range(len(ops) - 1, -1, -1):
-        op, touches = ops[number], _touches(number, ops[number])
-        if op.kind == DEFINE and op.detail is None and op.slot in used:
-            level = len(ops) * 2
-            for touch in touches[::-1]:
-                for later in (future if touch.writes else future_writes).get(slots[touch.slot].family, ())[::-1]:
-                    if levels[later.op] <= level and (gap := _gap(touch, later)) is not None:
-                        level = levels[later.op] - gap
-            levels[number] = level
-        for touch in touches:
-            used.add(touch.slot)
-            future.setdefault(slots[touch.slot].family, []).append(touch)
-            if touch.writes:
-                future_writes.setdefault(slots[touch.slot].family, []).append(touch)
+    def _delay(self) -> None:
+        """Move each definition up to its first use, so that it fuses there and need not be stored."""
+        levels, slots = self.levels, self._slots
+        future: dict[int, list[_Touch]] = {}
+        future_writes: dict[int, list[_Touch]] = {}
+        used: set[int] = set()
+        beyond = max(levels, default=0) + 1
+        for number in range(len(self._ops) - 1, -1, -1):
+            op, touches = self._ops[number], self._touches[number]
+            if op.kind == DEFINE and not isinstance(op.detail, Layout) and op.slot in used:
+                level = beyond
+                for touch in touches[::-1]:
+                    for later in reversed(
+                        (future if touch.writes else future_writes).get(slots[touch.slot].family, ())
+                    ):
+                        if levels[later.op] <= level and (gap := _gap(touch, later, self._overlaps)) is not None:
+                            level = levels[later.op] - gap
+                levels[number] = level
+            for touch in touches:
+                used.add(touch.slot)
+                future.setdefault(slots[touch.slot].family, []).append(touch)
+                if touch.writes:
+                    future_writes.setdefault(slots[touch.slot].family, []).append(touch)
 
 
 def _connected(members: list[int], ops: Sequence[Op]) -> list[list[int]]:
@@ -119,50 +166,93 @@ def _connected(members: list[int], ops: Sequence[Op]) -> list[list[int]]:
     return list(parts.values())
 
 
-def stages(ops: Sequence[Op], slots: Sequence[Slot], one_rank: bool) -> Iterator[list[list[int]]]:
-    """For each level and shape, in an order fit to run: the independent sets of operations, by their numbers."""
-    levels = _earliest_levels(ops, slots, one_rank)
-    _delay(ops, slots, levels)
-    members: dict[tuple[int, Shape], list[int]] = {}
+def _home(ops: Sequence[Op], homes: list[object]) -> object:
+    """A name for the layout in which these operations will run. Equal names mean equal layouts."""
+    for op in ops:
+        if op.kind == WRITE and homes[op.slot] is not None:
+            return homes[op.slot] if op.view == op.points else (homes[op.slot], op.view)
+        if op.kind == DEFINE and isinstance(op.detail, Layout):
+            return op.detail
+    reads = ((homes[slot], view, op.points) for op in ops for slot, view in op.reads() if homes[slot])
+    offers = frozenset(home if view == points else (home, view) for home, view, points in reads)
+    return next(iter(offers)) if len(offers) == 1 else offers or ("the usual one", ops[0].points)
+
+
+def groups(ops: Sequence[Op], slots: Sequence[Slot], overlaps: Overlaps, one_rank: bool) -> Iterator[Group]:
+    """In an order fit to run."""
+    levels = _Levels(ops, slots, overlaps).levels
+    stages: dict[tuple[int, int | None], list[int]] = {}
     for number in sorted(range(len(ops)), key=levels.__getitem__):
-        members.setdefault((levels[number], ops[number].view.shape), []).append(number)
-    return (_connected(numbers, ops) for numbers in members.values())
+        op = ops[number]
+        stages.setdefault((levels[number], None if op.is_algorithm else op.points), []).append(number)
+    homes: list[object] = [slot.home for slot in slots]
+    for (_, points), stage in stages.items():
+        if points is None:
+            for slot in ops[stage[0]].results():
+                homes[slot] = ("made by an algorithm", slot)
+            yield Group(stage)
+            continue
+        found: list[Group] = []
+        hosts: dict[object, list[int]] = {}
+        for members in _connected(stage, ops):
+            chosen = [ops[number] for number in members]
+            home = None if one_rank else _home(chosen, homes)
+            for op in chosen:
+                if op.kind != WRITE:
+                    homes[op.slot] = home if op.kind == DEFINE else (home, op.detail)
+            kernels = list(_split(members, ops))
+            if len(kernels) > 1:
+                found += [Group(numbers, members) for numbers in kernels]
+            elif (host := hosts.get(home)) and _fits([ops[number] for number in host + members]):
+                host += members  # unrelated work on the same points shares a kernel
+            else:
+                hosts[home] = kernels[0]
+                found.append(Group(kernels[0]))
+        yield from found
 
 
-def fitting(ops: Sequence[Op]) -> int:
+def _fits(ops: Sequence[Op]) -> bool:
+    return _fitting(ops) == len(ops)
+
+
+def _fitting(ops: Sequence[Op]) -> int:
     """How many of these operations fit into one kernel."""
+    if len(ops) <= MOST_ARRAYS // 4:
+        return len(ops)
     uses = Counter(slot for op in ops for slot, _ in op.reads())
-    arrays: set[tuple[int, View]] = set()
+    arrays: set[Read] = set()
     defined: set[int] = set()
     for count, op in enumerate(ops[:MOST_OPS]):
-        arrays.update(read for read in op.reads() if read[0] not in defined)
+        arrays.update(read for read in op.reads() if read.slot not in defined)
         if op.kind == DEFINE:
             defined.add(op.slot)
         if op.kind != DEFINE or not uses[op.slot]:
-            arrays.add((op.slot, op.view))
+            arrays.add(Read(op.slot, op.view))
         if len(arrays) > MOST_ARRAYS:
             return max(count, 1)
     return min(len(ops), MOST_OPS)
 
 
 def cheapest_cut(ops: Sequence[Op], first: int, last: int) -> int:
-    """The place in `first..last` across which the fewest elements are carried. In a loop, that is between turns."""
+    """The place in `first..last` across which the fewest arrays are carried. In a loop, that is between turns."""
     last_use = {slot: number for number, op in enumerate(ops) for slot, _ in op.reads()}
     change = [0] * (len(ops) + 2)
     for number, op in enumerate(ops):
-        if op.kind != WRITE and op.slot in last_use:
-            size = op.view.size if op.kind == DEFINE else 1
-            change[number + 1] += size
-            change[last_use[op.slot] + 1] -= size
+        for slot in op.results():
+            if slot in last_use:
+                # The result of a reduction or an algorithm is stored wherever the cut is.
+                weight = _LARGE_WEIGHT if op.kind == DEFINE and not op.small else 1
+                change[number + 1] += weight
+                change[last_use[slot] + 1] -= weight
     carried = list(accumulate(change))
     return min(range(last, first - 1, -1), key=carried.__getitem__)
 
 
-def split(members: list[int], ops: Sequence[Op]) -> Iterator[list[int]]:
+def _split(members: list[int], ops: Sequence[Op]) -> Iterator[list[int]]:
     """Connected operations, as a sequence of kernels."""
     while members:
         chosen = [ops[number] for number in members]
-        count = fitting(chosen)
+        count = _fitting(chosen)
         if count < len(members):
             count = cheapest_cut(chosen, (count + 1) // 2, count)
         yield members[:count]

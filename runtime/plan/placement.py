@@ -6,30 +6,32 @@ from statistics import median_low
 from typing import NamedTuple
 
 from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
-from ...comms.geometry.views import Shape
+from ...comms.geometry.views import Shape, View
 from ..context import context
-from ..nodes import DEFINE, REDUCE, WRITE, Op
+from ..nodes import DEFINE, KEEP_WHOLE, REDUCE, WRITE, Op
 
 _MOST_GATHERED = 1 << 20  # partial results, of all ranks together, that each rank may join for itself
 
 
-def choose_layout(ops: Sequence[Op], layouts: Sequence[Layout | None]) -> Layout:
+def choose_layout(ops: Sequence[Op], views: Sequence[View], layouts: Sequence[Layout | None]) -> Layout:
     """Work runs where its results must be; failing that, where its operands are."""
-    state, shape = context(), ops[0].view.shape
+    state, shape = context(), views[ops[0].points].shape
     if state.ranks == 1:
         return REPLICATED
     for op in ops:
         if op.kind == WRITE and (target := layouts[op.slot]) is not None:
-            return seen_through(target, op.view)
+            return seen_through(target, views[op.view])
         if op.kind == DEFINE and isinstance(op.detail, Layout):
             return op.detail
     offers = [
-        seen_through(layout, view)
+        seen_through(layout, views[view])
         for slot, view in dict.fromkeys(read for op in ops for read in op.reads())
-        if (layout := layouts[slot]) is not None and layout is not REPLICATED and not view.broadcasts
+        if (layout := layouts[slot]) is not None and layout is not REPLICATED and not views[view].broadcasts
     ]
     if offers and shape:
         return _middle(offers)
+    if any(op.detail == KEEP_WHOLE for op in ops):
+        return REPLICATED
     reduced = next((op.detail for op in ops if op.kind == REDUCE), ())
     kept = tuple(axis for axis in range(len(shape)) if axis not in reduced)
     if reduced and not state.replicates(prod(shape)) and max((shape[k] for k in kept), default=0) >= 8 * state.ranks:

@@ -1,105 +1,135 @@
-"""The steps of a plan, as they run. Everything that can be worked out ahead is in `assemble`."""
+"""The steps of a schedule. A map or a reduction is `Fused`; a scan, a redistribution or a library call is a `Call`."""
 
-import struct
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from ...comms.geometry.halos import Message
-from ...comms.transport.channels import Channel
-from ...comms.transport.exchange import Exchange, gather_partials
-from ...kernels.launch import Task
-from ...kernels.spaces.memory import stamps
+from ...comms.geometry.layouts import REPLICATED, Layout
+from ...comms.geometry.views import View
+from ...kernels.build.modules import Kernel
+from ...kernels.monitor import timeline
+from ...kernels.operations import DType
 from ..context import Context
-
-Buffers = list[Any]  # a Buffer for each slot that has one
+from ..nodes import UPDATE, Constant, Op
+from . import placement
+from .bind import Binding, Variant
+from .formulas import BY_KERNEL, Numbering, Way
 
 
 @dataclass(slots=True)
+class Frame:
+    """What a schedule runs on: this turn's views and constants, and each slot's layout and buffer so far."""
+
+    views: list[View]
+    constants: list[Any]
+    layouts: list[Any]
+    buffers: list[Any]
+    way: Way | None = None  # for all formulas, whatever work they have done
+    shared_layout: Layout | None = None  # of kernels that were cut from one group
+    spared: Way | None = None  # how the spared operand would have been computed, once a step has left it out
+    done: int = 0  # steps
+
+
+class Stored(NamedTuple):
+    """A view of a computed base, as an algorithm gets and gives it."""
+
+    view: View
+    dtype: DType
+    layout: Layout
+    buffer: Any
+
+
 class Step:
-    ops: Sequence[int] = ()  # the window's operations that this step begins
-    released: list[int] = field(default_factory=list)
+    """`ops` are the numbers of its operations in the window. After it, no step needs the `released` slots."""
 
-    def tasks(self) -> list[Task]:
-        return []
+    __slots__ = ("ops", "released", "kind")
+    ops: list[int]
+    released: list[int]
+    kind: str
 
-    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any]) -> None:
+    def run(self, state: Context, frame: Frame, rest: "Sequence[Step]") -> None:
+        """`rest` are all steps of the schedule, of which `frame.done` have run."""
+        raise NotImplementedError
+
+    def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
+        """Set the layouts of the results without running, and return the kernels that running would wait for."""
         raise NotImplementedError
 
 
-@dataclass(slots=True)
-class Compute(Step):
-    """A group on this rank. Its table holds: zero, scratch, `slots`, the messages' buffers, `constants`."""
+class Fused(Step):
+    """`whole` has the operations whose layout this step chooses; a step that `follows` takes that layout."""
 
-    allocations: list[tuple[int, int]] = field(default_factory=list)  # slot, bytes
-    donations: list[tuple[int, int]] = field(default_factory=list)  # slot, donor
-    written: list[int] = field(default_factory=list)
-    slots: list[int] = field(default_factory=list)
-    constants: list[int] = field(default_factory=list)
-    table: struct.Struct = field(default_factory=lambda: struct.Struct(""))
-    scratch_bytes: int = 0
-    sends: list[Message] = field(default_factory=list)
-    receives: list[Message] = field(default_factory=list)
-    packs: list[list[Task]] = field(default_factory=list)  # for each of `sends`
-    interior: list[Task] = field(default_factory=list)
-    boundary: list[Task] = field(default_factory=list)
-    reduces: bool = False
+    __slots__ = ("variant", "slots", "views", "constants", "whole", "follows")
 
-    def tasks(self) -> list[Task]:
-        return [*(task for tasks in self.packs for task in tasks), *self.interior, *self.boundary]
+    def __init__(self, variant: Variant, numbering: Numbering, whole: list[Op] | None, follows: bool) -> None:
+        self.variant, self.whole, self.follows = variant, whole, follows
+        self.slots, self.views, self.constants = numbering
+        self.kind = "reduce" if variant.formula.flow.reductions else "map"
 
-    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any]) -> None:
-        space = state.space
-        for slot, nbytes in self.allocations:
-            buffers[slot] = space.pool.take(nbytes)
-        scratch = space.pool.take(self.scratch_bytes) if self.scratch_bytes else None
-        entries = [0, scratch.address if scratch else 0, *[buffers[slot].address for slot in self.slots]]
-        scalars = [constants[position] for position in self.constants]
-        if self.sends or self.receives:
-            self._exchange(state, buffers, entries, scalars)
-        else:
-            table = self.table.pack(*entries, *scalars)
-            for task in self.interior:
-                task.run(table, space.compute)
-        for slot, donor in self.donations:
-            buffers[slot] = buffers[donor]
-        for slot in self.written:
-            buffers[slot].stamp = next(stamps)
+    def _bind(self, frame: Frame, interpreted: bool) -> Binding:
+        views, layouts, layout = frame.views, frame.layouts, None
+        if self.whole is not None:
+            layout = frame.shared_layout = placement.choose_layout(self.whole, views, layouts)
+        elif self.follows:
+            layout = frame.shared_layout
+        own_views, own_layouts = tuple([views[k] for k in self.views]), tuple([layouts[k] for k in self.slots])
+        return self.variant.bind(own_views, own_layouts, layout, interpreted)
 
-    def _exchange(self, state: Context, buffers: Buffers, entries: list[int], scalars: list[Any]) -> None:
-        network = state.network
-        outgoing = [network.channel(message, True) for message in self.sends]
-        incoming = [network.channel(message, False) for message in self.receives]
-        table = self.table.pack(*entries, *[channel.buffer.address for channel in outgoing + incoming], *scalars)
-        stale = [k for k, channel in enumerate(outgoing) if _renew(channel, self.sends[k], buffers)]
-        incoming = [channel for channel, message in zip(incoming, self.receives) if _renew(channel, message, buffers)]
-        if stale or incoming:
-            packs = [task for k in stale for task in self.packs[k]]
-            exchange = Exchange(network, [outgoing[k] for k in stale], incoming)
-            exchange.run(table, packs, self.interior, self.boundary, state.settings.overlap != "off", self.reduces)
-        else:
-            for task in self.interior + self.boundary:
-                task.run(table, state.space.compute)
+    def _ready(self, state: Context, frame: Frame, rest: Sequence[Step], way: Way) -> Binding | None:
+        """The binding to kernels, unless NumPy stands in this time."""
+        binding = self._bind(frame, False)
+        if binding.missing and way.awaited:
+            # One compiler run serves the rest of the window too.
+            ahead = Frame(frame.views, [], list(frame.layouts), [], frame.way, frame.shared_layout)
+            later = [kernel for step in rest[frame.done :] for kernel in step.rehearse(state, ahead)]
+            state.builder.load([*binding.missing, *later])
+            binding.missing = []
+        elif binding.missing:
+            binding.missing = [kernel for kernel in binding.missing if not state.builder.offers(kernel, way.wanted)]
+        return binding if way.allowed and not binding.missing else None
 
+    def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
+        way = frame.way or self.variant.formula.way(state, frame.views[self.views[0]].size)
+        compiled = self._ready(state, frame, rest, way) if way.allowed or way.wanted else None
+        binding = compiled or self._bind(frame, True)
+        if timeline.profile is not None:
+            timeline.profile.enter("kernels")
+        slots, buffers = self.slots, frame.buffers
+        own = [buffers[slot] for slot in slots] + binding.spare_slots
+        constants = [frame.constants[position] for position in self.constants]
+        for action in binding.actions:
+            action.run(state, own, constants)
+        for number, layout in binding.results:
+            frame.layouts[slots[number]], buffers[slots[number]] = layout, own[number]
+        if binding.spares_operand:
+            frame.spared = BY_KERNEL if compiled else Way()
 
-def _renew(channel: Channel, message: Message, buffers: Buffers) -> bool:
-    """Whether the message must travel: it need not if none of its bases has changed since it last did."""
-    sources = [buffers[part.source] for part in message.parts]
-    contents = [next(stamps) if source.exposed else source.stamp for source in sources]
-    stale = contents != channel.carrying
-    channel.carrying = contents
-    return stale
+    def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
+        way = frame.way or self.variant.formula.way(state, frame.views[self.views[0]].size, count=False)
+        binding = self._bind(frame, not way.awaited)
+        for number, layout in binding.results:
+            frame.layouts[self.slots[number]] = layout
+        return binding.missing
 
 
-@dataclass(slots=True)
-class Gather(Step):
-    """Gives `target` the partial results in `source` of all ranks."""
+class Call(Step):
+    __slots__ = ("op", "dtypes")
 
-    source: int = 0
-    target: int = 0
-    nbytes: int = 0
-    purpose: object = None
+    def __init__(self, op: Op, dtypes: Sequence[DType]) -> None:
+        self.op, self.dtypes, self.kind = op, dtypes, op.operator.kind
 
-    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any]) -> None:
-        collective = state.network.allgather(self.purpose, self.nbytes)
-        buffers[self.target] = gather_partials(state.network, collective, buffers[self.source])
+    def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
+        op = self.op
+        reads = [(op.slot, op.view), *op.reads()] if op.kind == UPDATE else op.reads()
+        operands = [Stored(frame.views[v], self.dtypes[s], frame.layouts[s], frame.buffers[s]) for s, v in reads]
+        arguments = next(frame.constants[operand.position] for operand in op.operands if type(operand) is Constant)
+        if timeline.profile is not None:
+            timeline.profile.enter("kernels")
+        for slot, result in zip(op.results(), op.operator.execute(operands, arguments)):
+            frame.layouts[slot], frame.buffers[slot] = result.layout, result.buffer
+
+    def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
+        """The layouts are a guess. A wrong one costs a compile, and nothing else."""
+        for number, slot in enumerate(self.op.results()):
+            frame.layouts[slot] = REPLICATED if number else state.default_layout(frame.views[self.op.view].shape)
+        return []

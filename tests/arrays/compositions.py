@@ -3,7 +3,7 @@
 import pytest
 
 from granum.runtime.context import context
-from granum.runtime.plan import plans
+from granum.runtime.plan.formulas import BY_KERNEL, THROUGH_NUMPY, Formula
 
 
 @pytest.fixture(autouse=True)
@@ -11,4 +11,4 @@ def few_compiles(monkeypatch, configure):
     """Below 4 ranks, maps are interpreted. Shards, messages and written-out workunits are the real ones."""
     configure()
     if context().ranks < 4:
-        monkeypatch.setattr(plans, "_first_small_sight", lambda ops: all(op.operator.interpretable for op in ops))
+        monkeypatch.setattr(Formula, "way", lambda self, *_, **__: THROUGH_NUMPY if self._interpretable else BY_KERNEL)

@@ -4,7 +4,6 @@ import numpy
 import pytest
 
 import granum
-from granum.runtime.plan import plans
 
 
 def in_turn(*values):
@@ -15,20 +14,14 @@ def in_turn(*values):
 FLOATS = in_turn("float32", "float64", "complex128", "complex64")
 
 
-class _Forgetful(set):
-    def add(self, item):
-        pass
-
-
 @pytest.fixture(autouse=True)
-def few_compiles(request, configure, monkeypatch):
-    """Each library call ends a window, so these tests would compile hundreds of kernels that are not their subject.
+def few_compiles(request, configure):
+    """Each library call parts two kernels, so these tests would compile hundreds of kernels that are not their subject.
 
     Small work is interpreted every time, except on three ranks in tests whose names end in `compiled`.
     """
     if not (request.function.__name__.endswith("compiled") and granum.comm.size == 3):
         configure(jit="auto")
-        monkeypatch.setattr(plans, "_met", _Forgetful())
 
 
 def normal(*shape, dtype="float64", seed=0):

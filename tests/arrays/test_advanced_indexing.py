@@ -155,7 +155,7 @@ def test_messages_go_in_pieces_and_through_the_host(monkeypatch):
     a, index = granum.arange(60.0), granum.arange(59, -1, -1)
     granum.sync()
     with counting() as grown:
-        result = by_indices.gather((a._base, a._view), range(1), (index._base, index._view))
+        result = by_indices.gather((a._base, a._view), (index._base, index._view), range(1))
     monkeypatch.undo()
     assert_same(from_base(result), numpy.arange(59.0, -1, -1))
     if context().ranks > 1 and not context().replicates(60):

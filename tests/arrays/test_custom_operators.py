@@ -144,7 +144,7 @@ def test_what_cannot_be_replayed_is_refused():
     for function, message in [
         (lambda x, n: x if x.sum() > 0 else -x, "cannot read a value"),
         (lambda x, n: x.to_numpy(), "cannot read a value"),
-        (lambda x, n: [x + k for k in range(n)], "static"),
+        (lambda x, n: x[x > n].size, "cannot read a value"),
         (lambda x, n: kept.append(x + 1), "cannot keep"),
     ]:
         with pytest.raises(TypeError, match=message):

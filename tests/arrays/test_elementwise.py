@@ -65,7 +65,8 @@ def test_every_ufunc(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_exp_and_log_over_their_whole_range(dtype):
+def test_exp_and_log_over_their_whole_range(dtype, configure):
+    configure(jit="always")
     info, rng = numpy.finfo(dtype), numpy.random.default_rng(0)
     reach = -math.log(float(info.smallest_subnormal)) + 3
     exponents = numpy.append(rng.uniform(-reach, reach, 70_000), [info.max, info.min]).astype(dtype)

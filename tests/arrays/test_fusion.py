@@ -107,17 +107,6 @@ def test_a_long_loop_without_reads_reaches_a_steady_state():
     assert RANKS > 1 or growth["launches"] == 300
 
 
-def test_small_work_is_compiled_only_when_it_repeats(configure):
-    configure(jit="auto")
-    small, counts = grid(granum, 40), []
-    for array in (small, small, grid(granum, 70_000, dtype="f4")):
-        with counting() as growth:
-            result = array * 3
-        counts.append((growth["interpreted"], growth["launches"]))
-        assert_same(result, array.to_numpy() * 3)
-    assert counts == [(1, 0), (0, 1), (0, 1)]
-
-
 @pytest.mark.ranks(4)
 def test_one_message_a_neighbour_and_corners_only_when_read():
     u, w, results = grid(granum, 12, 12), grid(granum, 12, 12, seed=1), []

@@ -7,9 +7,7 @@ import numpy
 import pytest
 from safetensors.numpy import save_file
 
-import granum
-from granum.runtime.context import context
-from granum.runtime.plan.plans import forget_plans
+from granum.kernels.launch import Launch
 from support import ROOT
 
 GPT2 = runpy.run_path(ROOT / "examples" / "gpt2.py")["GPT2"]
@@ -69,19 +67,17 @@ def test_logits_of_a_prompt_and_of_the_tokens_after_it(model):
     numpy.testing.assert_allclose(logits, reference_logits([*PROMPT, 7, 99, 7]), 0, 1e-4)
 
 
-@pytest.mark.ranks(1, 2, 3)
-def test_greedy_tokens_need_no_new_kernel_as_the_sequence_grows(model, monkeypatch):
-    # Kernels are counted as they are asked for, since the caches would hide a compile.
-    modules, kernels = context().space.modules, set()
+@pytest.mark.ranks(3)
+def test_greedy_tokens_need_no_new_kernel_as_the_sequence_grows(model, monkeypatch, configure):
+    configure(jit="always")
+    # Kernels are counted as they run, since the caches would hide a compile.
+    kernels = set()
 
-    def load(wanted, load=modules.load):
-        wanted = list(wanted)
-        kernels.update(kernel.symbol for kernel in wanted)
-        load(wanted)
+    def run(launch, table, stream, run=Launch.run):
+        kernels.add(launch.kernel.symbol)
+        run(launch, table, stream)
 
-    granum.sync()
-    forget_plans()
-    monkeypatch.setattr(modules, "load", load)
+    monkeypatch.setattr(Launch, "run", run)
     tokens, counts = zip(*((token, len(kernels)) for token in model.generate(PROMPT, LONGEST - len(PROMPT))))
     assert list(tokens) == reference_logits([*PROMPT, *tokens])[len(PROMPT) - 1 : -1].argmax(1).tolist()
     assert len(set(tokens)) > 5

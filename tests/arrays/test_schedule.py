@@ -10,7 +10,7 @@ from granum.comms.transport import exchange as schedule
 from granum.kernels.interpret import Interpreted
 from granum.kernels.spaces.host import Stream
 from granum.runtime.context import context
-from granum.runtime.plan import plans
+from granum.runtime.plan.formulas import THROUGH_NUMPY, Formula
 from support import grid
 
 pytestmark = [pytest.mark.ranks(2, 4), pytest.mark.backend("openmp")]
@@ -82,7 +82,7 @@ def checker(monkeypatch, configure):
         monkeypatch.setattr(space, name, WatchedStream(getattr(space, name), checker))
     monkeypatch.setattr(space, "asynchronous", True)
     # Interpreted tasks take the same places in the schedule as launches, and know which elements they touch.
-    monkeypatch.setattr(plans, "_first_small_sight", lambda ops: True)
+    monkeypatch.setattr(Formula, "way", lambda *_, **__: THROUGH_NUMPY)
 
     def run(task, table, stream):
         written = [output[0] for output in (*task.body.stores, *task.body.reductions)]

@@ -18,7 +18,8 @@ def advance(state, step, steps):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_workload(name):
+def test_workload(name, configure):
+    configure(jit="always")
     (state, step), (expected, reference) = (WORKLOADS[name](xp, SCALE, assign) for xp in (granum, numpy))
     state = list(state)
     advance(state, step, 4)

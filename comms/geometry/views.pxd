@@ -1,0 +1,12 @@
+cimport cython
+
+@cython.final
+cdef class View:
+    cdef readonly tuple base_shape, shape, axes, offsets, shifts, key, strides
+    cdef readonly object offset, size
+    cdef readonly Py_hash_t code
+    cdef readonly bint rolled, tangled, whole
+    cdef View _points
+    cpdef View points(self)
+
+cdef dict _views

@@ -1,0 +1,55 @@
+cimport cython
+from ..comms.geometry.views cimport View
+from ..runtime.graph.bases cimport Base, Gate
+from . cimport native, numbers
+
+cdef Gate gate
+cdef dict OURS, PLAIN, CPP_TYPES
+cdef frozenset _INTEGERS, _NUMBERS
+cdef object _array_class, NumpyArray, REPLICATED
+cdef Base _NOWHERE
+cdef long CLOSED
+
+cdef class Handle:
+    cdef public object _host, _lazy
+    cdef public Base _head
+    cdef Base _known_base
+    cdef View _known_view
+    cdef long _epoch, _size
+    cdef public bint _writeable
+    cdef object __weakref__
+    cpdef _point_at(self, Base base, View view)
+    cdef _resolve(self)
+    cpdef _extents(self)
+    @cython.locals(result=Handle)
+    cpdef _viewing(self, host)
+    cdef _find_host(self)
+    @cython.locals(base=Base)
+    cpdef bint _has_host(self) except -1
+
+cpdef done()
+cpdef bint is_open() except -1
+cpdef bint is_array(value) except -1
+cpdef unary(function, operand)
+cpdef bint is_small(Handle array) except -1
+@cython.locals(head=Base, array=Handle)
+cpdef wrap(result)
+@cython.locals(array=Handle)
+cpdef hosted(value)
+@cython.locals(array=Handle, arrays=list)
+cpdef bint ready(operands, Handle target, bint may_join) except -1
+cpdef broadcast_size(operands)
+@cython.locals(few=Py_ssize_t, many=Py_ssize_t)
+cdef bint _fits(first, second) except -1
+cpdef elementwise(function, left, right)
+@cython.locals(array=Handle)
+cpdef bint is_large(operand) except -1
+cpdef writable_host(Handle array)
+cdef bint _is_integer(item) except -1
+cdef bint _is_basic(index) except -1
+cdef bint _selects_little(host, index) except -1
+cdef bint _is_flat_list(value) except -1
+cdef _selection_size(Handle array, tuple items)
+cdef _host_index(Handle array, index, value, Handle target)
+cdef _take(Handle array, index)
+cdef bint _scatter(Handle array, index, value) except -1

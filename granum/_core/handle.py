@@ -1,0 +1,414 @@
+"""What an array holds, and the path by which small work goes straight to NumPy.
+
+An array is a view of a base. While that base is in host memory, whole, and not waited for by the window, the array
+also has `_host`, a NumPy array over the same elements. Each of the two forms is made from the other when it is needed.
+The functions here return NotImplemented for work that NumPy cannot do at once.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from ..comms.geometry.layouts import REPLICATED
+from ..comms.geometry.views import Shape, View
+from ..kernels.operations import CPP_TYPES, DType
+from ..runtime.algorithms.reshape import strided
+from ..runtime.graph.bases import CLOSED, Base, gate
+from ..runtime.graph.residence import make_ready
+from . import native, numbers
+from .numbers import OURS, PLAIN
+
+if TYPE_CHECKING:
+    from .array import ndarray
+
+UNKNOWN_SIZE = 1 << 62
+NumpyArray = numpy.ndarray
+_NOWHERE = Base((), numpy.dtype(bool))  # heads arrays that have no base yet
+_array_class: Any = None
+
+
+def use_class(kind: type) -> None:
+    global _array_class
+    _array_class = kind
+
+
+class Handle:
+    """A subclass records whatever cannot be done at once: see `_apply`, `_apply_in_place`, `_get` and `_put`.
+
+    `_lazy` holds a selection by a mask, of which not even the size may be known.
+    """
+
+    _outranks_numbers = True
+
+    def __init__(self, base: Any = None, view: Any = None, writeable: Any = True, **options: Any) -> None:
+        self._lazy: Any = None
+        if type(base) is Base:
+            self._point_at(base, view)
+            self._writeable = writeable
+        else:
+            self._construct(base, view, writeable, options)  # type: ignore[attr-defined]
+
+    def _point_at(self, base: Base, view: View) -> None:
+        self._head, self._epoch, self._size = base.head(), 0, view.size
+        self._known_base: Any = base
+        self._known_view: Any = view
+        self._host: Any = None
+        self._lazy = None
+
+    def _hold(self, lazy: Any) -> None:
+        """Have no base, but perhaps a selection."""
+        self._head, self._epoch, self._size, self._lazy = _NOWHERE, 0, UNKNOWN_SIZE, lazy
+        self._known_base = self._known_view = self._host = None
+
+    def _resolve(self) -> None:
+        if self._lazy is not None:
+            self._compact()  # type: ignore[attr-defined]
+            return
+        base, host = self._known_base, self._host
+        if base.shape is None:
+            base.adopt()
+        size, origin = base.dtype.itemsize, host.base if type(host.base) is NumpyArray else host
+        strides = tuple([stride // size for stride in host.strides])
+        self._known_base, self._known_view = strided(base, native.distance(host, origin) // size, host.shape, strides)
+
+    @property
+    def _base(self) -> Base:
+        if self._known_view is None:
+            self._resolve()
+        return self._known_base
+
+    @property
+    def _view(self) -> View:
+        if self._known_view is None:
+            self._resolve()
+        return self._known_view
+
+    def _extents(self) -> Shape:
+        if self._host is not None:
+            return self._host.shape
+        return self._view.shape if self._lazy is None else (self._lazy.mask.count(),)
+
+    @property
+    def dtype(self) -> DType:
+        if self._host is not None:
+            return self._host.dtype
+        return self._base.dtype if self._lazy is None else self._lazy.values.dtype
+
+    @property
+    def ndim(self) -> int:
+        return 1 if self._lazy is not None else len(self._extents())
+
+    @property
+    def size(self) -> int:
+        return self._size if self._lazy is None else self._lazy.mask.count()
+
+    def _viewing(self, host: Any) -> Any:
+        """The array for a NumPy view of this one's `_host`."""
+        result = native.blank(_array_class)
+        result._head, result._epoch, result._size = self._head, self._epoch, native.size(host)
+        result._host, result._known_base, result._known_view, result._lazy = host, self._known_base, None, None
+        result._writeable = self._writeable
+        return result
+
+    def _find_host(self) -> None:
+        """For an array whose base is computed and replicated."""
+        if self._epoch != self._head.epoch:
+            self._host, self._epoch = self._base.on_host(self._view), self._head.epoch
+
+    def _has_host(self) -> bool:
+        """Whether NumPy can make views of it, which it may while work on its values is pending."""
+        if self._epoch == self._head.epoch:
+            return gate.most > 0
+        base = self._known_base
+        if gate.most <= 0 or base is None or base.layout is not REPLICATED or base.buffer is None:
+            return False
+        if base.mirror is not None or self._head.readable != self._head.epoch:
+            return False
+        self._find_host()
+        return True
+
+    def __getitem__(self, index: Any) -> "ndarray":
+        if not _is_basic(index):
+            result = _take(self, index)
+            if result is not NotImplemented:
+                return result
+        elif self._epoch == self._head.readable and gate.most > 0:
+            found = self._host[index]
+            if type(found) is NumpyArray:
+                return self._viewing(found)
+            self._head.touches += 1
+            done()
+            return numbers.ours(found)
+        elif self._head.readable == self._head.epoch and self._has_host():
+            return self[index]
+        return self._get(index)  # type: ignore[attr-defined]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if gate.probe is not None:
+            gate.probe.note_store(self, index, value)
+        head = self._head
+        if not _is_basic(index):
+            if _scatter(self, index, value):
+                return
+        elif self._epoch == head.writable and self._writeable and gate.most > 0:
+            source = value if type(value) is float or type(value) is int else hosted(value)
+            if source is not NotImplemented and (self._size <= gate.most or _selects_little(self._host, index)):
+                if type(source) is NumpyArray and type(value) is _array_class and value._head is head:
+                    source = source.copy()  # NumPy misreads some lines that overlap their target
+                head.version += 1
+                head.touches += 1
+                self._host[index] = source
+                done()
+                return
+        self._put(index, value)  # type: ignore[attr-defined]
+
+    def _put_at_once(self, value: Any) -> bool:
+        """`self[...] = value`, if that is small work and need not join the window."""
+        if not (is_small(self) and self._writeable and ready([value], self, True)):
+            return False
+        source = numpy.asarray(value, self.dtype) if _is_flat_list(value) else hosted(value)
+        if source is NotImplemented:
+            return False
+        self._head.version += 1
+        self._host[...] = source.copy() if type(source) is NumpyArray else source
+        done()
+        return True
+
+    def __len__(self) -> int:
+        shape = self._extents()
+        if not shape:
+            raise TypeError("len() of unsized object")
+        return shape[0]
+
+
+def done() -> None:
+    gate.count += 1
+    if gate.profile is not None:
+        gate.profile.tick("kernels")
+
+
+def is_open() -> bool:
+    """Whether NumPy may do any work at once."""
+    if gate.most == CLOSED:
+        gate.open()
+    return gate.most > 0
+
+
+def is_array(value: Any) -> bool:
+    return type(value) is _array_class
+
+
+def is_small(array: Handle) -> bool:
+    return type(array) is _array_class and is_open() and array._size <= gate.most
+
+
+def wrap(result: Any) -> Any:
+    """Our array or scalar for what NumPy has just made."""
+    if type(result) is not NumpyArray:
+        return numbers.ours(result)
+    if not native.is_fresh(result):
+        result = result.copy()
+    head = native.blank(Base)
+    head.begin_as(result)
+    array = native.blank(_array_class)
+    array._head, array._epoch, array._size, array._writeable = head, 1, native.size(result), True
+    array._host, array._known_base, array._known_view, array._lazy = result, head, None, None
+    return array
+
+
+def hosted(value: Any) -> Any:
+    """An operand as NumPy takes it, or NotImplemented."""
+    kind = type(value)
+    if kind is _array_class:
+        array = value
+        if array._epoch != array._head.readable:
+            return NotImplemented
+        array._head.touches += 1
+        return array._host
+    if kind is float or kind is int or kind is complex or kind is bool or kind in OURS:
+        return value
+    if kind in PLAIN:
+        return numbers.plain(value)
+    if kind is NumpyArray:
+        return value if value.dtype in CPP_TYPES else NotImplemented
+    number = getattr(value, "_scalar", None) if isinstance(value, Handle) else None
+    return number.value() if number is not None and number.known else NotImplemented
+
+
+def ready(operands: Any, target: Handle | None, may_join: bool) -> bool:
+    """Make the arrays among the operands of some small work fit for NumPy, unless the work should be recorded."""
+    arrays = [operand for operand in operands if type(operand) is _array_class]
+    for array in arrays:
+        if array._lazy is not None:
+            return False
+    if not make_ready([array._base for array in arrays], None if target is None else target._base, may_join):
+        return False
+    for array in arrays:
+        array._find_host()
+    if target is not None:
+        target._find_host()
+    return True
+
+
+def broadcast_size(operands: Any) -> int:
+    """Of the result of an elementwise operation, as if the shapes fitted."""
+    extents: list[int] = []
+    for operand in operands:
+        if type(operand) is _array_class and operand._lazy is not None:
+            return UNKNOWN_SIZE
+        if type(operand) is NumpyArray or type(operand) is _array_class:
+            shape = operand.shape
+            extents += [1] * (len(shape) - len(extents))
+            for axis in range(len(shape)):
+                extents[axis] = max(extents[axis], shape[-1 - axis])
+    size = 1
+    for extent in extents:
+        size *= extent
+    return min(size, UNKNOWN_SIZE)
+
+
+def _fits(first: Any, second: Any) -> bool:
+    """Whether an elementwise operation on two of NumPy's operands is small."""
+    if type(first) is not NumpyArray:
+        return type(second) is not NumpyArray or native.size(second) <= gate.most
+    if type(second) is not NumpyArray or native.same_shape(first, second):
+        return native.size(first) <= gate.most
+    few, many = native.size(first), native.size(second)
+    return max(few, many) <= gate.most and (few * many <= gate.most or broadcast_size((first, second)) <= gate.most)
+
+
+def elementwise(function: Any, left: Any, right: Any) -> Any:
+    """`function(left, right)` through NumPy, or NotImplemented."""
+    if not is_open() or is_large(left) or is_large(right):
+        return NotImplemented
+    first, second = hosted(left), hosted(right)
+    if first is NotImplemented or second is NotImplemented:
+        if broadcast_size((left, right)) > gate.most or not ready((left, right), None, True):
+            return NotImplemented
+        first, second = hosted(left), hosted(right)
+    if first is NotImplemented or second is NotImplemented or not _fits(first, second):
+        return NotImplemented
+    result = wrap(function(first, second))
+    done()
+    return result
+
+
+def unary(function: Any, operand: Any) -> Any:
+    if not is_open() or is_large(operand):
+        return NotImplemented
+    host = hosted(operand)
+    if host is NotImplemented and is_array(operand) and ready([operand], None, True):
+        host = hosted(operand)
+    if host is NotImplemented or not _fits(host, None):
+        return NotImplemented
+    result = wrap(function(host))
+    done()
+    return result
+
+
+def is_large(operand: Any) -> bool:
+    if type(operand) is not _array_class:
+        return False
+    array = operand
+    return array._size > gate.most
+
+
+def writable_host(array: Handle) -> Any:
+    """The `_host` of a small array that is about to be written, or NotImplemented."""
+    if array._epoch != array._head.writable or not array._writeable:
+        return NotImplemented
+    array._head.version += 1
+    array._head.touches += 1
+    return array._host
+
+
+def _is_integer(item: Any) -> bool:
+    return type(item) is int or type(item) in _INTEGERS
+
+
+def _is_basic(index: Any) -> bool:
+    if type(index) is not tuple:
+        return type(index) is slice or _is_integer(index) or index is None or index is Ellipsis
+    for item in index:
+        if not (type(item) is slice or _is_integer(item) or item is None or item is Ellipsis):
+            return False
+    return True
+
+
+def _selects_little(host: Any, index: Any) -> bool:
+    found = host[index]
+    return type(found) is not NumpyArray or native.size(found) <= gate.most
+
+
+def _is_flat_list(value: Any) -> bool:
+    if type(value) is not list and type(value) is not tuple:
+        return False
+    return len(value) <= gate.most and all([type(item) in _NUMBERS for item in value])
+
+
+def _selection_size(array: Handle, items: tuple[Any, ...]) -> int:
+    """At least as many elements as an advanced index selects."""
+    arrays, firsts, marks = [], [], 1
+    for item in items:
+        if _is_flat_list(item):
+            item = numpy.asarray(item)
+        if _is_basic(item) and type(item) is not tuple:
+            firsts.append(item)
+        elif (type(item) is not NumpyArray and type(item) is not _array_class) or is_large(item):
+            return UNKNOWN_SIZE
+        elif item.dtype.kind == "b":
+            firsts += [0] * item.ndim
+            marks = max(marks, item.size)
+        else:
+            firsts.append(0)
+            arrays.append(item)
+    count = max(marks, arrays[0].size if len(arrays) == 1 else broadcast_size(arrays))
+    shape = array._extents()
+    if len(shape) == len(firsts) == 1:
+        return count
+    try:
+        return min(count * NumpyArray(shape, bool, b"\0", 0, (0,) * len(shape))[tuple(firsts)].size, UNKNOWN_SIZE)
+    except IndexError:
+        return UNKNOWN_SIZE
+
+
+def _host_index(array: Handle, index: Any, value: Any, target: Handle | None) -> Any:
+    """An advanced index as NumPy takes it, with the array and the value made ready; or NotImplemented."""
+    if type(array) is not _array_class or array._lazy is not None or not is_open():
+        return NotImplemented
+    items = index if type(index) is tuple else (index,)
+    if _selection_size(array, items) > gate.most:
+        return NotImplemented
+    operands = (array, value, *items)
+    waiting = target is not None and array._epoch != array._head.writable
+    for operand in operands:
+        waiting = waiting or (type(operand) is _array_class and hosted(operand) is NotImplemented)
+    if waiting and not ready(operands, target, False):
+        return NotImplemented
+    return tuple([hosted(item) if type(item) is _array_class else item for item in items])
+
+
+def _take(array: Handle, index: Any) -> Any:
+    places = _host_index(array, index, None, None)
+    if places is NotImplemented:
+        return NotImplemented
+    found = array._host[places]
+    done()
+    return wrap(found)
+
+
+def _scatter(array: Handle, index: Any, value: Any) -> bool:
+    if not array._writeable or is_large(value):
+        return False
+    places = _host_index(array, index, value, array)
+    source = value if _is_flat_list(value) else hosted(value)
+    if places is NotImplemented or source is NotImplemented:
+        return False
+    array._head.version += 1
+    array._host[places] = source.copy() if type(source) is NumpyArray else source
+    done()
+    return True
+
+
+_INTEGERS = frozenset(kind for kind in (*OURS, *PLAIN) if issubclass(kind, numpy.integer))
+_NUMBERS = frozenset((*OURS, *PLAIN, int, float, complex, bool))

@@ -1,0 +1,71 @@
+"""The bounds of index arrays. An unchanged array is looked through once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..kernels.operations import INT64, resolve
+from ..runtime.graph import record
+from ..runtime.graph.bases import Base, Viewed
+from ..runtime.graph.calls import LIBRARY, Algorithm
+from ..runtime.graph.window import window
+from . import handle
+from .array import from_base, ndarray
+
+
+def extremes(arrays: Sequence[Any]) -> list[tuple[int, int]]:
+    """The least and greatest of each integer array, as int64 and from at most one flush. None is empty."""
+    found: list[Any] = []
+    wanted = []
+    for array in arrays:
+        if type(array) is not ndarray or not array.ndim:
+            found.append({"extremes": (int(array.astype(INT64).min()), int(array.astype(INT64).max()))})
+            continue
+        known = record.findings(array._base).setdefault(("integers", array._view), {})
+        if not known and handle.is_small(array) and handle.ready([array], None, False):
+            known["extremes"] = extremes([array._host])[0]
+        if not known:
+            wanted.append((known, array))
+        found.append(known)
+    operators = [resolve(name, INT64, INT64) for name in ("minimum", "maximum")]
+    reductions = [(operator, array._base, array._view) for _, array in wanted for operator in operators]
+    values = (int(result.value()) for result in (record.reduce_to_scalars(reductions) if wanted else ()))
+    for known, _ in wanted:
+        known["extremes"] = next(values), next(values)
+    return [known["extremes"] for known in found]
+
+
+def _refuse_outside(least: int, greatest: int, extent: int, axis: int) -> None:
+    if least < -extent or greatest >= extent:
+        wrong = greatest if greatest >= extent else least
+        raise IndexError(f"index {wrong} is out of bounds for axis {axis} with size {extent}")
+
+
+def _check_bounds(index: Viewed, extent: int, axis: int) -> Base:
+    _refuse_outside(*extremes([ndarray(*index)])[0], extent, axis)
+    return record.copy(*index)
+
+
+_CHECK_BOUNDS = Algorithm(LIBRARY, _check_bounds)
+
+
+def _checked_in_each_call(index: Any, extent: int, axis: int) -> Any:
+    """A fused function may get other indices each time."""
+    if type(index) is not ndarray or not index.ndim:
+        _refuse_outside(*extremes([index])[0], extent, axis)
+    else:
+        index = from_base(_CHECK_BOUNDS.make([(index._base, index._view)], index.shape, INT64, extent, axis))
+    return index + (index < 0) * extent
+
+
+def checked(indices: Sequence[Any], extents: Sequence[int], axes: Sequence[int]) -> list[Any]:
+    """Integer arrays as int64 without negative values, or IndexError."""
+    if any(not index.size for index in indices):
+        return [index.astype(INT64, copy=False) for index in indices]
+    if window.trace is not None:
+        return list(map(_checked_in_each_call, (index.astype(INT64, copy=False) for index in indices), extents, axes))
+    valid = []
+    for index, (least, greatest), extent, axis in zip(indices, extremes(indices), extents, axes):
+        _refuse_outside(least, greatest, extent, axis)
+        index = index.astype(INT64, copy=False)
+        valid.append(index + (index < 0) * extent if least < 0 else index)
+    return valid

@@ -1,0 +1,7 @@
+cpdef object retyped(kind, number)
+cpdef object blank(kind)
+cpdef Py_ssize_t size(array)
+cpdef Py_ssize_t distance(array, origin)
+cpdef bint is_fresh(array)
+cpdef bint same_shape(first, second)
+cpdef hide_items(kind)

@@ -1,0 +1,36 @@
+cimport cython
+from ..runtime.graph.bases cimport Gate
+from . cimport handle, native, numbers
+from .handle cimport Handle
+
+cdef Gate gate
+cdef object NumpyArray
+cdef dict CPP_TYPES
+cdef frozenset _SETTINGS
+cdef long _MOST_OPERANDS
+
+cpdef surfaced(result)
+cpdef count(operand)
+
+@cython.final
+cdef class _Operands:
+    cdef long largest, room
+    cdef list arrays
+    cdef bint refused, waiting
+    @cython.locals(array=Handle)
+    cdef convert(self, value)
+    cdef _count(self, long size)
+    @cython.locals(array=Handle)
+    cdef result(self, found)
+    @cython.locals(view=Handle)
+    cdef _view(self, Handle array, found)
+
+cdef class Shortcut:
+    cdef object _numpys, _estimate
+    cdef long _reach, _out_place
+    cdef bint _may_join
+    @cython.locals(operands=_Operands)
+    cpdef attempt(self, tuple arguments, dict options)
+
+cdef class ElementwiseShortcut(Shortcut):
+    cdef long _inputs

@@ -1,0 +1,190 @@
+"""Calls of public functions: small ones go to NumPy's function of the same name, and known scalars become numbers."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from ..kernels.operations import CPP_TYPES
+from ..runtime.graph.bases import gate
+from . import handle, native, numbers
+from .handle import Handle
+
+NumpyArray = numpy.ndarray
+_SETTINGS = frozenset((str, type(None), type, slice, *(type(dtype) for dtype in CPP_TYPES)))
+_MOST_OPERANDS = 4  # times the size of small work, for all operands together
+
+Estimate = Callable[[tuple[Any, ...], dict[str, Any]], int]
+
+
+def surfaced(result: Any) -> Any:
+    """With real numbers in place of scalars whose values are known."""
+    if isinstance(result, Handle):
+        value = getattr(result, "_scalar", None)
+        return result if value is None or value.size else numbers.ours(value.value())
+    if isinstance(result, tuple) or type(result) is list:
+        return getattr(type(result), "_make", type(result))([surfaced(item) for item in result])
+    return result
+
+
+def surfacing(function: Any) -> Any:
+    @functools.wraps(function)
+    def public(*arguments: Any, **options: Any) -> Any:
+        return surfaced(function(*arguments, **options))
+
+    return public
+
+
+class _Operands:
+    """Turns the arguments of one call into NumPy's. `refused` tells that it must be recorded, and `waiting` that some
+    array is not ready."""
+
+    def __init__(self, largest: int) -> None:
+        self.largest, self.room = largest, _MOST_OPERANDS * largest
+        self.arrays: list[Any] = []
+        self.refused = self.waiting = False
+
+    def convert(self, value: Any) -> Any:
+        if type(value) is list or type(value) is tuple:
+            self.room -= len(value)
+            self.refused = self.refused or self.room < 0
+            if self.refused:
+                return None
+            items = [self.convert(item) for item in value]
+            return items if type(value) is list else tuple(items)
+        host = handle.hosted(value)
+        if handle.is_array(value):
+            array = value
+            self.arrays.append(array)
+            self.waiting = self.waiting or host is NotImplemented
+            self._count(array._size)
+        elif type(host) is NumpyArray:
+            self.arrays.append(host)
+            self._count(native.size(host))
+        elif host is NotImplemented:
+            self.refused = self.refused or type(value) not in _SETTINGS
+            return value
+        return host
+
+    def _count(self, size: int) -> None:
+        if size > self.largest or size > self.room:
+            self.refused = True
+        else:
+            self.room -= size
+
+    def result(self, found: Any) -> Any:
+        """Our form of what NumPy returned."""
+        if type(found) is NumpyArray:
+            if found.dtype not in CPP_TYPES:
+                self.refused = True
+                return None
+            owner = found.base
+            for operand in self.arrays:
+                if type(operand) is NumpyArray:
+                    found = found.copy() if found is operand else found
+                    continue
+                array = operand
+                if found is array._host:
+                    return array
+                if owner is not None and owner is array._head.values:
+                    return self._view(array, found)
+            return handle.wrap(found)
+        if isinstance(found, tuple) or type(found) is list:
+            return getattr(type(found), "_make", type(found))([self.result(item) for item in found])
+        return numbers.ours(found)
+
+    def _view(self, array: Any, found: Any) -> Any:
+        if gate.whole_max:
+            array._head.hold_whole()
+        self.refused = self.refused or found.dtype != array._host.dtype
+        view = array._viewing(found)
+        view._writeable = view._writeable and found.flags.writeable
+        return view
+
+
+class Shortcut:
+    """How one function goes to NumPy. `estimate` gives the size of the work, if that may exceed the largest operand's.
+
+    Operands may be `reach` times as large as small work. `out_place` is the position of the parameter `out`.
+    """
+
+    def __init__(self, numpys: Any, estimate: Estimate | None, reach: int, out_place: int, may_join: bool) -> None:
+        self._numpys, self._estimate, self._reach = numpys, estimate, reach
+        self._out_place, self._may_join = out_place, may_join
+
+    def attempt(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """The result, or NotImplemented if the call must be recorded."""
+        if self._numpys is None or not handle.is_open():
+            return NotImplemented
+        out = arguments[self._out_place] if len(arguments) > self._out_place else options.get("out")
+        if out is not None and not (handle.is_array(out) and out._writeable and len(arguments) <= self._out_place + 1):
+            return NotImplemented
+        for _ in range(2):
+            operands = _Operands(self._reach * gate.most)
+            given = [operands.convert(argument) for argument in arguments]
+            named = {name: operands.convert(value) for name, value in options.items()} if options else options
+            if operands.refused or (self._estimate is not None and self._estimate(arguments, options) > gate.most):
+                return NotImplemented
+            if not operands.waiting and (out is None or handle.writable_host(out) is not NotImplemented):
+                break
+            if not handle.ready(operands.arrays, out, self._may_join):
+                return NotImplemented
+        else:
+            return NotImplemented
+        try:
+            found = self._numpys(*given, **named)
+        except TypeError:
+            return NotImplemented  # Granum may take arguments that NumPy does not, and has its own words for the rest
+        result = operands.result(found)
+        handle.done()
+        return NotImplemented if operands.refused else result
+
+
+def broadcast(arguments: tuple[Any, ...], options: dict[str, Any]) -> int:
+    operands = (*arguments, *options.values()) if options else arguments
+    size = handle.broadcast_size(operands)
+    for operand in operands:
+        if type(operand) is list or type(operand) is tuple:
+            size *= count(operand)
+    return size
+
+
+def count(operand: Any) -> int:
+    """Of the elements in an array, or in nested lists of arrays and numbers."""
+    if type(operand) is list or type(operand) is tuple:
+        return sum([count(item) for item in operand])
+    return operand.size if type(operand) is NumpyArray or handle.is_array(operand) else 1
+
+
+class ElementwiseShortcut(Shortcut):
+    """The call of a ufunc. A subclass supplies `_recorded`."""
+
+    def __init__(self, numpys: Any) -> None:
+        self._inputs = 0 if numpys is None else numpys.nin if numpys.nout == 1 else -1
+        Shortcut.__init__(self, numpys if self._inputs > 0 else None, broadcast, 1, max(self._inputs, 0), True)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        result = NotImplemented
+        if options or len(arguments) != self._inputs:
+            result = self.attempt(arguments, options)
+        elif self._inputs == 2:
+            result = handle.elementwise(self._numpys, arguments[0], arguments[1])
+        elif self._inputs == 1:
+            result = handle.unary(self._numpys, arguments[0])
+        return surfaced(self._recorded(*arguments, **options)) if result is NotImplemented else result  # type: ignore[attr-defined]
+
+
+def with_shortcut(ours: Any, numpys: Any, estimate: Estimate | None = None, reach: int = 1, joins: bool = False) -> Any:
+    """The public form of a function. `numpys` is None if it has no shortcut."""
+    parameters = inspect.signature(ours).parameters
+    positional = [name for name, parameter in parameters.items() if parameter.kind < parameter.VAR_POSITIONAL]
+    shortcut = Shortcut(numpys, estimate, reach, positional.index("out") if "out" in positional else 1 << 30, joins)
+
+    @functools.wraps(ours)
+    def public(*arguments: Any, **options: Any) -> Any:
+        result = shortcut.attempt(arguments, options)
+        return surfaced(ours(*arguments, **options)) if result is NotImplemented else result
+
+    return public

@@ -1,0 +1,17 @@
+cimport cython
+
+@cython.final
+cdef class Gate:
+    cdef public long most, sharded_from, whole_max, count
+    cdef public object probe, profile
+
+cdef class Base:
+    cdef public object shape, dtype, layout, buffer, mirror, values, members, writes, findings
+    cdef public Base parent, family
+    cdef public long epoch, readable, writable, version, serial, touches, credit
+    cdef public bint pinned, kept_whole
+    cdef object __weakref__
+    cpdef begin_as(self, values)
+    cpdef Base head(self)
+    cpdef release(self)
+    cpdef on_host(self, view)

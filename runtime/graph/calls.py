@@ -1,0 +1,97 @@
+"""Algorithms as nodes: scans, redistributions and library calls wait in the window like any other operation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ...comms.geometry.layouts import REPLICATED, Layout
+from ...comms.geometry.views import Shape, View, whole
+from ...comms.job.lockstep import checksum
+from ...kernels.operations import DType
+from ..nodes import CALL, UPDATE
+from ..plan.steps import Stored
+from . import record
+from .bases import Base, Viewed
+from .window import window
+
+SCAN, REDISTRIBUTE, LIBRARY = "scan", "redistribute", "library call"
+
+
+class Result(NamedTuple):
+    shape: Shape
+    dtype: DType
+
+
+def _untangled(base: Base, view: View) -> Viewed:
+    """Only fused kernels read windows across the cuts."""
+    straddles = view.tangled and record.known_layout(base) is not REPLICATED
+    return (record.copy(base, view), view.points()) if straddles else (base, view)
+
+
+class Algorithm:
+    """`function` takes computed operands, each a base and a view, and then plain arguments. It returns a base, several
+    or none. It may record and flush work of its own, since the window is empty while a step runs."""
+
+    takes = False
+
+    def __init__(self, kind: str, function: Callable[..., Any]) -> None:
+        self.kind, self.function, self.name = kind, function, function.__name__.strip("_")
+        self.code = checksum(self.name)
+
+    def execute(self, operands: list[Stored], arguments: tuple[Any, ...]) -> list[Stored]:
+        viewed = [(Base(view.base_shape, dtype, layout, buffer), view) for view, dtype, layout, buffer in operands]
+        for base, _ in viewed:
+            base.pinned = True  # it only lends the buffer
+        try:
+            found = self.function(*viewed, *arguments)
+            results = [found] if isinstance(found, Base) else found or []
+            window.flush("")
+        except BaseException:
+            window.clear()
+            raise
+        return [Stored(whole(base.shape), base.dtype, base.layout or REPLICATED, base.buffer) for base in results]
+
+    def record(self, operands: Sequence[Viewed], results: Sequence[Result], *arguments: Any) -> list[Base]:
+        bases = [Base(*result) for result in results]
+        self.record_into(bases, operands, *arguments)
+        return bases
+
+    def record_into(self, bases: Sequence[Base], operands: Sequence[Viewed], *arguments: Any) -> None:
+        operands = [_untangled(*operand) for operand in operands]
+        first, *further = [(base, whole(base.shape)) for base in bases]
+        record.append_shared(CALL, self, *first, [*operands, [arguments], *further], len(further))
+
+    def make(self, operands: Sequence[Viewed], shape: Shape, dtype: DType, *arguments: Any) -> Base:
+        return self.record(operands, [Result(shape, dtype)], *arguments)[0]
+
+    def update(self, target: Viewed, operands: Sequence[Viewed], *arguments: Any) -> None:
+        """The function gets the target as its first operand, and the others as they were before."""
+        base, view = target
+        operands = [record.apart(*_untangled(*operand), base) for operand in operands]
+        if base.mirror is not None:
+            base.mirror.pull(base)
+        base.head().version += 1
+        record.append_shared(UPDATE, self, base, view, [*operands, [arguments]], None)
+        if base.head().writes is not None:
+            record.tell_mirrors(base, view)
+
+
+def _same_memory(source: Viewed, shape: Shape, dtype: DType, layout_for: Callable[[Layout], Layout]) -> Base:
+    base = source[0]
+    assert base.layout is not None
+    return Base(shape, dtype, layout_for(base.layout), base.buffer)
+
+
+_ALIAS = Algorithm(REDISTRIBUTE, _same_memory)
+
+
+def alias(base: Base, shape: Shape, dtype: DType, layout_for: Callable[[Layout], Layout]) -> Base:
+    """Another reading of the memory of a base, which may be pending. `layout_for` maps its layout to the new one."""
+    if base.buffer is not None and base.layout is not None:
+        return base.alias(shape, dtype, layout_for(base.layout))
+    child = Base(shape, dtype, None if base.layout is None else layout_for(base.layout))
+    child.parent, child.mirror = base.parent or base, base.mirror
+    child.join(base)
+    if window.trace is not None:
+        window.trace.aliases[child] = base, lambda source: alias(source, shape, dtype, layout_for)
+    window.append(CALL, _ALIAS, child, whole(shape), [(base, whole(base.shape)), [(shape, dtype, layout_for)]], 0)
+    return child

@@ -1,0 +1,105 @@
+"""Where small work runs: whether it joins the window or NumPy does it at once, and which arrays stay whole for it.
+
+On several ranks, small work on a sharded array costs messages, while large work on a replicated one is done by every
+rank. A base's credit weighs the one against the other, in points. It follows from the operations alone.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from ...comms.geometry.layouts import REPLICATED, Layout
+from ...comms.geometry.views import View, whole
+from ...kernels.monitor import counters
+from ...kernels.operations import copy_as
+from ..context import context
+from ..nodes import DEFINE, WRITE
+from . import turns
+from .bases import BUSY, Base, gate
+from .window import window
+
+_MOST_JOINED = 24  # small operations in a row; a longer run is quicker through NumPy
+_ACCESS = 1 << 19  # points that a rank computes in the time that a small access to a sharded array takes
+_GATHER = 8  # points that it computes in the time that gathering one takes
+
+
+def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
+    """For small work that reads `bases` and writes `target`: whether NumPy can now do it. If not, it is recorded."""
+    everything = [*bases, target] if target is not None else bases
+    turns.take()
+    try:
+        if window.trace is not None:
+            return False
+        window.settle_leftover()
+        if any([base.head().readable == BUSY for base in bases]) or (target and target.head().writable == BUSY):
+            if joins and not any(map(_is_sharded, everything)) and may_join():
+                return False
+            window.flush("small work needs a value")
+        for base in dict.fromkeys(everything):
+            if _is_sharded(base):
+                _count_access(base)
+        return not any(map(_is_sharded, everything))
+    finally:
+        turns.give()
+
+
+def may_join() -> bool:
+    """Whether one more small operation may join the window, which it then counts as doing."""
+    window.joined += 1
+    return window.joined <= _MOST_JOINED
+
+
+def _is_sharded(base: Base) -> bool:
+    return base.mirror is not None or (base.layout is not None and base.layout is not REPLICATED)
+
+
+def _credit(head: Base) -> int:
+    if head.touches:
+        most = 2 * _GATHER * (prod(head.shape) + _ACCESS)
+        head.credit, head.touches = min(head.credit + head.touches * _ACCESS, most), 0
+    return head.credit
+
+
+def _count_access(base: Base) -> None:
+    head = base.head()
+    size = prod(head.shape)
+    if size <= gate.whole_max and not head.pinned:
+        head.touches += 1
+        if _credit(head) >= _GATHER * size + _ACCESS or size <= gate.most:
+            counters.bytes_gathered += size * head.dtype.itemsize
+            move(head, REPLICATED)
+            head.kept_whole = True
+            for member in head.members or ():
+                member.layout, member.buffer, member.parent, member.mirror = REPLICATED, head.buffer, head, None
+
+
+def move(head: Base, layout: Layout) -> None:
+    """Give a head another layout. Its arrays and their views stay valid. Collective."""
+    view = whole(head.shape)
+    moved = Base(head.shape, head.dtype)
+    window.append(DEFINE, copy_as(head.dtype), moved, view, [(head, view)], layout)
+    window.flush("an array changes its layout")
+    head.layout, head.buffer, head.values, head.kept_whole = layout, moved.buffer, None, False
+    head.epoch += 1
+    head.release()
+
+
+def spread(base: Base) -> None:
+    """Shard a base that is whole only for the sake of small work, unless others read its memory as it lies."""
+    if base.kept_whole and base.layout is REPLICATED and base.members is None and not base.pinned:
+        move(base, context().default_layout(base.shape))
+
+
+def charge(kind: str, target: Base, view: View, operands: Sequence[Any]) -> bool:
+    """Count large work against its target. Returns whether a new base should stay whole, as its operands are."""
+    if kind == WRITE:
+        head = target.head()
+        head.credit = max(_credit(head) - 2 * view.size, 0)
+        if not head.credit and window.trace is None:
+            spread(head)
+    elif kind == DEFINE:
+        for operand in operands:
+            if type(operand) is tuple and prod(operand[0].head().shape) >= max(gate.sharded_from, view.size):
+                target.credit = max(target.credit, _credit(operand[0].head()) - view.size)
+        target.kept_whole = target.credit > 0
+    return kind == DEFINE and target.kept_whole

@@ -1,0 +1,105 @@
+"""What a bound map or reduction does on this rank. Everything that can be worked out ahead is in `assemble`."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...comms.geometry.halos import Message
+from ...comms.transport.channels import Channel
+from ...comms.transport.exchange import Exchange, gather_partials
+from ...kernels.launch import Task
+from ...kernels.spaces.memory import stamps
+from ..context import Context
+
+Buffers = list[Any]  # a Buffer for each slot that has one
+
+
+class Action:
+    __slots__ = ()
+
+    def tasks(self) -> list[Task]:
+        return []
+
+    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any]) -> None:
+        raise NotImplementedError
+
+
+@dataclass(slots=True)
+class Compute(Action):
+    """A group on this rank. Its table holds: zero, scratch, `slots`, the messages' buffers, `constants`."""
+
+    allocations: list[tuple[int, int]] = field(default_factory=list)  # slot, bytes
+    donations: list[tuple[int, int]] = field(default_factory=list)  # slot, donor
+    written: list[int] = field(default_factory=list)
+    slots: list[int] = field(default_factory=list)
+    constants: list[int] = field(default_factory=list)
+    table: struct.Struct = field(default_factory=lambda: struct.Struct(""))
+    scratch_bytes: int = 0
+    sends: list[Message] = field(default_factory=list)
+    receives: list[Message] = field(default_factory=list)
+    packs: list[list[Task]] = field(default_factory=list)  # for each of `sends`
+    interior: list[Task] = field(default_factory=list)
+    boundary: list[Task] = field(default_factory=list)
+    reduces: bool = False
+
+    def tasks(self) -> list[Task]:
+        return [*(task for tasks in self.packs for task in tasks), *self.interior, *self.boundary]
+
+    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any]) -> None:
+        space = state.space
+        for slot, nbytes in self.allocations:
+            buffers[slot] = space.pool.take(nbytes)
+        scratch = space.pool.take(self.scratch_bytes) if self.scratch_bytes else None
+        entries = [0, scratch.address if scratch else 0, *[buffers[slot].address for slot in self.slots]]
+        scalars = [constants[position] for position in self.constants]
+        if self.sends or self.receives:
+            self._exchange(state, buffers, entries, scalars)
+        else:
+            table = self.table.pack(*entries, *scalars)
+            for task in self.interior:
+                task.run(table, space.compute)
+            for task in self.boundary:
+                task.run(table, space.compute)
+        for slot, donor in self.donations:
+            buffers[slot] = buffers[donor]
+        for slot in self.written:
+            buffers[slot].stamp = next(stamps)
+
+    def _exchange(self, state: Context, buffers: Buffers, entries: list[int], scalars: list[Any]) -> None:
+        network = state.network
+        outgoing = [network.channel(message, True) for message in self.sends]
+        incoming = [network.channel(message, False) for message in self.receives]
+        table = self.table.pack(*entries, *[channel.buffer.address for channel in outgoing + incoming], *scalars)
+        stale = [k for k, channel in enumerate(outgoing) if _renew(channel, self.sends[k], buffers)]
+        incoming = [channel for channel, message in zip(incoming, self.receives) if _renew(channel, message, buffers)]
+        if stale or incoming:
+            packs = [task for k in stale for task in self.packs[k]]
+            exchange = Exchange(network, [outgoing[k] for k in stale], incoming)
+            exchange.run(table, packs, self.interior, self.boundary, state.settings.overlap != "off", self.reduces)
+        else:
+            for task in self.interior + self.boundary:
+                task.run(table, state.space.compute)
+
+
+def _renew(channel: Channel, message: Message, buffers: Buffers) -> bool:
+    """Whether the message must travel: it need not if none of its bases has changed since it last did."""
+    sources = [buffers[part.source] for part in message.parts]
+    contents = [next(stamps) if source.exposed else source.stamp for source in sources]
+    stale = contents != channel.carrying
+    channel.carrying = contents
+    return stale
+
+
+@dataclass(slots=True)
+class Gather(Action):
+    """Gives `target` the partial results in `source` of all ranks."""
+
+    source: int = 0
+    target: int = 0
+    nbytes: int = 0
+    purpose: object = None
+
+    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any]) -> None:
+        collective = state.network.allgather(self.purpose, self.nbytes)
+        buffers[self.target] = gather_partials(state.network, collective, buffers[self.source])

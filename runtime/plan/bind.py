@@ -1,0 +1,220 @@
+"""The last pass: binds a formula to this turn's views and layouts, which gives the actions of this rank."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from math import prod
+
+from ...comms.geometry import halos
+from ...comms.geometry.layouts import REPLICATED, Layout
+from ...comms.geometry.views import Shape, View, select, whole
+from ...kernels import upstream
+from ...kernels.body import ZERO, Access, Block, contiguous_strides
+from ...kernels.build.modules import Kernel
+from ...kernels.interpret import Interpreter
+from ...kernels.launch import Launch
+from ...kernels.lower import Lowering
+from ...kernels.monitor import counters
+from ...kernels.operations import DType, Operator
+from ..context import context
+from ..nodes import DEFINE, REDUCE, Op, Position, Read
+from . import placement
+from .actions import Action, Compute, Gather
+from .assemble import FIRST_SLOT_ENTRY, Assembly, Work, guide, lay_out_table
+from .dataflow import Dataflow, Donors, Total
+from .formulas import Formula
+
+_MOST_BINDINGS = 256  # of one variant
+
+
+@dataclass(slots=True)
+class Binding:
+    """`results` has the layout of each slot that the formula makes. Its actions use `spare_slots` more slots."""
+
+    actions: list[Action]
+    layout: Layout
+    results: list[tuple[int, Layout]]
+    spare_slots: list[None]
+    spares_operand: bool
+    missing: list[Kernel]  # those of its kernels that are not known to be loaded
+
+
+class Variant:
+    """A formula, with what the rest of its window means for it.
+
+    Only `stored` definitions reach memory, and they may take over the buffers of `dying` slots. The `spared` one is
+    left out if the reads of its `recipe` need no message, since it can then be computed later by one rank alone.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        stored: frozenset[int],
+        dying: frozenset[int],
+        spared: int | None,
+        recipe: Sequence[Read],
+    ) -> None:
+        self.formula, self._stored, self._spared, self._recipe = formula, stored, spared, recipe
+        flow = formula.flow
+        touched = [slot for slot, _ in (*flow.reads, *flow.outputs)]
+        self._offers = [
+            slot
+            for slot in sorted(dying)
+            if Read(slot, 0) in flow.reads and touched.count(slot) == 1 and slot not in flow.taken_from
+        ]
+        self._bindings: dict[tuple[object, ...], Binding] = {}
+        self._local: _Local | None = None
+
+    def bind(
+        self, views: tuple[View, ...], layouts: tuple[Layout | None, ...], layout: Layout | None, interpreted: bool
+    ) -> Binding:
+        """`layout` is that of the points, if it is settled."""
+        key = views, layouts, layout, interpreted
+        binding = self._bindings.get(key)
+        if binding is None:
+            counters.bindings += 1
+            if len(self._bindings) >= _MOST_BINDINGS:
+                self._bindings.clear()
+            layout = layout or placement.choose_layout(self.formula.ops, views, layouts)
+            if layout is REPLICATED and _is_local(views, layouts):
+                self._local = self._local or _Local(self.formula, *self._storage(REPLICATED, None, True))
+                binding = self._local.bind(views, interpreted, self._spared is not None)
+            else:
+                binding = self._spread(views, list(layouts), layout, interpreted)
+            if not interpreted:
+                tasks = [task for action in binding.actions for task in action.tasks()]
+                binding.missing = [t.kernel for t in tasks if type(t) is Launch and not hasattr(t.kernel, "entry")]
+            self._bindings[key] = binding
+        return binding
+
+    def _storage(
+        self, layout: Layout, layouts: Sequence[Layout | None] | None, spares: bool
+    ) -> tuple[frozenset[int], Donors]:
+        """What is stored, and which results overwrite a dying operand: that spares memory and, on a CPU, a read."""
+        flow, dtypes = self.formula.flow, self.formula.dtypes
+        stored = self._stored - {self._spared} if spares else self._stored
+        offers = [slot for slot in self._offers if layouts is None or layouts[slot] is layout]
+        donors = []
+        for slot in sorted(flow.defined & stored):
+            donor = next((donor for donor in offers if dtypes[donor] == dtypes[slot]), None)
+            if donor is not None:
+                offers.remove(donor)
+                donors.append((slot, donor))
+        return stored, tuple(donors)
+
+    def _spread(
+        self, views: tuple[View, ...], layouts: list[Layout | None], layout: Layout, interpreted: bool
+    ) -> Binding:
+        formula, dtypes = self.formula, list(self.formula.dtypes)
+        work = Work(formula.flow, views, layout, formula.reduced, interpreted)
+        results = [(op.slot, layout) for op in formula.ops if op.kind == DEFINE]
+        reductions = [op for op in formula.ops if op.kind == REDUCE]
+        joining: list[Action] = []
+        if reductions:
+            how = placement.plan_reduction(layout, views[0].shape, formula.reduced)
+            results += [(op.slot, how.layout) for op in reductions]
+            work.targets = {op.slot: (op.slot, 0) for op in reductions}
+            if how.contributors:
+                joining = _join_across_ranks(work, reductions, how, dtypes, layouts)
+        for slot, result in results:
+            layouts[slot] = result
+        reads = (halos.Read(slot, layouts[slot] or REPLICATED, views[view], 0) for slot, view in self._recipe)
+        spares = self._spared is not None and all(halos.is_aligned(read, layout) for read in reads)
+        compute = Assembly(work, dtypes, layouts).step(*self._storage(layout, layouts, spares))
+        spare_slots = [None] * (len(dtypes) - len(formula.dtypes))
+        return Binding([compute, *joining], layout, results, spare_slots, spares, [])
+
+
+def _is_local(views: tuple[View, ...], layouts: tuple[Layout | None, ...]) -> bool:
+    for layout in layouts:
+        if layout is not None and layout is not REPLICATED:
+            return False
+    return not (upstream.ENABLED or any([view.rolled for view in views]))
+
+
+class _Local:
+    """Binds work on replicated arrays, which is one block and needs no geometry."""
+
+    def __init__(self, formula: Formula, stored: frozenset[int], donors: Donors) -> None:
+        flow, self._formula = formula.flow, formula
+        signature = flow.signature(stored, donors)
+        self._body = signature.body
+        self._arrays = [*signature.arrays, *(load for load in flow.loads if load not in signature.arrays)]
+        slots = list(dict.fromkeys(array.slot for array in signature.arrays if not isinstance(array, Position)))
+        self._entries = {slot: entry for entry, slot in enumerate(slots, FIRST_SLOT_ENTRY)}
+        self._model = Compute(slots=slots, donations=list(donors), reduces=bool(flow.reductions))
+        self._model.written = [*{slot for slot, _ in flow.outputs if slot not in flow.defined}, *dict(donors)]
+        self._constants = lay_out_table(self._model, signature)
+        self._allocated = sorted(flow.defined & stored - set(dict(donors)))
+        self._results = [(slot, REPLICATED) for op in formula.ops for slot in op.results()]
+
+    def bind(self, views: tuple[View, ...], interpreted: bool, spares: bool) -> Binding:
+        state, formula, points, body = context(), self._formula, views[0], self._body
+        dtypes, accesses = formula.dtypes, []
+        allocations = [(slot, points.size * dtypes[slot].itemsize) for slot in self._allocated]
+        for array in self._arrays:
+            if type(array) is Read:
+                view = views[array.view]
+                offset = view.offset * dtypes[array.slot].itemsize
+                accesses.append(Access(self._entries.get(array.slot, ZERO), offset, view.strides))
+            elif type(array) is Total:
+                count, strides = _totals(points.shape, formula.reduced)
+                allocations.append((array.slot, count * dtypes[array.slot].itemsize))
+                accesses.append(Access(self._entries[array.slot], 0, strides))
+            elif type(array) is Position:
+                accesses.append(Access(ZERO, 0, array.weights))
+        if formula.flow.defined:
+            accesses.append(Access(ZERO, 0, points.strides))
+        step = replace(self._model, allocations=allocations)
+        if body.stores or body.reductions:
+            lowering = Interpreter(state.space) if interpreted else Lowering(state.space.backend, state.ranks > 1)
+            leading = guide(formula.flow, body, self._arrays, views)
+            block = Block(points.shape, tuple(accesses))
+            step.interior = lowering.tasks(body, [block], self._constants, formula.reduced, leading)[0]
+            step.scratch_bytes = lowering.scratch_bytes
+        return Binding([step], REPLICATED, self._results, [], spares, [])
+
+
+def _totals(shape: Shape, reduced: Shape) -> tuple[int, Shape]:
+    """The count of a reduction's results, and their strides along the axes of its points."""
+    kept = tuple([1 if axis in reduced else extent for axis, extent in enumerate(shape)])
+    return prod(kept), tuple([0 if axis in reduced else step for axis, step in enumerate(contiguous_strides(kept))])
+
+
+def _join_across_ranks(
+    work: Work, reductions: list[Op], how: placement.Reduction, dtypes: list[DType], layouts: list[Layout | None]
+) -> list[Action]:
+    """Send the work's results to new slots, and return what joins those parts: itself a reduction."""
+    work.contributes_everywhere = how.gathered
+    parts = context().ranks if how.gathered else len(how.contributors)
+    shape = (parts, *(extent for axis, extent in enumerate(work.views[0].shape) if axis not in work.reduced))
+    gathers: list[Action] = []
+    views, joins = [whole(shape)], []
+
+    def new_slot(dtype: DType, layout: Layout | None) -> int:
+        dtypes.append(dtype)
+        layouts.append(layout)
+        return len(dtypes) - 1
+
+    for dtype in dict.fromkeys(op.operator.output for op in reductions):
+        alike = [op for op in reductions if op.operator.output == dtype]
+        stacked = whole((parts, len(alike), *shape[1:]))
+        if how.gathered:
+            partials, source = new_slot(dtype, None), new_slot(dtype, REPLICATED)
+            gathers.append(Gather(partials, source, stacked.size // parts * dtype.itemsize, purpose=dtype))
+        else:
+            layout = placement.partials_layout(work.layout, work.reduced, how.contributors, len(alike))
+            partials = source = new_slot(dtype, layout)
+        for place, op in enumerate(alike):
+            work.targets[op.slot] = (partials, place)
+            joins.append((op.operator, op.slot, Read(source, len(views))))
+            views.append(select(stacked, [slice(None), place, *[slice(None)] * (len(shape) - 1)]))
+    flow = _joining_flow(tuple(joins), tuple(dtypes))
+    targets = {op.slot: (op.slot, 0) for op in reductions}
+    joined = Work(flow, views, placement.with_whole_axis(how.layout, parts), (0,), work.interpreted, targets)
+    return [*gathers, Assembly(joined, dtypes, layouts).step(frozenset(), ())]
+
+
+@lru_cache(maxsize=256)
+def _joining_flow(joins: tuple[tuple[Operator, int, Read], ...], dtypes: tuple[DType, ...]) -> Dataflow:
+    return Dataflow([Op(REDUCE, operator, slot, 0, 0, (read,), (0,)) for operator, slot, read in joins], dtypes)

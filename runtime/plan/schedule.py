@@ -1,0 +1,162 @@
+"""Schedules: the steps of a window, for any offsets and extents.
+
+fuse       cuts the operations into groups                              fusion.py
+store      decides which results reach memory, and when each dies       here
+name       makes each group a formula, shared with other windows        formulas.py
+place      chooses the layout of a step's points, as it comes to run    placement.py
+bind       turns it into this rank's messages and launches              bind.py
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+from ...comms.geometry.views import View, may_overlap
+from ...kernels import monitor
+from ...kernels.monitor import counters, timeline
+from ...kernels.operations import DType
+from ..context import Context, context
+from ..nodes import DEFINE, UPDATE, WRITE, Op, Read, Slot
+from . import fusion
+from .bind import Variant
+from .formulas import formula_of
+from .fusion import Group
+from .steps import Call, Frame, Fused, Step
+
+
+class Recipe(NamedTuple):
+    """How to compute a slot that its group has not stored: by these operations, from these slots."""
+
+    slot: int
+    group: Group
+    ops: list[Op]
+    inputs: set[int]
+
+
+class Schedule:
+    """`results` are the live slots that it computes. `spared` is a slot that is not stored unless it has to be."""
+
+    def __init__(
+        self, ops: Sequence[Op], slots: Sequence[Slot], live: Sequence[bool], spared: int | None, views: list[View]
+    ) -> None:
+        counters.schedules += 1
+        overlaps, alive = fusion.Overlaps(views), {slot for slot, is_live in enumerate(live) if is_live}
+        groups = list(fusion.groups(ops, slots, overlaps, context().ranks == 1))
+        stored = alive | _carried(ops, groups)
+        self.recipe = None if spared is None else _recipe(ops, slots, groups, stored, spared)
+        deaths = _deaths(ops, groups, alive | (self.recipe.inputs if self.recipe else set()))
+        self.ops, self._answers, self._checked = ops, overlaps.answers, views
+        self._dtypes = [slot.dtype for slot in slots]
+        self.results = [slot for op in ops for slot in op.results() if live[slot]]
+        self.steps: list[Step] = []
+        related = {number for number, slot in enumerate(slots) if slot.family != number}
+        related |= {slots[number].family for number in related}
+        for group, dying in zip(groups, deaths):
+            step = self._step(group, stored, set(dying) - related)
+            step.ops, step.released = group.numbers, dying
+            self.steps.append(step)
+
+    def _step(self, group: Group, stored: set[int], dying: set[int]) -> Step:
+        ops = [self.ops[number] for number in group.numbers]
+        if ops[0].is_algorithm:
+            return Call(ops[0], self._dtypes)
+        recipe = self.recipe if self.recipe and self.recipe.group is group else None
+        leads = group.whole is not None and group.whole[0] == group.numbers[0]
+        whole = [self.ops[number] for number in group.whole or ()] if leads else None
+        return fused(ops, self._dtypes, stored, dying, recipe, whole, follows=group.whole is not None)
+
+    def fits(self, views: list[View]) -> bool:
+        """Whether these views overlap as those did for which the schedule was made."""
+        if self._answers and views != self._checked:
+            for (first, second), answer in self._answers.items():
+                if may_overlap(views[first], views[second]) != answer:
+                    return False
+            self._checked = views
+        return True
+
+    def run(self, state: Context, frame: Frame, origins: Sequence[str] = ()) -> None:
+        """`origins` has the user's source line of each operation, if a trace or a profile wants it."""
+        if state.settings.debug:
+            self._report()
+        steps, buffers = self.steps, frame.buffers
+        for step in steps:
+            if origins:
+                timeline.begin_step(origins[max(step.ops)])
+            step.run(state, frame, steps)
+            for slot in step.released:
+                buffers[slot] = None
+            frame.done += 1
+
+    def later(self) -> Fused:
+        """The step that computes the spared slot."""
+        assert self.recipe is not None
+        return fused(self.recipe.ops, self._dtypes, {self.recipe.slot}, set(), follows=True)
+
+    def _report(self) -> None:
+        monitor.debug(monitor.FLUSHES, f"flush: {len(self.ops)} operations in {len(self.steps)} steps")
+        for step in self.steps:
+            monitor.debug(monitor.STEPS, f"  {step.kind}: {' '.join(self.ops[k].operator.name for k in step.ops)}")
+
+
+def fused(
+    ops: Sequence[Op],
+    dtypes: Sequence[DType],
+    stored: set[int],
+    dying: set[int],
+    recipe: Recipe | None = None,
+    whole: list[Op] | None = None,
+    follows: bool = False,
+) -> Fused:
+    formula, numbering = formula_of(ops, dtypes)
+    own = {slot: number for number, slot in enumerate(numbering.slots)}
+    spared, reads = None, []
+    if recipe is not None:
+        spared = own[recipe.slot]
+        reads = [Read(own[slot], numbering.views.index(view)) for op in recipe.ops for slot, view in op.reads()]
+    kept = frozenset(number for slot, number in own.items() if slot in stored) & formula.flow.defined
+    key = kept, frozenset(number for slot, number in own.items() if slot in dying), spared, tuple(reads)
+    if key not in formula.variants:
+        formula.variants[key] = Variant(formula, *key)
+    return Fused(cast(Variant, formula.variants[key]), numbering, whole, follows)
+
+
+def _touched(op: Op) -> set[int]:
+    return {op.slot, *op.results(), *(slot for slot, _ in op.reads())}
+
+
+def _carried(ops: Sequence[Op], groups: list[Group]) -> set[int]:
+    """The slots that some group uses without having defined them."""
+    carried: set[int] = set()
+    for group in groups:
+        defined = {ops[number].slot for number in group.numbers if ops[number].kind == DEFINE}
+        carried.update(*(_touched(ops[number]) - defined for number in group.numbers))
+    return carried
+
+
+def _deaths(ops: Sequence[Op], groups: list[Group], kept: set[int]) -> list[list[int]]:
+    """For each group, the slots that it is the last to need."""
+    last = {slot: place for place, group in enumerate(groups) for k in group.numbers for slot in _touched(ops[k])}
+    deaths: list[list[int]] = [[] for _ in groups]
+    for slot, place in last.items():
+        if slot not in kept:
+            deaths[place].append(slot)
+    return deaths
+
+
+def _recipe(
+    ops: Sequence[Op], slots: Sequence[Slot], groups: list[Group], stored: set[int], slot: int
+) -> Recipe | None:
+    """The operand of a reduction is usually alive only because the call that reduces it has not returned."""
+    group = next((g for g in groups if any(ops[k].kind == DEFINE and ops[k].slot == slot for k in g.numbers)), None)
+    if group is None or any(slot in _touched(ops[k]) for other in groups if other is not group for k in other.numbers):
+        return None
+    inputs, steps, first = {slot}, [], 0
+    for number in sorted(group.numbers, reverse=True):
+        op = ops[number]
+        if op.kind == DEFINE and op.slot in inputs and (op.slot == slot or op.slot not in stored):
+            steps.append(op)
+            inputs.update(source for source, _ in op.reads())
+            first = number
+    overwritten = {slots[op.slot].family for op in ops[first:] if op.kind in (WRITE, UPDATE)}
+    if any(slots[source].family in overwritten for source in inputs):
+        return None
+    return Recipe(slot, group, steps[::-1], inputs - {op.slot for op in steps})

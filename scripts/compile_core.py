@@ -1,0 +1,65 @@
+"""Compiles the modules that every operation passes through, with Cython, beside their sources.
+
+They are plain Python, typed by the .pxd files next to them, and work without this step too, only more slowly.
+
+usage: python scripts/compile_core.py [--remove]
+"""
+
+import os
+import sys
+import sysconfig
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+MODULES = (
+    "_core/native.pyx _core/numbers.py _core/handle.py _core/operators.py _core/shortcuts.py "
+    "comms/geometry/views.py kernels/lower.py kernels/spaces/memory.py "
+    "runtime/graph/bases.py runtime/graph/turns.py runtime/graph/trie.py runtime/graph/window.py "
+    "runtime/graph/record.py runtime/plan/steps.py runtime/plan/actions.py"
+)
+SOURCES = [Path("granum", name) for name in MODULES.split()]
+DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
+
+
+def built(source: Path) -> Path:
+    return source.with_suffix(sysconfig.get_config_var("EXT_SUFFIX"))
+
+
+def compile_core(root: Path = ROOT) -> list[Path]:
+    """Builds what is older than its source, or than any .pxd file. Returns all modules, relative to `root`."""
+    with chdir(root):
+        declared = max(path.stat().st_mtime for source in SOURCES for path in source.parent.glob("*.pxd"))
+        newest = {source: max(source.stat().st_mtime, declared) for source in SOURCES}
+        stale = [s for s in SOURCES if not built(s).exists() or built(s).stat().st_mtime < newest[s]]
+        if stale:
+            _compile(stale)
+    return [built(source) for source in SOURCES]
+
+
+def _compile(stale: list[Path]) -> None:
+    import numpy
+    from Cython.Build import cythonize
+    from setuptools import Distribution, Extension
+
+    with tempfile.TemporaryDirectory() as work:
+        options = {"include_dirs": [numpy.get_include()], "extra_compile_args": ["-O1", "-g0", "-w"]}
+        extensions = [Extension(".".join(source.with_suffix("").parts), [str(source)], **options) for source in stale]
+        extensions = cythonize(extensions, build_dir=work, compiler_directives=DIRECTIVES, quiet=True)
+        command = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")
+        command.build_lib = command.build_temp = work
+        command.parallel = len(os.sched_getaffinity(0))
+        command.ensure_finalized()
+        command.run()
+        for source in stale:
+            built(source).unlink(missing_ok=True)  # a running program may have it mapped
+            built(source).write_bytes((work / built(source)).read_bytes())
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["--remove"]:
+        for module in SOURCES:
+            (ROOT / built(module)).unlink(missing_ok=True)
+    else:
+        compile_core()
