@@ -4,6 +4,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -134,6 +135,6 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
         else:
             number = dtype.type(value).item()
             entries += (number.real, number.imag) if dtype.kind == "c" else (number,)
-    with _calling:
+    with _calling, timeline.during("kernels") if timeline.profile else nullcontext():
         launch.words[1] = items
         launch.run(layout.pack(*entries), space.compute)

@@ -15,9 +15,11 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 MODULES = (
     "_core/native.pyx _core/numbers.py _core/handle.py _core/operators.py _core/shortcuts.py "
+    "_core/indexing.py _core/elementwise.py "
     "comms/geometry/views.py kernels/lower.py kernels/spaces/memory.py "
     "runtime/graph/bases.py runtime/graph/turns.py runtime/graph/trie.py runtime/graph/window.py "
-    "runtime/graph/record.py runtime/plan/steps.py runtime/plan/actions.py"
+    "runtime/graph/record.py "
+    "runtime/plan/bind.py runtime/plan/steps.py runtime/plan/actions.py"
 )
 SOURCES = [Path("granum", name) for name in MODULES.split()]
 DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}

@@ -37,6 +37,7 @@ class View:
             if shape[own] != 1 and (axis != own or step != 1):
                 in_order = False
         self.offset, self.strides, self.size = offset, tuple(strides), size
+        self.form = shape, self.strides  # what a moving slice keeps
         self.rolled = any(shifts)
         self.tangled = len(walked) > 1 and len(set(walked)) < len(walked)
         self.whole = in_order and shape == base_shape and not self.rolled

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import GenericAlias
 from typing import Any
 
@@ -20,19 +20,10 @@ from ..runtime.graph.scalars import Scalar
 from . import handle, native, numbers
 from .namespace import public
 from .operators import Operators
+from .shortcuts import method as _function
 from .shortcuts import surfaced
 
 _POINT = whole(())
-
-
-def _function(name: str) -> Callable[..., Any]:
-    """A method that is the public function of this name."""
-
-    def method(self: ndarray, *arguments: Any, **options: Any) -> Any:
-        return getattr(public, name)(self, *arguments, **options)
-
-    method.__name__, method.__doc__ = name, f"See `granum.{name}`."
-    return method
 
 
 def _of_value(name: str) -> property:
@@ -87,8 +78,8 @@ class ndarray(Operators):
     def _put(self, index: Any, value: Any) -> None:
         indexing.put(self, index, value)
 
-    def __matmul__(self, other: Any) -> ndarray:
-        return NotImplemented if type(other) is not ndarray and _defers(other) else public.matmul(self, other)
+    def _multiply(self, other: Any) -> Any:
+        return NotImplemented if _defers(other) else public.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> ndarray:
         return public.matmul(other, self)

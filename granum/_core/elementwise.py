@@ -19,6 +19,7 @@ from .symbols import Symbol
 
 _WEAK = frozenset((int, float, complex))
 _POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
+_MULTIPLIED_OUT = 17
 _INTEGER_RANGES = {
     dtype: range(numpy.iinfo(dtype).min, numpy.iinfo(dtype).max + 1) for dtype in map(numpy.dtype, "bhilBHIL")
 }
@@ -90,11 +91,28 @@ def _apply_generally(name: str, given: Sequence[Any]) -> ndarray:
         simple = type(exponent) in (int, float) and exponent in _POWERS and kind_of(base) == operator.output
         if simple and (operator.output.kind in "fc" or exponent in (1, 2)):
             return apply(_POWERS[exponent], base)
+        if (
+            type(exponent) is int
+            and 2 < exponent < _MULTIPLIED_OUT
+            and kind_of(base) == operator.output
+            and operator.output.kind == "c"
+        ):
+            return _multiplied_out(base, exponent)
         if operator.inputs[1].kind == "i" and _any_negative(exponent):
             raise ValueError("Integers to negative integer powers are not allowed.")
     elif name in COMPARISONS and any(map(_out_of_range, inputs, operator.inputs)):
         return _foregone(name, inputs)
     return run(operator, inputs)
+
+
+def _multiplied_out(base: ndarray, exponent: int) -> ndarray:
+    """A whole power of complex numbers by NumPy's own steps, which then vectorise."""
+    result = base if exponent & 1 else None
+    while exponent := exponent >> 1:
+        base = apply("multiply", base, base)
+        if exponent & 1:
+            result = base if result is None else apply("multiply", result, base)
+    return cast(ndarray, result)
 
 
 def _settled(name: str, value: Any, dtype: DType) -> Any:

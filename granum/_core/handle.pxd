@@ -30,6 +30,9 @@ cdef class Handle:
 cpdef done()
 cpdef bint is_open() except -1
 cpdef bint is_array(value) except -1
+@cython.locals(few=Py_ssize_t, many=Py_ssize_t)
+cpdef product(left, right)
+cdef bint _store(Handle array, index, value) except -1
 cpdef unary(function, operand)
 cpdef bint is_small(Handle array) except -1
 @cython.locals(head=Base, array=Handle)
@@ -38,6 +41,7 @@ cpdef wrap(result)
 cpdef hosted(value)
 @cython.locals(array=Handle, arrays=list)
 cpdef bint ready(operands, Handle target, bint may_join) except -1
+@cython.locals(axis=Py_ssize_t, shape=tuple, extents=list)
 cpdef broadcast_size(operands)
 @cython.locals(few=Py_ssize_t, many=Py_ssize_t)
 cdef bint _fits(first, second) except -1

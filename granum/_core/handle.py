@@ -128,17 +128,21 @@ class Handle:
         return True
 
     def __getitem__(self, index: Any) -> "ndarray":
+        if self._epoch == self._head.readable and gate.most > 0:
+            found = native.element(self._host, index)
+            if found is None and _is_basic(index):
+                found = self._host[index]
+                if type(found) is NumpyArray:
+                    return self._viewing(found)
+                found = numbers.ours(found)
+            if found is not None:
+                self._head.touches += 1
+                done()
+                return found
         if not _is_basic(index):
-            result = _take(self, index)
-            if result is not NotImplemented:
-                return result
-        elif self._epoch == self._head.readable and gate.most > 0:
-            found = self._host[index]
-            if type(found) is NumpyArray:
-                return self._viewing(found)
-            self._head.touches += 1
-            done()
-            return numbers.ours(found)
+            found = _take(self, index)
+            if found is not NotImplemented:
+                return found
         elif self._head.readable == self._head.epoch and self._has_host():
             return self[index]
         return self._get(index)  # type: ignore[attr-defined]
@@ -146,21 +150,12 @@ class Handle:
     def __setitem__(self, index: Any, value: Any) -> None:
         if gate.probe is not None:
             gate.probe.note_store(self, index, value)
-        head = self._head
-        if not _is_basic(index):
-            if _scatter(self, index, value):
-                return
-        elif self._epoch == head.writable and self._writeable and gate.most > 0:
-            source = value if type(value) is float or type(value) is int else hosted(value)
-            if source is not NotImplemented and (self._size <= gate.most or _selects_little(self._host, index)):
-                if type(source) is NumpyArray and type(value) is _array_class and value._head is head:
-                    source = source.copy()  # NumPy misreads some lines that overlap their target
-                head.version += 1
-                head.touches += 1
-                self._host[index] = source
-                done()
-                return
-        self._put(index, value)  # type: ignore[attr-defined]
+        if self._epoch == self._head.writable and self._writeable and gate.most > 0 and _store(self, index, value):
+            self._head.version += 1
+            self._head.touches += 1
+            done()
+        elif _is_basic(index) or not _scatter(self, index, value):
+            self._put(index, value)  # type: ignore[attr-defined]
 
     def _put_at_once(self, value: Any) -> bool:
         """`self[...] = value`, if that is small work and need not join the window."""
@@ -293,6 +288,19 @@ def elementwise(function: Any, left: Any, right: Any) -> Any:
     return result
 
 
+def product(left: Any, right: Any) -> Any:
+    """`left @ right`, if both are ready and so small that their shapes need no look."""
+    first, second = hosted(left), hosted(right)
+    if type(first) is not NumpyArray or type(second) is not NumpyArray or not is_open():
+        return NotImplemented
+    few, many = native.size(first), native.size(second)
+    if max(few, many) > gate.most or (few * many > gate.most and not first.ndim == second.ndim == 1):
+        return NotImplemented
+    result = wrap(first @ second)
+    done()
+    return result
+
+
 def unary(function: Any, operand: Any) -> Any:
     if not is_open() or is_large(operand):
         return NotImplemented
@@ -332,6 +340,19 @@ def _is_basic(index: Any) -> bool:
     for item in index:
         if not (type(item) is slice or _is_integer(item) or item is None or item is Ellipsis):
             return False
+    return True
+
+
+def _store(array: Handle, index: Any, value: Any) -> bool:
+    """`array[index] = value` for an array that is ready, if the index is basic and selects little."""
+    if native.set_element(array._host, index, value):
+        return True
+    source = hosted(value) if _is_basic(index) else NotImplemented
+    if source is NotImplemented or not (array._size <= gate.most or _selects_little(array._host, index)):
+        return False
+    if type(value) is _array_class and value._head is array._head:
+        source = source.copy()  # NumPy misreads some lines that overlap their target
+    array._host[index] = source
     return True
 
 
@@ -389,7 +410,9 @@ def _host_index(array: Handle, index: Any, value: Any, target: Handle | None) ->
 
 
 def _take(array: Handle, index: Any) -> Any:
-    places = _host_index(array, index, None, None)
+    places = hosted(index) if type(index) is _array_class and not is_large(index) else NotImplemented
+    if places is NotImplemented or hosted(array) is NotImplemented or not is_open() or array._host.ndim != 1:
+        places = _host_index(array, index, None, None)
     if places is NotImplemented:
         return NotImplemented
     found = array._host[places]

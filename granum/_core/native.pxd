@@ -1,7 +1,11 @@
 cpdef object retyped(kind, number)
 cpdef object blank(kind)
-cpdef Py_ssize_t size(array)
-cpdef Py_ssize_t distance(array, origin)
-cpdef bint is_fresh(array)
-cpdef bint same_shape(first, second)
+cpdef Py_ssize_t size(array) noexcept
+cpdef Py_ssize_t distance(array, origin) noexcept
+cpdef bint is_fresh(array) noexcept
+cpdef bint same_shape(first, second) noexcept
 cpdef hide_items(kind)
+cpdef untrack(kind)
+cpdef object element(array, index)
+cpdef bint set_element(array, index, value) noexcept
+cpdef quicken(by_number, truths, operate)

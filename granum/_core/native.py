@@ -33,3 +33,23 @@ def same_shape(first: Any, second: Any) -> bool:
 def hide_items(kind: Any) -> None:
     """Keep a class with `__getitem__` from looking iterable."""
     kind.__iter__ = None
+
+
+# The rest are shortcuts, which only the compiled module takes.
+
+
+def element(array: Any, index: Any) -> Any:
+    """`array[index]` as one of our scalars, or None to leave it to NumPy."""
+
+
+def set_element(array: Any, index: Any, value: Any) -> bool:
+    """Whether `array[index] = value` has been done."""
+    return False
+
+
+def untrack(kind: Any) -> None:
+    """Spare the garbage collector a class that has no instances yet, and whose instances refer to nothing."""
+
+
+def quicken(by_number: dict[int, Any], truths: tuple[Any, Any], operate: Any) -> None:
+    """Do the commonest arithmetic of our float64 and int64 in C. What NumPy might warn of goes to `operate`."""

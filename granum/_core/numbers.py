@@ -12,8 +12,11 @@ from . import native
 
 OURS: dict[Any, Any] = {}  # for each of NumPy's types
 PLAIN: dict[Any, Any] = {}  # for each of ours
+_ours, _plain = OURS, PLAIN  # the same, where compiled code finds them sooner
 _claimed: list[type] = []
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor")
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_OPERATORS = {name: getattr(operator, f"__{name}__") for name in (*_BINARY, *_COMPARISONS)}
 
 
 def claim_class(kind: type) -> None:
@@ -23,7 +26,7 @@ def claim_class(kind: type) -> None:
 
 def plain(number: Any) -> Any:
     """NumPy's scalar for one of ours."""
-    kind = PLAIN[type(number)]
+    kind = _plain[type(number)]
     if kind is _bool:
         return _NUMPYS_TRUE if number is _TRUE else _NUMPYS_FALSE
     return native.retyped(kind, number)
@@ -33,27 +36,25 @@ def ours(value: Any) -> Any:
     """Our scalar for one of NumPy's. Anything else passes."""
     if type(value) is _bool:
         return _TRUE if value is _NUMPYS_TRUE else _FALSE
-    kind = OURS.get(type(value))
+    kind = _ours.get(type(value))
     return value if kind is None else native.retyped(kind, value)
 
 
-def _binary(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(self: Any, other: Any) -> Any:
-        if type(other) is not float and type(other) is not int:
-            if type(other) in PLAIN:
-                other = plain(other)
-            elif hasattr(type(other), "_outranks_numbers"):
-                return NotImplemented
-        return ours(function(plain(self), other))
-
-    return method
+def operate(name: str, left: Any, right: Any) -> Any:
+    """One of Python's operators, of which one operand at least is ours."""
+    if type(right) in _plain:
+        right = plain(right)
+    elif type(right) is not float and type(right) is not int and hasattr(type(right), "_outranks_numbers"):
+        return NotImplemented
+    return ours(_OPERATORS[name](plain(left) if type(left) in _plain else left, right))
 
 
-def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(self: Any, other: Any) -> Any:
-        return ours(function(other, plain(self)))
+def _binary(name: str) -> Callable[[Any, Any], Any]:
+    return lambda self, other: operate(name, self, other)
 
-    return method
+
+def _reflected(name: str) -> Callable[[Any, Any], Any]:
+    return lambda self, other: operate(name, other, self)
 
 
 def _as_numpy_does(name: str) -> Callable[..., Any]:
@@ -64,22 +65,33 @@ def _as_numpy_does(name: str) -> Callable[..., Any]:
     return method
 
 
+def _converting(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda self: function(plain(self))
+
+
 def _subclass(kind: Any) -> Any:
     members: dict[str, Any] = {"__slots__": (), "__module__": "granum", "__hash__": kind.__hash__}
     members["__class__"] = property(lambda _: _claimed[0])  # what `isinstance` falls back on
     for name in _BINARY:
-        function = getattr(operator, f"__{name}__")
-        members[f"__{name}__"], members[f"__r{name}__"] = _binary(function), _reflected(function)
-    for name in ("lt", "le", "gt", "ge", "eq", "ne"):
-        members[f"__{name}__"] = _binary(getattr(operator, name))
+        members[f"__{name}__"], members[f"__r{name}__"] = _binary(name), _reflected(name)
+    for name in _COMPARISONS:
+        members[f"__{name}__"] = _binary(name)
     unary = ("__neg__", "__pos__", "__abs__", "__invert__", "__divmod__", "__rdivmod__", "__repr__", "__str__")
     for name in (*unary, "astype", "round", "conj", "conjugate"):
         members[name] = _as_numpy_does(name)
     members["real"] = property(lambda self: ours(plain(self).real))
     members["imag"] = property(lambda self: ours(plain(self).imag))
+    # NumPy takes long to find the dtype of a subclass.
+    members["dtype"] = numpy.dtype(kind)
+    members["item"] = lambda self, *index: plain(self).item(*index)
+    for name, function in {"__float__": float, "__int__": int, "__index__": operator.index}.items():
+        if hasattr(kind, name):
+            members[name] = _converting(function)
     if kind is _bool:
         members["__bool__"] = lambda self: self is _TRUE  # NumPy's own asks for its own True
-    return type(kind.__name__, (kind,), members)
+    made = type(kind.__name__, (kind,), members)
+    native.untrack(made)
+    return made
 
 
 def _truth(value: bool) -> Any:
@@ -96,3 +108,4 @@ for _dtype in CPP_TYPES:
     PLAIN[OURS[_dtype.type]] = _dtype.type
 OURS[numpy.longlong], OURS[numpy.ulonglong] = OURS[numpy.int64], OURS[numpy.uint64]
 _TRUE, _FALSE = _truth(True), _truth(False)
+native.quicken({numpy.dtype(kind).num: made for kind, made in OURS.items()}, (_FALSE, _TRUE), operate)

@@ -34,6 +34,10 @@ def _operate_in_place(array: Any, function: Any, name: str, other: Any) -> Any:
 
 
 class Operators(Handle):
+    def __matmul__(self, other: Any) -> "ndarray":
+        result = handle.product(self, other)
+        return self._multiply(other) if result is NotImplemented else result  # type: ignore[attr-defined]
+
     def __add__(self, other: Any) -> "ndarray":
         return _operate(self, operator.add, "add", self, other)
 

@@ -13,10 +13,12 @@ cpdef surfaced(result)
 cpdef count(operand)
 
 @cython.final
+@cython.no_gc
 cdef class _Operands:
-    cdef long largest, room
+    cdef long largest, room, pairs
     cdef list arrays
     cdef bint refused, waiting
+    cdef begin(self, long largest)
     @cython.locals(array=Handle)
     cdef convert(self, value)
     cdef _count(self, long size)
@@ -28,7 +30,7 @@ cdef class _Operands:
 cdef class Shortcut:
     cdef object _numpys, _estimate
     cdef long _reach, _out_place
-    cdef bint _may_join
+    cdef bint _may_join, _pairwise
     @cython.locals(operands=_Operands)
     cpdef attempt(self, tuple arguments, dict options)
 

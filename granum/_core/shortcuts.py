@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy
@@ -11,6 +12,7 @@ from ..kernels.operations import CPP_TYPES
 from ..runtime.graph.bases import gate
 from . import handle, native, numbers
 from .handle import Handle
+from .namespace import public as _package
 
 NumpyArray = numpy.ndarray
 _SETTINGS = frozenset((str, type(None), type, slice, *(type(dtype) for dtype in CPP_TYPES)))
@@ -23,7 +25,7 @@ def surfaced(result: Any) -> Any:
     """With real numbers in place of scalars whose values are known."""
     if isinstance(result, Handle):
         value = getattr(result, "_scalar", None)
-        return result if value is None or value.size else numbers.ours(value.value())
+        return result if value is None or not value.known else numbers.ours(value.value())
     if isinstance(result, tuple) or type(result) is list:
         return getattr(type(result), "_make", type(result))([surfaced(item) for item in result])
     return result
@@ -41,14 +43,16 @@ class _Operands:
     """Turns the arguments of one call into NumPy's. `refused` tells that it must be recorded, and `waiting` that some
     array is not ready."""
 
-    def __init__(self, largest: int) -> None:
+    def begin(self, largest: int) -> None:
         self.largest, self.room = largest, _MOST_OPERANDS * largest
         self.arrays: list[Any] = []
+        self.pairs = 1  # the product of all operands' sizes, as long as that is small
         self.refused = self.waiting = False
 
     def convert(self, value: Any) -> Any:
         if type(value) is list or type(value) is tuple:
             self.room -= len(value)
+            self.pairs = self.largest + 1
             self.refused = self.refused or self.room < 0
             if self.refused:
                 return None
@@ -73,6 +77,7 @@ class _Operands:
             self.refused = True
         else:
             self.room -= size
+            self.pairs = min(self.pairs * size, self.largest + 1)
 
     def result(self, found: Any) -> Any:
         """Our form of what NumPy returned."""
@@ -113,6 +118,7 @@ class Shortcut:
     def __init__(self, numpys: Any, estimate: Estimate | None, reach: int, out_place: int, may_join: bool) -> None:
         self._numpys, self._estimate, self._reach = numpys, estimate, reach
         self._out_place, self._may_join = out_place, may_join
+        self._pairwise = estimate in (broadcast, product, all_pairs)  # never more than the product of the sizes
 
     def attempt(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """The result, or NotImplemented if the call must be recorded."""
@@ -122,10 +128,12 @@ class Shortcut:
         if out is not None and not (handle.is_array(out) and out._writeable and len(arguments) <= self._out_place + 1):
             return NotImplemented
         for _ in range(2):
-            operands = _Operands(self._reach * gate.most)
+            operands = _Operands.__new__(_Operands)
+            operands.begin(self._reach * gate.most)
             given = [operands.convert(argument) for argument in arguments]
             named = {name: operands.convert(value) for name, value in options.items()} if options else options
-            if operands.refused or (self._estimate is not None and self._estimate(arguments, options) > gate.most):
+            doubtful = self._estimate is not None and not (self._pairwise and operands.pairs <= gate.most)
+            if operands.refused or (doubtful and self._estimate(arguments, options) > gate.most):  # type: ignore[misc]
                 return NotImplemented
             if not operands.waiting and (out is None or handle.writable_host(out) is not NotImplemented):
                 break
@@ -149,6 +157,25 @@ def broadcast(arguments: tuple[Any, ...], options: dict[str, Any]) -> int:
         if type(operand) is list or type(operand) is tuple:
             size *= count(operand)
     return size
+
+
+def _shape(operand: Any) -> tuple[int, ...]:
+    return tuple(operand.shape) if hasattr(operand, "shape") else (count(operand),) * 2
+
+
+def product(arguments: tuple[Any, ...], options: dict[str, Any]) -> int:
+    if len(arguments) < 2:
+        return all_pairs(arguments, options)
+    left, right = _shape(arguments[0]), _shape(arguments[1])
+    if not (left and right):
+        return prod(left + right)
+    if len(left) > 2 or len(right) > 2:
+        return prod(left[:-1]) * prod(right[:-2]) * prod(right[-1:])
+    return (left[0] if len(left) == 2 else 1) * (right[1] if len(right) == 2 else 1)
+
+
+def all_pairs(arguments: tuple[Any, ...], options: dict[str, Any]) -> int:
+    return prod([count(operand) for operand in (*arguments, *options.values())])
 
 
 def count(operand: Any) -> int:
@@ -188,3 +215,13 @@ def with_shortcut(ours: Any, numpys: Any, estimate: Estimate | None = None, reac
         return surfaced(ours(*arguments, **options)) if result is NotImplemented else result
 
     return public
+
+
+def method(name: str) -> Callable[..., Any]:
+    """A method that is the public function of this name."""
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        return getattr(_package, name)(*arguments, **options)
+
+    call.__name__, call.__doc__ = name, f"See `granum.{name}`."
+    return call

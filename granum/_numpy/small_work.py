@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from .._core.shortcuts import Estimate, broadcast, count, with_shortcut
+from .._core.shortcuts import Estimate, all_pairs, broadcast, count, product, with_shortcut
 from ..runtime.graph.bases import gate
 
 Arguments = tuple[Any, ...]
@@ -26,42 +26,29 @@ _BOUNDED = """
     concatenate concat stack hstack vstack dstack column_stack append delete roll
     sort argsort lexsort searchsorted digitize unique isin intersect1d union1d setdiff1d setxor1d
     nonzero flatnonzero argwhere compress extract take_along_axis unravel_index
-    reshape ravel transpose permute_dims swapaxes moveaxis squeeze expand_dims flip fliplr flipud rot90 diagonal
-    atleast_1d atleast_2d atleast_3d split array_split hsplit vsplit
-    copy astype round around nan_to_num angle sinc vdot interp polyval array_equal tril triu
+    reshape ravel diagonal round around nan_to_num angle sinc vdot interp polyval array_equal tril triu
     linalg.norm linalg.vector_norm linalg.matrix_norm linalg.inv linalg.solve linalg.det linalg.slogdet
     linalg.cholesky linalg.eigh linalg.eigvalsh linalg.eigvals linalg.matrix_power linalg.lstsq linalg.pinv
     linalg.svdvals linalg.matrix_rank linalg.cond linalg.trace fft.fftshift fft.ifftshift
 """
+# These are views or elementwise, so they need not flush for an operand that is pending.
+_JOINING = frozenset("""
+    transpose permute_dims swapaxes moveaxis squeeze expand_dims flip fliplr flipud rot90 atleast_1d atleast_2d
+    atleast_3d split array_split hsplit vsplit copy astype array asarray asanyarray ascontiguousarray where clip isclose
+    zeros_like ones_like empty_like full_like
+""".split())  # fmt: skip  # noqa: SIM905
 _BROADCASTING = "where clip isclose allclose cross"
 # NumPy's methods skip the Python of its functions.
 _METHODS = "sum prod min max mean any all argmin argmax cumsum cumprod nonzero"
 
 
-def _shape(operand: Any) -> tuple[int, ...]:
-    return tuple(operand.shape) if hasattr(operand, "shape") else (count(operand),) * 2
-
-
-def _product(arguments: Arguments, _: Options) -> int:
-    if len(arguments) < 2:
-        return _TOO_LARGE
-    left, right = _shape(arguments[0]), _shape(arguments[1])
-    if len(left) > 2 or len(right) > 2 or not (left and right):
-        return max(prod(left), prod(right)) * (1 if left[:-2] == right[:-2] else prod(right[:-2]) * prod(right[-1:]))
-    return (left[0] if len(left) == 2 else 1) * (right[1] if len(right) == 2 else 1)
-
-
-def _all_pairs(arguments: Arguments, options: Options) -> int:
-    return prod([count(operand) for operand in (*arguments, *options.values())])
-
-
 def _along_both(arguments: Arguments, options: Options) -> int:
-    return _all_pairs(arguments, options) // 16  # a sum of products is far quicker than storing them
+    return all_pairs(arguments, options) // 16  # a sum of products is far quicker than storing them
 
 
 def _taken(arguments: Arguments, options: Options) -> int:
     flat = len(arguments) == 2 and not options
-    return count(arguments[1]) if flat else _all_pairs(arguments, options)
+    return count(arguments[1]) if flat else all_pairs(arguments, options)
 
 
 def _made(size: Callable[..., Any]) -> Estimate:
@@ -114,10 +101,10 @@ def _of_transform(a: Any, n: Any = None, *_: Any, **__: Any) -> int:
 
 
 _ESTIMATES: dict[str, Estimate | None] = {
-    **dict.fromkeys(_BOUNDED.split()),
+    **dict.fromkeys((*_BOUNDED.split(), *_JOINING)),
     **dict.fromkeys(_BROADCASTING.split(), broadcast),
-    **dict.fromkeys(("matmul", "dot", "linalg.matmul"), _product),
-    **dict.fromkeys(("outer", "inner", "kron", "meshgrid", "linalg.outer"), _all_pairs),
+    **dict.fromkeys(("matmul", "dot", "linalg.matmul"), product),
+    **dict.fromkeys(("outer", "inner", "kron", "meshgrid", "linalg.outer"), all_pairs),
     **dict.fromkeys(("convolve", "correlate"), _along_both),
     **dict.fromkeys(("zeros", "ones", "empty", "full"), _made(_of_shape)),
     **dict.fromkeys(("zeros_like", "ones_like", "empty_like", "full_like"), _made(_of_model)),
@@ -161,6 +148,6 @@ def publish(namespace: dict[str, Any]) -> None:
         if key in _ESTIMATES:
             numpys = _CALLED_AS.get(key) or operator.attrgetter(key)(numpy)
         estimate = _ESTIMATES.get(key)
-        reach = _PRODUCT_REACH if estimate is _product else 1
-        public = namespace[name] = with_shortcut(function, numpys, estimate, reach, joins=estimate is broadcast)
+        reach = _PRODUCT_REACH if estimate is product else 1
+        public = namespace[name] = with_shortcut(function, numpys, estimate, reach, key in _JOINING)
         public.__module__, public.__name__, public.__qualname__ = package, name, name

@@ -26,13 +26,18 @@ GRANUM_COMPLEX complex<T> operator*(complex<T> a, complex<T> b) {
 
 // Smith's method: scaling by the larger part of the divisor avoids needless overflow.
 GRANUM_COMPLEX complex<T> operator/(complex<T> a, complex<T> b) {
-  if (b.re == 0 && b.im == 0) return {a.re / std::fabs(b.re), a.im / std::fabs(b.im)};
-  if (std::fabs(b.re) >= std::fabs(b.im)) {
-    const T ratio = b.im / b.re, scale = 1 / (b.re + b.im * ratio);
-    return {(a.re + a.im * ratio) * scale, (a.im - a.re * ratio) * scale};
-  }
-  const T ratio = b.re / b.im, scale = 1 / (b.im + b.re * ratio);
-  return {(a.re * ratio + a.im) * scale, (a.im * ratio - a.re) * scale};
+  const bool wide = std::fabs(b.re) >= std::fabs(b.im), zero = (b.re == 0) & (b.im == 0);
+  const T large = wide ? b.re : b.im, small = wide ? b.im : b.re;
+  const T ratio = small / large, scale = 1 / (large + small * ratio);
+  const T re = wide ? a.re + a.im * ratio : a.re * ratio + a.im, im = wide ? a.im - a.re * ratio : a.im * ratio - a.re;
+  return {zero ? a.re * T(INFINITY) : re * scale, zero ? a.im * T(INFINITY) : im * scale};
+}
+
+// `hypot` in a form that vectorises, within a rounding or two.
+GRANUM_COMPLEX T length(complex<T> a) {
+  const T re = std::fabs(a.re), im = std::fabs(a.im), large = re > im ? re : im, small = re > im ? im : re;
+  const T ratio = large == 0 ? small : small / large;
+  return (re == T(INFINITY)) | (im == T(INFINITY)) ? T(INFINITY) : large * std::sqrt(1 + ratio * ratio);
 }
 
 // Order is by real part, then by imaginary part; a NaN in either makes every comparison false.
@@ -48,12 +53,12 @@ GRANUM_COMPLEX bool operator>=(complex<T> a, complex<T> b) { return b <= a; }
 GRANUM_COMPLEX complex<T> scaled(complex<T> a, double factor) { return {a.re * T(factor), a.im * T(factor)}; }
 
 GRANUM_COMPLEX complex<T> sign(complex<T> a) {
-  const T length = std::hypot(a.re, a.im);
-  if (length == 0) return {0, 0};
+  const T size = std::hypot(a.re, a.im);
+  if (size == 0) return {0, 0};
   if (std::isinf(a.re) && std::isinf(a.im)) return {T(NAN), T(NAN)};
   if (std::isinf(a.re)) return {std::copysign(T(1), a.re), 0};
   if (std::isinf(a.im)) return {0, std::copysign(T(1), a.im)};
-  return {a.re / length, a.im / length};
+  return {a.re / size, a.im / size};
 }
 
 GRANUM_COMPLEX complex<T> expm1(complex<T> a) {

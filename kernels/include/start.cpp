@@ -1,4 +1,7 @@
 // Start-up of Kokkos and of its execution-space instances, for ctypes to call; and the dispatch on OpenMP.
+#include <pthread.h>
+#include <time.h>
+
 #include <algorithm>
 #include <atomic>
 #include <string>
@@ -7,9 +10,12 @@
 #include "stream.hpp"
 
 static std::vector<granum::Stream*> streams;
+static pthread_t starter;
+static int64_t concurrency;
+static bool forked;  // a child has none of its parent's threads
 
 const char* granum::failure(const std::exception& error) {
-  static std::string message;
+  static thread_local std::string message;
   message = error.what();
   return message.c_str();
 }
@@ -23,6 +29,9 @@ extern "C" const char* granum_start(int threads, int device) try {
 #else
   Kokkos::initialize(Kokkos::InitArguments(threads, -1, device, true));
 #endif
+  starter = pthread_self();
+  concurrency = granum::Space().concurrency();
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return nullptr;
 } catch (const std::exception& error) {
   return granum::failure(error);
@@ -40,6 +49,7 @@ extern "C" granum::Stream* granum_stream([[maybe_unused]] void* native) {
 }
 
 extern "C" void granum_stop() {
+  if (forked || !pthread_equal(starter, pthread_self())) return;  // Kokkos belongs to the thread that started it
   for (granum::Stream* stream : streams) {
     Kokkos::kokkos_free<granum::Space::memory_space>(stream->result);
     delete stream;
@@ -53,33 +63,88 @@ extern "C" void granum_stop() {
 
 namespace {
 
-// The range in even stretches, one for each thread.
+int64_t nanoseconds(clockid_t clock) {
+  timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+// On a busy machine, a launch waits for threads that the system has put aside. When that has taken longer than the
+// caller alone would have, launches stay on the caller for a while: longer each time that it happens again.
+class Crowding {
+  static constexpr int64_t slack = 500'000, longest_rest = 1'000'000'000, most_factor = 64;
+  int64_t rest_ends = 0, factor = 1;
+
+ public:
+  bool resting(int64_t now) const { return now < rest_ends; }
+
+  void note(int64_t begin, int64_t work) {
+    const int64_t now = nanoseconds(CLOCK_MONOTONIC), lost = now - begin - work;
+    if (lost < slack) return;
+    factor = begin - rest_ends < 8 * lost ? std::min(4 * factor, most_factor) : 1;
+    rest_ends = now + std::min(factor * lost, longest_rest);
+  }
+} crowding;
+
+// The range in even stretches, one for each thread. However they are run, results have the same bits.
 struct Stretches {
   int64_t begin, length, count;
 
-  Stretches(const granum::Arguments& arguments, const granum::Stream* stream)
-      : begin(arguments.begin), length(arguments.end - begin), count(std::min<int64_t>(length, stream->space.concurrency())) {}
+  explicit Stretches(const granum::Arguments& arguments)
+      : begin(arguments.begin), length(arguments.end - begin), count(std::min(length, concurrency)) {}
 
   int64_t start(int64_t number) const { return begin + length / count * number + std::min(number, length % count); }
 
-  // One stretch is not worth waking the other threads, unless a Kokkos tool is watching.
-  bool stay_on_caller() const { return count == 1 && !Kokkos::Profiling::profileLibraryLoaded(); }
-
   auto policy(const granum::Stream* stream) const {
     return Kokkos::RangePolicy<granum::Space, Kokkos::IndexType<int64_t>>(stream->space, 0, count, Kokkos::ChunkSize(1));
+  }
+
+  // `by_kokkos` runs all stretches and adds their processor time to its argument; `one` runs a stretch.
+  // Returns whether Kokkos ran them.
+  template <class ByKokkos, class One>
+  bool run(const ByKokkos& by_kokkos, const One& one) const {
+    const bool foreign = !pthread_equal(starter, pthread_self());
+    if (!forked && !foreign) {
+      // One stretch is not worth waking the other threads, unless a Kokkos tool is watching.
+      const int64_t now = count > 1 ? nanoseconds(CLOCK_MONOTONIC) : 0;
+      if ((count > 1 && !crowding.resting(now)) || Kokkos::Profiling::profileLibraryLoaded()) {
+        std::atomic<int64_t> work{0};
+        by_kokkos(&work);
+        if (count > 1) crowding.note(now, work);
+        return true;
+      }
+    }
+    if (foreign && !forked && count > 1) {
+#pragma omp parallel for num_threads(concurrency) schedule(static, 1)
+      for (int64_t number = 0; number < count; ++number) one(number);
+    } else {
+      for (int64_t number = 0; number < count; ++number) one(number);
+    }
+    return false;
   }
 };
 
 // Stores past the cache are otherwise unordered.
 void finish_stores() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
+struct Stopwatch {
+  std::atomic<int64_t>* total;
+  int64_t begin = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+  ~Stopwatch() { *total += nanoseconds(CLOCK_THREAD_CPUTIME_ID) - begin; }
+};
+
 struct Reducer {
   using value_type = uint64_t[];
   unsigned value_count;
   Stretches stretches;
   granum::Reduction reduction;
+  std::atomic<int64_t>* work;
 
   void operator()(int64_t number, uint64_t* value) const {
+    const Stopwatch stopwatch{work};
+    run(number, value);
+  }
+  void run(int64_t number, uint64_t* value) const {
     reduction.run(reduction.functor, stretches.start(number), stretches.start(number + 1), value);
     finish_stores();
   }
@@ -96,13 +161,18 @@ struct Reducer {
 }  // namespace
 
 const char* granum::dispatch(const char* label, const Arguments& arguments, Stream* stream, const Loop& loop) try {
-  const Stretches stretches(arguments, stream);
+  const Stretches stretches(arguments);
   const auto run = [=](int64_t number) {
     loop.run(loop.functor, stretches.start(number), stretches.start(number + 1));
     finish_stores();
   };
-  if (stretches.stay_on_caller()) run(0);
-  else Kokkos::parallel_for(label, stretches.policy(stream), run);
+  const auto by_kokkos = [&](std::atomic<int64_t>* work) {
+    Kokkos::parallel_for(label, stretches.policy(stream), [=](int64_t number) {
+      const Stopwatch stopwatch{work};
+      run(number);
+    });
+  };
+  stretches.run(by_kokkos, run);
   return nullptr;
 } catch (const std::exception& error) {
   return failure(error);
@@ -110,15 +180,23 @@ const char* granum::dispatch(const char* label, const Arguments& arguments, Stre
 
 const char* granum::dispatch(const char* label, const Arguments& arguments, Stream* stream, const Reduction& reduction,
                              void* value) try {
-  const Reducer reducer{unsigned(reduction.value_bytes / 8), Stretches(arguments, stream), reduction};
+  Reducer reducer{unsigned(reduction.value_bytes / 8), Stretches(arguments), reduction, nullptr};
   const auto words = static_cast<uint64_t*>(value);
-  if (reducer.stretches.stay_on_caller()) {
-    reducer.init(words);
-    reducer(0, words);
-  } else {
-    const Kokkos::View<uint64_t*, Kokkos::HostSpace, Kokkos::MemoryUnmanaged> result(words, reducer.value_count);
+  const int64_t width = reducer.value_count, count = reducer.stretches.count;
+  std::vector<uint64_t> others(std::max<int64_t>(count - 1, 0) * width);
+  const auto by_kokkos = [&](std::atomic<int64_t>* work) {
+    const Kokkos::View<uint64_t*, Kokkos::HostSpace, Kokkos::MemoryUnmanaged> result(words, width);
+    reducer.work = work;
     Kokkos::parallel_reduce(label, reducer.stretches.policy(stream), reducer, result);
-  }
+  };
+  const auto one = [&](int64_t number) {
+    uint64_t* own = number ? &others[(number - 1) * width] : words;
+    if (number) reducer.init(own);
+    reducer.run(number, own);
+  };
+  reducer.init(words);
+  if (!reducer.stretches.run(by_kokkos, one))
+    for (int64_t number = 1; number < count; ++number) reducer.join(words, &others[(number - 1) * width]);
   return nullptr;
 } catch (const std::exception& error) {
   return failure(error);

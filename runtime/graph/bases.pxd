@@ -5,6 +5,9 @@ cdef class Gate:
     cdef public long most, sharded_from, whole_max, count
     cdef public object probe, profile
 
+@cython.final
+@cython.no_gc
+@cython.freelist(32)
 cdef class Base:
     cdef public object shape, dtype, layout, buffer, mirror, values, members, writes, findings
     cdef public Base parent, family

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...comms.geometry.layouts import REPLICATED, Layout
-from ...comms.geometry.views import Shape, View, broadcast, whole
+from ...comms.geometry.views import Shape, View, broadcast, may_overlap, whole
 from ...kernels.interpret import cast
 from ...kernels.operations import DType, Operator, copy_as, identity
 from ...kernels.spaces.memory import stamps
@@ -98,7 +98,7 @@ def write(base: Base, view: View, source: Operand) -> None:
     if not view.size:
         return
     head = base.head()
-    if type(source) is tuple and _may_share(source[0], base):
+    if type(source) is tuple and _may_share(source[0], base) and not _lie_apart(source[0], source[1], base, view):
         if source[0] is base and source[1] == view:
             return
         # As two operations, the read and the write are parted if they overlap, and fused again if they do not.
@@ -116,6 +116,10 @@ def _may_share(source: Base, target: Base) -> bool:
         return True
     # The arguments of a fused function may share memory in a later call.
     return window.trace is not None and source.head().layout is not None
+
+
+def _lie_apart(source: Base, read: View, target: Base, written: View) -> bool:
+    return source is target and source.mirror is None and not may_overlap(read, written)
 
 
 def apart(source: Base, view: View, target: Base) -> tuple[Base, View]:
@@ -176,7 +180,7 @@ def element(base: Base, view: View) -> Scalar:
 def combine(operator: Operator, operands: Sequence[Scalar]) -> Scalar:
     """Scalars alone. Outside a fused function this never touches MPI, so one rank may do it while others do not."""
     size = sum([operand.size for operand in operands])
-    if size == 0 or (size >= _LARGEST_FORMULA and window.trace is None):
+    if all([operand.known for operand in operands]) or (size >= _LARGEST_FORMULA and window.trace is None):
         return Scalar(operator.output, evaluate(operator, operands))
     formula = Scalar(operator.output)
     formula.operator, formula.operands, formula.size = operator, operands, size + 1

@@ -30,6 +30,10 @@ class Parameter(NamedTuple):
     part: str = ""
 
     @property
+    def known(self) -> bool:
+        return False
+
+    @property
     def real(self) -> "Parameter":
         return self._replace(part="real")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...comms.geometry.halos import Message
+from ...comms.geometry.views import View
 from ...comms.transport.channels import Channel
 from ...comms.transport.exchange import Exchange, gather_partials
 from ...kernels.launch import Task
@@ -21,7 +22,7 @@ class Action:
     def tasks(self) -> list[Task]:
         return []
 
-    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any]) -> None:
+    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View] = ()) -> None:
         raise NotImplementedError
 
 
@@ -33,6 +34,8 @@ class Compute(Action):
     donations: list[tuple[int, int]] = field(default_factory=list)  # slot, donor
     written: list[int] = field(default_factory=list)
     slots: list[int] = field(default_factory=list)
+    # For each of `slots`, if its entry is to point at a view's first element: the view, and the size of an element.
+    firsts: list[tuple[int, int]] = field(default_factory=list)
     constants: list[int] = field(default_factory=list)
     table: struct.Struct = field(default_factory=lambda: struct.Struct(""))
     scratch_bytes: int = 0
@@ -43,15 +46,21 @@ class Compute(Action):
     boundary: list[Task] = field(default_factory=list)
     reduces: bool = False
 
+    def with_allocations(self, allocations: list[tuple[int, int]]) -> "Compute":
+        """Another with the same table, and no tasks yet."""
+        return Compute(allocations, self.donations, self.written, self.slots, self.firsts, self.constants, self.table)
+
     def tasks(self) -> list[Task]:
         return [*(task for tasks in self.packs for task in tasks), *self.interior, *self.boundary]
 
-    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any]) -> None:
+    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View] = ()) -> None:
         space = state.space
         for slot, nbytes in self.allocations:
             buffers[slot] = space.pool.take(nbytes)
         scratch = space.pool.take(self.scratch_bytes) if self.scratch_bytes else None
         entries = [0, scratch.address if scratch else 0, *[buffers[slot].address for slot in self.slots]]
+        for entry, (view, itemsize) in enumerate(self.firsts, 2):
+            entries[entry] += views[view].offset * itemsize
         scalars = [constants[position] for position in self.constants]
         if self.sends or self.receives:
             self._exchange(state, buffers, entries, scalars)
@@ -100,6 +109,6 @@ class Gather(Action):
     nbytes: int = 0
     purpose: object = None
 
-    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any]) -> None:
+    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View] = ()) -> None:
         collective = state.network.allgather(self.purpose, self.nbytes)
         buffers[self.target] = gather_partials(state.network, collective, buffers[self.source])

@@ -1,7 +1,7 @@
 """The last pass: binds a formula to this turn's views and layouts, which gives the actions of this rank."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 
@@ -69,22 +69,32 @@ class Variant:
         self, views: tuple[View, ...], layouts: tuple[Layout | None, ...], layout: Layout | None, interpreted: bool
     ) -> Binding:
         """`layout` is that of the points, if it is settled."""
-        key = views, layouts, layout, interpreted
-        binding = self._bindings.get(key)
-        if binding is None:
-            counters.bindings += 1
-            if len(self._bindings) >= _MOST_BINDINGS:
-                self._bindings.clear()
-            layout = layout or placement.choose_layout(self.formula.ops, views, layouts)
-            if layout is REPLICATED and _is_local(views, layouts):
-                self._local = self._local or _Local(self.formula, *self._storage(REPLICATED, None, True))
-                binding = self._local.bind(views, interpreted, self._spared is not None)
-            else:
-                binding = self._spread(views, list(layouts), layout, interpreted)
-            if not interpreted:
-                tasks = [task for action in binding.actions for task in action.tasks()]
-                binding.missing = [t.kernel for t in tasks if type(t) is Launch and not hasattr(t.kernel, "entry")]
-            self._bindings[key] = binding
+        local = _is_local(views, layouts)
+        # Local work gets its offsets as it runs, so slices that only move share a binding.
+        binding = self._bindings.get((tuple([view.form for view in views]), layout, interpreted)) if local else None
+        return (
+            binding
+            or self._bindings.get((views, layouts, layout, interpreted))
+            or self._bind(views, layouts, layout, interpreted)
+        )
+
+    def _bind(
+        self, views: tuple[View, ...], layouts: tuple[Layout | None, ...], given: Layout | None, interpreted: bool
+    ) -> Binding:
+        counters.bindings += 1
+        if len(self._bindings) >= _MOST_BINDINGS:
+            self._bindings.clear()
+        layout = given or placement.choose_layout(self.formula.ops, views, layouts)
+        if layout is REPLICATED and _is_local(views, layouts):
+            self._local = self._local or _Local(self.formula, *self._storage(REPLICATED, None, True))
+            binding = self._local.bind(views, interpreted, self._spared is not None)
+            self._bindings[tuple([view.form for view in views]), given, interpreted] = binding
+        else:
+            binding = self._spread(views, list(layouts), layout, interpreted)
+            self._bindings[views, layouts, given, interpreted] = binding
+        if not interpreted:
+            tasks = [task for action in binding.actions for task in action.tasks()]
+            binding.missing = [t.kernel for t in tasks if type(t) is Launch and not hasattr(t.kernel, "entry")]
         return binding
 
     def _storage(
@@ -129,7 +139,10 @@ def _is_local(views: tuple[View, ...], layouts: tuple[Layout | None, ...]) -> bo
     for layout in layouts:
         if layout is not None and layout is not REPLICATED:
             return False
-    return not (upstream.ENABLED or any([view.rolled for view in views]))
+    for view in views:
+        if view.rolled:
+            return False
+    return not upstream.ENABLED
 
 
 class _Local:
@@ -140,9 +153,12 @@ class _Local:
         signature = flow.signature(stored, donors)
         self._body = signature.body
         self._arrays = [*signature.arrays, *(load for load in flow.loads if load not in signature.arrays)]
-        slots = list(dict.fromkeys(array.slot for array in signature.arrays if not isinstance(array, Position)))
-        self._entries = {slot: entry for entry, slot in enumerate(slots, FIRST_SLOT_ENTRY)}
-        self._model = Compute(slots=slots, donations=list(donors), reduces=bool(flow.reductions))
+        stored_arrays = [array for array in signature.arrays if not isinstance(array, Position)]
+        self._entries = {array: entry for entry, array in enumerate(stored_arrays, FIRST_SLOT_ENTRY)}
+        self._model = Compute(slots=[array.slot for array in stored_arrays], donations=list(donors))
+        self._model.firsts = [
+            (a.view if type(a) is Read else 0, formula.dtypes[a.slot].itemsize) for a in stored_arrays
+        ]
         self._model.written = [*{slot for slot, _ in flow.outputs if slot not in flow.defined}, *dict(donors)]
         self._constants = lay_out_table(self._model, signature)
         self._allocated = sorted(flow.defined & stored - set(dict(donors)))
@@ -154,18 +170,16 @@ class _Local:
         allocations = [(slot, points.size * dtypes[slot].itemsize) for slot in self._allocated]
         for array in self._arrays:
             if type(array) is Read:
-                view = views[array.view]
-                offset = view.offset * dtypes[array.slot].itemsize
-                accesses.append(Access(self._entries.get(array.slot, ZERO), offset, view.strides))
+                accesses.append(Access(self._entries.get(array, ZERO), 0, views[array.view].strides))
             elif type(array) is Total:
                 count, strides = _totals(points.shape, formula.reduced)
                 allocations.append((array.slot, count * dtypes[array.slot].itemsize))
-                accesses.append(Access(self._entries[array.slot], 0, strides))
+                accesses.append(Access(self._entries[array], 0, strides))
             elif type(array) is Position:
                 accesses.append(Access(ZERO, 0, array.weights))
         if formula.flow.defined:
             accesses.append(Access(ZERO, 0, points.strides))
-        step = replace(self._model, allocations=allocations)
+        step = self._model.with_allocations(allocations)
         if body.stores or body.reductions:
             lowering = Interpreter(state.space) if interpreted else Lowering(state.space.backend, state.ranks > 1)
             leading = guide(formula.flow, body, self._arrays, views)

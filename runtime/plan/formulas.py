@@ -16,6 +16,7 @@ from .dataflow import Dataflow
 _WORTH_A_LOOK = 1 << 21  # finding a kernel in the cache takes some milliseconds
 _WORTH_A_COMPILE = 1 << 23
 _WORTH_A_WAIT = 1 << 26
+_LEAST_POINTS = 4096  # what the calls of NumPy alone count for
 _FUNCTION_PASSES = 8  # what `sin` or a complex product counts for
 _MOST_POINTS_FROM_A_DEVICE = 1 << 16
 _MOST_FORMULAS = 1 << 14
@@ -36,6 +37,7 @@ class Way(NamedTuple):
 
 
 THROUGH_NUMPY, BY_KERNEL = Way(), Way(True, True, True)
+_WAYS = [[Way(allowed, wanted) for wanted in (False, True)] for allowed in (False, True)]
 
 
 def _is_exact(op: Op) -> bool:
@@ -60,16 +62,17 @@ class Formula:
         """Where the two ways may differ in their bits, this depends on global sizes alone, so that ranks agree."""
         if not self._interpretable or state.settings.jit == "always":
             return BY_KERNEL
-        if points <= state.space.small:
-            return THROUGH_NUMPY
-        first, work = not self.work, self.work + points * self._passes
+        small = points <= state.space.small
+        if small and not self._exact:
+            return THROUGH_NUMPY  # as it would have gone at once, had nothing been pending
+        first, work = not self.work, self.work + max(points, _LEAST_POINTS) * self._passes
         if count:
             self.work = work
         if not state.space.small:  # NumPy works on copies of a device's memory
             return THROUGH_NUMPY if first and points <= _MOST_POINTS_FROM_A_DEVICE else BY_KERNEL
-        if work >= _WORTH_A_WAIT:
+        if work >= _WORTH_A_WAIT and not small:
             return BY_KERNEL
-        return Way(self._exact and work >= _WORTH_A_LOOK, work >= _WORTH_A_COMPILE)
+        return _WAYS[self._exact and work >= _WORTH_A_LOOK][work >= _WORTH_A_COMPILE]
 
 
 class Numbering(NamedTuple):

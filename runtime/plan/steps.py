@@ -66,18 +66,19 @@ class Fused(Step):
         self.slots, self.views, self.constants = numbering
         self.kind = "reduce" if variant.formula.flow.reductions else "map"
 
-    def _bind(self, frame: Frame, interpreted: bool) -> Binding:
-        views, layouts, layout = frame.views, frame.layouts, None
+    def _bind(self, frame: Frame, views: tuple[View, ...], interpreted: bool) -> Binding:
+        layouts, layout = frame.layouts, None
         if self.whole is not None:
-            layout = frame.shared_layout = placement.choose_layout(self.whole, views, layouts)
+            layout = frame.shared_layout = placement.choose_layout(self.whole, frame.views, layouts)
         elif self.follows:
             layout = frame.shared_layout
-        own_views, own_layouts = tuple([views[k] for k in self.views]), tuple([layouts[k] for k in self.slots])
-        return self.variant.bind(own_views, own_layouts, layout, interpreted)
+        return self.variant.bind(views, tuple([layouts[k] for k in self.slots]), layout, interpreted)
 
-    def _ready(self, state: Context, frame: Frame, rest: Sequence[Step], way: Way) -> Binding | None:
+    def _ready(
+        self, state: Context, frame: Frame, views: tuple[View, ...], rest: Sequence[Step], way: Way
+    ) -> Binding | None:
         """The binding to kernels, unless NumPy stands in this time."""
-        binding = self._bind(frame, False)
+        binding = self._bind(frame, views, False)
         if binding.missing and way.awaited:
             # One compiler run serves the rest of the window too.
             ahead = Frame(frame.views, [], list(frame.layouts), [], frame.way, frame.shared_layout)
@@ -89,24 +90,26 @@ class Fused(Step):
         return binding if way.allowed and not binding.missing else None
 
     def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
-        way = frame.way or self.variant.formula.way(state, frame.views[self.views[0]].size)
-        compiled = self._ready(state, frame, rest, way) if way.allowed or way.wanted else None
-        binding = compiled or self._bind(frame, True)
+        views = tuple([frame.views[k] for k in self.views])
+        way = frame.way or self.variant.formula.way(state, views[0].size)
+        compiled = self._ready(state, frame, views, rest, way) if way.allowed or way.wanted else None
+        binding = compiled or self._bind(frame, views, True)
         if timeline.profile is not None:
             timeline.profile.enter("kernels")
         slots, buffers = self.slots, frame.buffers
         own = [buffers[slot] for slot in slots] + binding.spare_slots
         constants = [frame.constants[position] for position in self.constants]
         for action in binding.actions:
-            action.run(state, own, constants)
+            action.run(state, own, constants, views)
         for number, layout in binding.results:
             frame.layouts[slots[number]], buffers[slots[number]] = layout, own[number]
         if binding.spares_operand:
             frame.spared = BY_KERNEL if compiled else Way()
 
     def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
-        way = frame.way or self.variant.formula.way(state, frame.views[self.views[0]].size, count=False)
-        binding = self._bind(frame, not way.awaited)
+        views = tuple([frame.views[k] for k in self.views])
+        way = frame.way or self.variant.formula.way(state, views[0].size, count=False)
+        binding = self._bind(frame, views, not way.awaited)
         for number, layout in binding.results:
             frame.layouts[self.slots[number]] = layout
         return binding.missing
