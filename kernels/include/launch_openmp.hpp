@@ -4,8 +4,15 @@
 #include "arguments.hpp"
 
 #define GRANUM_FUNCTION GRANUM_INLINE
+#ifdef __clang__
+#define GRANUM_SIMD _Pragma("clang loop vectorize(assume_safety)")
+#define GRANUM_INTERLEAVE GRANUM_SIMD _Pragma("clang loop interleave_count(4)")
+#define GRANUM_STORE_PAST_CACHE(target, vector) __builtin_nontemporal_store(vector, target)
+#else
 #define GRANUM_SIMD _Pragma("GCC ivdep")
 #define GRANUM_INTERLEAVE GRANUM_SIMD _Pragma("GCC unroll 4")
+#define GRANUM_STORE_PAST_CACHE __builtin_ia32_movntdq256
+#endif
 #define GRANUM_UNROLL _Pragma("GCC unroll 16")
 
 namespace granum {
@@ -26,7 +33,7 @@ GRANUM_INLINE void store_past_cache(T* target, const T (&values)[Length], int64_
     GRANUM_UNROLL for (size_t at = 0; at < sizeof(values); at += sizeof(Vector)) {
       Vector vector;
       memcpy(&vector, reinterpret_cast<const char*>(values) + at, sizeof(Vector));
-      __builtin_ia32_movntdq256(reinterpret_cast<Vector*>(reinterpret_cast<char*>(target) + at), vector);
+      GRANUM_STORE_PAST_CACHE(reinterpret_cast<Vector*>(reinterpret_cast<char*>(target) + at), vector);
     }
     return;
   }
