@@ -51,7 +51,7 @@ def pytest_configure() -> None:
 def main() -> None:
     cache = context().space.modules
     kernels = [Kernel(*json.loads(path.read_text())) for path in sorted(FOLDER.iterdir())]
-    kernels = [kernel for kernel in kernels if not cache._attach(kernel)]
+    kernels = [kernel for kernel in kernels if not cache.attach(kernel)]
     workers = len(os.sched_getaffinity(0))
     count = min(max(sum(len(kernel.cpp) for kernel in kernels) // _MODULE_BYTES, workers), len(kernels))
     cache._folder.mkdir(exist_ok=True)

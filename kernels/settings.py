@@ -16,6 +16,7 @@ _SWITCH = ("auto", "on", "off")
 class Settings:
     backend: str
     cache_dir: Path
+    cache_size: int
     kokkos_root: Path | None
     shard_min: int
     whole_max: int
@@ -28,6 +29,8 @@ class Settings:
     profile: bool
     timeout: float  # seconds; 0 for none
     reproducible: bool
+    independent: bool
+    io_hints: dict[str, str]
 
 
 def choice(name: str, values: tuple[str, ...]) -> str:
@@ -54,6 +57,14 @@ def _path(name: str) -> Path | None:
     return Path(given).expanduser().absolute() if given else None
 
 
+def _pairs(name: str) -> dict[str, str]:
+    given = os.environ.get(name, "")
+    pairs = [[word.strip() for word in pair.split("=")] for pair in given.split(",") if pair.strip()]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise SetupError(f"{name}={given!r} is not valid: set it to pairs such as striping_factor=16,cb_nodes=4")
+    return {pair[0]: pair[1] for pair in pairs}
+
+
 @cache
 def settings() -> Settings:
     reproducible = choice("GRANUM_REPRODUCIBLE", ("0", "1", "off", "on")) in ("1", "on")
@@ -61,6 +72,7 @@ def settings() -> Settings:
     return Settings(
         backend=BACKENDS[choice("GRANUM_BACKEND", tuple(BACKENDS))],
         cache_dir=_path("GRANUM_CACHE_DIR") or (_path("XDG_CACHE_HOME") or Path.home() / ".cache") / "granum",
+        cache_size=int(number("GRANUM_CACHE_SIZE", 4e9)),
         kokkos_root=_path("Kokkos_ROOT"),
         shard_min=int(number("GRANUM_SHARD_MIN", 16384)),
         # Who says from which size arrays are sharded means it.
@@ -74,4 +86,6 @@ def settings() -> Settings:
         profile=choice("GRANUM_PROFILE", ("0", "1", "off", "on")) in ("1", "on"),
         timeout=number("GRANUM_TIMEOUT", 0),
         reproducible=reproducible,
+        independent=choice("GRANUM_INDEPENDENT", ("0", "1", "off", "on")) in ("1", "on"),
+        io_hints=_pairs("GRANUM_IO_HINTS"),
     )

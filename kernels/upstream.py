@@ -4,6 +4,7 @@ Those are maps and total sums of double-precision arithmetic on OpenMP. Its rang
 `/` is always in double precision, and its views ignore strides, so arrays go in flat.
 """
 
+import fcntl
 import os
 import runpy
 import struct
@@ -17,7 +18,7 @@ from typing import Any
 import numpy
 
 from .body import Block, Body
-from .build.kokkos import locked
+from .build.store import writable
 from .build.toolchain import digest
 from .errors import SetupError
 from .launch import Task
@@ -95,7 +96,8 @@ class Workunit:
         if self._function is not None:
             return pattern(rows, self._function, **values)
         # The first launch compiles, and upstream takes no lock of its own.
-        with locked(self._path.parent / "build.lock"), _own_kokkos():
+        with (writable(self._path.parent) / "build.lock").open("a") as lock, _own_kokkos():
+            fcntl.flock(lock, fcntl.LOCK_EX)
             self._path.write_text(self._text)
             function = runpy.run_path(str(self._path))["fused"]
             result = pattern(rows, function, **values)

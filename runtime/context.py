@@ -29,13 +29,16 @@ class Context:
         self.rank, self.ranks = self.job.rank, self.job.size
         self._compare_settings()
         self.job.configure_openmp()
-        with self.job.watch.compiling(), self.job.together("starting"):
+        with self.job.together("starting"):
             self.space = open_space(self.job.threads, self.job.local_rank)
-        self.space.modules.announce = self.job.watch.compiling
         self.builder = Builder(self.space.modules)
         self.route = gpu_direct.Route(True, "arrays are in host memory")
         if self.space.device == "gpu":
             self.route = gpu_direct.agree(self.job, self.settings.gpu_direct, gpu_direct.ask_library())
+            if self.route.direct:
+                gpu_direct.prove(self.job, self.space, self.route)
+        else:
+            self.job.bind_threads(self.space.library)
         self.network = Network(self.job, self.space, staged=not self.route.direct)
         self.capacity: int = max(self.job.share(self.space.capacity()))
         atexit.register(self._stop)

@@ -18,15 +18,12 @@ _TOP_KERNELS = 10
 
 
 def start(path: Path, job: Job, space: Space) -> None:
-    problem = None
-    if job.rank == 0:
+    with job.together("starting a trace"):
         try:
-            path.open("a").close()
+            if job.rank == 0:
+                path.open("a").close()
         except OSError as error:
-            problem = f"GRANUM_TRACE names a file that cannot be written: {error}"
-    if problem := job.comm.bcast(problem):
-        raise SetupError(problem)
-    job.barrier()
+            raise SetupError(f"GRANUM_TRACE names a file that cannot be written: {error}") from None
     timeline.recording = True
     atexit.register(_write, path, job, space, time.perf_counter())
 
@@ -35,8 +32,7 @@ def _write(path: Path, job: Job, space: Space, epoch: float) -> None:
     space.compute.finish()
     timeline.recording = False
     own = [s._replace(begin=space.seconds(s.begin) - epoch, end=space.seconds(s.end) - epoch) for s in timeline.spans]
-    job.barrier()
-    everyone = job.comm.gather(own)
+    everyone = job.collect(own, "a trace")
     if everyone is not None:
         path.write_text(json.dumps({"traceEvents": [e for rank in enumerate(everyone) for e in _events(*rank)]}))
         sys.stderr.write(_summary(everyone) + f"granum: trace written to {path}\n")

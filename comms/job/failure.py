@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 from mpi4py import MPI
 
 from ...kernels.errors import SetupError
+from .launcher import keep_children_out
 
 GRACE_SECONDS = 3.0  # for the other ranks to follow one that exits with an error
 _FIRST_WORD_SECONDS = 2.0
@@ -99,6 +100,7 @@ def abort_on_uncaught_exception() -> None:
             abort(1, _LAST_WORD_SECONDS if isinstance(error, JobError) else 0.1)
 
     sys.excepthook = report
+    keep_children_out()
     if _among_others():
         sys.exit = _exit
         atexit.register(ending)

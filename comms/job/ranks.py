@@ -1,63 +1,81 @@
 """The ranks of a job: their communicator, their share of each node, and how they wait for each other."""
 
+import ctypes
 import os
+import pickle
+import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from ...kernels.build.crew import crew
 from ...kernels.monitor import timeline
+from . import binding, launcher
+from .gather import Gathering, Parts, even_parts, pieces
+from .launcher import variable
 from .lockstep import checksum, course
 from .watch import LOOK_SECONDS, Watch
 
-LARGEST_MESSAGE = 1 << 30  # bytes: longer data goes in pieces, since many MPIs count in 32 bits
 _EAGER_POLLS = 20_000
+_MEETING_TAG, _PARTS_TAG = 0, 1
 
 Value = TypeVar("Value")
 
 
 class Job:
     def __init__(self, communicator: MPI.Intracomm) -> None:
+        launcher.refuse_mismatch()
         self.rank, self.size = communicator.Get_rank(), communicator.Get_size()
         self.watch, self.crowded = Watch(), True
         self.arrivals: dict[int, Any] = {}  # by sender, the channels whose marks the next wait checks
         self.comm, duplicated = communicator.Idup()
         self.wait([duplicated])
-        self._meetings = self.comm.Dup()  # apart from the data, so that a meeting can only pair up with a meeting
+        self.meetings = self.comm.Dup()  # for allgathers, so that they cannot pair up with halos
         self.watch.start(self.comm)
         self._share_out_node()
+        crew.cores, crew.announce = self.cores, self.watch.compiling
+        name = self.comm.bcast(secrets.token_hex(8))
+        with self.together("joining"):
+            crew.join(name)
 
     def _share_out_node(self) -> None:
         node = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
         self.local_rank = node.Get_rank()
-        self.cores = os.sched_getaffinity(0)
-        self.sharers: int = sum(not cores.isdisjoint(self.cores) for cores in node.allgather(self.cores))
+        self.cores = binding.own_cores()
+        overlaps = [not cores.isdisjoint(self.cores) for cores in node.allgather(self.cores)]
+        self.sharers, self._seat = sum(overlaps), sum(overlaps[: self.local_rank])
         node.Free()
-        if self.size < MPI.COMM_WORLD.Get_size():
+        if self.size < max(MPI.COMM_WORLD.Get_size(), launcher.tasks_started()):
             # The ranks outside the communicator use the node too, and only the launcher can tell of them.
             ranks = variable("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
             self.sharers = max(self.sharers, ranks * len(self.cores) // (os.cpu_count() or 1))
             self.local_rank = variable("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+            self._seat = self.local_rank % self.sharers
         share = max(len(self.cores) // self.sharers, 1)
         self.threads = variable("OMP_NUM_THREADS") or min(share, variable("SLURM_CPUS_PER_TASK") or share)
         self.crowded = self.threads * self.sharers > len(self.cores)
 
+    def bind_threads(self, openmp: ctypes.CDLL) -> None:
+        binding.spread(openmp, self.threads, self._seat, self.sharers)
+
     def configure_openmp(self) -> None:
         """Must come before the OpenMP library is loaded."""
+        os.sched_setaffinity(0, self.cores)  # another OpenMP library may have pinned this thread
         if self.crowded:
             os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         elif "OMP_WAIT_POLICY" not in os.environ:
             # Long enough to bridge the Python between two launches, short enough to leave a compiler its cores.
             os.environ.setdefault("GOMP_SPINCOUNT", "20000")
 
-    def wait(self, requests: Sequence[MPI.Request]) -> None:
-        """Every wait for another rank goes through here."""
-        # MPICH's Testall reports a false error for a persistent collective.
+    def wait(self, requests: Sequence[Any]) -> None:
+        """Every wait for another rank goes through here. It takes MPI's requests, or one `Gathering`."""
         done = requests[0].Test if len(requests) == 1 else partial(MPI.Request.Testall, requests)
         if not done():
             with timeline.span("waits", "wait for messages"):
@@ -93,9 +111,10 @@ class Job:
         if self.size == 1:
             return [number]
         course.advance(checksum(subject))
-        own, everyone = numpy.array([course.mark, number], numpy.int64), numpy.empty((self.size, 2), numpy.int64)
+        everyone = numpy.empty((self.size, 2), numpy.int64)
+        everyone[self.rank] = course.mark, number
         self.arrivals.clear()
-        self.wait([self._meetings.Iallgather(own, everyone)])
+        self.wait([Gathering(self.meetings, _MEETING_TAG, even_parts(everyone.ctypes.data, 16, self.size), everyone)])
         self.compare(everyone[:, 0])
         return list(everyone[:, 1].tolist())
 
@@ -104,12 +123,32 @@ class Job:
 
     def share(self, value: Value, subject: str = "") -> list[Value]:
         """Each rank's small Python value. It is pickled, so it must not hold array data."""
-        self.meet(f"sharing {subject}")
-        return [value] if self.size == 1 else self._meetings.allgather(value)
+        if self.size == 1:
+            return [value]
+        own = pickle.dumps(value)
+        starts = [0, *accumulate(self.meet(f"sharing {subject}", len(own)))]
+        everyone = numpy.empty(starts[-1], numpy.uint8)
+        everyone.data[starts[self.rank] : starts[self.rank + 1]] = own
+        self.allgather(everyone, starts)
+        return [pickle.loads(everyone.data[start:stop]) for start, stop in pairwise(starts)]
 
-    def broadcast(self, memory: Any, root: int = 0) -> None:
-        """Overwrite small host memory with that of `root`."""
-        self.wait([self.comm.Ibcast(memory, root)])
+    def collect(self, value: Value, subject: str = "") -> list[Value] | None:
+        """Like `share`, for values that only rank 0 needs."""
+        self.meet(f"collecting {subject}")
+        return self.meetings.gather(value)
+
+    def allgather(self, memory: NDArray[Any], starts: Sequence[int]) -> None:
+        """Fill in the other ranks' parts of a contiguous host array. They lie between these offsets, in bytes."""
+        self.wait([Gathering(self.meetings, _PARTS_TAG, Parts(memory.ctypes.data, starts), memory)])
+
+    def broadcast(self, memory: Any, root: int = 0, meanwhile: Sequence[Callable[[], object]] = ()) -> None:
+        """Overwrite contiguous memory with that of `root`. It makes progress between the parts of `meanwhile`."""
+        buffer = MPI.buffer.frombuffer(memory)
+        requests = [self.comm.Ibcast(piece, root) for piece in pieces(buffer.address, buffer.nbytes)]
+        for work in meanwhile:
+            MPI.Request.Testall(requests)
+            work()
+        self.wait(requests)
 
     @contextmanager
     def together(self, subject: str = "") -> Iterator[None]:
@@ -122,24 +161,10 @@ class Job:
         failed = self.meet(subject, failure is not None)
         if any(failed):
             first = failed.index(True)
-            reported = self._meetings.bcast(failure, first) if self.size > 1 else None
+            reported = self.meetings.bcast(failure, first) if self.size > 1 else None
             if self.rank != first:
                 failure = reported
             assert failure is not None
             if first and not all(failed):
                 failure.add_note(f"This happened on rank {first}.")
             raise failure
-
-
-def variable(*names: str) -> int:
-    """The leading number in the first of these environment variables that has one, or 0."""
-    values = (os.environ.get(name, "").split(",")[0].strip() for name in names)
-    return next((int(value) for value in values if value.isdecimal()), 0)
-
-
-def pieces(address: int, nbytes: int) -> list[Any]:
-    """Memory as MPI buffers, each short enough for one message."""
-    return [
-        [MPI.buffer.fromaddress(address + start, min(LARGEST_MESSAGE, nbytes - start)), MPI.BYTE]
-        for start in range(0, nbytes, LARGEST_MESSAGE)
-    ]

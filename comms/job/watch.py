@@ -15,6 +15,7 @@ from mpi4py import MPI
 
 from ...kernels.settings import settings
 from .failure import GRACE_SECONDS, JobError, ending, place, say, this_rank
+from .gather import Gathering, even_parts
 from .lockstep import checksum, course
 
 LOOK_SECONDS = 0.1
@@ -26,8 +27,8 @@ _COMPILING, _COMPILED, _ALARM = range(3)  # notices are empty messages with thes
 class Watch:
     def __init__(self) -> None:
         self._comm: MPI.Intracomm | None = None
-        self._roll_call: MPI.Request | None = None
-        self._own = self._answers = numpy.zeros(1, _ANSWER)
+        self._roll_call: Gathering | None = None
+        self._answers = numpy.zeros(1, _ANSWER)
         self._sending: list[MPI.Request] = []
         self._sent = self._received = self._compilers = 0
         self._excused = self._reported = 0.0
@@ -36,6 +37,7 @@ class Watch:
     def start(self, comm: MPI.Intracomm) -> None:
         if comm.Get_size() > 1:
             self._comm, self._answers = comm.Dup(), numpy.zeros(comm.Get_size(), _ANSWER)
+            self._roll_calls = comm.Dup()
             ending.leave = self._leave
 
     def look(self, since: float) -> None:
@@ -116,8 +118,10 @@ class Watch:
 
     def _answer(self) -> None:
         if self._comm is not None:
-            self._own[0] = course.position, course.mark, self._ended, ending.exit.status, self._sent
-            self._roll_call = self._comm.Iallgather(self._own.view("i8"), self._answers.view("i8"))
+            answers = self._answers
+            answers[self._comm.Get_rank()] = course.position, course.mark, self._ended, ending.exit.status, self._sent
+            memory = even_parts(answers.ctypes.data, answers.itemsize, len(answers))
+            self._roll_call = Gathering(self._roll_calls, 0, memory, answers)
 
     def _roll_call_is_over(self) -> bool:
         assert self._roll_call is not None

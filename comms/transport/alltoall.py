@@ -5,13 +5,14 @@ from itertools import accumulate
 from typing import Any
 
 import numpy
-from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ...kernels.monitor import counters, timeline
 from ...kernels.spaces.memory import Buffer, size_class
-from ..job.ranks import Job, pieces
+from ..job.gather import even_parts, pieces
+from ..job.ranks import Job
 from .channels import Network
+from .staging import stage
 
 _TAG = 17
 _LARGEST_KEPT = 64 << 20  # bytes of pinned memory, which is slow to allocate
@@ -30,7 +31,8 @@ def share(job: Job, own: NDArray[Any]) -> NDArray[Any]:
     """Every rank's small host array, all of one shape, along a new first axis."""
     own = numpy.ascontiguousarray(own)
     everyone = numpy.empty((job.size, *own.shape), own.dtype)
-    job.wait([job.comm.Iallgather([own.view("u1"), MPI.BYTE], [everyone.view("u1"), MPI.BYTE])])
+    everyone[job.rank] = own
+    job.allgather(everyone, even_parts(0, own.nbytes, job.size).starts)
     return everyone
 
 
@@ -43,13 +45,11 @@ def _wire(network: Network, purpose: str, nbytes: int) -> Buffer:
     return wire
 
 
-def _stage(network: Network, target: int, source: int, starts: Sequence[int]) -> None:
+def _stage_others(network: Network, target: int, source: int, starts: Sequence[int]) -> None:
     """Copy all stretches but this rank's own."""
     rank = network.job.rank
     for begin, end in ((0, starts[rank]), (starts[rank + 1], starts[-1])):
-        if begin < end:
-            network.space.compute.copy(target + begin, source + begin, end - begin)
-            counters.host_staged_bytes += end - begin
+        stage(network.space.compute, target + begin, source + begin, end - begin)
 
 
 def exchange(network: Network, source: int, sent: Sequence[int], target: int, received: Sequence[int]) -> None:
@@ -60,7 +60,7 @@ def exchange(network: Network, source: int, sent: Sequence[int], target: int, re
     if network.staged:
         wires = _wire(network, "out", sent_starts[-1]), _wire(network, "in", received_starts[-1])
         outgoing, incoming = wires[0].address, wires[1].address
-        _stage(network, outgoing, source, sent_starts)
+        _stage_others(network, outgoing, source, sent_starts)
     compute.finish()
     with timeline.span("messages", "all-to-all", sent_starts[-1] - sent[job.rank]):
         peers = [(job.rank + distance) % job.size for distance in range(1, job.size)]
@@ -81,5 +81,5 @@ def exchange(network: Network, source: int, sent: Sequence[int], target: int, re
         if receives or sends:
             job.wait([*receives, *sends])
     if network.staged:
-        _stage(network, target, incoming, received_starts)
+        _stage_others(network, target, incoming, received_starts)
         compute.finish()  # the wire may be freed or filled again

@@ -2,37 +2,23 @@
 
 import ctypes
 from collections import OrderedDict
-from collections.abc import Sequence
-from typing import Any
 
-import numpy
 from mpi4py import MPI
 
 from ...kernels.monitor import counters
-from ...kernels.spaces.host import Space, host_array
-from ...kernels.spaces.memory import Buffer
+from ...kernels.spaces.host import Space
 from ..geometry.halos import Message
+from ..job.gather import pieces
 from ..job.lockstep import course
-from ..job.ranks import Job, pieces
+from ..job.ranks import Job
+from .collectives import Allgather, tag_for
+from .staging import Port
 
-_FIRST_TAG = 1000  # lower tags are free for other exchanges
-_SIZE_TAGS = 30011  # a prime that keeps tags below 32,767, which is all that MPI guarantees
 _MARK_BYTES = 8
 _CHANNELS_PER_LINK = 8
 _CACHED_BYTES = 256 << 20
 _LEAST_LINK_BYTES = 16 << 20
 _COLLECTIVES = 32
-
-
-class Port:
-    """A buffer of the execution space, and the memory that MPI sees: the same, or a pinned copy."""
-
-    __slots__ = ("nbytes", "buffer", "wire")
-
-    def __init__(self, space: Space, nbytes: int, staged: bool, spare: int = 0) -> None:
-        self.nbytes = nbytes
-        self.buffer = space.pool.take(nbytes + spare)
-        self.wire: Buffer = space.staging(nbytes + spare) if staged else self.buffer
 
 
 class Channel(Port):
@@ -48,59 +34,6 @@ class Channel(Port):
     mark: ctypes.c_int64 | None
 
 
-class Allgather:
-    """Brings each rank's partial results to all, which then join them in one order and get the same bits."""
-
-    def __init__(self, network: "Network", nbytes: int) -> None:
-        job = self._job = network.job
-        job.meet(f"a reduction of {nbytes} bytes")
-        self.own = Port(network.space, nbytes, network.staged)
-        self.all = Port(network.space, nbytes * job.size, network.staged)
-        self._marked = network.on_host
-        self._buffers: Sequence[Any]
-        if self._marked:
-            # Each rank's mark travels behind its results.
-            part = numpy.dtype(f"V{nbytes}")
-            sent, received = (numpy.zeros(n, [("part", part), ("mark", "i8")]) for n in (1, job.size))
-            self._packing = sent["part"], host_array(self.own.wire.address, part, (1,), None, None)
-            self._unpacking = host_array(self.all.wire.address, part, (job.size,), None, None), received["part"]
-            self._mark, self._marks = sent["mark"], received["mark"]
-            self._buffers = sent.view("u1"), received.view("u1")
-        else:
-            self._buffers = (*pieces(self.own.wire.address, nbytes), *pieces(self.all.wire.address, self.all.nbytes))
-        self._request: MPI.Prequest | None = None
-        if network.persistent_collectives:
-            try:
-                self._request = job.comm.Allgather_init(*self._buffers)
-                counters.requests_created += 1
-            except NotImplementedError:
-                network.persistent_collectives = False
-
-    def run(self) -> None:
-        job = self._job
-        counters.messages += 1
-        counters.bytes_sent += self.own.nbytes
-        if self._marked:
-            course.advance(self.own.nbytes)
-            self._packing[0][...], self._mark[0] = self._packing[1], course.mark
-        else:
-            job.meet("a reduction")  # reading a mark back from the device would cost more than this
-        if self._request is not None:
-            self._request.Start()
-            job.wait([self._request])
-        elif self._marked:
-            job.wait([job.comm.Iallgather(*self._buffers)])
-        else:
-            job.comm.Allgather(*self._buffers)
-        if self._marked:
-            job.compare(self._marks)
-            self._unpacking[0][...] = self._unpacking[1]
-
-    def close(self) -> None:
-        if self._request is not None:
-            self._request.Free()
-
-
 class Network:
     """A rank's channels and collectives.
 
@@ -111,8 +44,6 @@ class Network:
     def __init__(self, job: Job, space: Space, staged: bool) -> None:
         self.job, self.space, self.staged = job, space, staged
         self.on_host = staged or not space.asynchronous
-        # Open MPI documents its non-blocking collectives as unfit for device memory.
-        self.persistent_collectives = self.on_host or MPI.get_vendor()[0] != "Open MPI"
         self._links: dict[tuple[int, bool], OrderedDict[str, Channel]] = {}
         self._link_bytes = max(_CACHED_BYTES // job.size, _LEAST_LINK_BYTES)
         self._collectives: OrderedDict[object, Allgather] = OrderedDict()
@@ -159,8 +90,7 @@ class Network:
         channel.peer = message.peer
         # MPI may start requests in any order, so each piece of a long message has its own tag.
         parts = pieces(channel.wire.address, message.nbytes + spare)
-        first_tag = _FIRST_TAG + message.nbytes % _SIZE_TAGS  # ranks that are out of step must not pair up
-        channel.requests = [start(part, message.peer, tag) for tag, part in enumerate(parts, first_tag)]
+        channel.requests = [start(part, message.peer, tag) for tag, part in enumerate(parts, tag_for(message.nbytes))]
         counters.requests_created += len(channel.requests)
         return channel
 
@@ -170,9 +100,14 @@ class Network:
         if key not in self._collectives:
             if len(self._collectives) >= _COLLECTIVES:
                 self._collectives.popitem(last=False)[1].close()
-            self._collectives[key] = Allgather(self, nbytes)
+            self.job.meet(f"a reduction of {nbytes} bytes")
+            self._collectives[key] = Allgather(self.job, self.space, nbytes, self.staged, self.on_host)
         self._collectives.move_to_end(key)
         return self._collectives[key]
+
+    def broadcast_port(self, nbytes: int) -> Port:
+        # Open MPI documents its non-blocking collectives as unfit for device memory.
+        return Port(self.space, nbytes, self.staged or (not self.on_host and MPI.get_vendor()[0] == "Open MPI"))
 
     def open_requests(self) -> int:
         return len(self._collectives) + sum(len(c.requests) for link in self._links.values() for c in link.values())

@@ -16,15 +16,9 @@ from ...kernels.launch import Task
 from ...kernels.monitor import Span, counters, timeline
 from ...kernels.spaces.host import Stream
 from ...kernels.spaces.memory import Buffer
-from .channels import Allgather, Channel, Network
-
-
-def _stage(stream: Stream, target: Buffer, source: Buffer, nbytes: int) -> None:
-    counters.host_staged_bytes += nbytes
-    begin = stream.timestamp() if timeline.recording else None
-    stream.copy(target.address, source.address, nbytes)
-    if timeline.recording:
-        timeline.spans.append(Span(stream.name, "staging copy", begin, stream.timestamp(), nbytes))
+from .channels import Channel, Network
+from .collectives import Allgather
+from .staging import stage
 
 
 def _finish(stream: Stream) -> None:
@@ -78,7 +72,7 @@ class Exchange:
             last = self._space.copies
             last.follow(self._space.boundary)
             for channel in self._outgoing:
-                _stage(last, channel.wire, channel.buffer, channel.nbytes)
+                stage(last, channel.wire.address, channel.buffer.address, channel.nbytes)
         if self._space.asynchronous:
             _finish(last)
         counters.messages += len(self._outgoing)
@@ -99,7 +93,7 @@ class Exchange:
             timeline.spans += [span(f"from rank {c.peer}", nbytes=c.nbytes) for c in self._incoming]
         if self._network.staged:
             for channel in self._incoming:
-                _stage(self._space.copies, channel.buffer, channel.wire, channel.nbytes)
+                stage(self._space.copies, channel.buffer.address, channel.wire.address, channel.nbytes)
             self._space.boundary.follow(self._space.copies)
 
 
@@ -107,13 +101,12 @@ def gather_partials(network: Network, collective: Allgather, partials: Buffer) -
     """Every rank's `partials`, one after the other, in memory that the next use of `collective` overwrites."""
     compute, own, everyone = network.space.compute, collective.own, collective.all
     if network.staged:
-        _stage(compute, own.wire, partials, own.nbytes)
+        stage(compute, own.wire.address, partials.address, own.nbytes)
     else:
         compute.copy(own.wire.address, partials.address, own.nbytes)
     if network.space.asynchronous:
         _finish(compute)
     with timeline.span("messages", "reduction", own.nbytes):
         collective.run()
-    if network.staged:
-        _stage(compute, everyone.buffer, everyone.wire, everyone.nbytes)
+    stage(compute, everyone.buffer.address, everyone.wire.address, everyone.nbytes)
     return everyone.buffer

@@ -2,8 +2,9 @@
 
 import errno
 import os
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ import numpy
 from mpi4py import MPI
 
 from ...kernels.body import contiguous_strides
+from ...kernels.build.crew import crew
 from ...kernels.operations import DType
+from ...kernels.settings import settings
 from ...kernels.spaces.host import Space
 from ..geometry.layouts import Box
 from ..geometry.views import Shape
@@ -29,6 +32,32 @@ def _as_os_error(job: Job, path: Path) -> Iterator[None]:
             number = _ERRNOS.get(error.Get_error_class(), errno.EIO)
             detail = error.Get_error_string().strip().splitlines()[-1]
             raise OSError(number, f"{os.strerror(number)} ({detail})", str(path)) from None
+
+
+@contextmanager
+def _opened(job: Job, path: Path, mode: int) -> Iterator[MPI.File]:
+    """Collective. ROMIO takes what precedes a colon for the name of a driver, so such a path gets an alias."""
+    name = path
+    with ExitStack() as cleaning:
+        with job.together("naming a file"):
+            if ":" in str(path) and MPI.get_vendor()[0] != "Open MPI":
+                (name := crew.folder() / secrets.token_hex(8)).symlink_to(path.absolute())
+                cleaning.callback(name.unlink)
+        hints = MPI.Info.Create(settings().io_hints)
+        cleaning.callback(hints.Free)
+        with _as_os_error(job, path):
+            file = MPI.File.Open(job.comm, str(name), mode, hints)
+        try:
+            yield file
+        finally:
+            with _as_os_error(job, path):
+                file.Close()
+
+
+def create(job: Job, path: Path) -> None:
+    """Collective: make an empty file. Hints for striping count only if it is MPI that makes it."""
+    with _opened(job, path, MPI.MODE_CREATE | MPI.MODE_WRONLY):
+        pass
 
 
 def _file_type(shape: Shape, box: Box, itemsize: int) -> tuple[int, MPI.Datatype]:
@@ -60,11 +89,7 @@ def transfer_pieces(
     rounds = max(job.meet(f"{'writing' if writing else 'reading'} {shape} {stored}", len(pieces)))
     if not rounds:
         return
-    # ROMIO takes what precedes a colon for the name of a file system.
-    name = f"ufs:{path}" if ":" in str(path) and MPI.get_vendor()[0] != "Open MPI" else str(path)
-    with _as_os_error(job, path):
-        file = MPI.File.Open(job.comm, name, MPI.MODE_RDWR if writing else MPI.MODE_RDONLY)
-    try:
+    with _opened(job, path, MPI.MODE_RDWR if writing else MPI.MODE_RDONLY) as file:
         for number in range(rounds):
             values, start, kind, status = numpy.empty(0, stored), 0, MPI.BYTE, MPI.Status()
             if mine := number < len(pieces):
@@ -80,6 +105,8 @@ def transfer_pieces(
                 kind.Free()
                 if not writing:
                     space.from_host(piece, values)
-    finally:
-        with _as_os_error(job, path):
-            file.Close()
+            if writing and job.size > 1 and number + 1 < rounds:
+                # MPI may read the holes of the next round and write them back, so it must see what this one wrote.
+                for _ in range(2):  # the standard's way: a sync, a barrier and a sync
+                    with _as_os_error(job, path):
+                        file.Sync()

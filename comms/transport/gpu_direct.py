@@ -2,14 +2,22 @@
 
 import ctypes
 import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy
 from mpi4py import MPI
 
 from ...kernels.errors import SetupError
+from ...kernels.spaces.host import Space
 from ..job.ranks import Job
 
 _MPICH_CUDA = 0  # MPIX_GPU_SUPPORT_CUDA
+_TRIAL_BYTES = (64, 1 << 18)  # MPIs send short and long messages in different ways
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
+_SIGACTION_BYTES = 256  # room for the C structure
 
 
 class Route(NamedTuple):
@@ -35,7 +43,7 @@ def ask_library() -> Route:
 
 def agree(job: Job, setting: str, own: Route) -> Route:
     """The one route of all ranks, given this rank's GRANUM_GPU_DIRECT and its library's answer."""
-    answers: list[tuple[str, Route]] = job.comm.allgather((setting, own))
+    answers: list[tuple[str, Route]] = job.share((setting, own), "GPU-direct")
     wishes = {wish for wish, _ in answers}
     unable = [f"{route.reason} on rank {rank}" for rank, (_, route) in enumerate(answers) if not route.direct]
     if "on" in wishes and unable:
@@ -46,3 +54,48 @@ def agree(job: Job, setting: str, own: Route) -> Route:
     if "off" in wishes:
         return Route(False, "GRANUM_GPU_DIRECT=off")
     return Route(False, unable[0]) if unable else own
+
+
+def prove(job: Job, space: Space, route: Route) -> None:
+    """Collective: pass device memory round the ranks. Some libraries answer for their build, not for this machine."""
+    if job.size == 1:
+        return
+    problem = (
+        f"MPI claims to take device memory ({route.reason}), but failed at it: set GRANUM_GPU_DIRECT=off to stage "
+        "through the host, or use an MPI whose transport is built for CUDA (UCX; on a Cray, the GTL library)"
+    )
+    before, after = (job.rank - 1) % job.size, (job.rank + 1) % job.size
+    for nbytes in _TRIAL_BYTES:
+        sent, arrived = (space.xp.asarray(numpy.full(nbytes, n, numpy.uint8)) for n in (job.rank % 255 + 1, 0))
+        space.to_host(sent), space.to_host(arrived)  # the copies to the device are over
+        source, target = (array.data.ptr if space.device == "gpu" else array.ctypes.data for array in (sent, arrived))
+        job.barrier()
+        try:
+            with _last_words(f"granum: {problem}\n"):
+                receive = job.comm.Irecv(MPI.buffer.fromaddress(target, nbytes), before, 0)
+                job.wait([receive, job.comm.Isend(MPI.buffer.fromaddress(source, nbytes), after, 0)])
+        except MPI.Exception as error:
+            raise SetupError(f"{problem} ({error})") from None
+        with job.together("trying GPU-direct"):
+            if (space.to_host(arrived) != before % 255 + 1).any():
+                raise SetupError(problem)
+
+
+@contextmanager
+def _last_words(text: str) -> Iterator[None]:
+    """Say this if the block crashes. Python's own handlers never run then, since the crashed call does not return."""
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_int)  # type: ignore[untyped-decorator]
+    def crashed(_: int) -> None:
+        os.write(2, text.encode())
+        os._exit(1)
+
+    libc, saved = ctypes.CDLL(None), {number: ctypes.create_string_buffer(_SIGACTION_BYTES) for number in _CRASHES}
+    for number, action in saved.items():
+        libc.sigaction(number, None, action)
+        libc.signal(number, crashed)
+    try:
+        yield
+    finally:
+        for number, action in saved.items():
+            libc.sigaction(number, action, None)

@@ -1,69 +1,88 @@
 """Builds Kokkos, and Granum's start-up library on top of it, once for each backend and toolchain."""
 
-import fcntl
+import ctypes
 import os
+import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
-from ..errors import SetupError
+from ..errors import CompileError, SetupError
 from ..settings import settings
-from .toolchain import INCLUDE, Toolchain, digest
+from . import store
+from .crew import crew
+from .toolchain import INCLUDE, Arguments, Toolchain, digest
 
 EMBEDDED = Path(__file__).parent.parent / "embedded" / "core" / "src"
 _COMPAT = INCLUDE / "cuda_compat.hpp"
 _EMBEDDED_VERSION = 30401
 _SPACES = {"openmp": ("OPENMP",), "cuda": ("SERIAL", "CUDA")}
 _SOURCE_FOLDERS = {"openmp": ("impl", "OpenMP"), "cuda": ("impl", "Cuda")}
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """The system releases the lock when its holder dies, so a killed build blocks nobody."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("a")
-    except OSError as error:
-        raise SetupError(f"cannot write to the cache ({error}): set GRANUM_CACHE_DIR to a writable folder") from None
-    with file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
-def _build_once(folder: Path, build: Callable[[], None]) -> None:
-    """A seal holds the sizes of the built files, which tell a whole build from a killed or damaged one."""
-    seal = folder / "complete"
-
-    def sizes() -> str:
-        files = sorted(path for pattern in ("*.so", "include/*", "source/**/*.h*") for path in folder.glob(pattern))
-        return digest(*(f"{path.name} {path.stat().st_size}" for path in files))
-
-    if not (seal.is_file() and seal.read_text() == sizes()):
-        with locked(folder / "build.lock"):
-            if not (seal.is_file() and seal.read_text() == sizes()):
-                build()
-                seal.write_text(sizes())
+_LIBRARY = "libgranum.so"
+_NEEDED_BY_OPTION = {"CUDA": "-lcuda", "HWLOC": "-lhwloc"}
 
 
 class Kokkos:
-    """A Kokkos build. `folder` holds the start-up library, and all else that this Granum compiles against it."""
+    """A Kokkos build. `folder`, in the cache, holds the start-up library and all that is compiled against it."""
+
+    folder: Path
 
     def __init__(self, toolchain: Toolchain) -> None:
         self.toolchain = toolchain
         self.root = settings().kokkos_root
-        recipe = digest(*toolchain.flags, _COMPAT.read_bytes(), self._installed_configuration())[:12]
+        self._key = digest(repr(toolchain), str(self.root), str(settings().cache_dir))[:12]
+        self._checked = False
+
+    def copies(self) -> Path:
+        """Where the ranks of this node keep what they load, so that only one of them visits the cache."""
+        return crew.folder() / self._key
+
+    def build(self) -> None:
+        copies = self.copies()
+        crew.share_out(copies.parent, [copies.name], lambda _: not copies.exists(), self._fetch)
+        self.folder = (copies / "origin").readlink()
+
+    @cached_property
+    def library(self) -> Path:
+        """The start-up library, which is known to load."""
+        path = self.copies() / _LIBRARY
+        try:
+            ctypes.CDLL(str(path))
+        except OSError as error:
+            advice = "run `python -m granum clean` if this node's libraries have changed"
+            if os.statvfs(path).f_flag & os.ST_NOEXEC:
+                advice = "set TMPDIR to a folder of this node that is not mounted noexec"
+            elif shutil.which(self.toolchain.compiler):
+                folders = ":".join(map(str, self.toolchain.runtime_folders()))
+                advice = f"its libraries must be found first, so put {folders} at the front of LD_LIBRARY_PATH"
+            raise SetupError(f"what {self.toolchain.compiler} has built does not load: {advice} ({error})") from None
+        return path
+
+    def _fetch(self, _: list[str]) -> None:
+        self.folder = self._find_folder()
+        if not store.is_whole(self.folder):
+            with crew.announce():
+                self._provide()
+        store.note_use(self.folder / store.SEAL)
+        with store.workshop(crew.folder()) as work:
+            shutil.copyfile(self.folder / _LIBRARY, work / _LIBRARY)
+            (work / "origin").symlink_to(self.folder)
+            with suppress(OSError):  # another rank has been faster
+                work.rename(self.copies())
+
+    def _find_folder(self) -> Path:
+        toolchain = self.toolchain
+        recipe = digest(*toolchain.options, *toolchain.flags, _COMPAT.read_bytes(), self._installed_configuration)[:12]
         family = settings().cache_dir / f"{toolchain.backend}-{toolchain.target}-{recipe}"
         headers = digest(*(path.read_bytes() for path in sorted(INCLUDE.iterdir())))[:12]
-        if shutil.which(toolchain.compiler) is None and (built := sorted(family.glob(f"*/{headers}/complete"))):
-            self.folder = built[0].parent  # a node without a compiler runs from a cache warmed elsewhere
-        else:
-            self.folder = family / digest(toolchain.version())[:12] / headers
-        self.library = self.folder / "libgranum.so"
-        self._kokkos = self.folder.parent / "kokkos"
+        if shutil.which(toolchain.compiler) is None and (built := sorted(family.glob(f"*/{headers}/{store.SEAL}"))):
+            return built[0].parent  # a node without a compiler runs from a cache warmed elsewhere
+        return family / digest(toolchain.macros, *toolchain.own_flags())[:12] / headers
 
+    @cached_property
     def _installed_configuration(self) -> str:
         if self.root is None:
             return ""
@@ -71,81 +90,100 @@ class Kokkos:
         if not header.is_file() or not self._installed_libraries():
             raise SetupError(f"Kokkos_ROOT={self.root} holds no installed Kokkos: correct it, or unset it")
         text, space = header.read_text(), self.toolchain.backend.upper()
-        defined = {line.split()[1] for line in text.splitlines() if line.startswith("#define ")}
-        if defined & {"KOKKOS_ENABLE_CUDA", f"KOKKOS_ENABLE_{space}"} != {f"KOKKOS_ENABLE_{space}"}:
+        if _enabled(text) & {"CUDA", "HIP", "SYCL", space} != {space}:
             raise SetupError(f"the Kokkos in Kokkos_ROOT={self.root} is not a {space} build: name one, or unset it")
+        if "CUDA_RELOCATABLE_DEVICE_CODE" in _enabled(text):
+            raise SetupError(f"the Kokkos in Kokkos_ROOT={self.root} has relocatable device code: name one without")
         return f"{self.root}\n{text}"
 
     def _installed_libraries(self) -> list[Path]:
         assert self.root is not None
         return sorted(self.root.glob("lib*/libkokkoscore.so")) or sorted(self.root.glob("lib*/libkokkoscore.a"))
 
-    def _kokkos_flags(self) -> list[str | Path]:
+    def _flags(self, embedded: Path | None = None) -> list[str | Path]:
+        standards = [int(name[3:]) for name in _enabled(self._installed_configuration) if re.match(r"CXX\d+$", name)]
+        standard = f"-std=c++{max([17, *standards])}"
         if self.root is not None:
-            return ["-I", self.root / "include"]
-        source = self._kokkos / "source"
-        return ["-I", source, "-include", source / _COMPAT.name] if self.toolchain.backend == "cuda" else ["-I", source]
+            return [standard, "-I", self.root / "include"]
+        source = (embedded or self.folder.with_name("kokkos")) / "source"
+        return [standard, "-I", source, *["-include", str(source / _COMPAT.name)] * (self.toolchain.backend == "cuda")]
 
-    def _link_flags(self, library: Path) -> list[str | Path]:
+    def _kokkos_links(self) -> list[str | Path]:
+        if self.root is None:
+            return [*sorted(self.folder.with_name("kokkos").glob("*.o"))]
+        library, linker = self._installed_libraries()[0], self.toolchain.linker
+        needed = [flag for name, flag in _NEEDED_BY_OPTION.items() if name in _enabled(self._installed_configuration)]
         if library.suffix == ".a":
-            return self.toolchain.linker("--whole-archive", library, "--no-whole-archive")
-        folder = library.parent
-        return ["-L", folder, f"-l{library.stem.removeprefix('lib')}", *self.toolchain.linker("-rpath", folder)]
+            return [*linker("--whole-archive", library, "--no-whole-archive"), *needed]
+        return ["-L", library.parent, "-lkokkoscore", *linker("-rpath", library.parent), *needed]
+
+    def prepare(self) -> None:
+        """Before a compile: the cache may be damaged, or may have been trimmed since this job began."""
+        if not self._checked or not (self.folder / store.SEAL).exists():
+            self._provide()
+            self._checked = True
 
     def compile_module(self, sources: Sequence[Path], output: Path) -> None:
         """The start-up library is loaded first, and supplies the symbols of Kokkos and of the C++ library."""
-        toolchain = self.toolchain
-        libraries = ["-nodefaultlibs", "-lm", "-lc", "-lgcc"] if toolchain.backend == "openmp" else []
-        includes: list[str | Path] = ["-I", self.folder / "include", *self._kokkos_flags()]
+        libraries = ["-nodefaultlibs", "-lm", "-lc", "-lgcc"] if self.toolchain.backend == "openmp" else []
         objects = [source.with_suffix(".o") for source in sources]
-        list(self._compile_all(includes, sources, objects))
-        toolchain.run("-shared", *objects, "-o", output, *libraries)
+        self.toolchain.run(*self._commands(["-I", self.folder / "include", *self._flags()], sources, objects))
+        self.toolchain.run(["-shared", *objects, "-o", output, *libraries])
 
-    def _compile_all(self, flags: Sequence[str | Path], sources: Sequence[Path], objects: list[Path]) -> Iterator[None]:
-        """Compile on all of this rank's cores, yielding as each file is done."""
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as workers:
-            running = [
-                workers.submit(self.toolchain.run, *flags, "-c", *self.toolchain.source(source), "-o", output)
-                for source, output in zip(sources, objects)
-            ]
-            yield from (job.result() for job in as_completed(running))
+    def _commands(self, flags: Arguments, sources: Sequence[Path], objects: list[Path]) -> list[Arguments]:
+        return [[*flags, "-c", *self.toolchain.source(source), "-o", path] for source, path in zip(sources, objects)]
 
-    def build(self) -> None:
-        if self.root is None:
-            _build_once(self._kokkos, self._build_kokkos)
-        _build_once(self.folder, self._build_start_up)
+    def _provide(self) -> None:
+        try:
+            if self.root is None:
+                store.provide(self.folder.with_name("kokkos"), self._build_kokkos)
+            if not store.is_whole(self.folder):
+                store.provide(self.folder, self._build_start_up)
+                store.grown(settings().cache_size, self.folder)
+        except CompileError as error:
+            if "-fPIC" in str(error) and self.root is not None:
+                raise SetupError(
+                    f"the Kokkos in Kokkos_ROOT={self.root} cannot go into a shared library: "
+                    "build it with -DBUILD_SHARED_LIBS=ON or -DCMAKE_POSITION_INDEPENDENT_CODE=ON"
+                ) from None
+            raise self.toolchain.unusable(error) from None
 
-    def _build_kokkos(self) -> None:
-        self._build_library("Kokkos", self._kokkos / "libgranum_kokkos.so", self._unpack_embedded(), ["-ldl"])
+    def _build_kokkos(self, draft: Path) -> None:
+        self._compile_library("Kokkos", self._flags(draft), self._unpack_embedded(draft / "source"), draft)
 
-    def _build_start_up(self) -> None:
+    def _build_start_up(self, draft: Path) -> None:
         # The headers are copied so that every installation that shares the cache compiles against the same files.
-        headers = self.folder / "include"
-        shutil.copytree(INCLUDE, headers, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        links = self._link_flags(self._installed_libraries()[0] if self.root else self._kokkos / "libgranum_kokkos.so")
-        if self.toolchain.backend == "openmp":
-            self.toolchain.run("-x", "c++-header", headers / "granum.hpp", "-o", headers / "granum.hpp.gch")
-        elif self.root is not None:
-            links.append("-lcuda")
-        self._build_library("the start-up library", self.library, sorted(headers.glob("*.cpp")), links)
+        toolchain, headers = self.toolchain, draft / "include"
+        shutil.copytree(INCLUDE, headers, copy_function=shutil.copyfile)
+        objects = self._compile_library("the start-up library", self._flags(), sorted(headers.glob("*.cpp")), draft)
+        paths = [part for folder in toolchain.runtime_folders() for part in toolchain.linker("-rpath", folder)]
+        commands: list[Arguments] = [
+            ["-shared", *objects, "-o", draft / _LIBRARY, *self._kokkos_links(), "-ldl", *paths]
+        ]
+        if toolchain.is_gcc:  # clang's precompiled headers do not survive the rename
+            header = headers / "granum.hpp"
+            commands.append([*self._flags(), "-x", "c++-header", header, "-o", f"{header}.gch"])
+        toolchain.run(*commands)
+        for path in objects:
+            path.unlink()
 
-    def _build_library(self, title: str, library: Path, sources: list[Path], links: Sequence[str | Path]) -> None:
-        toolchain, objects = self.toolchain, library.parent / "objects"
-        objects.mkdir(exist_ok=True)
-        outputs = [objects / f"{source.stem}.o" for source in sources]
-        for done, _ in enumerate(self._compile_all([*self._kokkos_flags(), "-O1"], sources, outputs), 1):
-            sys.stderr.write(f"\rgranum: building {title} for {toolchain.backend}, once: {done}/{len(sources)}")
-        sys.stderr.write("\n")
-        toolchain.run("-shared", *outputs, "-o", objects / library.name, *links)
-        (objects / library.name).replace(library)
-        shutil.rmtree(objects)
+    def _compile_library(self, title: str, flags: Arguments, sources: list[Path], folder: Path) -> list[Path]:
+        def show(done: int) -> None:
+            end = "\n" * (done == len(sources))
+            sys.stderr.write(
+                f"\rgranum: building {title} for {self.toolchain.backend}, once: {done}/{len(sources)}{end}"
+            )
 
-    def _unpack_embedded(self) -> list[Path]:
+        objects = [folder / f"{source.stem}.o" for source in sources]
+        self.toolchain.run(*self._commands([*flags, "-O1"], sources, objects), progress=show)
+        return objects
+
+    def _unpack_embedded(self, source: Path) -> list[Path]:
         """Copy the source beside the headers that Kokkos's CMake would generate; return the files to compile."""
         if not EMBEDDED.is_dir():
             raise SetupError("this copy of Granum has no Kokkos source: install it with pip, or set Kokkos_ROOT")
-        source, backend = self._kokkos / "source", self.toolchain.backend
-        shutil.copytree(EMBEDDED, source, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        backend = self.toolchain.backend
+        shutil.copytree(EMBEDDED, source, copy_function=shutil.copyfile)
         shutil.copyfile(_COMPAT, source / _COMPAT.name)
         spaces = _SPACES[backend]
         options = [f"VERSION {_EMBEDDED_VERSION}", "ENABLE_CXX17", "ENABLE_LIBDL", *(f"ENABLE_{s}" for s in spaces)]
@@ -163,3 +201,7 @@ class Kokkos:
         for name, lines in generated.items():
             (source / f"KokkosCore_{name}").write_text("\n".join(["#pragma once", *lines, ""]))
         return [path for folder in _SOURCE_FOLDERS[backend] for path in sorted((source / folder).glob("*.cpp"))]
+
+
+def _enabled(configuration: str) -> set[str]:
+    return set(re.findall(r"^#define KOKKOS_ENABLE_(\w+)", configuration, re.MULTILINE))

@@ -1,21 +1,24 @@
 """Compiles kernels into shared objects, keeps them on disk by content, and loads them.
 
 A module is named by the hash of its bytes, and each of its kernels is a link to it. A kernel is therefore found
-whichever window first needed it, and a damaged file is noticed before it is loaded.
+whichever window first needed it, and a damaged file is noticed before it is loaded. Ranks load copies on their own
+node, so nothing that happens to the cache can harm a module in use.
 """
 
 import ctypes
 import os
-import tempfile
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from .. import monitor
-from .kokkos import Kokkos, locked
+from . import store
+from .crew import crew
+from .kokkos import Kokkos
 from .toolchain import digest
 
 Entry = Callable[[object, bytes, object], bytes | None]
+Announcement = Callable[[], AbstractContextManager[None]]  # tells other ranks of a compile
 SYMBOL = "@kernel@"  # stands for the kernel's name in its C++, which is the hash of that text
 _KERNELS_PER_COMPILER = 6  # at the least, since each compiler must first read the headers
 
@@ -39,11 +42,12 @@ def module_source(kernels: Iterable[Kernel]) -> str:
 
 
 class ModuleCache:
+    """Its methods are never collective: a rank, or any of its threads, calls them when it likes."""
+
     def __init__(self, kokkos: Kokkos) -> None:
         self._kokkos = kokkos
         self._folder = kokkos.folder / "kernels"
         self._loaded: dict[str, ctypes.CDLL] = {}
-        self.announce: Callable[[], AbstractContextManager[None]] = nullcontext  # tells other ranks of a compile
 
     def load(self, kernels: Iterable[Kernel]) -> None:
         """Give each kernel its entry point. Those that no process has built compile together, as one module."""
@@ -51,56 +55,105 @@ class ModuleCache:
         for kernel in missing:
             monitor.debug(monitor.WORKUNITS, f"workunit {kernel.label}\n{kernel.python}")
             monitor.debug(monitor.CPP, f"Kokkos C++ of {kernel.label}\n{kernel.cpp}")
-        missing = [kernel for kernel in missing if not self.attach(kernel)]
-        if not missing:
-            return
-        with self.announce():
-            self.build(missing)
-        for kernel in missing:
-            if not self.attach(kernel):
-                raise OSError(f"a kernel that was just built has vanished from {self._folder}")
+        if missing := [kernel for kernel in missing if not self.attach(kernel)]:
+            self._build(missing, crew.announce)
+            for kernel in missing:
+                if not self.attach(kernel):
+                    raise OSError(f"a kernel that was just built has vanished from {self._copies()}")
 
     def build(self, kernels: Iterable[Kernel]) -> None:
         """Compile and publish the kernels that are not built yet. Any thread may call this: it makes no MPI call."""
-        wanted = {kernel.symbol: kernel for kernel in kernels}
-        with monitor.timeline.span("compiles", ", ".join(k.label for k in wanted.values())), ExitStack() as locks:
-            # One lock serves all kernels with the same first digits. Sorted order rules out deadlock.
-            for stripe in sorted({symbol[1:3] for symbol in wanted}):
-                locks.enter_context(locked(self._folder / f"{stripe}.lock"))
-            if unbuilt := [kernel for kernel in wanted.values() if self._module_of(kernel) is None]:
-                self._compile(unbuilt, len(os.sched_getaffinity(0)))
+        self._build(kernels, nullcontext)
 
     def attach(self, kernel: Kernel) -> bool:
         """Give the kernel its entry point, if it is built."""
-        name = self._module_of(kernel)
-        if name is None:
+        copies = self._copies()
+        crew.share_out(copies, [kernel.symbol], self._lacks, lambda _: self._fetch(kernel.symbol))
+        if self._lacks(kernel.symbol):
             return False
+        name = os.readlink(copies / kernel.symbol)
         if name not in self._loaded:
-            self._loaded[name] = ctypes.CDLL(str(self._folder / name))
+            self._loaded[name] = ctypes.CDLL(str(copies / name))
         entry = self._loaded[name][kernel.symbol]
         entry.restype = ctypes.c_char_p
         kernel.entry = entry
         return True
 
-    def _module_of(self, kernel: Kernel) -> str | None:
-        try:
-            name = (self._folder / kernel.symbol).readlink().name
-            whole = name in self._loaded or f"{digest((self._folder / name).read_bytes())}.so" == name
-        except FileNotFoundError:
-            return None
-        return name if whole else None
+    def _copies(self) -> Path:
+        if not (copies := self._kokkos.copies()).exists():  # a forked child has its own
+            copies.mkdir(exist_ok=True)
+        return copies
+
+    def _lacks(self, symbol: str) -> bool:
+        return not (self._kokkos.copies() / symbol).exists()
+
+    def _fetch(self, symbol: str) -> None:
+        """Copy the kernel's module to this node, if the cache has a whole one."""
+        copies = self._copies()
+        with suppress(FileNotFoundError):
+            name = os.readlink(self._folder / symbol)
+            if not (copies / name).exists():
+                content = _whole_module(self._folder / name)
+                if content is None:
+                    return
+                store.note_use(self._folder / name)
+                _publish(copies, content, [])
+            with suppress(FileExistsError):
+                (copies / symbol).symlink_to(name)
+
+    def _build(self, kernels: Iterable[Kernel], announce: Announcement) -> None:
+        """One rank of each node asks, and one of those compiles."""
+        wanted = {kernel.symbol: kernel for kernel in kernels}
+
+        def is_unbuilt(symbol: str) -> bool:
+            self._fetch(symbol)
+            return self._lacks(symbol)
+
+        def compile_here(symbols: list[str]) -> None:
+            with announce():
+                self._compile([wanted[symbol] for symbol in symbols], len(crew.cores))
+
+        def for_node(symbols: list[str]) -> None:
+            if symbols := list(filter(is_unbuilt, symbols)):
+                self._kokkos.prepare()
+                crew.share_out(store.writable(self._folder), symbols, is_unbuilt, compile_here)
+
+        with monitor.timeline.span("compiles", ", ".join(kernel.label for kernel in wanted.values())):
+            # These claims last long, so they lie apart from those for which `attach` waits.
+            crew.share_out(self._copies().parent, wanted, self._lacks, for_node)
 
     def _compile(self, kernels: list[Kernel], cores: int) -> None:
         monitor.debug(monitor.FLUSHES, f"compiling {', '.join(kernel.label for kernel in kernels)}")
-        with tempfile.TemporaryDirectory(dir=self._folder, prefix="building-") as name:
-            work = Path(name)
+        with store.workshop(self._copies()) as work:
             parts = max(min(len(kernels) // _KERNELS_PER_COMPILER, cores), 1)
             sources, built = [work / f"part{part}.cpp" for part in range(parts)], work / "module.so"
             for part, source in enumerate(sources):
                 source.write_text(module_source(kernels[part::parts]))
             self._kokkos.compile_module(sources, built)
-            module = built.replace(self._folder / f"{digest(built.read_bytes())}.so")
-            for kernel in kernels:
-                (work / kernel.symbol).symlink_to(module.name)
-                (work / kernel.symbol).replace(self._folder / kernel.symbol)
+            content = built.read_bytes()
+        for folder in (self._copies(), self._folder):
+            _publish(folder, content, [kernel.symbol for kernel in kernels])
         monitor.counters.compiles += 1
+        store.grown(len(content), self._kokkos.folder)
+
+
+def _whole_module(path: Path) -> bytes | None:
+    """The bytes of a module, or of the one that a link names, unless it is missing or damaged."""
+    try:
+        content, name = path.read_bytes(), path.name if path.suffix else os.readlink(path)
+    except OSError:
+        return None
+    return content if f"{digest(content)}.so" == name else None
+
+
+def _publish(folder: Path, content: bytes, symbols: list[str]) -> None:
+    """Only what is missing or damaged is replaced."""
+    name = f"{digest(content)}.so"
+    with store.workshop(folder) as work:
+        if _whole_module(folder / name) is None:
+            (work / name).write_bytes(content)
+            (work / name).replace(folder / name)
+        for symbol in symbols:
+            if _whole_module(folder / symbol) is None:
+                (work / symbol).symlink_to(name)
+                (work / symbol).replace(folder / symbol)

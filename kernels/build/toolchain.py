@@ -3,23 +3,31 @@
 import hashlib
 import os
 import platform
+import shlex
 import shutil
+import signal
 import subprocess
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ..errors import CompileError, SetupError
+from .crew import crew
 
 INCLUDE = Path(__file__).parent.parent / "include"
+Arguments = Sequence[str | Path]
 
 # Contraction stays off everywhere: a fused multiply-add would round differently from NumPy.
-_HOST_FLAGS = (
-    "-std=c++17 -O2 -ftree-vectorize -fpeel-loops -fvect-cost-model=dynamic -march=native -fopenmp -fPIC -pipe -w"
-)
-_HOST_MATH = "-ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv --param=vect-epilogues-nomask=0"
+_HOST_FLAGS = "-O2 -march=native -fopenmp -fPIC -pipe -w"
+_HOST_MATH = "-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv"
+_GCC_VECTORS = "-ftree-vectorize -fpeel-loops -fvect-cost-model=dynamic --param=vect-epilogues-nomask=0"
 # These let the compiler mix the instructions of an unrolled loop's turns.
-_HOST_SCHEDULING = "-fschedule-insns -fsched-pressure -fweb"
-_CUDA_FLAGS = "-std=c++17 -O2 --expt-extended-lambda --expt-relaxed-constexpr --fmad=false -w -Xcompiler=-fPIC"
+_GCC_SCHEDULING = "-fschedule-insns -fsched-pressure -fweb"
+_CUDA_FLAGS = "-O2 --expt-extended-lambda --expt-relaxed-constexpr --fmad=false -w -Xcompiler=-fPIC"
+_JOB_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXCPU)
 
 
 def digest(*parts: str | bytes) -> str:
@@ -28,35 +36,116 @@ def digest(*parts: str | bytes) -> str:
 
 @dataclass(frozen=True)
 class Toolchain:
+    """`flags` suit every compiler of the backend. `options` are the user's words after the compiler's name."""
+
     backend: str
     compiler: str
+    options: tuple[str, ...]
     flags: tuple[str, ...]
     target: str
+
+    @property
+    def advice(self) -> str:
+        if self.backend == "openmp":
+            return "install g++, or name a GCC or a clang with OpenMP in CXX"
+        return "install the CUDA toolkit, or name nvcc in CUDACXX"
 
     def locate(self) -> Path:
         found = shutil.which(self.compiler)
         if found is None:
-            advice = "install the CUDA toolkit, or name nvcc in CUDACXX"
-            if self.backend == "openmp":
-                advice = "install g++, or name a GCC in CXX"
-            raise SetupError(f"Granum compiles its kernels with {self.compiler!r}, which was not found: {advice}")
+            raise SetupError(f"Granum compiles its kernels with {self.compiler!r}, which was not found: {self.advice}")
         return Path(found)
 
-    def version(self) -> str:
-        return subprocess.run([self.locate(), "--version"], capture_output=True, text=True).stdout
+    @cached_property
+    def macros(self) -> str:
+        """What the compiler predefines, which tells its kind and version; for nvcc, its host compiler's too."""
+        listing = "-Xcompiler=-dM" if self.backend == "cuda" else "-dM"
+        try:
+            (text,) = self._run([[listing, "-E", "-x", "c++", os.devnull]])
+        except (CompileError, OSError) as error:
+            raise self.unusable(error) from None
+        return "\n".join(sorted(text.splitlines()))
 
-    def run(self, *arguments: str | Path) -> None:
-        done = subprocess.run(
-            [self.locate(), *self.flags, *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL
-        )
-        if done.returncode:
-            raise CompileError(f"{self.compiler} failed with status {done.returncode}:\n{done.stderr[-4000:]}")
+    @property
+    def is_gcc(self) -> bool:
+        return self.backend == "openmp" and "#define __clang__ " not in self.macros
+
+    def own_flags(self) -> list[str]:
+        return [*self.flags, *f"{_GCC_VECTORS} {_GCC_SCHEDULING}".split() * self.is_gcc]
+
+    def unusable(self, error: Exception) -> SetupError:
+        lines = str(error).strip().splitlines()
+        telling = [line for line in lines if "error" in line or "PIC" in line][:3] or lines[-3:]
+        command = shlex.join([self.compiler, *self.options])
+        return SetupError("\n".join([f"{command!r} cannot build Granum's kernels: {self.advice}. It said:", *telling]))
+
+    def run(self, *commands: Arguments, progress: Callable[[int], object] = int) -> None:
+        """Run the compiler once for each list of arguments, on all of this rank's cores."""
+        self._run([[*self.own_flags(), *command] for command in commands], progress)
+
+    def _run(self, commands: Sequence[Arguments], progress: Callable[[int], object] = int) -> list[str]:
+        # No threads: Python starts no pool of them once the program is ending.
+        waiting, running, outputs = deque(commands), deque[subprocess.Popen[str]](), list[str]()
+        with ExitStack() as stopping:
+            while waiting or running:
+                while waiting and len(running) < len(crew.cores):
+                    running.append(self._start(waiting.popleft(), stopping))
+                output, errors = running[0].communicate()
+                if status := running.popleft().returncode:
+                    raise CompileError(f"{self.compiler} failed with status {status}:\n{errors[-4000:]}")
+                outputs.append(output)
+                progress(len(outputs))
+        return outputs
+
+    def _start(self, arguments: Arguments, stopping: ExitStack) -> subprocess.Popen[str]:
+        """The child inherits this thread's cores, of which OpenMP may have left it one, and its blocked signals.
+
+        A session of its own keeps a terminal's signals from it, but Slurm signals every process of a step.
+        """
+        with ExitStack() as restoring:
+            restoring.callback(signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, []))
+            signal.pthread_sigmask(signal.SIG_BLOCK, _JOB_SIGNALS)
+            restoring.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+            os.sched_setaffinity(0, crew.cores)
+            process = subprocess.Popen(
+                [self.locate(), *self.options, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                errors="replace",
+                start_new_session=True,
+            )
+            stopping.callback(_stop, process)
+        return process
 
     def source(self, path: Path) -> list[str | Path]:
         return ["-x", "cu", path] if self.backend == "cuda" else [path]
 
     def linker(self, *options: str | Path) -> list[str | Path]:
         return [part for option in options for part in ("-Xlinker", option)]
+
+    def runtime_folders(self) -> list[Path]:
+        """Where the shared libraries are that come with the compiler."""
+        if self.backend == "cuda":
+            toolkit = self.locate().resolve().parent.parent
+            return sorted({path.parent for path in toolkit.glob("lib*/libcudart.so*")})
+        found = self._run([[f"-print-file-name={name}"] for name in ("libstdc++.so", "libgomp.so", "libomp.so")])
+        return list(dict.fromkeys(Path(path.strip()).resolve().parent for path in found if path.startswith("/")))
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    with process, suppress(ProcessLookupError):
+        if process.returncode is None:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _command(variable: str, default: str) -> tuple[str, tuple[str, ...]]:
+    given = os.environ.get(variable, "").strip() or default
+    try:
+        compiler, *options = [given] if os.path.isfile(given) else shlex.split(given)
+    except ValueError as error:
+        raise SetupError(f"{variable}={given!r} is not a command ({error}): correct it, or unset it") from None
+    return compiler, tuple(options)
 
 
 def _processor() -> str:
@@ -67,11 +156,10 @@ def _processor() -> str:
 
 
 def openmp_toolchain() -> Toolchain:
-    flags = f"{_HOST_FLAGS} {_HOST_MATH} {_HOST_SCHEDULING}".split()
-    return Toolchain("openmp", os.environ.get("CXX") or "g++", tuple(flags), _processor())
+    return Toolchain("openmp", *_command("CXX", "g++"), tuple(f"{_HOST_FLAGS} {_HOST_MATH}".split()), _processor())
 
 
 def cuda_toolchain(capability: str) -> Toolchain:
     target = f"sm_{capability}"
     flags = (*_CUDA_FLAGS.split(), f"-arch={target}", "-cudart=shared")
-    return Toolchain("cuda", os.environ.get("CUDACXX") or "nvcc", flags, target)
+    return Toolchain("cuda", *_command("CUDACXX", "nvcc"), flags, target)

@@ -12,9 +12,8 @@ import numpy
 from numpy.typing import NDArray
 
 from ...comms.geometry.views import View
-from ...comms.job.ranks import pieces
-from ...comms.transport.channels import Port
-from ...kernels.monitor import counters
+from ...comms.transport.collectives import broadcast
+from ...comms.transport.staging import Port
 from ...kernels.operations import INT64
 from ...kernels.workunits.blocks import swap_rows
 from ..context import context
@@ -85,28 +84,15 @@ class _Factorization:
             space.array(port.buffer.address, INT64, (self.width,)),
             space.array(port.buffer.address + header, self.dtype, (self.shape[0] - span.start, len(span))),
         )
-        nbytes, staged = header + panel.values.nbytes, port.wire is not port.buffer
         if self.owns(step):
             self.factor(self.columns(step)[span.start :], panel)
-            counters.messages += 1
-            counters.bytes_sent += nbytes
-            if staged:
-                space.compute.copy(port.wire.address, port.buffer.address, nbytes)
-        space.compute.finish()
-        requests = [job.comm.Ibcast(piece, step % job.size) for piece in pieces(port.wire.address, nbytes)]
-        for work in meanwhile:
-            requests[0].Test()
-            work()
-        job.wait(requests)
-        if staged and not self.owns(step):
-            space.compute.copy(port.buffer.address, port.wire.address, nbytes)
-        counters.host_staged_bytes += nbytes * staged
+        broadcast(job, space, port, header + panel.values.nbytes, step % job.size, meanwhile)
         return panel
 
     def _eliminate(self) -> None:
         network = self.state.network
         nbytes = self.width * (16 + self.shape[0] * self.dtype.itemsize)
-        ports = [Port(network.space, nbytes, network.staged or not network.persistent_collectives) for _ in range(2)]
+        ports = [network.broadcast_port(nbytes) for _ in range(2)]
         pending: list[Work] = []
         try:
             for step in range(self.steps):

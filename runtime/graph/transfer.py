@@ -9,7 +9,7 @@ from ...comms.geometry.halos import Halos, Read, reach
 from ...comms.geometry.layouts import REPLICATED, Box, seen_through
 from ...comms.geometry.views import View, select, whole
 from ...comms.job.lockstep import course
-from ...comms.job.ranks import pieces
+from ...comms.transport.collectives import complete
 from ...kernels.monitor import counters
 from ...kernels.operations import DType
 from ..context import context
@@ -77,13 +77,5 @@ def download_computed(base: Base, view: View) -> NDArray[Any]:
         return result
     counters.bytes_gathered += result.nbytes
     state.job.meet(f"reading {view} of array {base.serial}, {base.dtype}")
-    for owner, box in seen_through(base.layout, view).boxes.items():
-        place = _part(result, box)
-        packed = numpy.asarray(place, order="C")
-        state.job.wait([state.job.comm.Ibcast(piece, owner) for piece in pieces(packed.ctypes.data, packed.nbytes)])
-        if owner == state.rank:
-            counters.messages += 1
-            counters.bytes_sent += packed.nbytes
-        elif packed is not place:
-            place[...] = packed
+    complete(state.job, {rank: _part(result, box) for rank, box in seen_through(base.layout, view).boxes.items()})
     return result

@@ -7,7 +7,7 @@ import pytest
 
 import granum
 from granum._core.array import from_base
-from granum.comms.job import ranks
+from granum.comms.job import gather
 from granum.comms.transport import alltoall
 from granum.runtime.algorithms import by_indices, compaction, routing
 from granum.runtime.context import context
@@ -148,7 +148,7 @@ def test_lanes_and_chunks_of_several_threads(monkeypatch):
 
 
 def test_messages_go_in_pieces_and_through_the_host(monkeypatch):
-    monkeypatch.setattr(ranks, "LARGEST_MESSAGE", 24)
+    monkeypatch.setattr(gather, "LARGEST_MESSAGE", 24)
     exchange = alltoall.exchange
     network = SimpleNamespace(job=context().job, space=context().space, staged=True)
     monkeypatch.setattr(alltoall, "exchange", lambda _, *rest: exchange(network, *rest))

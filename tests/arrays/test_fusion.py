@@ -182,7 +182,7 @@ def test_overlap_does_not_change_a_bit(configure):
 @pytest.mark.ranks(2, 3, 4)
 def test_long_messages_go_in_pieces(monkeypatch):
     granum.empty_cache()
-    monkeypatch.setattr("granum.comms.job.ranks.LARGEST_MESSAGE", 100)
+    monkeypatch.setattr("granum.comms.job.gather.LARGEST_MESSAGE", 100)
     check(lambda xp: grid(xp, 31, 31).T + grid(xp, 31, 31))
     granum.empty_cache()
 

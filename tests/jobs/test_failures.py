@@ -82,7 +82,7 @@ def test_timeout_reports_every_waiting_rank():
 
 def test_what_is_not_a_failure():
     script = """
-        import pytest; from granum.comms import watch; from granum.kernels.modules import Kernel
+        import pytest; from granum.comms.job import watch; from granum.kernels.build.modules import Kernel
         from granum.kernels.settings import settings
         from granum.runtime.context import context
         s = x.sum() if rank else np.sum(x)

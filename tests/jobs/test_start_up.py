@@ -85,7 +85,7 @@ def test_a_warm_cache_needs_no_compiler():
 def test_gpu_direct_is_refused_by_an_mpi_that_cannot_do_it():
     script = """
         import granum
-        from granum.comms.gpu_direct import ask_library
+        from granum.comms.transport.gpu_direct import ask_library
         granum.print(granum.ones(100_000).sum(), ask_library().direct)
     """
     aware = run_job(script, ranks=2).stdout == "100000.0 True\n"

@@ -11,7 +11,7 @@ AWARE, UNAWARE = Route(True, "it says yes"), Route(False, "it says no")
 
 
 def route_of_first(*ranks):
-    return agree(SimpleNamespace(comm=SimpleNamespace(allgather=lambda own: list(ranks))), *ranks[0])
+    return agree(SimpleNamespace(share=lambda own, subject: list(ranks)), *ranks[0])
 
 
 def test_direct_needs_every_rank():

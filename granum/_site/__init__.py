@@ -1,0 +1,1 @@
+"""The commands of `python -m granum` that describe and test a machine."""
