@@ -1,7 +1,9 @@
-"""Scaling of the heat3d step: measured on this node's cores, and modelled for many ranks with the real planner.
+"""How Granum scales.
 
-python benchmarks/scaling.py measure
-python benchmarks/scaling.py model
+python benchmarks/scaling.py measure     the heat3d step on this node's cores
+python benchmarks/scaling.py model       a model of that step and of a sum on many ranks, from the real planner
+python benchmarks/scaling.py plan        time and memory of the planners for one rank of 4,096, without MPI
+python benchmarks/scaling.py messages    a CG step's messages on 4, 16 and 64 ranks, as Open MPI counts them
 """
 
 import argparse
@@ -9,17 +11,27 @@ import itertools
 import os
 import subprocess
 import sys
+import tempfile
 import time
+import tracemalloc
+from pathlib import Path
 from statistics import median
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy
 
 from granum.comms.geometry import views
 from granum.comms.geometry.halos import Halos, Read
 from granum.comms.geometry.layouts import balanced, seen_through
+from granum.comms.job import gather
+from granum.runtime.algorithms import blocks, pieces, routing, sorting, summa
 from run import copy_bandwidth
 
 SIDE = 256  # of a core's cube, in weak scaling
 # The model's machine: a rank's memory bandwidth, and its network's latency and bandwidth.
 MEMORY, LATENCY, NETWORK = 20e9, 2e-6, 2e9
+RANK, RANKS = 2080, 4096  # for which the planners are timed
 
 
 def step_time(side: int) -> None:
@@ -52,28 +64,153 @@ def measure() -> None:
         print(f"| {cores} | {times} | {copy_bandwidth(cores) / 1e9:.0f} |")
 
 
+def stencil(per_side: int) -> Halos:
+    ranks, shape, centre = per_side**3, (SIDE * per_side,) * 3, [slice(1, -1)] * 3
+    layout, whole = balanced(shape, ranks), views.whole(shape)
+    sides = [[*centre[:k], side, *centre[k + 1 :]] for k in range(3) for side in (slice(None, -2), slice(2, None))]
+    reads = [Read(0, layout, views.select(whole, index), 8) for index in (centre, *sides)]
+    inner_rank = per_side**2 + per_side + 1
+    halos = Halos(reads, reads[0].view.shape, seen_through(layout, reads[0].view), inner_rank, ranks)
+    for read, cell in itertools.product(reads, halos.cells()):
+        halos.place(read, cell)
+    return halos
+
+
 def model() -> None:
-    print("| ranks | messages | KiB sent | ms to plan | efficiency, overlapped | not overlapped |\n" + "|---" * 6 + "|")
+    print("A model, not a measurement: efficiencies of a step, from the planner's messages and an assumed machine.")
+    titles = "ranks | halos | KiB sent | overlapped | not overlapped | a sum's messages | us | overlapped, with a sum"
+    print(f"| {titles} |\n" + "|---" * 8 + "|")
     for per_side in (2, 4, 8, 16):
-        ranks, shape, centre = per_side**3, (SIDE * per_side,) * 3, [slice(1, -1)] * 3
-        begin = time.perf_counter()
-        layout, whole = balanced(shape, ranks), views.whole(shape)
-        sides = [[*centre[:k], side, *centre[k + 1 :]] for k in range(3) for side in (slice(None, -2), slice(2, None))]
-        reads = [Read(0, layout, views.select(whole, index), 8) for index in (centre, *sides)]
-        inner_rank = per_side**2 + per_side + 1
-        halos = Halos(reads, reads[0].view.shape, seen_through(layout, reads[0].view), inner_rank, ranks)
-        for read, cell in itertools.product(reads, halos.cells()):
-            halos.place(read, cell)
-        planning = time.perf_counter() - begin
-        sent = sum(message.nbytes for message in halos.sends)
-        alone, wire = 16 * SIDE**3 / MEMORY, len(halos.sends) * LATENCY + sent / NETWORK
+        ranks, sends = per_side**3, stencil(per_side).sends
+        sent = sum(message.nbytes for message in sends)
+        alone, wire = 16 * SIDE**3 / MEMORY, len(sends) * LATENCY + sent / NETWORK
         packing = 3 * sent / MEMORY  # read, packed, and read again by the boundary
-        shares = (f"{alone / (busy + packing):.0%}" for busy in (max(alone, wire), alone + wire))
-        print(f"| {ranks} | {len(halos.sends)} | {sent // 1024} | {planning * 1e3:.0f} | {' | '.join(shares)} |")
+        turns = gather.rounds(0, ranks)
+        summing = sum(LATENCY + 16 * len(turn.known) / NETWORK for turn in turns)  # a total and a mark from each rank
+        shares = [
+            f"{alone / (busy + packing):.0%}" for busy in (max(alone, wire), alone + wire, max(alone, wire) + summing)
+        ]
+        row = ranks, len(sends), sent // 1024, *shares[:2], len(turns), f"{summing * 1e6:.0f}", shares[2]
+        print(f"| {' | '.join(map(str, row))} |")
 
 
+def plan_sort() -> None:
+    """The splitters, from the samples of all ranks."""
+    spots = sorting.sample_spots(balanced((RANKS << 20,), RANKS))
+    sorting.choose_splitters(numpy.random.default_rng(0).random(spots.size), RANKS)
+
+
+def plan_take() -> None:
+    """The layout of the result and the length of a round. Kernels find the owners."""
+    points = max(len(box[0]) for box in balanced((RANKS << 20,), RANKS).boxes.values())
+    routing.round_length(points, 32)
+
+
+def plan_moves(source: pieces.Boxes, target: pieces.Boxes, rounds: int = 1) -> None:
+    for sending in (True, False):
+        pieces.traffic(((source, target, 16, False),), rounds, sending, RANK, RANKS)
+
+
+def plan_matmul() -> None:
+    """SUMMA's walk and the messages of all its steps, for 65,536 squared."""
+    shape = (1 << 16,) * 2
+    layout = balanced(shape, RANKS)
+    for step in summa._plan(layout, layout, (shape, shape), shape).steps:
+        routes = tuple((blocks.boxes_of(layout, shape), boxes, 8, False) for boxes in step.fetched if boxes)
+        for sending in (True, False):
+            pieces.traffic(routes, 1, sending, RANK, RANKS)
+
+
+def plan_fft() -> None:
+    """The transpose of 65,536 squared, in which a rank has a piece for every other."""
+    shape = (1 << 16,) * 2
+    plan_moves(*(blocks.boxes_of(balanced(shape, RANKS, (axis,)), shape) for axis in (0, 1)), rounds=8)
+
+
+PLANNERS = {
+    "stencil": lambda: stencil(16),
+    "sort": plan_sort,
+    "take": plan_take,
+    "matmul": plan_matmul,
+    "fft": plan_fft,
+}
+
+
+def plan_once(name: str, memory: bool) -> None:
+    state = SimpleNamespace(rank=RANK, ranks=RANKS)
+    with patch.object(summa, "context", lambda: state), patch.object(routing, "context", lambda: state):
+        if memory:
+            tracemalloc.start()
+        begin = time.process_time()
+        PLANNERS[name]()
+        print(tracemalloc.get_traced_memory()[1] / 2**20 if memory else (time.process_time() - begin) * 1e3)
+
+
+def plan() -> None:
+    def run(*arguments: str) -> float:  # in a new process, whose caches are empty
+        return float(subprocess.check_output([sys.executable, __file__, "plan-once", "--name", *arguments]))
+
+    print("| planner | ms | peak MiB |\n|---|---|---|")
+    for name in PLANNERS:
+        print(f"| {name} | {median(run(name) for _ in range(3)):.0f} | {run(name, '--memory'):.1f} |")
+
+
+def cg_steps(steps: int) -> None:
+    import granum as np
+
+    p = np.ones((512, 512))
+    x, r, q = np.zeros_like(p), p.copy(), np.zeros_like(p)
+    norm = (r * r).sum()
+    for _ in range(steps):
+        q[1:-1, 1:-1] = 4 * p[1:-1, 1:-1] - p[:-2, 1:-1] - p[2:, 1:-1] - p[1:-1, :-2] - p[1:-1, 2:]
+        alpha = norm / (p * q).sum()
+        x += alpha * p
+        r -= alpha * q
+        norm, old = (r * r).sum(), norm
+        p[...] = r + norm / old * p
+    np.sync()
+
+
+def messages() -> None:
+    def sent(ranks: int, steps: int) -> numpy.ndarray:
+        with tempfile.TemporaryDirectory() as folder:
+            settings = {"enable": 2, "enable_output": 3, "filename": f"{folder}/rank"}
+            environment = os.environ | {f"OMPI_MCA_pml_monitoring_{name}": str(v) for name, v in settings.items()}
+            command = [
+                "mpirun",
+                "--oversubscribe",
+                "-n",
+                str(ranks),
+                sys.executable,
+                __file__,
+                "cg",
+                "--steps",
+                str(steps),
+            ]
+            subprocess.run(command, env=environment, check=True)
+            # E marks the program's messages, and I those inside collectives.
+            lines = [Path(folder, f"rank.{rank}.prof").read_text().splitlines() for rank in range(ranks)]
+        return numpy.array([sum(int(row.split()[5]) for row in rows if row[:2] in ("E\t", "I\t")) for rows in lines])
+
+    print("| ranks | messages a step, busiest rank |\n|---|---|")
+    for ranks in (4, 16, 64):
+        print(f"| {ranks} | {(sent(ranks, 110) - sent(ranks, 10)).max() / 100:.1f} |", flush=True)
+
+
+COMMANDS = {
+    "measure": measure,
+    "model": model,
+    "plan": plan,
+    "messages": messages,
+    "step": lambda: step_time(options.side),
+    "plan-once": lambda: plan_once(options.name, options.memory),
+    "cg": lambda: cg_steps(options.steps),
+}
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-parser.add_argument("what", choices=["measure", "model", "step"])
+parser.add_argument("what", choices=COMMANDS)
 parser.add_argument("--side", type=int, default=SIDE)
+parser.add_argument("--steps", type=int, default=10)
+parser.add_argument("--name", choices=PLANNERS)
+parser.add_argument("--memory", action="store_true")
 options = parser.parse_args()
-{"measure": measure, "model": model, "step": lambda: step_time(options.side)}[options.what]()
+COMMANDS[options.what]()

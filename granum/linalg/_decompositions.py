@@ -6,21 +6,17 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.linalg import LinAlgError
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
 from .._numpy import reductions
 from .._numpy.creation import empty
 from .._numpy.diagonals import tril
 from .._numpy.products import matmul
-from ..comms.geometry.layouts import make_layout, on_grid
-from ..runtime.algorithms.blas import array_module, gemm
-from ..runtime.algorithms.blocks import block_in, place
 from ..runtime.context import context
-from ..runtime.graph import record
 from ._stacks import LARGEST_SIDE, adjoint, floating, is_spread, matrices, on_stacks, real_dtype
+from ._tall_qr import tall_qr, whole_qr
 
-_FAN_IN = 4  # triangles that one rank joins at each level of TSQR, at least
 _REAL_IF_POSSIBLE = numpy.lib.NumpyVersion(numpy.__version__) < "2.5.0"  # later, `eig` is always complex
 _NO_EIGENVALUES = "Eigenvalues did not converge"
 
@@ -45,47 +41,12 @@ def _is_tall(array: ndarray) -> bool:
     return is_spread(array) and array.shape[1] <= min(len(array) // 4, LARGEST_SIDE)
 
 
-def _whole_qr(array: ndarray, mode: str, limited: bool = True) -> list[ndarray]:
-    rows, columns = array.shape[-2:]
-    inner = rows if mode == "complete" else min(rows, columns)
-    results = [((rows, inner), array.dtype), ((inner, columns), array.dtype)][mode == "r" :]
-    return on_stacks("qr", [array], results, "QR did not converge", limited=limited, mode=mode)
-
-
-def _tall_qr(array: ndarray, mode: str, most_parts: int) -> list[ndarray]:
-    """Each rank reduces its rows to a triangle, and the stack of those is factored in the same way on fewer ranks.
-
-    The first rows join that stack as they are, which gives the factors the signs of LAPACK's.
-    """
-    rank, (rows, n) = context().rank, array.shape
-    parts = min(most_parts, rows // (2 * n))
-    if parts < 2:
-        return _whole_qr(array, mode, limited=False)
-    by_rows = on_grid(array.shape, (parts, 1))
-    stacked = make_layout([[0, *range(2 * n, (parts + 2) * n, n)], [0, n]], [range(parts), [0]])
-    own, head = block_in(array._base, array._view, by_rows).values, n * (rank == 0)
-    triangles = record.new_base(((parts + 1) * n, n), array.dtype, stacked)
-    if rank < parts:
-        local = array_module().linalg.qr(own[head:], mode)
-        place(triangles.shard()[:head], own[:head])
-        place(triangles.shard()[head:], local if mode == "r" else local[1])
-    joined = _tall_qr(from_base(triangles), mode, parts // _FAN_IN)
-    if mode == "r":
-        return joined
-    turn = block_in(joined[0]._base, joined[0]._view, stacked).values
-    q = record.new_base(array.shape, array.dtype, by_rows)
-    if rank < parts:
-        place(q.shard()[:head], turn[:head])
-        gemm(local[0], turn[head:], q.shard()[head:])
-    return [from_base(q), joined[1]]
-
-
 def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"Unrecognized mode {mode!r}: it must be 'reduced', 'complete' or 'r'")
     array = matrices(a)
     tall = mode != "complete" and _is_tall(array)
-    factors = _tall_qr(array, mode, context().ranks) if tall else _whole_qr(array, mode)
+    factors = tall_qr(array, mode) if tall else whole_qr(array, mode)
     return factors[0] if mode == "r" else QRResult(*factors)
 
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy
 
 from ...comms.geometry.halos import Message
-from ...comms.geometry.layouts import REPLICATED, Box, Layout, seen_through
+from ...comms.geometry.layouts import REPLICATED, Layout, seen_through
 from ...comms.geometry.views import Shape, View
+from ...comms.job import gather
 from ...comms.transport.exchange import Exchange
 from ...kernels.body import contiguous_strides
 from ...kernels.launch import Task
@@ -19,12 +20,11 @@ from ...kernels.workunits.blocks import copy_block
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base
+from .pieces import Boxes, Piece, Tiling, extents, traffic
 from .scratch import run, run_length, scratch
 
-Boxes = tuple[Box | None, ...]  # one for each rank
 Work = Callable[[], object]
 _SMALL = 1 << 15  # elements, below which a copy is not worth a compiled kernel
-_ALIGNMENT = 16
 _ROUND_BYTES = 1 << 19
 _MOST_ROUNDS = 8
 
@@ -45,23 +45,8 @@ class Route(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def boxes_of(layout: Layout, shape: Shape) -> Boxes:
-    return tuple(layout.box(shape, rank) for rank in range(context().ranks))
-
-
-def extents(box: Box | None) -> Shape:
-    return (0,) if box is None else tuple(map(len, box))
-
-
-def common(first: Box | None, second: Box | None) -> Box | None:
-    if first is None or second is None:
-        return None
-    box = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second))
-    return box if all(box) else None
-
-
-def within(box: Box, outer: Box) -> tuple[slice, ...]:
-    return tuple(slice(span.start - origin.start, span.stop - origin.start) for span, origin in zip(box, outer))
+def boxes_of(layout: Layout, shape: Shape) -> Tiling:
+    return Tiling(layout, shape)
 
 
 @lru_cache(maxsize=4096)
@@ -152,69 +137,29 @@ def exchange(
     return {channel.peer: channel.buffer.address for channel in receiving}
 
 
-class _Piece(NamedTuple):
-    route: int
-    slices: tuple[slice, ...]
-    shape: Shape
-    offset: int  # in the message
-    add: bool
-
-
-def _share(box: Box | None, turn: int, rounds: int) -> Box | None:
-    """One round's part of a box."""
-    if box is None or rounds == 1:
-        return box
-    axis = max(range(len(box)), key=lambda axis: min(len(box[axis]), 4 * rounds))
-    length = -(-len(box[axis]) // rounds)
-    span = box[axis][turn * length : (turn + 1) * length]
-    return (*box[:axis], span, *box[axis + 1 :]) if span else None
-
-
-@lru_cache(maxsize=1024)
-def _pieces(
-    routes: tuple[tuple[Boxes, Boxes, int, bool], ...], turn: int, rounds: int, sending: bool
-) -> tuple[dict[int, list[_Piece]], dict[int, int]]:
-    """What this rank sends or receives, by peer and itself included, and the bytes of its messages."""
-    rank = context().rank
-    pieces: dict[int, list[_Piece]] = {}
-    sizes: dict[int, int] = {}
-    for peer in range(context().ranks):
-        sender, receiver = (rank, peer) if sending else (peer, rank)
-        for number, (sources, targets, itemsize, add) in enumerate(routes):
-            wanted, own = targets[receiver], (sources if sending else targets)[rank]
-            box = _share(common(sources[sender], wanted), turn, rounds)
-            served = not add and peer != rank and common(sources[receiver], wanted) == wanted
-            if box is None or own is None or served:
-                continue
-            later = add and any(common(earlier, box) for earlier in sources[:sender])
-            offset = -(-sizes.get(peer, 0) // _ALIGNMENT) * _ALIGNMENT
-            pieces.setdefault(peer, []).append(_Piece(number, within(box, own), extents(box), offset, later))
-            sizes[peer] = offset + prod(extents(box)) * itemsize
-    sizes.pop(rank, None)
-    return pieces, sizes
-
-
 def move(routes: Sequence[Route], meanwhile: Sequence[Work] = (), rounds: int = 1) -> None:
     """Collective: one message each way between two ranks in a round. More `rounds` need smaller buffers."""
     key = tuple([(source.boxes, target.boxes, target.values.itemsize, add) for source, target, add in routes])
+    state = context()
+    sent, received = (traffic(key, rounds, sending, state.rank, state.ranks) for sending in (True, False))
     for turn in range(rounds):
-        _move(routes, *_pieces(key, turn, rounds, True), *_pieces(key, turn, rounds, False), () if turn else meanwhile)
+        _move(routes, *sent[turn], *received[turn], () if turn else meanwhile)
 
 
 def _move(
     routes: Sequence[Route],
-    sent: dict[int, list[_Piece]],
+    sent: dict[int, list[Piece]],
     outgoing: dict[int, int],
-    received: dict[int, list[_Piece]],
+    received: dict[int, list[Piece]],
     incoming: dict[int, int],
     meanwhile: Sequence[Work],
 ) -> None:
     state = context()
 
-    def packed(start: int, piece: _Piece) -> Any:
+    def packed(start: int, piece: Piece) -> Any:
         return state.space.array(start + piece.offset, routes[piece.route].target.values.dtype, piece.shape)
 
-    def held(piece: _Piece) -> Any:
+    def held(piece: Piece) -> Any:
         return routes[piece.route].source.values[piece.slices]
 
     def pack(peer: int, start: int) -> None:
@@ -222,10 +167,27 @@ def _move(
             place(packed(start, piece), held(piece))
 
     arrived = exchange(outgoing, incoming, pack, meanwhile)
-    for peer, pieces in received.items():
-        for number, piece in enumerate(pieces):
+    for peer in sorted(received):
+        for number, piece in enumerate(received[peer]):
             values = held(sent[peer][number]) if peer == state.rank else packed(arrived[peer], piece)
             place(routes[piece.route].target.values[piece.slices], values, piece.add)
+
+
+def sum_over_ranks(values: Any) -> None:
+    """Collective: replace a small contiguous array by the sum of all ranks', with the same bits on each."""
+    state = context()
+
+    def at(start: int) -> Any:
+        return state.space.array(start, values.dtype, values.shape)
+
+    for turn in gather.rounds(state.rank, state.ranks):
+        sizes = dict.fromkeys(turn.targets, values.nbytes), {turn.source: values.nbytes}
+        other = at(exchange(*sizes, lambda _, start: place(at(start), values), ())[turn.source])
+        if turn.source > state.rank:
+            place(values, other, add=True)
+        else:  # of two NaNs, the first is kept
+            place(other, values, add=True)
+            place(values, other)
 
 
 def rounds_for(shape: Shape, dtype: DType) -> int:

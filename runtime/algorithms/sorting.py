@@ -1,11 +1,14 @@
 """Sorting integers and floats of 32 or 64 bits: whole rows by the space's library, one long row by sample sort."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 from math import prod
+from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 
 from ...comms.geometry.layouts import REPLICATED, Layout, balanced
 from ...comms.geometry.views import Shape, View
@@ -22,15 +25,17 @@ from .scratch import Local, address, flat_shard, on_device, run, scratch, words
 from .searching import search_local
 
 LEAST_RUN = 1 << 16  # keys that are worth a thread; an indirect sort of so many stays in the cache
-_SAMPLES_PER_RANK, _MOST_SAMPLES = 32, 4096  # a rank takes so many for each rank, and gets at most 1/32 too much
+# With 32 samples from each rank for each rank, none gets more than 1/16 too much. Past 90 ranks there are fewer, and
+# the excess is a matter of chance: about an eighth, and half for the unluckiest of thousands.
+_SAMPLES_PER_RANK, _ALL_SAMPLES, _FEWEST_SAMPLES = 32, 1 << 18, 64
 
 
 def _in_threads(work: Callable[[slice], None], rows: int, length: int) -> None:
     """NumPy sorts on one thread, but lets others run."""
     count = max(min(context().space.threads, rows, rows * length // LEAST_RUN), 1)
     parts = [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
-    if count == 1:
-        return work(parts[0])
+    if count == 1 or not threading.main_thread().is_alive():  # Python gives an exit handler no pool
+        return work(slice(0, rows))
     with ThreadPoolExecutor(count) as pool:
         list(pool.map(work, parts))
 
@@ -141,20 +146,33 @@ def _sorted_shards(base: Base, view: View, layout: Layout, indirect: bool) -> li
     return columns
 
 
+def sample_spots(layout: Layout) -> NDArray[numpy.int64]:
+    """For each block of a line, evenly spaced positions. Each has its own phase, or all would sample one quantile."""
+    cuts, blocks = numpy.array(layout.cuts[0])[:, None], len(layout.owners[0])
+    count = min(_SAMPLES_PER_RANK * blocks, max(_ALL_SAMPLES // blocks, _FEWEST_SAMPLES))
+    phases = numpy.arange(blocks)[:, None] * 2531 % 4096  # the golden section
+    spots: NDArray[numpy.int64] = (numpy.arange(count) * 4096 + phases) * (cuts[1:] - cuts[:-1]) // (count * 4096)
+    spots += cuts[:-1]
+    return spots
+
+
+def choose_splitters(samples: NDArray[Any], ranks: int) -> NDArray[numpy.int64]:
+    """The numbers of the samples that part the ranks. Equal ones count in their order."""
+    return numpy.argsort(samples, kind="stable")[numpy.arange(1, ranks) * len(samples) // ranks]
+
+
 def _send_counts(keys: Local, layout: Layout, size: int) -> list[int]:
     """How many of this rank's sorted keys go to each rank. Ties are split by position, so equal keys spread too."""
-    state = context()
-    count = min(_SAMPLES_PER_RANK * state.ranks, _MOST_SAMPLES)
-    spots = {rank: box[0].start + numpy.arange(count) * len(box[0]) // count for rank, box in layout.boxes.items()}
-    start = int(spots[state.rank][0]) if len(keys) else size
+    state, spots, holders = context(), sample_spots(layout), list(layout.boxes)
+    start, count = layout.boxes[state.rank][0].start if len(keys) else size, spots.shape[1]
     samples = scratch(count, keys.dtype)
     if len(keys):
-        move((count,), 0, line(samples), line(keys), on_device(spots[state.rank] - start))
-    samples = alltoall.share(state.job, state.space.to_host(samples))[list(spots)].ravel()
-    chosen = numpy.argsort(samples, kind="stable")[numpy.arange(1, state.ranks) * len(samples) // state.ranks]
+        move((count,), 0, line(samples), line(keys), on_device(spots[holders.index(state.rank)] - start))
+    samples = alltoall.share(state.job, state.space.to_host(samples))[holders].ravel()
+    chosen = choose_splitters(samples, state.ranks)
     splitters = on_device(samples[chosen])
     least, most = (state.space.to_host(search_local(keys, splitters, right)) for right in (False, True))
-    cuts = numpy.clip(numpy.concatenate(list(spots.values()))[chosen] - start, least, most)
+    cuts = numpy.clip(spots.ravel()[chosen] - start, least, most)
     return [stop - begin for begin, stop in pairwise([0, *cuts.tolist(), len(keys)])]
 
 

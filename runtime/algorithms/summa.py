@@ -5,11 +5,15 @@ result would be, whichever costs least. A rank walks its part of k in panels, an
 panel while it multiplies this one. Where k is cut, the partial products are summed at the end.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
+
+import numpy
+from numpy.typing import NDArray
 
 from ...comms.geometry.layouts import REPLICATED, Box, Layout, balanced, make_layout, seen_through
 from ...comms.geometry.views import Shape, View
@@ -17,7 +21,8 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base
 from .blas import gemm
-from .blocks import Block, Boxes, Route, Work, block_of, boxes_of, common, extents, move, new_block, rounds_for, within
+from .blocks import Block, Route, Work, block_of, boxes_of, move, new_block, place, rounds_for, sum_over_ranks
+from .pieces import Boxes, FewBoxes, common, extents, overlaps, within
 
 _PRODUCTS_PER_MOVE = 64  # multiplications that take as long as one element's way to another rank
 _LEAST_PANEL = 1 << 16  # elements
@@ -27,7 +32,7 @@ _PROGRESS_ROWS = 1024
 
 
 class _Step(NamedTuple):
-    """For each operand: the boxes that the ranks fetch, or None if none does, and where this rank has its panel."""
+    """For each operand: the boxes that this rank and its customers fetch, if any, and where it has its own panel."""
 
     fetched: tuple[Boxes | None, ...]
     held: tuple[tuple[slice, ...] | None, ...]
@@ -65,63 +70,120 @@ def _splits(left: Layout, right: Layout, shapes: tuple[Shape, Shape], points: Sh
             yield make_layout(cuts, owners, layout.origin)
 
 
-def _cost(split: Layout, shapes: tuple[Shape, Shape], holdings: list[Boxes]) -> float:
+def _corners(layout: Layout, shape: Shape) -> NDArray[numpy.float64]:
+    """Where each rank's box starts and stops, with the shape (2, axes, ranks). Without a box, both are 0."""
+    corners = numpy.zeros((2, len(shape), context().ranks))
+    if layout is REPLICATED:
+        corners[1] = numpy.array(shape)[:, None]
+        return corners
+    blocks = numpy.indices([len(owners) for owners in layout.owners]).reshape(len(shape), -1)
+    ranks = layout.origin + sum(numpy.array(owners)[block] for owners, block in zip(layout.owners, blocks))
+    for axis, (cuts, block) in enumerate(zip(layout.cuts, blocks)):
+        corners[:, axis, ranks] = numpy.array(cuts)[[block, block + 1]]
+    return corners
+
+
+def _cost(split: Layout, points: Shape, shapes: tuple[Shape, Shape], holdings: list[NDArray[numpy.float64]]) -> float:
     """Of the busiest rank, in elements moved."""
-    summed = len(split.owners[-1]) > 1
-    return max(
-        sum(_size(need) - _size(common(need, held[rank])) for need, held in zip(_needs(work, shapes), holdings))
-        + 2 * summed * _size(work[:-1])
-        + _size(work) / _PRODUCTS_PER_MOVE
-        for rank, work in split.boxes.items()
-    )
+    works, summed = _corners(split, points), len(split.owners[-1]) > 1
+    lengths = works[1] - works[0]
+    costs = 2 * summed * lengths[:-1].prod(axis=0) + lengths.prod(axis=0) / _PRODUCTS_PER_MOVE
+    *stack, m, n, k = range(len(points))
+    for shape, core, held in zip(shapes, ((m, k), (k, n)), holdings):
+        axes = [axis for axis in stack if shape[axis] > 1]
+        need, held = works[:, [*axes, *core]], held[:, [*axes, -2, -1]]
+        own = (numpy.minimum(need[1], held[1]) - numpy.maximum(need[0], held[0])).clip(0)
+        costs += (need[1] - need[0]).prod(axis=0) - own.prod(axis=0)
+    return float(costs.max())
 
 
-def _panels(
-    work: Box, shapes: tuple[Shape, Shape], held: list[Box | None], seams: set[int], budget: int
-) -> list[range]:
-    """A rank's stretches of k. It starts where its own part does, so that the ranks ask different owners."""
+class _Walk(NamedTuple):
+    """A rank's stretches of k, between `cuts`. It starts with the panel `first`, and goes round."""
+
+    cuts: list[int]
+    first: int
+
+    def panels(self, span: range) -> Iterator[tuple[int, range]]:
+        """Those that meet a stretch of k, each with the number of its step."""
+        cuts, count = self.cuts, len(self.cuts) - 1
+        for panel in range(max(bisect_right(cuts, span.start) - 1, 0), min(bisect_left(cuts, span.stop), count)):
+            yield (panel - self.first) % count, range(cuts[panel], cuts[panel + 1])
+
+
+@lru_cache(maxsize=64)
+def _cuts(k: range, width: int, seams: frozenset[int]) -> list[int]:
+    cuts: list[int] = []
+    for start, stop in pairwise(sorted({k.start, k.stop} | {seam for seam in seams if seam in k})):
+        cuts += range(start, stop, -(-(stop - start) // -(-(stop - start) // width)))
+    return [*cuts, k.stop]
+
+
+def _walk(work: Box, shapes: tuple[Shape, Shape], held: list[Box | None], seams: frozenset[int], budget: int) -> _Walk:
+    """It starts where the rank's own part does, so that the ranks ask different owners."""
     k = work[-1]
     lacking = [
         (need, box, axis) for need, box, axis in zip(_needs(work, shapes), held, (-1, -2)) if common(need, box) != need
     ]
     moved = sum(_size(need) for need, _, _ in lacking)
     if moved <= budget:
-        return [k]
-    width = max(budget * len(k) // moved, _NARROWEST)
-    panels = []
-    for start, stop in pairwise(sorted({k.start, k.stop} | {seam for seam in seams if seam in k})):
-        even = -(-(stop - start) // -(-(stop - start) // width))
-        panels += [range(first, min(first + even, stop)) for first in range(start, stop, even)]
+        return _Walk([k.start, k.stop], 0)
+    cuts = _cuts(k, max(budget * len(k) // moved, _NARROWEST), seams)
     own = next((box[axis].start for _, box, axis in lacking if box is not None), 0)
-    return sorted(panels, key=lambda panel: panel.start < own)
+    return _Walk(cuts, min(bisect_left(cuts, own), len(cuts) - 1))
+
+
+def _with_k(need: Box, side: int, k: range) -> Box:
+    return (*need[:-2], k, need[-1]) if side else (*need[:-1], k)
+
+
+def _readers(held: Box, side: int, shape: Shape, points: Shape) -> Box:
+    """The points that read a box of an operand."""
+    *stack, m, n, _ = map(range, points)
+    stack = [own if extent > 1 else every for own, every, extent in zip(held, stack, shape)]
+    return (*stack, m, held[-1], held[-2]) if side else (*stack, held[-2], n, held[-1])
 
 
 @lru_cache(maxsize=512)
 def _plan(left: Layout, right: Layout, shapes: tuple[Shape, Shape], shape: Shape) -> _Plan:
+    """A rank plans its own walk, and those parts of its customers' walks that it serves."""
     state, points = context(), (*shape, shapes[0][-1])
-    holdings = [boxes_of(left, shapes[0]), boxes_of(right, shapes[1])]
-    split = min(_splits(left, right, shapes, points), key=lambda split: _cost(split, shapes, holdings))
+    holdings, corners = list(map(boxes_of, (left, right), shapes)), list(map(_corners, (left, right), shapes))
+    split = min(_splits(left, right, shapes, points), key=lambda split: _cost(split, points, shapes, corners))
     works = boxes_of(split, points)
-    seams = {cut for layout, axis in ((left, -1), (right, -2)) if layout.cuts for cut in layout.cuts[axis]}
+    seams = frozenset(cut for layout, axis in ((left, -1), (right, -2)) if layout.cuts for cut in layout.cuts[axis])
     budget = max(sum(map(prod, (*shapes, shape))) // (state.ranks * _PANELS_PER_SHARE), _LEAST_PANEL)
-    walks = [
-        [tuple(_needs((*work[:-1], k), shapes)) for k in _panels(work, shapes, list(held), seams, budget)]
-        if work
-        else []
-        for work, *held in zip(works, *holdings)
+
+    def fetches(rank: int, side: int, span: range) -> Iterator[tuple[int, Box]]:
+        if work := works[rank]:
+            need = list(_needs(work, shapes))[side]
+            for number, k in _walk(work, shapes, [held[rank] for held in holdings], seams, budget).panels(span):
+                yield number, _with_k(need, side, k)
+
+    fetched: list[dict[int, dict[int, Box]]] = [{}, {}]
+    in_place: list[dict[int, tuple[slice, ...]]] = [{}, {}]
+    busy = 0
+    for side, held in enumerate(holdings):
+        box = held[state.rank]
+        for number, need in fetches(state.rank, side, range(points[-1])):
+            busy = max(busy, number + 1)
+            if box and common(need, box) == need:
+                in_place[side][number] = within(need, box)
+            else:
+                fetched[side][number] = {state.rank: need}
+        if box and held.layout is not REPLICATED:
+            for rank, part in overlaps(works, _readers(box, side, shapes[side], points), state.ranks):
+                for number, need in fetches(rank, side, part[-1]) if rank != state.rank else ():
+                    fetched[side].setdefault(number, {})[rank] = need
+    steps = [
+        _Step(
+            tuple([FewBoxes(side[number]) if number in side else None for side in fetched]),
+            tuple([side.get(number) for side in in_place]),
+            number < busy,
+        )
+        for number in range(max([busy, *(number + 1 for side in fetched for number in side)]))
     ]
-    steps = []
-    for number in range(max(map(len, walks))):
-        fetched, in_place = [], []
-        for side, held in enumerate(holdings):
-            needs = [walk[number][side] if number < len(walk) else None for walk in walks]
-            lacking = tuple(None if common(need, box) == need else need for need, box in zip(needs, held))
-            fetched.append(lacking if any(lacking) else None)
-            need, box = needs[state.rank], held[state.rank]
-            in_place.append(within(need, box) if need and box and not lacking[state.rank] else None)
-        steps.append(_Step(tuple(fetched), tuple(in_place), number < len(walks[state.rank])))
     if len(split.owners[-1]) > 1:
-        return _Plan(REPLICATED, steps, tuple(work and work[:-1] for work in works))
+        return _Plan(REPLICATED, steps, tuple((work := works[rank]) and work[:-1] for rank in range(state.ranks)))
     return _Plan(make_layout(split.cuts[:-1], split.owners[:-1], split.origin), steps, None)
 
 
@@ -160,7 +222,12 @@ def multiply(left: Base, left_view: View, right: Base, right_view: View, shape: 
         pending = _multiplications(panels[0], panels[1], product, min(number, 1), more) if step.busy else []
     for work in pending:
         work()
-    if plan.partials:
+    if plan.partials and result.layout is REPLICATED:
+        result.shard().fill(0)
+        if box := plan.partials[state.rank]:
+            place(result.shard()[within(box, tuple(map(range, shape)))], product)
+        sum_over_ranks(result.shard())
+    elif plan.partials:
         assert result.layout is not None
         total = Block(boxes_of(result.layout, shape), result.shard())
         move([Route(Block(plan.partials, product), total, add=True)], rounds=rounds_for(shape, left.dtype))

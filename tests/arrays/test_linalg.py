@@ -5,7 +5,7 @@ from matrices import FLOATS, assert_close, check_close, few_compiles, in_turn, n
 
 import granum
 from granum import linalg
-from granum.linalg import _decompositions, _solvers, _stacks
+from granum.linalg import _solvers, _stacks, _tall_qr
 from granum.runtime.algorithms import factorizations
 from granum.runtime.context import context
 from support import check_error, counting
@@ -18,7 +18,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(factorizations, "_NARROWEST", 3)
     monkeypatch.setattr(factorizations, "_UPDATE_PARTS", 2)
     monkeypatch.setattr(_solvers, "_LEAF", 12)
-    monkeypatch.setattr(_decompositions, "_FAN_IN", 2)
+    monkeypatch.setattr(_tall_qr, "_FAN_IN", 2)
 
 
 @pytest.fixture(params=FLOATS)
@@ -99,6 +99,18 @@ def test_qr_and_svd(shape, dtype):
     u, s, vh = map(numpy.asarray, linalg.svd(a, full_matrices=False))
     assert_close(u * s[..., None, :] @ vh, a)
     assert_close(abs(u), abs(numpy.linalg.svd(a, full_matrices=False).U), LOOSE)
+
+
+@pytest.mark.ranks(2, 3, 4)
+def test_a_wide_tall_matrix_is_factored_by_panels(dtype, configure, monkeypatch):
+    configure(shard_min=0)
+    monkeypatch.setattr(_tall_qr, "_NARROWEST", 3)
+    a = normal(45, 11, dtype=dtype)
+    triangular = numpy.triu(a.real).astype(dtype)  # LAPACK does not reflect these columns at all
+    check_close(lambda xp: [xp.linalg.qr(a), xp.linalg.qr(a, "r"), xp.linalg.qr(triangular)])
+    deficient = a[:, [0, 1, 1, 2, 0, 3, 3, 4]] * (numpy.arange(8) != 5)
+    q, r = map(numpy.asarray, linalg.qr(deficient))
+    assert_close([q @ r, q.conj().T @ q, numpy.triu(r)], [deficient, numpy.eye(8, dtype=dtype), r])
 
 
 def test_least_squares(dtype):

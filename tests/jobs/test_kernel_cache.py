@@ -17,7 +17,8 @@ def script():
     """A program whose kernel no cache has seen: its additions and subtractions spell a random number."""
     signs = [1 if bit == "1" else -1 for bit in f"{uuid.uuid4().int:0128b}"[-40:]]
     return f"""if True:
-        import granum
+        import fcntl, granum
+        fcntl.flock = fcntl.lockf = None
         from granum.runtime.context import context
         a = granum.ones(120_000)
         granum.sync()
@@ -26,7 +27,8 @@ def script():
             a = a + 1 if sign > 0 else a - 1
         assert (a.to_numpy() == {1 + sum(signs)}).all()
         compiles = granum.comm.allreduce(granum.stats()["compiles"] - before)
-        granum.print(compiles, list(context().space.modules._loaded.values())[-1]._name)
+        modules = context().space.modules
+        granum.print(compiles, modules._folder / list(modules._loaded)[-1])
     """
 
 
@@ -36,10 +38,44 @@ def compiles_and_module(job):
     return int(count), module
 
 
-def test_a_kernel_compiles_once_for_all_ranks_and_jobs(script):
-    jobs = [start_job(["-c", script], ranks=2) for _ in range(2)]
-    assert sum(compiles_and_module(finish_job(job))[0] for job in jobs) == 1
+def test_a_kernel_compiles_once_for_all_nodes_and_later_jobs(script, tmp_path):
+    two_nodes = (
+        f"import os, tempfile; from mpi4py import MPI; tempfile.tempdir = '{tmp_path}/%d' % (MPI.COMM_WORLD.rank % 2)"
+    )
+    for node in "01":
+        (tmp_path / node).mkdir()
+    assert compiles_and_module(run_job(f"{two_nodes}\n{script}", ranks=3))[0] == 1
+    assert not list(tmp_path.glob("*/*"))
     assert compiles_and_module(run_job(script))[0] == 0
+
+
+def test_jobs_may_race_for_a_kernel(script):
+    jobs = [start_job(["-c", script]) for _ in range(2)]
+    assert sum(compiles_and_module(finish_job(job))[0] for job in jobs) in (1, 2)
+
+
+def test_one_rank_of_a_node_reads_the_cache():
+    script = """
+        import sys, granum
+        from granum.kernels.settings import settings
+        opened, cache = [], str(settings().cache_dir)
+        sys.addaudithook(lambda event, what: event in ("open", "ctypes.dlopen") and opened.append(str(what[0])))
+        (granum.ones(120_000) * 3).sum()
+        granum.print(*granum.comm.allreduce([path for path in opened if path.startswith(cache)]))
+    """
+    run_job(script, ranks=3, GRANUM_JIT="always")
+    opened = run_job(script, ranks=3, GRANUM_JIT="always").stdout.split()
+    assert sum(path.endswith("libgranum.so") for path in opened) == 1
+    assert len(opened) > 2
+
+
+def test_an_exit_handler_can_compile(script):
+    assert (
+        compiles_and_module(run_job(f"import atexit, granum; granum.sync(); atexit.register(exec, {script!r}, {{}})"))[
+            0
+        ]
+        == 1
+    )
 
 
 @pytest.mark.parametrize("damage", [lambda path: os.truncate(path, 5000), os.remove])
@@ -48,15 +84,38 @@ def test_a_damaged_module_is_built_again(script, damage):
     assert compiles_and_module(run_job(script))[0] == 1
 
 
-def test_a_killed_compile_leaves_nothing_in_the_way(script, tmp_path):
+def start_slow_compile(script, folder):
+    """Returns once the compiler runs, which it does until the file `go` exists."""
     compiles_and_module(run_job(script.replace("a + 1 if", "1 + a if")))  # so that only the new kernel is missing
-    slow = tmp_path / "g++"
-    slow.write_text(f'#!/bin/sh\n[ "$1" = --version ] || {{ touch {tmp_path}/began; sleep 60; }}\nexec g++ "$@"\n')
+    (slow := folder / "g++").write_text(f"""#!/bin/bash
+        if [[ $* == *part0.cpp* ]]; then
+            echo $$ >{folder}/pid && mv {folder}/pid {folder}/began
+            until [[ -e {folder}/go ]] || ((SECONDS > 60)); do sleep 0.05; done
+        fi
+        exec g++ "$@"
+    """)
     slow.chmod(0o755)
-    job = start_job(["-c", script], CXX=slow)
-    while not (tmp_path / "began").exists():
+    handler = "import signal, granum; granum.sync(); signal.signal(signal.SIGUSR1, lambda *_: None)"
+    job = start_job(["-c", f"{handler}\n{script}"], CXX=slow, TMPDIR=folder)
+    while not (folder / "began").exists():
         assert job.poll() is None, job.communicate()
         time.sleep(0.02)
-    os.killpg(job.pid, signal.SIGKILL)
+    return job, int((folder / "began").read_text())
+
+
+def test_a_signal_to_every_process_spares_the_compiler(script, tmp_path):
+    job, compiler = start_slow_compile(script, tmp_path)
+    os.killpg(job.pid, signal.SIGUSR1)
+    os.kill(compiler, signal.SIGUSR1)
+    (tmp_path / "go").touch()
+    assert compiles_and_module(finish_job(job))[0] == 1
+
+
+def test_a_killed_compile_leaves_nothing_in_the_way(script, tmp_path):
+    job, compiler = start_slow_compile(script, tmp_path)
+    for group in (job.pid, compiler):
+        os.killpg(group, signal.SIGKILL)
     job.communicate()
-    assert compiles_and_module(run_job(script))[0] == 1
+    assert list(tmp_path.glob("granum-*"))
+    assert compiles_and_module(run_job(script, TMPDIR=tmp_path))[0] == 1
+    assert not list(tmp_path.glob("granum-*"))

@@ -17,6 +17,8 @@ FIRST_ARRAY = "import granum; print(granum.ones(100_000).sum(), granum.ones(1).d
         ({"GRANUM_SHARD_MIN": "many"}, "set it to a number"),
         ({"GRANUM_BACKEND": "CUDA", "CUDA_VISIBLE_DEVICES": ""}, "use GRANUM_BACKEND=openmp"),
         ({"GRANUM_BACKEND": "cpu", "CXX": "no-such-compiler", "GRANUM_CACHE_DIR": "cache"}, "install g++"),
+        ({"GRANUM_BACKEND": "cpu", "CXX": "g++ -fno-such-option"}, "cannot build Granum's kernels"),
+        ({"GRANUM_IO_HINTS": "striping"}, "set it to pairs"),
         ({"GRANUM_CACHE_DIR": "file/cache"}, "set GRANUM_CACHE_DIR to a writable folder"),
         ({"Kokkos_ROOT": "."}, "holds no installed Kokkos"),
         ({"GRANUM_TRACE": "file/run.json"}, "cannot be written"),

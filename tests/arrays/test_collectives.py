@@ -1,0 +1,59 @@
+"""The transport's collectives, in each of the ways that memory can take."""
+
+import numpy
+import pytest
+
+import granum
+from granum.comms.transport import collectives, gpu_direct
+from granum.comms.transport.channels import Network
+from granum.comms.transport.exchange import gather_partials
+from granum.comms.transport.staging import Port
+from granum.runtime.context import context
+from support import check, counting, grid
+
+pytestmark = pytest.mark.ranks(2, 3, 4)
+BYTE = numpy.dtype("u1")
+
+
+@pytest.mark.parametrize("way", ["as it is", "staged", "as on a device"])
+def test_partial_results_reach_all_ranks_without_new_requests(way):
+    state = context()
+    space, network = state.space, Network(state.job, state.space, way == "staged" or state.network.staged)
+    if way == "as on a device" and not network.staged:
+        network.on_host = False
+    own, collective = space.pool.take(3), network.allgather("a test", 3)
+    with counting() as grown:
+        for turn in range(3):
+            space.from_host(space.array(own.address, BYTE, (3,)), numpy.arange(3) + 3 * state.rank + turn)
+            everyone = space.array(gather_partials(network, collective, own).address, BYTE, (3 * state.ranks,))
+            assert space.to_host(everyone).tolist() == list(range(turn, turn + 3 * state.ranks))
+    network.close()
+    assert grown["requests_created"] == 0 and (grown["host_staged_bytes"] > 0) == network.staged
+
+
+def test_a_staged_broadcast():
+    state, done = context(), []
+    port = Port(state.space, 5, staged=True)
+    values = state.space.array(port.buffer.address, BYTE, (5,))
+    state.space.from_host(values, numpy.full(5, state.rank))
+    collectives.broadcast(state.job, state.space, port, 4, 1, [lambda: done.append(True)])
+    assert (state.space.to_host(values).tolist(), done) == ([1, 1, 1, 1, state.rank], [True])
+
+
+def test_an_array_comes_to_the_host_in_turns(configure, monkeypatch):
+    configure(shard_min=0)
+    monkeypatch.setattr(collectives, "_TURN_BYTES", 40)
+    check(lambda xp: [grid(xp, 9, 7), grid(xp, 2, 3, 11)[:, ::-1, 1::2], grid(xp, 50)[3:9], grid(xp, 9, 7)[8]])
+
+
+def test_values_of_any_length_are_shared():
+    assert context().job.share("x" * 999 * context().rank) == ["x" * 999 * rank for rank in range(granum.comm.size)]
+
+
+@pytest.mark.backend("openmp")
+def test_memory_that_does_not_arrive_fails_the_trial_of_gpu_direct(monkeypatch):
+    state = context()
+    gpu_direct.prove(state.job, state.space, state.route)
+    monkeypatch.setattr(state.space, "to_host", lambda array: array * (state.rank != 1))
+    with pytest.raises(granum.SetupError, match="set GRANUM_GPU_DIRECT=off"):
+        gpu_direct.prove(state.job, state.space, state.route)
