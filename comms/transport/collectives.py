@@ -49,14 +49,12 @@ class Allgather:
             self.own.buffer = self.own.wire = Buffer(self.all.wire.address + job.rank * nbytes, nbytes, self.all.wire)
         turns, comm = gather.rounds(job.rank, job.size), job.meetings
         self._rounds = [gather.requests(t, memories, tag_for(nbytes), comm.Recv_init, comm.Send_init) for t in turns]
-        self._messages = sum(len(turn.targets) for turn in turns)
-        self._bytes = sum(len(turn.targets) * len(turn.known) for turn in turns) * nbytes
         counters.requests_created += sum(map(len, self._rounds))
 
     def run(self) -> None:
         job = self._job
-        counters.messages += self._messages
-        counters.bytes_sent += self._bytes
+        counters.messages += 1
+        counters.bytes_sent += self.own.nbytes
         course.advance(self.own.nbytes)
         self._marks[job.rank] = course.mark
         if self._on_host:
@@ -99,11 +97,9 @@ def complete(job: Job, parts: Mapping[int, NDArray[Any]]) -> None:
         views = {k: packed[starts[k] : starts[k + 1]].view(slab.dtype).reshape(slab.shape) for k, slab in slabs.items()}
         if job.rank in slabs:
             views[job.rank][...] = slabs[job.rank]
+            counters.messages += 1
+            counters.bytes_sent += slabs[job.rank].nbytes
         job.allgather(packed, starts)
-        for known, targets, _, _ in gather.rounds(job.rank, job.size):
-            if sent := starts[known.stop] - starts[known.start]:
-                counters.messages += len(targets)
-                counters.bytes_sent += len(targets) * sent
         for owner in slabs.keys() - {job.rank}:
             slabs[owner][...] = views[owner]
 
