@@ -158,7 +158,8 @@ def plan() -> None:
 def cg_steps(steps: int) -> None:
     import granum as np
 
-    p = np.ones((512, 512))
+    p = np.zeros((512, 512))
+    p[1:-1, 1:-1] = 1
     x, r, q = np.zeros_like(p), p.copy(), np.zeros_like(p)
     norm = (r * r).sum()
     for _ in range(steps):
