@@ -14,18 +14,22 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 from statistics import median
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy
+from mpi4py import MPI
 
 from granum.comms.geometry import views
 from granum.comms.geometry.halos import Halos, Read
 from granum.comms.geometry.layouts import balanced, seen_through
 from granum.comms.job import gather
+from granum.comms.transport import collectives, exchange
 from granum.runtime.algorithms import blocks, pieces, routing, sorting, summa
+from granum.runtime.context import context
 from run import copy_bandwidth
 
 SIDE = 256  # of a core's cube, in weak scaling
@@ -155,9 +159,28 @@ def plan() -> None:
         print(f"| {name} | {median(run(name) for _ in range(3)):.0f} | {run(name, '--memory'):.1f} |")
 
 
+def show_persistent_sends() -> None:
+    """Open MPI's monitoring does not see the start of a persistent request, so each becomes a plain send."""
+    job, sends = context().job, {}
+
+    class Noting(MPI.Intracomm):
+        def Send_init(self, *arguments):
+            request = super().Send_init(*arguments)
+            sends[id(request)] = request, partial(self.Isend, *arguments)
+            return request
+
+    def start_all(requests):
+        MPI.Prequest.Startall([request for request in requests if id(request) not in sends])
+        MPI.Request.Waitall([sends[id(request)][1]() for request in requests if id(request) in sends])
+
+    job.comm, job.meetings = Noting(job.comm), Noting(job.meetings)
+    exchange.MPI = collectives.MPI = SimpleNamespace(Prequest=SimpleNamespace(Startall=start_all), Request=MPI.Request)
+
+
 def cg_steps(steps: int) -> None:
     import granum as np
 
+    show_persistent_sends()
     p = np.zeros((512, 512))
     p[1:-1, 1:-1] = 1
     x, r, q = np.zeros_like(p), p.copy(), np.zeros_like(p)
@@ -195,7 +218,7 @@ def messages() -> None:
 
     print("| ranks | messages a step, busiest rank |\n|---|---|")
     for ranks in (4, 16, 64):
-        print(f"| {ranks} | {(sent(ranks, 110) - sent(ranks, 10)).max() / 100:.1f} |", flush=True)
+        print(f"| {ranks} | {(sent(ranks, 52) - sent(ranks, 2)).max() / 50:.1f} |", flush=True)
 
 
 COMMANDS = {
