@@ -39,7 +39,7 @@ def test_views_columns_and_empty_matrices():
 
 def test_each_rank_gives_its_own_rows():
     a, x, rank, ranks = scattered(23, 23), normal(23), granum.comm.rank, granum.comm.size
-    cuts = [*(0, 17, 17, 19)[:ranks], 23]
+    cuts = [*(0, 17, 17, 19, *[21] * ranks)[:ranks], 23]
     own = a[cuts[rank] : cuts[rank + 1]]
     matrix = sparse.csr_array.from_local((own.data, own.indices, own.indptr), own.shape)
     y = granum.asarray(x)
