@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from ..errors import CompileError, SetupError
 from ..monitor import timeline
+from .crew import crew
 from .modules import Kernel, ModuleCache
 
 _GATHERING_SECONDS = 0.01  # the kernels of one loop are asked for within this, and share a compiler run
@@ -63,7 +64,7 @@ class Builder:
         """Wait for the builds that have begun."""
         if (worker := self._worker) is not None and worker.is_alive():
             self._hurry.set()
-            with self._modules.announce():
+            with crew.announce():
                 worker.join()
             self._hurry.clear()
 
