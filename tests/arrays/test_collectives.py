@@ -1,10 +1,14 @@
 """The transport's collectives, in each of the ways that memory can take."""
 
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import Mock
+
 import numpy
 import pytest
 
 import granum
-from granum.comms.transport import collectives, gpu_direct
+from granum.comms.transport import collectives, files, gpu_direct
 from granum.comms.transport.channels import Network
 from granum.comms.transport.exchange import gather_partials
 from granum.comms.transport.staging import Port
@@ -57,3 +61,21 @@ def test_memory_that_does_not_arrive_fails_the_trial_of_gpu_direct(monkeypatch):
     monkeypatch.setattr(state.space, "to_host", lambda array: array * (state.rank != 1))
     with pytest.raises(granum.SetupError, match="set GRANUM_GPU_DIRECT=off"):
         gpu_direct.prove(state.job, state.space, state.route)
+
+
+def test_a_file_gets_its_hints_and_a_sync_between_rounds(configure, monkeypatch, tmp_path):
+    configure(shard_min=0, io_hints={"cb_buffer_size": "65536"})
+    monkeypatch.setattr("granum.runtime.algorithms.storage.SLAB_BYTES", 200)
+    path, opened, calls = Path(granum.comm.bcast(tmp_path), "a:b.npy"), files._opened, []
+
+    @contextmanager
+    def watched(*arguments):
+        with opened(*arguments) as file:
+            assert file.Get_info()["cb_buffer_size"] == "65536"
+            yield (mock := Mock(wraps=file))
+            calls.extend(name[0] for name, _, _ in mock.method_calls if name in ("Write_all", "Sync"))
+
+    monkeypatch.setattr(files, "_opened", watched)
+    granum.save(path, grid(granum, 12, 13))
+    assert calls.count("W") > 1 and "".join(calls) == "SS".join("W" * calls.count("W"))
+    numpy.testing.assert_array_equal(numpy.load(path), grid(numpy, 12, 13))
