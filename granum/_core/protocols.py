@@ -14,7 +14,6 @@ from .namespace import public
 __array_api_version__ = "2024.12"
 
 _VERSIONS = ("2021.12", "2022.12", "2023.12", __array_api_version__)
-_SCIPY_UFUNCS = ("erf", "erfc")
 
 
 def _way_round(name: str) -> str:
@@ -50,7 +49,9 @@ def call_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options
     kinds = set(map(type, operands))
     foreign = any(map(_is_foreign, kinds))
     name = ufunc.__name__
-    ours = getattr(public.module, name, None) if getattr(numpy, name, None) is ufunc or name in _SCIPY_UFUNCS else None
+    ours = getattr(public.module, name, None) if getattr(numpy, name, None) is ufunc else None
+    if ours is None and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+        ours = getattr(public.special, name, None)
     # Scalars alone stay where they are. With other arrays they go to NumPy, so that one rank may do it by itself.
     plain = method == "__call__" and not (ours is None or options or foreign)
     if ndarray not in kinds and (not plain or any(map(numpy.iterable, inputs))):
