@@ -35,6 +35,7 @@ from ._numpy.diagonals import *
 from ._numpy.differences import *
 from ._numpy.formulas import *
 from ._numpy.grids import *
+from ._numpy.overlap import *
 from ._numpy.polynomials import *
 from ._numpy.printing import *
 from ._numpy.printing import print as print
@@ -62,7 +63,7 @@ _public.module = _sys.modules[__name__]
 _stored_names.register()
 
 
-_SUBMODULES = ("checkpoint", "fft", "lib", "linalg", "nn", "pk", "random", "sparse", "testing")
+_SUBMODULES = ("checkpoint", "fft", "lib", "linalg", "ndimage", "nn", "pk", "random", "sparse", "special", "testing")
 
 
 def __getattr__(name: str) -> _Any:

@@ -1,0 +1,85 @@
+"""Filters over a neighbourhood: the interior straight from the shard, while the patches of the boundary travel."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy
+from numpy.typing import NDArray
+
+from ...comms.geometry.layouts import Box, Layout
+from ...comms.geometry.views import View
+from ...kernels.emit.writer import ceil_divide
+from ...kernels.operations import INT64, DType
+from ...kernels.workunits import filters
+from ..context import context
+from ..graph import record
+from ..graph.bases import Base
+from . import blocks, margins
+from .scratch import on_device, run, run_length, table
+
+
+class Filter(NamedTuple):
+    """`shifts[term]` has the places of a term's two values, from the point. Only EVEN and ODD use the second."""
+
+    join: int
+    shifts: NDArray[numpy.int64]
+    weights: NDArray[numpy.float64]
+    modes: tuple[int, ...]
+    constant: float
+    divisor: float = 1.0
+
+
+def stored(base: Base, view: View, layout: Layout | None = None) -> Base:
+    """A computed base with the view's values: in `layout`, or else where they lie."""
+    if view.whole:
+        record.compute(base)
+    if not view.whole or layout not in (None, base.layout):
+        base = record.copy(base, view, layout)
+        record.compute(base)
+    return base
+
+
+def filtered(base: Base, view: View, how: Filter, dtype: DType) -> Base:
+    """A new, computed base in the layout of the view, which has axes and elements. Collective."""
+    base = stored(base, view)
+    assert base.layout is not None
+    state, shape = context(), base.shape
+    result = record.new_base(shape, dtype, base.layout)
+    before, after = (-how.shifts.min((0, 1), initial=0)).tolist(), how.shifts.max((0, 1), initial=0).tolist()
+    reach = tuple(map(margins.Margin, before, after, how.modes))
+    # The axes behind the last one that the filter looks along are one with it.
+    ndim = max((axis + 1 for axis in range(len(shape)) if before[axis] or after[axis]), default=1)
+    shifts, weights = on_device(how.shifts[..., :ndim].astype(INT64)), on_device(how.weights)
+    own = base.layout.box(shape, state.rank)
+
+    def apply(box: Box | None, source: Any, held: Box | None) -> None:
+        if box is None or own is None or held is None:
+            return
+        target = result.shard()[blocks.within(box, own)]
+        axes: list[int] = []
+        for k in range(ndim):
+            axes += (
+                len(box[k]),
+                box[k].start,
+                shape[k],
+                how.modes[k],
+                held[k].start,
+                len(held[k]),
+                before[k],
+                after[k],
+            )
+            axes += (prod(map(len, held[k + 1 :])), prod(map(len, own[k + 1 :])))
+        rows, inner = prod(target.shape[: ndim - 1]), prod(target.shape[ndim:])
+        workunit, items = filters.filter_points, target.size
+        if run_length() > 1:
+            workunit, items = filters.filter_runs, rows * ceil_divide(target.size // rows, filters.RUN)
+        terms = (shifts, weights, len(how.weights), how.join, float(how.constant), float(how.divisor))
+        run(workunit, items, target, source, table(*axes), ndim, inner, *terms)
+
+    interior, slabs = margins.regions(base.layout, shape, reach)
+    patches = [blocks.new_block(margins.needed(slab, shape, reach), base.dtype) for slab in slabs]
+    routes = [route for patch in patches for route in margins.routes(base, *patch)]
+    blocks.move(routes, [lambda: apply(interior, base.shard(), own)])
+    for slab, patch in zip(slabs, patches):
+        apply(slab[state.rank], patch.values, patch.boxes[state.rank])
+    return result
