@@ -3,6 +3,7 @@
 import operator
 import warnings
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import numpy
@@ -15,6 +16,8 @@ from .._core.convert import as_array, as_dtype
 from .._numpy.overlap import MODES
 from ..kernels.operations import DType
 from ..runtime.algorithms.filters import Filter, filtered
+
+_SHORT_ROW = 24
 
 
 def as_mode(mode: Any) -> int:
@@ -48,10 +51,11 @@ def middle(size: int, origin: Any) -> int:
     return place
 
 
-def as_length(size: Any) -> int:
+def window(size: Any, origin: Any) -> range:
+    """The places of a window, from the point."""
     if operator.index(size) < 1:
         raise RuntimeError(f"incorrect filter size {size}")
-    return operator.index(size)
+    return range(-middle(size, origin), size - middle(size, origin))
 
 
 def along(axis: int, ndim: int, first: Any, second: Any = None) -> NDArray[numpy.int64]:
@@ -98,6 +102,13 @@ def run(source: ndarray, how: Filter, dtype: DType) -> ndarray:
         return source.astype(dtype)
     if dtype.kind == "b":  # SciPy stores a byte, so a sum between -1 and 1 is false
         return run(source, how, numpy.dtype(numpy.uint8)).astype(dtype)
+    # The kernel works along rows that begin at the last axis of the filter. Short ones are worth two copies to avoid.
+    last = max(numpy.flatnonzero(how.shifts.any((0, 1))), default=0)
+    if prod(source.shape[last:]) < _SHORT_ROW <= max(source.shape):
+        order = numpy.argsort(source.shape, stable=True)
+        turned = how._replace(shifts=how.shifts[..., order], modes=tuple(how.modes[axis] for axis in order))
+        result = run(source.transpose(order.tolist()), turned, dtype)
+        return result.transpose(order.argsort().tolist()).astype(dtype)
     return from_base(filtered(source._base, source._view, how, dtype))
 
 

@@ -10,38 +10,46 @@ from .._core.array import ndarray
 from .._core.convert import as_array
 from ..kernels.workunits.filters import MAXIMUM, MINIMUM
 from ..runtime.algorithms.filters import Filter
-from ._common import along, as_axes, as_length, as_mode, axis_by_axis, deliver, marked, middle, result_dtype, run
+from ._common import as_axes, as_mode, axis_by_axis, deliver, marked, result_dtype, run, window
+from ._windows import running
 
 
-def _extreme(join: int, source: ndarray, shifts: NDArray[numpy.int64], output: Any, mode: Any, cval: Any) -> ndarray:
+def _as_real(input: Any) -> ndarray:
+    source = as_array(input)
     if source.dtype.kind == "c":
         raise TypeError("complex numbers have no minimum or maximum filter")
-    how = Filter(join, shifts, numpy.ones(len(shifts)), (as_mode(mode),) * source.ndim, float(cval))
-    dtype = result_dtype(source, output)
-    return deliver(run(source, how, dtype), source, dtype, output)
+    return source
 
 
 def _on_line(join: int, input: Any, size: int, axis: int, output: Any, mode: Any, cval: Any, origin: int) -> ndarray:
-    source, size = as_array(input), as_length(size)
-    shifts = along(normalize_axis_index(axis, source.ndim), source.ndim, numpy.arange(size) - middle(size, origin))
-    return _extreme(join, source, shifts, output, mode, cval)
+    source = _as_real(input)
+    axis, dtype = normalize_axis_index(axis, source.ndim), result_dtype(source, output)
+    result = running(join, source, axis, window(size, origin), as_mode(mode), float(cval), dtype)
+    return deliver(result, source, dtype, output)
+
+
+def _on_footprint(
+    join: int, source: ndarray, marks: NDArray[numpy.bool], output: Any, mode: Any, cval: Any, origin: Any, axes: Any
+) -> ndarray:
+    listed, dtype = as_axes(axes, source.ndim), result_dtype(source, output)
+    if marks.ndim != len(listed):
+        raise RuntimeError(f"a footprint of the shape {marks.shape} does not fit {len(listed)} axes")
+    shifts = marked(marks, listed, source.ndim, origin)
+    fill = float(numpy.array(float(cval)).astype(source.dtype))  # here SciPy's constant has the input's dtype
+    how = Filter(join, shifts, numpy.ones(len(shifts)), (as_mode(mode),) * source.ndim, fill)
+    return deliver(run(source, how, dtype), source, dtype, output)
 
 
 def _around(
     join: int, input: Any, size: Any, footprint: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any
 ) -> ndarray:
-    source = as_array(input)
+    source = _as_real(input)
     if footprint is not None:
         marks = numpy.asarray(footprint.to_numpy() if isinstance(footprint, ndarray) else footprint, bool)
         if not marks.any():
             raise ValueError("All-zero footprint is not supported.")
         if not marks.all():
-            listed = as_axes(axes, source.ndim)
-            if marks.ndim != len(listed):
-                raise RuntimeError(f"a footprint of the shape {marks.shape} does not fit {len(listed)} axes")
-            # With a footprint, SciPy's constant has the input's dtype.
-            fill = numpy.array(float(cval)).astype(source.real.dtype) if mode == "constant" else cval
-            return _extreme(join, source, marked(marks, listed, source.ndim, origin), output, mode, fill)
+            return _on_footprint(join, source, marks, output, mode, cval, origin, axes)
         size = marks.shape
     if size is None:
         raise RuntimeError("no footprint provided: give `size` or `footprint`")

@@ -14,21 +14,9 @@ from .._core.convert import as_array
 from .._core.elementwise import apply
 from ..kernels.operations import DType
 from ..kernels.workunits.filters import SUM
-from ..runtime.algorithms.filters import Filter
-from ._common import (
-    along,
-    as_axes,
-    as_length,
-    as_mode,
-    axis_by_axis,
-    by_parts,
-    deliver,
-    middle,
-    per_axis,
-    result_dtype,
-    run,
-)
+from ._common import as_axes, as_mode, axis_by_axis, by_parts, deliver, per_axis, result_dtype, window
 from ._linear import convolve1d, correlate1d
+from ._windows import running
 
 
 def _bell(sigma: float, order: int, radius: int) -> NDArray[numpy.float64]:
@@ -90,12 +78,11 @@ def uniform_filter1d(
 
     See `correlate1d` for the other arguments.
     """
-    source, size = as_array(input), as_length(size)
+    source, places = as_array(input), window(size, origin)
     axis, dtype = normalize_axis_index(axis, source.ndim), result_dtype(source, output)
-    shifts, modes = along(axis, source.ndim, numpy.arange(size) - middle(size, origin)), (as_mode(mode),) * source.ndim
 
     def means(values: ndarray, fill: float, dtype: DType) -> ndarray:
-        return run(values, Filter(SUM, shifts, numpy.ones(size), modes, fill, size), dtype)
+        return running(SUM, values, axis, places, as_mode(mode), fill, dtype)
 
     return deliver(by_parts(means, source, cval, dtype), source, dtype, output)
 

@@ -15,7 +15,8 @@ REFLECT, MIRROR, NEAREST, WRAP, CONSTANT = range(5)
 # The box's length and first position; the array's extent and mode; the first position and the length of what the
 # source holds; how far the terms reach back and ahead; the strides of the source and the target.
 COUNT, FIRST, EXTENT, MODE, START, HELD, BEFORE, AFTER, SOURCE_STRIDE, TARGET_STRIDE, FIELDS = range(11)
-RUN = 512  # the length of the lists below
+STRIP = 2  # runs
+RUN = 512  # the lengths of the lists below follow from it
 
 
 def folded(position, extent, mode):
@@ -114,28 +115,28 @@ def filter_points(item, target, source, axes, ndim, inner, shifts, weights, term
     target[to + within] = total / divisor
 
 
-def _join_run(join, totals, count, weight, a, a_at, b, b_at):
+def _join_run(join, totals, count, weight, values, a, b):
     for i in pk.simd(count):
-        totals[i] = _joined(join, totals[i], weight, a[a_at + i], b[b_at + i])
+        totals[i] = _joined(join, totals[i], weight, values[a + i], values[b + i])
 
 
-def _join_runs(join, totals, count, weight, a, a_at, b, b_at):
+def _join_runs(join, totals, count, weight, values, a, b):
     """With the join a constant in each loop, so that it vectorises."""
     if join == WEIGHTED:
-        _join_run(WEIGHTED, totals, count, weight, a, a_at, b, b_at)
+        _join_run(WEIGHTED, totals, count, weight, values, a, b)
     elif join == EVEN:
-        _join_run(EVEN, totals, count, weight, a, a_at, b, b_at)
+        _join_run(EVEN, totals, count, weight, values, a, b)
     elif join == ODD:
-        _join_run(ODD, totals, count, weight, a, a_at, b, b_at)
+        _join_run(ODD, totals, count, weight, values, a, b)
     elif join == SUM:
-        _join_run(SUM, totals, count, weight, a, a_at, b, b_at)
+        _join_run(SUM, totals, count, weight, values, a, b)
     elif join == MINIMUM:
-        _join_run(MINIMUM, totals, count, weight, a, a_at, b, b_at)
+        _join_run(MINIMUM, totals, count, weight, values, a, b)
     else:
-        _join_run(MAXIMUM, totals, count, weight, a, a_at, b, b_at)
+        _join_run(MAXIMUM, totals, count, weight, values, a, b)
 
 
-def _gather(values, count, source, row, first, axes, axis, inner, constant):
+def _gather(values, to, count, source, row, first, axes, axis, inner, constant):
     """A run of a row of the source that may cross its ends. `first` counts from the first element that it holds."""
     at = axis * FIELDS
     i = pk.int64(0)
@@ -150,43 +151,66 @@ def _gather(values, count, source, row, first, axes, axis, inner, constant):
             offset += 0 if offset < 0 else within
         if offset < 0:
             for k in range(length):
-                values[i + k] = constant
+                values[to + i + k] = constant
         elif length == 1:
-            values[i] = source[row + offset]
+            values[to + i] = source[row + offset]
         else:
             for k in pk.simd(length):
-                values[i + k] = source[row + offset + k]
+                values[to + i + k] = source[row + offset + k]
         i += length
+
+
+def _in_columns(run, runs, inner):
+    """Where positions lie far apart, strips of columns are taken in turn, so that neighbours stay in the cache."""
+    across = pk.quotient(inner, RUN)
+    if across <= STRIP:
+        return run
+    down = pk.quotient(runs, across)
+    if run >= down * across:
+        return run
+    strip = pk.quotient(run, down * STRIP) * STRIP
+    wide = min(across - strip, STRIP)
+    row = pk.quotient(run - strip * down, wide)
+    return row * across + strip + (run - strip * down - row * wide)
 
 
 @language.workunit
 def filter_runs(item, target, source, axes, ndim, inner, shifts, weights, terms, join, constant, divisor):
-    """For a CPU: an item is a run of a row, to which one term after the other is added."""
+    """For a CPU: an item is a run of a row, to which one term after the other is added.
+
+    The two values of a term lie in one row. Where they cross its ends they are gathered into `spare`: with all else
+    that terms reach in that row, if it fits.
+    """
     totals: list[float] = pk.empty(512)
-    a: list[float] = pk.empty(512)
-    b: list[float] = pk.empty(512)
+    spare: list[float] = pk.empty(2048)
     last = ndim - 1
-    width, held = axes[last * FIELDS + COUNT] * inner, axes[last * FIELDS + HELD] * inner
+    at = last * FIELDS
+    width, held = axes[at + COUNT] * inner, axes[at + HELD] * inner
     runs = pk.quotient(width + RUN - 1, RUN)
     index = pk.quotient(item, runs)
-    begin = (item - index * runs) * RUN
+    begin = _in_columns(item - index * runs, runs, inner) * RUN
     count = min(width - begin, RUN)
-    first = (axes[last * FIELDS + FIRST] - axes[last * FIELDS + START]) * inner + begin
+    first = (axes[at + FIRST] - axes[at + START]) * inner + begin
+    low, reached = first - axes[at + BEFORE] * inner, count + (axes[at + BEFORE] + axes[at + AFTER]) * inner
     to, origin, inside = _locate(axes, last, index)
+    gathered = pk.int64(-2)
     for i in pk.simd(count):
         totals[i] = _start(join)
     for term in range(terms):
-        at = 2 * term * ndim
-        a_row = _shifted(axes, last, index, origin, inside, shifts, at)
-        b_row = _shifted(axes, last, index, origin, inside, shifts, at + ndim)
-        a_at, b_at = first + shifts[at + last] * inner, first + shifts[at + ndim + last] * inner
-        if min(a_row, b_row, a_at, b_at) >= 0 and max(a_at, b_at) + count <= held:
-            _join_runs(_join_of(join, term), totals, count, weights[term], source, a_row + a_at, source, b_row + b_at)
-        else:
-            _gather(a, count, source, a_row, a_at, axes, last, inner, constant)
-            if EVEN <= join <= ODD:
-                _gather(b, count, source, b_row, b_at, axes, last, inner, constant)
-            _join_runs(_join_of(join, term), totals, count, weights[term], a, 0, b, 0)
+        row = _shifted(axes, last, index, origin, inside, shifts, 2 * term * ndim)
+        a = first + shifts[2 * term * ndim + last] * inner
+        b = first + shifts[(2 * term + 1) * ndim + last] * inner
+        if row != gathered and min(row, a, b) >= 0 and max(a, b) + count <= held:
+            _join_runs(_join_of(join, term), totals, count, weights[term], source, row + a, row + b)
+            continue
+        if reached > 4 * RUN:
+            for side in range(2 if EVEN <= join <= ODD else 1):
+                _gather(spare, side * RUN, count, source, row, b if side else a, axes, last, inner, constant)
+            a, b = low, low + RUN
+        elif row != gathered:
+            _gather(spare, 0, reached, source, row, low, axes, last, inner, constant)
+            gathered = row
+        _join_runs(_join_of(join, term), totals, count, weights[term], spare, a - low, b - low)
     if divisor != 1:
         for i in pk.simd(count):
             totals[i] /= divisor

@@ -26,7 +26,7 @@ def either_kernel(request, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("shape", [(1,), (2,), (1301,), (11, 13), (5, 7, 3), (3, 700)])
+@pytest.mark.parametrize("shape", [(1,), (2,), (1301,), (11, 13), (5, 7, 3), (3, 700), (9, 1600), (30, 2, 3)])
 def test_along_an_axis(either_kernel, shape, mode):
     """The longest filter is wider than a shard, and than most of the arrays."""
     values = scrambled(*shape) / 7
@@ -39,6 +39,15 @@ def test_along_an_axis(either_kernel, shape, mode):
         same("uniform_filter1d", values * 7 // 1, 4, origin=1, **options)
         same("minimum_filter1d", values, 5, origin=-1, **options)
         same("maximum_filter1d", values, 2, **options)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_long_windows(mode):
+    values, options = scrambled(150, 6), {"mode": mode, "cval": 120}
+    for size, axis, origin in [(65, 0, 0), (106, 0, -40), (81, 1, 5)]:
+        same("uniform_filter1d", values, size, axis, origin=origin, **options)
+        same("minimum_filter1d", values + numpy.arange(150)[:, None] * 50, size, axis, origin=origin, **options)
+    same("gaussian_filter1d", values[:, 0], 300, **options)
 
 
 @pytest.mark.parametrize("mode", MODES)
