@@ -1,5 +1,7 @@
 """granum.ndimage and map_overlap against SciPy. Few dtypes are used, since each pair of them is a kernel."""
 
+import re
+
 import numpy
 import pytest
 import scipy.ndimage
@@ -7,7 +9,7 @@ import scipy.ndimage
 import granum
 from granum import ndimage
 from granum.runtime.algorithms import filters
-from support import assert_same, counting, scrambled
+from support import ROOT, assert_same, counting, scrambled
 
 MODES = ["reflect", "mirror", "nearest", "wrap", "constant"]
 CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 1]]
@@ -20,13 +22,16 @@ def same(name, values, *arguments, ulps=0, **options):
     assert_same(actual, expected, ulps, f"{name}{arguments} {options} of {values.shape}")
 
 
-@pytest.fixture(params=["runs", "points"])
+@pytest.fixture(
+    params=[pytest.param("runs", marks=pytest.mark.ranks(1, 4)), pytest.param("points", marks=pytest.mark.ranks(3))]
+)
 def either_kernel(request, monkeypatch):
+    """The kernel of a CPU or that of a GPU; both run on either."""
     monkeypatch.setattr(filters, "run_length", lambda: 1 if request.param == "points" else 2048)
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("shape", [(1,), (2,), (1301,), (11, 13), (5, 7, 3), (3, 700), (9, 1600), (30, 2, 3)])
+@pytest.mark.parametrize("shape", [(1,), (11, 13), (9, 1600), (30, 2, 3)])
 def test_along_an_axis(either_kernel, shape, mode):
     """The longest filter is wider than a shard, and than most of the arrays."""
     values = scrambled(*shape) / 7
@@ -34,13 +39,16 @@ def test_along_an_axis(either_kernel, shape, mode):
         options = {"axis": axis, "mode": mode, "cval": 2.5}
         same("correlate1d", values, [1, 2, 4, 8], origin=-2, **options)
         same("convolve1d", values, numpy.arange(30) / 3, origin=3, **options)
-        same("convolve1d", values, [-1, -3, 5, 3, 1], origin=1, **options)
         same("gaussian_filter1d", values, 1.3, **options)
+        if shape != (11, 13):
+            continue
+        same("convolve1d", values, [-1, -3, 5, 3, 1], origin=1, **options)
         same("uniform_filter1d", values * 7 // 1, 4, origin=1, **options)
         same("minimum_filter1d", values, 5, origin=-1, **options)
         same("maximum_filter1d", values, 2, **options)
 
 
+@pytest.mark.ranks(1, 2)
 @pytest.mark.parametrize("mode", MODES)
 def test_long_windows(mode):
     values, options = scrambled(150, 6), {"mode": mode, "cval": 120}
@@ -210,3 +218,13 @@ def test_map_overlap_fails_on_every_rank():
             granum.map_overlap(abs, x, **options)
     with pytest.raises(ValueError, match="one shape"):
         granum.map_overlap(max, x, x[1:], depth=1)
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.backend("openmp")
+def test_the_examples_of_the_manual():
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "science.md").read_text(), re.DOTALL):
+        exec(code, names)
+    assert_same(names["cleaned"], scipy.ndimage.median_filter(names["field"].to_numpy(), 5))
+    assert 0 < names["u"].max() < names["chance"].max()

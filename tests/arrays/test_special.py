@@ -37,6 +37,7 @@ def compiled(configure):
     configure(jit="always")
 
 
+@pytest.mark.ranks(3)
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_values_are_scipys(compiled, dtype):
     values = arguments(dtype)
@@ -53,6 +54,7 @@ def test_values_are_scipys(compiled, dtype):
     assert_close(product[1], scipy.special.xlogy(x.dtype.type(0), values), "xlogy")
 
 
+@pytest.mark.ranks(1)
 def test_factorials_are_exact_and_roots_keep_their_digits(compiled):
     factorials = numpy.cumprod(numpy.arange(1.0, 21))
     near = numpy.array([1 + 1e-9, 2 - 1e-9, 2 + 1e-9, 1.4616321449, 1e-310, 1, 2])

@@ -28,7 +28,7 @@ def normal(*shape, seed=0):
     return numpy.random.default_rng(seed).normal(size=shape)
 
 
-@pytest.mark.parametrize("one_line_an_item", [False, True])
+@pytest.mark.parametrize("one_line_an_item", [False, pytest.param(True, marks=pytest.mark.ranks(2))])
 @pytest.mark.parametrize("shape", [(1,), (2,), (101,), (1, 5), (13, 11), (50, 3), (11, 7, 9), (290, 270)])
 def test_along_each_axis(shape, one_line_an_item, monkeypatch):
     monkeypatch.setattr(tridiagonal, "run_length", lambda: 1 if one_line_an_item else 2048)
