@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 from numpy.typing import DTypeLike
@@ -13,6 +13,8 @@ from ._core import elementwise
 from ._core.array import ndarray
 from ._core.convert import as_array, as_axes, as_dtype, as_mask
 from ._core.elementwise import apply
+from ._core.shortcuts import ElementwiseShortcut, surfacing
+from ._core.symbols import Symbol
 from ._numpy import reductions, user_functions
 from ._numpy.shapes import broadcast_to
 from .kernels.operations import FLOAT32, FLOAT64, DType, Operator, promote
@@ -63,11 +65,33 @@ def _runner(formula: Callable[..., Any], dtype: DType) -> Callable[[list[Any]], 
     return lambda inputs: compiled(*(as_array(value, dtype).astype(dtype, copy=False) for value in inputs))
 
 
+def _check_real(name: str, dtype: DType) -> None:
+    if dtype.kind == "c" and name != "xlogy":
+        raise TypeError(f"granum.special.{name} takes real numbers, not {dtype}")
+
+
+class _OnHost:
+    """SciPy's ufunc for small work. It refuses the arrays that a kernel would, so that size decides no error."""
+
+    nout = 1
+
+    def __init__(self, name: str, nin: int) -> None:
+        self._name, self.nin = name, nin
+
+    def __call__(self, *values: Any, **options: Any) -> Any:
+        if isinstance(values[0] if values else None, numpy.ndarray):
+            _check_real(self._name, values[0].dtype)
+        if options:
+            raise TypeError("a call with options is recorded")
+        return _of_scipy(self._name)(*values)
+
+
 def _is_foreign(value: Any) -> bool:
-    return getattr(value, "__array_ufunc__", None) is not None and not isinstance(value, ndarray | numpy.ndarray)
+    ours = isinstance(value, ndarray | numpy.ndarray | Symbol)
+    return not ours and getattr(value, "__array_ufunc__", None) is not None
 
 
-class SpecialFunction:
+class SpecialFunction(ElementwiseShortcut):
     """An elementwise function with SciPy's dtypes. Workunits and `granum.elementwise` functions may call it too."""
 
     nout = 1
@@ -75,10 +99,15 @@ class SpecialFunction:
     def __init__(self, formula: Callable[..., Any], summary: str) -> None:
         self.scalar_function, self.nin = formula, formula.__code__.co_argcount
         self.__name__ = formula.__name__
+        super().__init__(_OnHost(self.__name__, self.nin) if _HAS_SCIPY else None)
         self.__doc__ = (
             f"{summary}\n\nElementwise and fused; takes `out`, `where` and `dtype`. "
             f"`scipy.special.{self.__name__}` of a Granum array is this function."
         )
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *arguments: Any, **options: Any) -> ndarray: ...
 
     def __repr__(self) -> str:
         return f"<special function {self.__name__!r}>"
@@ -89,8 +118,7 @@ class SpecialFunction:
     def _dtype(self, inputs: list[Any], wanted: DTypeLike | None) -> DType:
         kinds = tuple(map(elementwise.kind_of, inputs))
         given = promote(kinds)
-        if given.kind == "c" and self.__name__ != "xlogy":
-            raise TypeError(f"granum.special.{self.__name__} takes real numbers, not {given}")
+        _check_real(self.__name__, given)
         if wanted is None:
             narrow = self.__name__ in _SINGLE_FOR_NARROW_DTYPES and numpy.can_cast(given, FLOAT32)
             exact = given.char in "fF" and all(kind == given for kind in kinds)
@@ -100,7 +128,7 @@ class SpecialFunction:
             raise TypeError(f"granum.special.{self.__name__} cannot give {dtype} for {given}")
         return dtype
 
-    def __call__(self, *arguments: Any, out: Any = None, where: Any = True, dtype: DTypeLike | None = None) -> ndarray:
+    def _recorded(self, *arguments: Any, out: Any = None, where: Any = True, dtype: DTypeLike | None = None) -> ndarray:
         if len(arguments) == self.nin + 1 and out is None:
             arguments, out = arguments[:-1], arguments[-1]
         if len(arguments) != self.nin:
@@ -134,6 +162,7 @@ i0 = SpecialFunction(formulas.i0, "The modified Bessel function of the first kin
 i1 = SpecialFunction(formulas.i1, "The modified Bessel function of the first kind and order 1.")
 
 
+@surfacing
 def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False) -> Any:
     """`log(sum(b * exp(a)))` over `axis`, without overflow.
 

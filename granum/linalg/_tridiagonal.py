@@ -66,9 +66,9 @@ def solve_tridiagonal(lower: Any, diagonal: Any, upper: Any, b: Any, axis: int =
         lines = from_base(base)
         if shared:
             lines = lines[tuple(slice(None) if k == axis else None for k in range(len(shape)))]
-        lines[_band(name, axis)] = values
+        elementwise.assign(lines[_band(name, axis)], values)  # recorded however small, so that the layout stays
         if name != "diagonal":
-            lines[(*[slice(None)] * axis, slice(1) if name == "lower" else slice(-1, None))] = 0
+            elementwise.assign(lines[(*[slice(None)] * axis, slice(1) if name == "lower" else slice(-1, None))], 0)
         work.append(base)
     for base in work:
         record.compute(base)

@@ -15,7 +15,7 @@ from .._core.array import from_base, ndarray
 from .._core.convert import as_array, as_dtype
 from .._numpy.overlap import MODES
 from ..kernels.operations import DType
-from ..runtime.algorithms.filters import Filter, filtered
+from ..runtime.algorithms.filters import FILTER, Filter
 
 _SHORT_ROW = 24
 
@@ -109,7 +109,7 @@ def run(source: ndarray, how: Filter, dtype: DType) -> ndarray:
         turned = how._replace(shifts=how.shifts[..., order], modes=tuple(how.modes[axis] for axis in order))
         result = run(source.transpose(order.tolist()), turned, dtype)
         return result.transpose(order.argsort().tolist()).astype(dtype)
-    return from_base(filtered(source._base, source._view, how, dtype))
+    return from_base(FILTER.make([(source._base, source._view)], source.shape, dtype, how, dtype))
 
 
 def by_parts(work: Callable[[ndarray, float, DType], ndarray], source: ndarray, cval: Any, dtype: DType) -> ndarray:

@@ -13,7 +13,8 @@ from ...kernels.operations import INT64, DType
 from ...kernels.workunits import filters
 from ..context import context
 from ..graph import record
-from ..graph.bases import Base
+from ..graph.bases import Base, Viewed
+from ..graph.calls import LIBRARY, Algorithm
 from . import blocks, margins
 from .scratch import on_device, run, run_length, table
 
@@ -39,9 +40,9 @@ def stored(base: Base, view: View, layout: Layout | None = None) -> Base:
     return base
 
 
-def filtered(base: Base, view: View, how: Filter, dtype: DType) -> Base:
+def filtered(source: Viewed, how: Filter, dtype: DType) -> Base:
     """A new, computed base in the layout of the view, which has axes and elements. Collective."""
-    base = stored(base, view)
+    base = stored(*source)
     assert base.layout is not None
     state, shape = context(), base.shape
     result = record.new_base(shape, dtype, base.layout)
@@ -52,7 +53,7 @@ def filtered(base: Base, view: View, how: Filter, dtype: DType) -> Base:
     shifts, weights = on_device(how.shifts[..., :ndim].astype(INT64)), on_device(how.weights)
     own = base.layout.box(shape, state.rank)
 
-    def apply(box: Box | None, source: Any, held: Box | None) -> None:
+    def apply(box: Box | None, values: Any, held: Box | None) -> None:
         if box is None or own is None or held is None:
             return
         target = result.shard()[blocks.within(box, own)]
@@ -74,7 +75,7 @@ def filtered(base: Base, view: View, how: Filter, dtype: DType) -> Base:
         if run_length() > 1:
             workunit, items = filters.filter_runs, rows * ceil_divide(target.size // rows, filters.RUN)
         terms = (shifts, weights, len(how.weights), how.join, float(how.constant), float(how.divisor))
-        run(workunit, items, target, source, table(*axes), ndim, inner, *terms)
+        run(workunit, items, target, values, table(*axes), ndim, inner, *terms)
 
     interior, slabs = margins.regions(base.layout, shape, reach)
     patches = [blocks.new_block(margins.needed(slab, shape, reach), base.dtype) for slab in slabs]
@@ -83,3 +84,6 @@ def filtered(base: Base, view: View, how: Filter, dtype: DType) -> Base:
     for slab, patch in zip(slabs, patches):
         apply(slab[state.rank], patch.values, patch.boxes[state.rank])
     return result
+
+
+FILTER = Algorithm(LIBRARY, filtered)

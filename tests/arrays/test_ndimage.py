@@ -132,6 +132,15 @@ def test_views_outputs_and_nothing_to_do():
     same("laplace", numpy.array(2.0))
 
 
+@pytest.mark.ranks(1, 3)
+def test_under_fuse():
+    step = granum.fuse(lambda u, sigma: ndimage.gaussian_filter(u, sigma, mode="wrap") + u)
+    for seed, sigma in enumerate([1.0, 1.0, 2.0]):
+        values = scrambled(11, 13, seed=seed)
+        expected = scipy.ndimage.gaussian_filter(values, sigma, mode="wrap") + values
+        assert_same(step(granum.asarray(values), sigma), expected)
+
+
 @pytest.mark.ranks(3, 4)
 def test_only_halos_travel():
     x = granum.ones((300, 300))

@@ -102,7 +102,7 @@ def test_without_scipy(monkeypatch):
     monkeypatch.setattr(special, "_HAS_SCIPY", False)
     monkeypatch.setattr(special, "_of_scipy", None)
     monkeypatch.setattr(special, "_runner", special._runner.__wrapped__)
-    assert special.gamma(5) == 24
+    assert special.SpecialFunction(special.gamma.scalar_function, "")(5) == 24
 
 
 def test_bad_input():
