@@ -16,6 +16,7 @@ from . import _stored_names
 from ._core import protocols as _protocols
 from ._core.control import *
 from ._core.flat import *
+from ._core.layouts import *
 from ._core.memory import *
 from ._core.namespace import public as _public
 from ._core.protocols import __array_api_version__ as __array_api_version__

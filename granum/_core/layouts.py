@@ -1,0 +1,91 @@
+"""Seeing and choosing how an array is cut over the ranks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from ..comms.geometry.layouts import REPLICATED, Layout, balanced, seen_through
+from ..comms.geometry.views import Shape
+from ..runtime.context import context
+from ..runtime.graph import record
+from ..runtime.graph.transfer import slices
+from .array import from_base, ndarray, scalar
+from .convert import as_array, as_axes
+
+__all__ = ["ArrayLayout", "layout", "resplit"]
+
+_MOST_LISTED = 8
+
+
+@dataclass(frozen=True, repr=False)
+class ArrayLayout:
+    """Where the elements of an array lie. Print it, compare it, or pass it as `split`; one rank alone may."""
+
+    shape: Shape
+    _blocks: Layout
+
+    @property
+    def replicated(self) -> bool:
+        """Whether every rank holds the whole array."""
+        return self._blocks is REPLICATED
+
+    @property
+    def split(self) -> Shape:
+        """The axes that are cut."""
+        return tuple(axis for axis, cuts in enumerate(self._blocks.cuts) if len(cuts) > 2)
+
+    def slices(self, rank: int) -> tuple[slice, ...] | None:
+        """The part that a rank holds, or None if it holds nothing."""
+        box = self._blocks.box(self.shape, range(context().ranks)[rank])
+        return None if box is None else slices(box)
+
+    def __repr__(self) -> str:
+        if self.replicated:
+            return f"{self.shape}, whole on every rank"
+        cuts = self._blocks.cuts
+        grid = " x ".join(str(len(points) - 1) for points in cuts)
+        largest = tuple(max(stop - start for start, stop in pairwise(points)) for points in cuts)
+        lines = [f"{self.shape} in {grid} blocks of at most {largest}"]
+        owners = sorted(self._blocks.boxes.items())
+        for rank, box in owners[:_MOST_LISTED]:
+            lines.append(f"  rank {rank}: [{', '.join(f'{span.start}:{span.stop}' for span in box)}]")
+        if len(owners) > _MOST_LISTED:
+            lines.append(f"  and {len(owners) - _MOST_LISTED} more ranks")
+        return "\n".join(lines)
+
+
+Split = int | Sequence[int] | ArrayLayout | None
+
+
+def layout(x: Any, /) -> ArrayLayout:
+    """How `x` is cut over the ranks. Collective, and runs the pending work, which decides that."""
+    array = as_array(x)
+    if isinstance(array, scalar) or not array.size:
+        return ArrayLayout(array.shape, REPLICATED)
+    base = array._base
+    record.compute(base)
+    assert base.layout is not None
+    return ArrayLayout(array.shape, seen_through(base.layout, array._view))
+
+
+def chosen_layout(split: Split, shape: Shape) -> Layout | None:
+    """What a `split` argument asks for; None leaves the choice open."""
+    if split is None:
+        return None
+    if isinstance(split, ArrayLayout):
+        if split.shape != shape:
+            raise ValueError(f"the layout of an array of shape {split.shape} does not fit the shape {shape}")
+        return split._blocks
+    axes, ranks = as_axes(split, len(shape)), context().ranks
+    return balanced(shape, ranks, axes) if axes and ranks > 1 and all(shape) else REPLICATED
+
+
+def resplit(x: Any, /, split: Split) -> ndarray:
+    """A copy of `x` that is cut only along the axes `split`, or as the `layout` of another array is.
+
+    With `()` every rank holds all of it, and None gives the default layout. Only the elements that change ranks travel.
+    """
+    array = as_array(x)
+    target = chosen_layout(split, array.shape) or context().default_layout(array.shape)
+    return from_base(record.copy(array._base, array._view, target))
