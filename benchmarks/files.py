@@ -2,18 +2,22 @@
 
 mpirun -n 4 python benchmarks/files.py npy     save and load 4 GiB: speed, and peak memory against the share
 mpirun -n 4 python benchmarks/files.py long    index, reduce, save and load more than 2^31 elements
+mpirun -n 2 python benchmarks/files.py check   what checksums add to a checkpoint of 1 GiB
 mpirun -n 2 python benchmarks/files.py sum     a reproducible sum and dot against plain ones
 """
 
 import argparse
+import os
 import resource
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import numpy
 
 import granum as np
+from granum._io.checksums import checksum
 from granum.kernels.settings import settings
 
 
@@ -55,6 +59,24 @@ def long(path):
     np.print(f"{size:,} elements: indexed, reduced, saved and loaded correctly")
 
 
+def checksums(path):
+    def forget():
+        for file in path.rglob("*.npy"):
+            with file.open("rb") as stream:
+                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    np.print(f"{'':8}{'checksum ms':>12}{'save':>16}{'load from disk':>16}{'load from cache':>16}")
+    for dtype in map(numpy.dtype, ("f8", "f4", "u1")):
+        x, rounds = np.arange(2**30 // dtype.itemsize).astype(dtype), []
+        for _ in range(5):
+            times = [timed(lambda x=x: checksum(x))[1], timed(lambda x=x: np.checkpoint.save(path, {"x": x}))[1]]
+            forget()
+            rounds.append(times + [timed(lambda: np.checkpoint.load(path))[1] for _ in range(2)])
+        own, *wholes = map(median, zip(*rounds))
+        shares = "".join(f"{whole * 1e3:8.0f} ms {own / (whole - own):4.0%}" for whole in wholes)
+        np.print(f"{dtype.name:8}{own * 1e3:12.0f}{shares}")
+
+
 def sums(_):
     x = np.sin(np.arange(2.0**26))
     y = x + 1
@@ -70,7 +92,7 @@ def sums(_):
         np.print(f"{name:6}{plain * 1e3:10.2f}{exact * 1e3:17.2f}{exact / plain:7.2f}")
 
 
-parts = {"npy": npy, "long": long, "sum": sums}
+parts = {"npy": npy, "long": long, "check": checksums, "sum": sums}
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("part", choices=parts)
 parser.add_argument("--folder", help="where the file goes for a while; all ranks must see it")

@@ -6,7 +6,9 @@ import os
 import re
 import shutil
 import signal
+import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +16,27 @@ import numpy
 
 from . import random
 from ._core.array import host_scalar, ndarray, scalar
-from ._core.convert import as_dtype
+from ._core.convert import MOST_AXES, as_axes, as_dtype
+from ._core.layouts import ArrayLayout, Split
 from ._io import files
+from ._io.checksums import checksum
+from ._io.damage import as_value_error
+from ._numpy.creation import asarray
 from .runtime.algorithms import storage
 from .runtime.context import context
 
 __all__ = ["save", "load", "exists", "StopRequest"]
 
-_FORMAT, _VERSION = "granum-checkpoint", 1
+_FORMAT, _VERSION = "granum-checkpoint", 2
+_THIS_VERSION = {"version": _VERSION}
 _MANIFEST = "checkpoint.json"
 _GENERATION = re.compile(r"granum-arrays-(\d+)")
 _SEED_FIELDS = ("entropy", "spawn_key", "pool_size", "n_children_spawned")
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+
+
+class _Damaged(ValueError):
+    """A manifest that cannot be used, and that a save may replace."""
 
 
 def _encode(value: Any, store: Callable[[Any], str]) -> Any:
@@ -49,7 +60,10 @@ def _encode(value: Any, store: Callable[[Any], str]) -> Any:
         return {"random_state": _encode(value.get_state(), store)}
     if isinstance(value, random.Generator | numpy.random.Generator):
         bits = value.bit_generator
-        seed = {name: getattr(bits.seed_seq, name) for name in _SEED_FIELDS}
+        if type(bits).__name__ not in _BIT_GENERATORS:
+            raise TypeError(f"a checkpoint holds NumPy's own bit generators, not {type(bits).__name__}")
+        seeded = isinstance(bits.seed_seq, numpy.random.SeedSequence)
+        seed = {name: getattr(bits.seed_seq, name) for name in _SEED_FIELDS} if seeded else None
         kind = "generator" if isinstance(value, random.Generator) else "numpy_generator"
         return {kind: _encode([bits.state, seed], store)}
     raise TypeError(
@@ -58,18 +72,18 @@ def _encode(value: Any, store: Callable[[Any], str]) -> Any:
     )
 
 
-def _decode(value: Any, folder: Path) -> Any:
+def _decode(value: Any, fetch: Callable[[str, Split], ndarray], split: Split) -> Any:
     if isinstance(value, list):
-        return [_decode(item, folder) for item in value]
+        return [_decode(item, fetch, split) for item in value]
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
     if kind in ("array", "numpy_array", "scalar", "numpy_scalar"):
-        array = files.load(folder / Path(content).name)
+        array = fetch(content, split if kind == "array" else None)
         if kind.endswith("array"):
             return array if kind == "array" else array.to_numpy()
         return host_scalar(array.to_numpy()[()]) if kind == "scalar" else array.to_numpy()[()]
-    content = _decode(content, folder)
+    content = _decode(content, fetch, split)
     makers: dict[str, Callable[[Any], Any]] = {
         "float": float,
         "complex": lambda parts: complex(*parts),
@@ -80,7 +94,7 @@ def _decode(value: Any, folder: Path) -> Any:
         "numpy_generator": lambda parts: numpy.random.Generator(_bits(*parts)),
     }
     if kind not in makers:
-        raise ValueError(f"{folder.parent} holds a value of the unknown kind {kind!r}")
+        raise ValueError(f"the checkpoint holds a value of the unknown kind {kind!r}")
     return makers[kind](content)
 
 
@@ -90,10 +104,17 @@ def _random_state(state: dict[str, Any]) -> random.RandomState:
     return generator
 
 
-def _bits(state: dict[str, Any], seed: dict[str, Any]) -> Any:
+class _Unseeded(numpy.random.bit_generator.ISeedSequence):
+    def generate_state(self, n_words: int, dtype: Any = numpy.uint32) -> Any:
+        return numpy.ones(n_words, dtype)
+
+
+def _bits(state: dict[str, Any], seed: dict[str, Any] | None) -> Any:
     if state["bit_generator"] not in _BIT_GENERATORS:
         raise ValueError(f"the bit generator {state['bit_generator']!r} is not one of NumPy's")
-    bits = getattr(numpy.random, state["bit_generator"])(numpy.random.SeedSequence(**seed))
+    kind = getattr(numpy.random, state["bit_generator"])
+    # One that had no seed sequence, such as Philox with a key, could not spawn, and still cannot.
+    bits = kind(_Unseeded() if seed is None else numpy.random.SeedSequence(**seed))
     bits.state = state
     return bits
 
@@ -102,25 +123,48 @@ def _generations(folder: Path) -> dict[int, Path]:
     return {int(match[1]): path for path in folder.iterdir() if (match := _GENERATION.fullmatch(path.name))}
 
 
+def _seal(manifest: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps({key: value for key, value in manifest.items() if key != "crc32"}).encode())
+
+
 def _read_manifest(folder: Path) -> dict[str, Any]:
+    file = folder / _MANIFEST
     try:
-        manifest: dict[str, Any] = json.loads((folder / _MANIFEST).read_bytes())
+        manifest: dict[str, Any] = json.loads(file.read_bytes())
     except ValueError as error:
-        raise ValueError(f"{folder / _MANIFEST} is damaged: {error}") from None
-    if not isinstance(manifest, dict) or manifest.get("format") != _FORMAT:
-        raise ValueError(f"{folder / _MANIFEST} is not the manifest of a Granum checkpoint")
-    if manifest.get("version") != _VERSION:
-        raise ValueError(f"{folder} has version {manifest.get('version')} of the format; this Granum reads {_VERSION}")
+        raise _Damaged(f"{file} is damaged: {error}") from None
+    ours = isinstance(manifest, dict) and manifest.get("format") == _FORMAT
+    if not ours and not _generations(folder):
+        raise ValueError(f"{file} is not the manifest of a Granum checkpoint")
+    version = manifest.get("version") if ours else None
+    # If the seal fits the version that we write, the number is damage and not a later format.
+    if isinstance(version, int) and version > _VERSION and manifest.get("crc32") != _seal(manifest | _THIS_VERSION):
+        raise ValueError(f"{folder} has version {version} of the format; this Granum reads up to {_VERSION}")
+    if version == 1 and "crc32" not in manifest:
+        whole = isinstance(manifest.get("arrays"), str) and isinstance(manifest.get("values"), dict)
+    else:
+        whole = ours and manifest.get("crc32") == _seal(manifest)
+    if not whole:
+        raise _Damaged(f"{file} is damaged: it is not as it was written")
     return manifest
 
 
 def _keep_only(folder: Path, name: str | None) -> None:
     for path in _generations(folder).values():
-        if path.name != name:
+        if path.name != name and path.is_dir():
             shutil.rmtree(path)
 
 
-def save(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
+def _clear_leftovers(folder: Path) -> None:
+    """Make room by removing what killed saves have left. Where that is in doubt, all stays until the commit."""
+    if not (folder / _MANIFEST).exists():
+        return _keep_only(folder, None)
+    with suppress(_Damaged):
+        if (folder / (name := _read_manifest(folder)["arrays"])).is_dir():
+            _keep_only(folder, name)
+
+
+def save(path: storage.Name, state: Mapping[str, Any]) -> None:
     """Replace the checkpoint in the folder `path`. The older one stays whole until the new one is. Collective.
 
     Values other than Granum arrays must be the same on all ranks.
@@ -128,12 +172,12 @@ def save(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
     if not isinstance(state, Mapping) or not all(isinstance(name, str) for name in state):
         raise TypeError("the state of a checkpoint is a dict whose keys are strings")
     job, number = context().job, 0
-    arrays: list[Any] = []
+    arrays: dict[str, Any] = {}
 
     def store(array: Any) -> str:
-        as_dtype(array.dtype)
-        arrays.append(array)
-        return f"{len(arrays) - 1}.npy"
+        as_dtype(array.dtype.newbyteorder("="))
+        arrays[file := f"{len(arrays)}.npy"] = array
+        return file
 
     values = {name: _encode(value, store) for name, value in state.items()}
     folder = storage.common_path(path)
@@ -141,15 +185,17 @@ def save(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
         if job.rank == 0:
             folder.mkdir(parents=True, exist_ok=True)
             number = max(_generations(folder), default=0) + 1
-            _keep_only(folder, _read_manifest(folder)["arrays"] if (folder / _MANIFEST).exists() else None)
+            _clear_leftovers(folder)
             (folder / f"granum-arrays-{number}").mkdir()
-    name = f"granum-arrays-{job.meet('a generation', number)[0]}"
-    for index, array in enumerate(arrays):
-        files.save(folder / name / f"{index}.npy", array)
+    name, checksums = f"granum-arrays-{job.meet('a generation', number)[0]}", {}
+    for file, value in arrays.items():
+        files.save(folder / name / file, array := asarray(value))
+        checksums[file] = checksum(array)
+    manifest = {"format": _FORMAT, **_THIS_VERSION, "arrays": name, "values": values, "checksums": checksums}
     with job.together("committing a checkpoint"):
         if job.rank == 0:
             draft = folder / name / _MANIFEST
-            draft.write_text(json.dumps({"format": _FORMAT, "version": _VERSION, "arrays": name, "values": values}))
+            draft.write_text(json.dumps(manifest | {"crc32": _seal(manifest)}))
             storage.persist(draft)
             storage.persist(folder)
             draft.replace(folder / _MANIFEST)
@@ -157,17 +203,36 @@ def save(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
             _keep_only(folder, name)
 
 
-def load(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The state that was saved, on any number of ranks and on either backend. Collective."""
-    with context().job.together("reading a manifest"):
-        manifest = _read_manifest(Path(path))
-        folder = Path(path) / Path(manifest["arrays"]).name
-    return {name: _decode(value, folder) for name, value in manifest["values"].items()}
+def load(path: storage.Name, *, split: Mapping[str, Split] | None = None) -> dict[str, Any]:
+    """The state that was saved, on any number of ranks and on either backend. Damage is a ValueError. Collective.
+
+    `split` gives, for keys of the state, the axes along which their arrays are to be cut.
+    """
+    folder, job, splits = Path(os.fsdecode(path)), context().job, dict(split or {})
+    with job.together("reading a manifest"):
+        manifest = _read_manifest(folder)
+    if unknown := sorted(splits.keys() - manifest["values"].keys()):
+        raise KeyError(f"{folder} has no value {unknown[0]!r} to split")
+    for axes in splits.values():
+        if not isinstance(axes, ArrayLayout):
+            as_axes(axes, MOST_AXES)  # so that a wrong type is not taken for damage below
+
+    def fetch(name: str, axes: Split) -> ndarray:
+        file = folder / Path(manifest["arrays"]).name / Path(name).name
+        array: ndarray = files.load(file, split=axes)
+        # Each rank has read a small array for itself.
+        if "checksums" in manifest and any(job.meet("a checksum", checksum(array) != manifest["checksums"][name])):
+            raise ValueError(f"{file} is damaged: its checksum is not the one that was saved")
+        return array
+
+    # Damage may give an array any dtype, and in version 1, which has no seal, the manifest any content.
+    with as_value_error(f"{folder} is damaged", (KeyError, TypeError, AttributeError)):
+        return {name: _decode(value, fetch, splits.get(name)) for name, value in manifest["values"].items()}
 
 
-def exists(path: str | os.PathLike[str]) -> bool:
-    """Whether the folder holds a whole checkpoint. Collective, with one answer for all ranks."""
-    return bool(context().job.meet("looking for a checkpoint", os.path.isfile(Path(path) / _MANIFEST))[0])
+def exists(path: storage.Name) -> bool:
+    """Whether a save into the folder has finished. Collective, with one answer for all ranks."""
+    return bool(context().job.meet("looking for a checkpoint", os.path.isfile(Path(os.fsdecode(path), _MANIFEST)))[0])
 
 
 class StopRequest:

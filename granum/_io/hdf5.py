@@ -3,42 +3,35 @@
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-import numpy
-
+from .._core import sources
 from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_dtype
+from .._core.convert import as_array
+from .._core.layouts import Split, chosen_layout
 from ..runtime.algorithms import storage
 from ..runtime.context import context
-from ..runtime.graph import transfer
+from .damage import as_value_error
+from .libraries import library
 
 
-def _h5py() -> Any:
-    try:
-        import h5py
-    except ImportError:
-        raise ImportError("HDF5 files need h5py: install Granum with its hdf5 extra") from None
-    return h5py
-
-
-def load_hdf5(file: str | os.PathLike[str], name: str) -> ndarray:
-    """Read the dataset `name`, each rank its own part."""
-    state = context()
+def load_hdf5(file: storage.Name, name: str, *, split: Split = None) -> ndarray:
+    """Read the dataset `name`, each rank its own part. `split` names the axes to cut."""
+    path = os.fsdecode(file)
+    guard = partial(as_value_error, f"{path} is not a whole HDF5 file", (OSError, RuntimeError))
     with ExitStack() as closing:
-        with state.job.together(f"opening {name}"):
-            dataset = closing.enter_context(_h5py().File(file, "r"))[name]
+        with context().job.together(f"opening {name}"):
+            if not os.stat(path).st_size:
+                raise EOFError(f"No data left in {path}")
+            with guard():
+                dataset = closing.enter_context(library("h5py").File(path, "r"))[name]
             if getattr(dataset, "shape", None) is None:
-                raise ValueError(f"{name!r} in {os.fspath(file)} is not a dataset with elements")
-            dtype = as_dtype(dataset.dtype)
-        base, pieces = storage.empty_base(dataset.shape, dtype)
-        with state.job.together(f"reading {dataset.shape} {dtype}"):
-            for box, piece in pieces:
-                state.space.from_host(piece, numpy.asarray(dataset[transfer.slices(box)]))
-    return from_base(base)
+                raise ValueError(f"{name!r} in {path} is not a dataset with elements")
+        return from_base(sources.read(dataset, None, chosen_layout(split, dataset.shape), guard))
 
 
-def save_hdf5(file: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
+def save_hdf5(file: storage.Name, arrays: Mapping[str, Any]) -> None:
     """Write a new file with a dataset for each name. Rank 0 lays it out, and each rank writes its parts by MPI-IO."""
     if not isinstance(arrays, Mapping):
         raise TypeError("save_hdf5 takes a dict of names and arrays")
@@ -46,7 +39,7 @@ def save_hdf5(file: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
     with storage.replacing(file) as draft:
         with job.together("laying out datasets"):
             if job.rank == 0:
-                with _h5py().File(draft, "w") as root:
+                with library("h5py").File(draft, "w") as root:
                     for name, array in datasets.items():
                         dataset = root.create_dataset(name, array.shape, array.dtype, fill_time="never")
                         if array.size:

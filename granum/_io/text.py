@@ -1,6 +1,8 @@
 """Text files, through NumPy's own readers and writer."""
 
+import lzma
 import os
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -15,6 +17,10 @@ from .._core.convert import as_array
 from .._numpy.creation import asarray
 from ..runtime.algorithms import storage
 from ..runtime.context import context
+from .damage import as_value_error
+from .table import as_column
+
+_OF_DECOMPRESSORS = (EOFError, OSError, zlib.error, lzma.LZMAError)
 
 
 def write_in_sequence(
@@ -24,27 +30,34 @@ def write_in_sequence(
     whole_rows: bool = False,
 ) -> None:
     """Rank 0 writes a named file. An open one is each rank's own, so each gets all the bytes."""
-    named = isinstance(file, str | os.PathLike)
+    named = isinstance(file, storage.NAME)
     with storage.replacing(file) if named else nullcontext(file) as target:
         consume = None if named and context().rank else partial(write, target)
         storage.funnel([(array._base, array._view) for array in arrays], consume, whole_rows)
 
 
-def _read(reader: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> ndarray:
+def _read(reader: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     job = context().job
-    with job.together("reading text"):
+    arguments = (
+        tuple(os.fsdecode(value) if isinstance(value, bytes) else value for value in arguments[:1]) + arguments[1:]
+    )
+    with job.together("reading text"), as_value_error("the text cannot be read", _OF_DECOMPRESSORS):
         values = reader(*arguments, **options)
-    job.meet(f"a table of {numpy.shape(values)}")
-    return asarray(values)
+    unpacked = isinstance(values, list)  # the fields of a structured dtype
+    parts = values if unpacked else [values]
+    job.meet(f"a table of {[(part.shape, part.dtype) for part in parts]}")
+    if unpacked:
+        return [as_column(part) for part in parts]
+    return asarray(values) if values.dtype.names is None else as_column(values)
 
 
-def loadtxt(*arguments: Any, **options: Any) -> ndarray:
-    """`numpy.loadtxt`. Every rank parses the whole file, and keeps its part."""
+def loadtxt(*arguments: Any, **options: Any) -> Any:
+    """`numpy.loadtxt`. Every rank parses the whole file, and keeps its part. A structured dtype gives a table."""
     return _read(numpy.loadtxt, arguments, options)
 
 
-def genfromtxt(*arguments: Any, **options: Any) -> ndarray:
-    """`numpy.genfromtxt`. Every rank parses the whole file, and keeps its part."""
+def genfromtxt(*arguments: Any, **options: Any) -> Any:
+    """`numpy.genfromtxt`. Every rank parses the whole file, and keeps its part. `names` gives a table of columns."""
     return _read(numpy.genfromtxt, arguments, options)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ...comms.geometry.layouts import REPLICATED, Box
+from ...comms.geometry.layouts import REPLICATED, Box, Layout
 from ...comms.geometry.views import Shape, View, select
 from ...comms.transport.files import transfer_pieces
 from ...kernels.operations import DType
@@ -23,6 +23,8 @@ from ..graph.bases import Base
 from ..graph.transfer import download, local_part, slices
 
 SLAB_BYTES = 16 << 20  # the most that a rank has in transit
+NAME = (str, bytes, os.PathLike)
+Name = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
 def slabs(shape: Shape, itemsize: int, whole_rows: bool = False) -> Iterator[Box]:
@@ -47,16 +49,16 @@ def pieces_of(box: Box | None, shard: Any) -> list[tuple[Box, Any]]:
     ]
 
 
-def empty_base(shape: Shape, dtype: DType) -> tuple[Base, list[tuple[Box, Any]]]:
+def empty_base(shape: Shape, dtype: DType, layout: Layout | None = None) -> tuple[Base, list[tuple[Box, Any]]]:
     """A new base, and the pieces of it that this rank has to fill."""
-    base = record.new_base(shape, dtype)
+    base = record.new_base(shape, dtype, layout)
     assert base.layout is not None
     return base, pieces_of(base.layout.box(shape, context().rank), base.shard())
 
 
-def read(path: Path, offset: int, shape: Shape, stored: DType, dtype: DType) -> Base:
+def read(path: Path, offset: int, shape: Shape, stored: DType, dtype: DType, layout: Layout | None = None) -> Base:
     """The row-major elements at `offset` of a file that all ranks can open."""
-    base, pieces = empty_base(shape, dtype)
+    base, pieces = empty_base(shape, dtype, layout)
     transfer_pieces(context().job, context().space, path, offset, shape, stored, pieces, writing=False)
     return base
 
@@ -108,7 +110,7 @@ def funnel(
         pass
 
 
-def common_path(file: str | os.PathLike[str]) -> Path:
+def common_path(file: Name) -> Path:
     """The absolute path of something that all ranks are about to write."""
     paths = context().job.share(os.fsdecode(file), "a path")
     if odd := next((path for path in paths if path != paths[0]), None):
@@ -124,11 +126,16 @@ def persist(path: Path) -> None:
         os.close(descriptor)
 
 
+def _draft_beside(path: Path) -> Path:
+    number = context().job.meet("a draft", secrets.randbits(48))[0]
+    return path.with_name(f".partial-{number:012x}-{path.name[-48:]}")
+
+
 @contextmanager
-def replacing(file: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(file: Name) -> Iterator[Path]:
     """Yields an empty file, which takes the place of `file` once the block has succeeded."""
     job, path = context().job, common_path(file)
-    draft = path.with_name(f".partial-{job.meet('a draft', secrets.randbits(48))[0]:012x}-{path.name[-48:]}")
+    draft = _draft_beside(path)
     try:
         with job.together("starting a file"):
             if job.rank == 0:
@@ -149,7 +156,39 @@ def replacing(file: str | os.PathLike[str]) -> Iterator[Path]:
                 persist(path.parent)
     except BaseException as error:
         if isinstance(error, OSError) and error.errno and error.filename in (None, str(draft)):
-            error.filename = os.fspath(file)
+            error.filename = os.fsdecode(file)
         if job.rank == 0 and draft.exists():
             draft.unlink()
+        raise
+
+
+@contextmanager
+def replacing_folder(folder: Name, marks: Sequence[str]) -> Iterator[Path]:
+    """`replacing` for a folder. One that exists must be empty, or hold one of the files `marks`."""
+    job, path = context().job, common_path(folder)
+    draft = _draft_beside(path)
+    aside = draft.with_name(draft.name.replace(".partial", ".replaced", 1))
+    try:
+        with job.together("starting a folder"):
+            if job.rank == 0:
+                if path.exists() and (names := os.listdir(path)) and not set(marks) & set(names):
+                    raise FileExistsError(errno.EEXIST, "A folder with other content is not replaced", str(path))
+                draft.mkdir()
+        yield draft
+        with job.together("finishing a folder"):
+            if job.rank == 0:
+                persist(draft)
+                if path.exists():
+                    shutil.copymode(path, draft)
+                    path.rename(aside)
+                draft.rename(path)
+                persist(path.parent)
+                shutil.rmtree(aside, ignore_errors=True)
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno and error.filename in (None, str(draft)):
+            error.filename = os.fsdecode(folder)
+        if job.rank == 0:
+            if aside.exists() and not path.exists():
+                aside.rename(path)
+            shutil.rmtree(draft, ignore_errors=True)
         raise

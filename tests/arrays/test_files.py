@@ -5,31 +5,15 @@ import json
 import math
 import resource
 import shutil
-import tempfile
 import types
-from pathlib import Path
 
 import numpy
 import pytest
+from folders import folder as folder
+from folders import on_first_rank
 
 import granum
-from granum.runtime.algorithms import storage
 from support import DTYPES, assert_same, scrambled
-
-
-@pytest.fixture
-def folder(monkeypatch):
-    monkeypatch.setattr(storage, "SLAB_BYTES", 160)  # so that small arrays take several rounds
-    path = Path(granum.comm.bcast(tempfile.mkdtemp() if granum.comm.rank == 0 else None))
-    yield path
-    on_first_rank(shutil.rmtree, path)
-
-
-def on_first_rank(function, *arguments, **options):
-    granum.comm.Barrier()
-    if granum.comm.rank == 0:
-        function(*arguments, **options)
-    granum.comm.Barrier()
 
 
 def write_npy(path, values, version):
@@ -154,6 +138,36 @@ def test_checkpoint(folder):
     assert state["a"].spawn(1)[0].random() == generators["a"].spawn(1)[0].random()
     assert sorted(path.name for path in folder.iterdir()) == ["checkpoint.json", "granum-arrays-2"]
     manifest = json.loads((folder / "checkpoint.json").read_text())
-    on_first_rank((folder / "checkpoint.json").write_text, json.dumps(manifest | {"version": 2}))
-    with pytest.raises(ValueError, match="version 2"):
-        granum.checkpoint.load(folder)
+    on_first_rank((folder / "checkpoint.json").write_text, json.dumps(manifest | {"version": 3, "crc32": 0}))
+    for use in (granum.checkpoint.load, lambda path: granum.checkpoint.save(path, {})):
+        with pytest.raises(ValueError, match="version 3"):
+            use(folder)
+
+
+ROWS = ["id,v,place", "9007199254740993,1.5,Oslo", "7,2.5,Rome", "8,,Bern"]
+
+
+def test_text_columns_keep_their_dtypes():
+    options = {"delimiter": ",", "dtype": "i8,f4,U4", "unpack": True}
+    columns = granum.loadtxt(ROWS[1:3], **options)
+    assert_same(columns, numpy.loadtxt(ROWS[1:3], **options))
+    assert [type(column) for column in columns] == [granum.ndarray, granum.ndarray, numpy.ndarray]
+    options = {"delimiter": ",", "dtype": None, "names": True, "unpack": True}
+    assert_same(granum.genfromtxt(ROWS, **options), numpy.genfromtxt(ROWS, **options))
+    with pytest.raises(TypeError, match="Granum arrays hold"):
+        granum.loadtxt(ROWS, dtype=str)
+
+
+def test_text_columns_by_name():
+    def program(xp):
+        table = xp.genfromtxt(ROWS, delimiter=",", dtype=None, names=True)
+        table["v"] = xp.where(xp.isnan(table["v"]), 0.0, table["v"])
+        picked, one = table[table["v"] > 2], xp.genfromtxt(ROWS[:2], delimiter=",", names=True, usecols=(0, 1))
+        pairs = xp.loadtxt(["1 2 3", "4 5 6"], dtype=[("k", "i2"), ("xy", "f8", 2)])
+        described = table.dtype, table.shape, len(table), table[["v", "id"]].dtype.names, pairs.dtype, one.shape
+        rows = [row.item() for row in table], table[1:].tolist(), picked.tolist(), table[-1]["place"]
+        return table["id"], table["v"], one["v"], pairs[::-1]["xy"], described, rows
+
+    assert_same(program(granum), program(numpy))
+    with pytest.raises(ValueError, match="no field of name w"):
+        granum.genfromtxt(ROWS, delimiter=",", names=True)["w"]

@@ -1,0 +1,71 @@
+"""Arrays of other libraries that are read by slicing, such as those of Zarr, h5py and netCDF4."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from ..comms.geometry.layouts import Layout
+from ..comms.geometry.views import Shape
+from ..kernels.operations import DType
+from ..runtime.algorithms import chunks
+from ..runtime.context import context
+from ..runtime.graph.bases import Base
+from . import convert
+
+
+def is_sliceable(value: Any) -> bool:
+    """pandas' objects are in memory already, and take their indices for labels."""
+    return (
+        isinstance(getattr(value, "dtype", None), numpy.dtype)
+        and hasattr(value, "__getitem__")
+        and bool(getattr(value, "shape", ()))
+        and not isinstance(value, numpy.ndarray)
+        and not hasattr(value, "__pandas_priority__")
+    )
+
+
+def without_mask(values: Any) -> Any:
+    """netCDF4 gives masked arrays even where nothing is missing."""
+    if not isinstance(values, numpy.ma.MaskedArray):
+        return values
+    if numpy.ma.is_masked(values):
+        raise TypeError(
+            "Granum has no masked arrays, and this one has gaps: pass `a.filled(value)`, and `a.mask` separately; "
+            "`granum.open_dataset` reads a file's gaps as NaN"
+        )
+    return values.data
+
+
+def _chunk_shape(source: Any) -> Shape | None:
+    chunk: Any
+    if hasattr(source, "encoding"):  # xarray
+        chunk = [source.encoding.get("preferred_chunks", {}).get(name, 1) for name in source.dims]
+    else:
+        chunk = source.chunking() if hasattr(source, "chunking") else getattr(source, "chunks", None)
+    regular = isinstance(chunk, list | tuple) and all(isinstance(size, int) and size > 0 for size in chunk)
+    return tuple(chunk) if regular and len(chunk) == len(source.shape) else None
+
+
+def read(
+    source: Any,
+    dtype: DType | None = None,
+    layout: Layout | None = None,
+    guard: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Base:
+    """Each rank slices out its own part, under `guard`. Collective, and an error on any rank is raised on all."""
+
+    def fetch(index: tuple[slice, ...]) -> NDArray[Any]:
+        with guard():
+            values = numpy.asanyarray(source[index])
+        return numpy.asarray(without_mask(values))
+
+    with context().job.together("looking at a source"):
+        shape, chunk = convert.as_shape(source.shape), _chunk_shape(source)
+        if dtype is None:
+            # netCDF4 declares the dtype in the file, but gives unpacked values.
+            given = fetch((slice(0, 0),) * len(shape)).dtype if hasattr(source, "set_auto_scale") else source.dtype
+            dtype = convert.as_dtype(given.newbyteorder("="))
+    return chunks.read(fetch, shape, dtype, chunk, layout)
