@@ -23,7 +23,9 @@ from ._core.protocols import __array_api_version__ as __array_api_version__
 from ._core.protocols import __array_namespace_info__ as __array_namespace_info__
 from ._core.sharing import *
 from ._core.startup import *
+from ._io.datasets import *
 from ._io.files import *
+from ._io.zarr import *
 from ._numpy import small_work as _small_work
 from ._numpy import ufuncs as _ufuncs
 from ._numpy.assembly import *
