@@ -101,7 +101,7 @@ def write(store: Callable[[Box, NDArray[Any]], None], base: Base, view: View, ch
     state = context()
     if not view.size:
         return
-    record.compute(base)
+    base, view = storage.computed(base, view)
     assert base.layout is not None
     present = seen_through(base.layout, view)
     layout = _layout_for_writing(present, view.shape, chunk)

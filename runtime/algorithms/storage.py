@@ -14,7 +14,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ...comms.geometry.layouts import REPLICATED, Box, Layout
-from ...comms.geometry.views import Shape, View, select
+from ...comms.geometry.views import Shape, View, select, whole
 from ...comms.transport.files import transfer_pieces
 from ...kernels.operations import DType
 from ..context import context
@@ -63,10 +63,18 @@ def read(path: Path, offset: int, shape: Shape, stored: DType, dtype: DType, lay
     return base
 
 
+def computed(base: Base, view: View) -> tuple[Base, View]:
+    """The same elements, of which each rank holds a box. Sliding windows reach into other ranks, so they are copied."""
+    record.compute(base)
+    if view.tangled and base.layout is not REPLICATED:
+        base, view = record.copy(base, view), whole(view.shape)
+        record.compute(base)
+    return base, view
+
+
 def write(path: Path, offset: int, base: Base, view: View) -> None:
     """Store a view's elements in row-major order, at `offset` of a file that exists."""
-    job = context().job
-    record.compute(base)
+    job, (base, view) = context().job, computed(base, view)
     with job.together(f"writing {view} of array {base.serial}"):
         if job.rank == 0 and shutil.disk_usage(path).free < view.size * base.dtype.itemsize:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))

@@ -173,3 +173,16 @@ def test_bad_datasets_raise_on_every_rank(roomy):
             granum.open_dataset(roomy / (name if last else "whole"))
     with pytest.raises(ValueError, match="no dimension 'depth'"):
         granum.open_dataset(roomy / "whole", split="depth")
+
+
+def test_sliding_windows_and_broadcasts_are_saved(roomy):
+    def views(xp):
+        x = xp.asarray(scrambled(9, 4))
+        return [xp.lib.stride_tricks.sliding_window_view(x, 3, 0), xp.broadcast_to(x[0], (5, 4)), xp.diagonal(x)]
+
+    for ours, wanted in zip(views(granum), views(numpy)):
+        granum.save_zarr(roomy / "x", ours)
+        granum.checkpoint.save(roomy / "run", {"u": ours})
+        granum.save_hdf5(roomy / "x.h5", {"u": ours})
+        loaded = [granum.load_zarr(roomy / "x"), granum.checkpoint.load(roomy / "run")["u"]]
+        assert_same([*loaded, granum.load_hdf5(roomy / "x.h5", "u")], [wanted] * 3)
