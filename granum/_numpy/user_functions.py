@@ -37,7 +37,7 @@ class _Custom(Operator):
     interpretable = False
 
     def __init__(self, function: Any, kinds: tuple[Kind, ...], output: DType, item: int | None) -> None:
-        super().__init__(f"user_{function.__code__.co_name}", tuple(map(numpy.dtype, kinds)), output)
+        super().__init__(f"user_{function.__code__.co_name.strip('<>')}", tuple(map(numpy.dtype, kinds)), output)
         self.functions, self._kinds, self._item = (function,), kinds, item
 
     def spell(self, operands: list[str]) -> str:

@@ -1,13 +1,38 @@
 """The text of a workunit, and where it came from."""
 
 import ast
+import dis
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 from ..errors import WorkunitError
+
+_OUTSIDE_THE_BODY = ("RESUME", "RETURN_VALUE", "RETURN_CONST", "COPY_FREE_VARS", "MAKE_CELL")
+
+
+def _lambda_as_def(code: CodeType) -> tuple[list[str], int]:
+    """A line may hold several lambdas. This one is the innermost whose body has all of the code's instructions."""
+    places = [step.positions for step in dis.get_instructions(code) if step.opname not in _OUTSIDE_THE_BODY]
+    starts = [(place.lineno, place.col_offset) for place in places if place and place.col_offset is not None]
+    found = [
+        node
+        for node in ast.walk(ast.parse("".join(inspect.findsource(code)[0])))
+        if isinstance(node, ast.Lambda)
+        and node.lineno == code.co_firstlineno
+        and all(
+            (node.body.lineno, node.body.col_offset) <= start < (node.end_lineno, node.end_col_offset)
+            for start in starts
+        )
+    ]
+    if not found or (len(found) > 1 and not starts):
+        raise OSError("it cannot be told from the other lambdas of its line")
+    return [
+        f"def anonymous({ast.unparse(found[-1].args)}): return {ast.unparse(found[-1].body)}\n"
+    ], code.co_firstlineno
 
 
 @dataclass(frozen=True)
@@ -22,7 +47,8 @@ class Source:
         if isinstance(frozen := getattr(function, "source", None), Source):
             return frozen
         try:
-            lines, first_line = inspect.getsourcelines(function.__code__)
+            read = _lambda_as_def if function.__code__.co_name == "<lambda>" else inspect.getsourcelines
+            lines, first_line = read(function.__code__)
         except (OSError, AttributeError) as error:
             raise WorkunitError(f"cannot read the source of {function!r}: {error}") from None
         namespace = dict(function.__globals__)
@@ -38,10 +64,7 @@ class Source:
     def parse(self) -> ast.FunctionDef:
         # An indented function is parsed as it stands, since its comments and strings may be indented less.
         indented = self.text[:1].isspace()
-        try:
-            definition = ast.parse("if True:\n" * indented + self.text).body[0]
-        except SyntaxError:
-            definition = ast.Pass()  # the line of a lambda
+        definition = ast.parse("if True:\n" * indented + self.text).body[0]
         if indented and isinstance(definition, ast.If):
             definition = ast.increment_lineno(definition.body[0], -1)
         if not isinstance(definition, ast.FunctionDef):
