@@ -8,6 +8,7 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from .._core import host_targets
 from .._core.array import ndarray
 from .._core.convert import as_array, as_dtype, as_shape
 from .._core.elementwise import apply
@@ -76,9 +77,11 @@ def diag_indices_from(arr: Any) -> Indices:
     return diag_indices(len(array), array.ndim)
 
 
-def fill_diagonal(a: ndarray, val: Any, wrap: bool = False) -> None:
+def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    if isinstance(a, numpy.ndarray):
+        return host_targets.change(numpy.fill_diagonal, a, val, wrap)
     if not isinstance(a, ndarray):
-        raise TypeError(f"fill_diagonal writes to a Granum array, not to {type(a).__name__}")
+        raise TypeError(f"fill_diagonal writes to an array, not to {type(a).__name__}")
     if a.ndim == 2:
         rows, columns = a.shape
         steps = arange(0, a.size if wrap else min(a.size, columns * columns), columns + 1)

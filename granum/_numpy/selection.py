@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._core import elementwise, index_arrays, indexing
+from .._core import elementwise, host_targets, index_arrays, indexing
 from .._core.array import host_scalar, ndarray, scalar
 from .._core.convert import as_array, as_scalar, as_shape
 from .._core.elementwise import apply, broadcast_shapes
@@ -76,7 +76,7 @@ def _with_axes(array: ndarray) -> ndarray:
 
 def _target(a: Any, function: str) -> ndarray:
     if type(a) is not ndarray:
-        raise TypeError(f"{function}: the array to change must be a Granum array, not {type(a).__name__}")
+        raise TypeError(f"{function}: the array to change must be an array, not {type(a).__name__}")
     index_arrays.check_writeable(a)
     return _with_axes(a)
 
@@ -97,6 +97,8 @@ def _cycled(values: ndarray, count: int) -> ndarray:
 
 
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    if isinstance(a, numpy.ndarray):
+        return host_targets.change(numpy.put, a, ind, v, mode)
     array, index = _target(a, "put"), _integers(ind)
     values = flat(as_values(v, array))
     if index.size and not array.size:
@@ -133,6 +135,8 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> ndarray:
 
 
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    if isinstance(arr, numpy.ndarray):
+        return host_targets.change(numpy.put_along_axis, arr, indices, values, axis)
     array = _target(arr, "put_along_axis")
     index_arrays.scatter(_along_axis(array, indices, axis), as_values(values, array))
 
@@ -206,6 +210,8 @@ def _mask_for(array: ndarray, mask: Any, function: str) -> ndarray:
 
 
 def place(arr: Any, mask: Any, vals: Any) -> None:
+    if isinstance(arr, numpy.ndarray):
+        return host_targets.change(numpy.place, arr, mask, vals)
     array = _target(arr, "place")
     marks, values = _mask_for(array, mask, "place"), flat(as_values(vals, array))
     if values.size == 1:
@@ -217,6 +223,8 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    if isinstance(a, numpy.ndarray):
+        return host_targets.change(numpy.putmask, a, mask, values)
     array = _target(a, "putmask")
     marks, given = _mask_for(array, mask, "putmask"), as_values(values, array)
     if given.size == 1:
@@ -227,9 +235,12 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
         array[...] = apply("where", marks, given, array)
 
 
-def _common(values: Sequence[Any]) -> list[ndarray]:
+def _common(values: Sequence[Any], wrap_last: bool = False) -> list[ndarray]:
+    """In one dtype. A Python integer that does not fit it is an error, except as the default of NumPy's `select`."""
     prepared = [elementwise.prepare(value) for value in values]
     dtype = numpy.result_type(*(value.dtype if isinstance(value, ndarray) else value for value in prepared))
+    if wrap_last and type(prepared[-1]) is int:
+        prepared[-1] = numpy.asarray(prepared[-1])
     return [as_array(value, dtype).astype(dtype, copy=False) for value in prepared]
 
 
@@ -255,7 +266,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> ndarray:
     for number, condition in enumerate(conditions):
         if condition.dtype != BOOL:
             raise TypeError(f"invalid entry {number} in condlist: should be boolean ndarray")
-    *options, result = _common([*choicelist, default])
+    *options, result = _common([*choicelist, default], wrap_last=True)
     for condition, option in zip(conditions[::-1], options[::-1]):
         result = apply("where", condition, option, result)
     return asarray(result)

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
 from .._core.convert import as_array, as_dtype, as_shape
+from .._core.host_targets import on_host
 from .._numpy.selection import take_along_axis
 from .._numpy.sorting import argsort
 from ..kernels.operations import FLOAT32, FLOAT64, INT64
@@ -26,11 +27,11 @@ def _floats(make: Callable[[Any], Any], size: Any, dtype: DTypeLike, out: Any) -
     if out is None:
         values = make(size)
         return values.astype(target, copy=False) if isinstance(values, ndarray) else float(target.type(values))
-    if type(out) is not ndarray or out.dtype != target:
-        raise TypeError(f"`out` must be a Granum array of {target}")
+    if not (type(out) is ndarray or isinstance(out, numpy.ndarray)) or out.dtype != target:
+        raise TypeError(f"`out` must be an array of {target}")
     if size is not None and as_shape(size) != out.shape:
         raise ValueError("size must match out.shape when used together")
-    out[...] = make(out.shape)
+    out[...] = make(out.shape) if type(out) is ndarray else on_host(make(out.shape))
     return out
 
 
