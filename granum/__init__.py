@@ -12,10 +12,12 @@ from ._core.array import ndarray as ndarray
 from ._core.array import scalar as scalar
 
 # isort: split
-from . import _stored_names
+from . import _adapters, _stored_names
+from ._core import deferral as _deferral
 from ._core import protocols as _protocols
 from ._core.control import *
 from ._core.flat import *
+from ._core.gathers import *
 from ._core.layouts import *
 from ._core.memory import *
 from ._core.namespace import public as _public
@@ -61,9 +63,11 @@ from .runtime.context import context as _context
 
 _settings()  # a bad variable is reported at the import, not at the first array
 globals().update(_ufuncs.BY_NAME)
+_deferral.install(globals())  # behind the shortcuts, so that small work does not pay for it
 _small_work.publish(globals())
 _public.module = _sys.modules[__name__]
 _stored_names.register()
+_adapters.install()
 
 
 _SUBMODULES = ("checkpoint", "fft", "lib", "linalg", "ndimage", "nn", "pk", "random", "sparse", "special", "testing")

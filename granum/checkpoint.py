@@ -16,7 +16,7 @@ import numpy
 
 from . import random
 from ._core.array import host_scalar, ndarray, scalar
-from ._core.convert import MOST_AXES, as_axes, as_dtype
+from ._core.convert import MOST_AXES, as_axes, dtype_of_values
 from ._core.layouts import ArrayLayout, Split
 from ._io import files
 from ._io.checksums import checksum
@@ -175,7 +175,7 @@ def save(path: storage.Name, state: Mapping[str, Any]) -> None:
     arrays: dict[str, Any] = {}
 
     def store(array: Any) -> str:
-        as_dtype(array.dtype.newbyteorder("="))
+        dtype_of_values(array.dtype)
         arrays[file := f"{len(arrays)}.npy"] = array
         return file
 

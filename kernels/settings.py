@@ -31,6 +31,7 @@ class Settings:
     reproducible: bool
     independent: bool
     io_hints: dict[str, str]
+    gather: str
 
 
 def choice(name: str, values: tuple[str, ...]) -> str:
@@ -88,4 +89,5 @@ def settings() -> Settings:
         reproducible=reproducible,
         independent=choice("GRANUM_INDEPENDENT", ("0", "1", "off", "on")) in ("1", "on"),
         io_hints=_pairs("GRANUM_IO_HINTS"),
+        gather=choice("GRANUM_GATHER", ("warn", "allow", "error")),
     )

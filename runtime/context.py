@@ -17,7 +17,7 @@ from ..kernels.settings import settings
 from ..kernels.spaces import open_space
 from . import profiling, tracing
 
-_COMMON_SETTINGS = ("backend", "shard_min", "whole_max", "reproducible", "jit")
+_COMMON_SETTINGS = ("backend", "shard_min", "whole_max", "reproducible", "jit", "gather")
 _communicator = library.WORLD
 
 

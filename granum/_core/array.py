@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Iterator
 from types import GenericAlias
 from typing import Any
@@ -17,7 +18,7 @@ from ..runtime.context import context
 from ..runtime.graph import record, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
-from . import handle, native, numbers
+from . import deferral, gathers, handle, native, numbers
 from .namespace import public
 from .operators import Operators
 from .shortcuts import method as _function
@@ -41,6 +42,7 @@ class ndarray(Operators):
     __module__ = "granum"
     __slots__ = ()
     __array_priority__ = 1000.0
+    _typ: str | None = "npy_extension"  # pandas then takes a mask for a mask, and not for a list of labels
     __class_getitem__: Any = classmethod(GenericAlias)
 
     def _construct(self, shape: Any, dtype: Any, buffer: Any, options: dict[str, Any]) -> None:
@@ -58,8 +60,11 @@ class ndarray(Operators):
 
     def _apply(self, name: str, *operands: Any) -> Any:
         other = operands[-1]
-        if type(other) in _PLAIN:
+        if type(other) in _PLAIN and type(operands[0]) in _PLAIN:
             result = elementwise.apply(name, *operands)
+        elif other is self:  # a reflected operator
+            sparse = deferral.is_sparse(operands[0])
+            result = deferral.operate(name, *operands) if sparse else elementwise.apply(name, *operands)
         elif name in ("equal", "not_equal"):
             result = elementwise.equality(name, self, other)
         else:
@@ -79,7 +84,9 @@ class ndarray(Operators):
         indexing.put(self, index, value)
 
     def _multiply(self, other: Any) -> Any:
-        return NotImplemented if _defers(other) else public.matmul(self, other)
+        if type(other) is not ndarray and (_defers(other) or deferral.yields_to(other)):
+            return NotImplemented if _defers(other) else deferral.operate("matmul", self, other)
+        return public.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> ndarray:
         return public.matmul(other, self)
@@ -171,11 +178,15 @@ class ndarray(Operators):
     def to_numpy(self) -> NDArray[Any]:
         """The whole array on every rank's host."""
         host = handle.hosted(self) if handle.is_open() else NotImplemented
-        return transfer.download(self._base, self._view) if host is NotImplemented else host.copy()
+        if host is not NotImplemented:
+            return host.copy()
+        gathers.announce_if_for_library(self, sys._getframe(1))
+        return transfer.download(self._base, self._view)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a Granum array cannot become a NumPy array without a copy; its shard is `.local`")
+        gathers.announce(self, sys._getframe(1))
         return numpy.asarray(self.to_numpy(), dtype)
 
     def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -190,6 +201,8 @@ class ndarray(Operators):
     def __dlpack__(
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
+        if copy is not False:
+            gathers.announce(self, sys._getframe(1))
         return sharing.dlpack(self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self) -> Any:
@@ -331,6 +344,7 @@ class scalar(ndarray):
 
     __module__ = "granum"
     __slots__ = ("_scalar",)
+    _typ = None
     __iter__ = __len__ = __contains__ = None  # type: ignore[assignment]
 
     def __new__(cls, value: Any) -> Any:
@@ -443,6 +457,8 @@ def _lend_to_numbers() -> None:
     numbers.claim_class(scalar)
 
 
+# Python's and other libraries' errors quote this name, where a bare "ndarray" would read as NumPy's.
+ndarray.__name__ = "granum.ndarray"
 handle.use_class(ndarray)
 _lend_to_numbers()
 _PLAIN = frozenset((ndarray, scalar, int, float, *numbers.PLAIN))

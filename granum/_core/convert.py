@@ -8,12 +8,13 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from ..comms.geometry.layouts import Layout
 from ..comms.geometry.views import Shape, with_unit_axes
 from ..kernels.operations import CPP_TYPES, DType
 from ..runtime.context import context
 from ..runtime.graph import record, transfer
 from ..runtime.graph.window import window
-from . import numbers
+from . import numbers, sources
 from .array import from_base, host_scalar, ndarray, scalar
 from .namespace import public
 from .symbols import Symbol
@@ -31,7 +32,17 @@ def _supported(dtype: DType) -> DType:
     native = dtype.newbyteorder("=")
     if native not in CPP_TYPES:
         raise TypeError(f"Granum arrays hold booleans, integers, float16/32/64 or complex64/128, not {native}")
+    if not dtype.isnative:
+        raise TypeError(
+            f"Granum arrays have the machine's byte order, so none can be {dtype.str!r}: "
+            f"for bytes in that order, call x.to_numpy().astype({dtype.str!r})"
+        )
     return numpy.dtype(native.name)
+
+
+def dtype_of_values(stored: DType) -> DType:
+    """The dtype for data that lies in a file or on the host, in either byte order."""
+    return _supported(stored if stored.isnative else stored.newbyteorder("="))
 
 
 def as_shape(shape: Any) -> Shape:
@@ -62,8 +73,8 @@ def holds_arrays(value: Any) -> bool:
     return any(map(holds_arrays, value)) if numpy.iterable(value[0]) or isinstance(value[0], ndarray) else False
 
 
-def as_array(value: Any, dtype: DTypeLike | None = None) -> ndarray:
-    """Granum arrays pass unchanged, whatever `dtype` is. Host values are copied now."""
+def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None = None) -> ndarray:
+    """Granum arrays pass unchanged, whatever `dtype` and `layout` are. Host values are copied now."""
     if type(value) in numbers.PLAIN:
         return host_scalar(numbers.plain(value))
     if isinstance(value, ndarray):
@@ -76,14 +87,17 @@ def as_array(value: Any, dtype: DTypeLike | None = None) -> ndarray:
         return value.copy()
     if holds_arrays(value):
         return public.stack([as_array(item, dtype) for item in value])
-    if isinstance(value, numpy.ma.MaskedArray):
-        raise TypeError("Granum has no masked arrays: pass `a.filled(value)`, and `a.mask` separately")
+    if type(value) is not numpy.ndarray:
+        if isinstance(value := sources.without_mask(sources.unwrapped(value)), ndarray):
+            return value
+        if sources.is_sliceable(value):
+            return from_base(sources.read(value, None if dtype is None else as_dtype(dtype), layout))
     # An array is cast shard by shard; Python's numbers are checked against the dtype by NumPy.
     values = numpy.asarray(value) if isinstance(value, numpy.ndarray) else numpy.asarray(value, dtype)
-    target = as_dtype(values.dtype if dtype is None else dtype)
+    target = dtype_of_values(values.dtype) if dtype is None else as_dtype(dtype)
     if values.ndim == 0:
         return host_scalar(values.astype(target)[()])
-    return from_base(transfer.upload(values, target))
+    return from_base(transfer.upload(values, target, layout))
 
 
 def as_mask(where: Any) -> ndarray:

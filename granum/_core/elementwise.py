@@ -12,7 +12,7 @@ from ..kernels.operations import BOOL, COMPARISONS, DType, Kind, Operator, copy_
 from ..runtime.graph import record
 from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
-from . import masks, numbers
+from . import deferral, masks, numbers
 from .array import ndarray, scalar
 from .convert import as_array, as_mask, as_scalar
 from .symbols import Symbol
@@ -158,7 +158,7 @@ def operate(name: str, left: ndarray, right: Any) -> Any:
     foreign = hasattr(right, "__array_ufunc__") and not isinstance(right, ndarray | Symbol)
     if type(left) is scalar and foreign and getattr(right, "ndim", None) != 0:
         return getattr(numpy, name)(left._scalar.value(), right)
-    return apply(name, left, right)
+    return deferral.operate(name, left, right) if deferral.yields_to(right) else apply(name, left, right)
 
 
 @lru_cache(maxsize=1024)

@@ -1,12 +1,17 @@
 """Seeing and choosing how an array is cut over the ranks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
+import numpy
+
 from ..comms.geometry.layouts import REPLICATED, Layout, balanced, seen_through
-from ..comms.geometry.views import Shape
+from ..comms.geometry.views import Shape, whole
+from ..kernels.operations import DType, Operator
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.transfer import slices
@@ -79,6 +84,40 @@ def chosen_layout(split: Split, shape: Shape) -> Layout | None:
         return split._blocks
     axes, ranks = as_axes(split, len(shape)), context().ranks
     return balanced(shape, ranks, axes) if axes and ranks > 1 and all(shape) else REPLICATED
+
+
+def is_unusual(model: Any, shape: Shape) -> bool:
+    """Whether a new array of this shape may need to be told to lie as `model` does."""
+    state = context()
+    if state.ranks == 1 or type(model) is not ndarray or model.shape != shape or not (shape and all(shape)):
+        return False
+    base, view = model._base, model._view
+    if base.kept_whole or view.broadcasts or view.tangled:
+        return False
+    return base.layout is None or seen_through(base.layout, view) is not state.default_layout(shape)
+
+
+class _Beside(Operator):
+    """Gives its second operand. The first is there because work runs where its operands are."""
+
+    def spell(self, operands: list[str]) -> str:
+        return operands[1]
+
+    def evaluate(self, *operands: Any) -> Any:
+        return numpy.broadcast_arrays(*operands)[1].copy()
+
+
+@cache
+def _beside(model: DType, dtype: DType) -> Operator:
+    return _Beside("beside", (model, dtype), dtype)
+
+
+def placed_as(model: ndarray, values: ndarray) -> ndarray:
+    """`values` in the layout of `model`. That may be undecided yet, and running its work now would end fusion."""
+    base, view = model._base, model._view
+    operands = [(base, view), (values._base, values._view)]
+    replicated = REPLICATED if base.layout is REPLICATED and not context().replicates(math.prod(base.shape)) else None
+    return from_base(record.define(_beside(model.dtype, values.dtype), whole(model.shape), operands, replicated))
 
 
 def resplit(x: Any, /, split: Split) -> ndarray:

@@ -9,6 +9,7 @@ from ..kernels.operations import DType
 from ..runtime.context import context
 from .array import ndarray, scalar
 from .convert import MOST_AXES, check_device
+from .deferral import gathered
 from .namespace import public
 
 __array_api_version__ = "2024.12"
@@ -56,6 +57,8 @@ def call_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options
     plain = method == "__call__" and not (ours is None or options or foreign)
     if ndarray not in kinds and (not plain or any(map(numpy.iterable, inputs))):
         return getattr(ufunc, method)(*_on_host(inputs), **_on_host(options))
+    if foreign and any(hasattr(kind, "__pandas_priority__") for kind in kinds):  # it takes NumPy's arrays alone
+        return getattr(ufunc, method)(*map(gathered, inputs), **{key: gathered(item) for key, item in options.items()})
     if foreign:
         return NotImplemented
     if not hasattr(ours, method):

@@ -18,7 +18,7 @@ from ..runtime.graph import record, residence, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill
 from .array import from_base, ndarray, scalar
-from .convert import as_dtype, check_device
+from .convert import as_dtype, check_device, dtype_of_values
 from .namespace import public
 
 __all__ = ["from_local", "from_dlpack"]
@@ -122,7 +122,7 @@ def _offer(shard: Any, slices: Any, copy: bool) -> tuple[Any, _Offer]:
         box = tuple(range(s.start or 0, s.stop) for s in slices) if plain else None
         if box is None or tuple(map(len, box)) != values.shape:
             raise ValueError(f"{slices} is not the place of a shard of shape {values.shape}")
-    return values, _Offer(values.shape, as_dtype(values.dtype), writeable, box)
+    return values, _Offer(values.shape, dtype_of_values(values.dtype), writeable, box)
 
 
 def _joined(offers: list[_Offer], axis: int) -> list[Box]:
@@ -202,7 +202,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> n
     if copy is False or (copy is None and not obstacle and context().ranks == 1):
         record.settle()
         return _wrapped(values, values.shape, REPLICATED, writeable)
-    base = record.new_base(values.shape, as_dtype(values.dtype))
+    base = record.new_base(values.shape, dtype_of_values(values.dtype))
     assert base.layout is not None
     if (box := base.layout.box(base.shape, context().rank)) is not None:
         fill(base.shard(), values[transfer.slices(box)] if box else values)

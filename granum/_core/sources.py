@@ -14,17 +14,26 @@ from ..runtime.algorithms import chunks
 from ..runtime.context import context
 from ..runtime.graph.bases import Base
 from . import convert
+from .array import ndarray
 
 
 def is_sliceable(value: Any) -> bool:
-    """pandas' objects are in memory already, and take their indices for labels."""
+    """pandas' objects take indices for labels, and the slices of a sparse matrix are sparse."""
     return (
         isinstance(getattr(value, "dtype", None), numpy.dtype)
         and hasattr(value, "__getitem__")
         and bool(getattr(value, "shape", ()))
         and not isinstance(value, numpy.ndarray)
-        and not hasattr(value, "__pandas_priority__")
+        and not (hasattr(value, "__pandas_priority__") or hasattr(value, "nnz"))
     )
+
+
+def unwrapped(value: Any) -> Any:
+    """The array inside one of xarray's, if that is in memory."""
+    if not hasattr(type(value), "dims"):
+        return value
+    held = getattr(getattr(value, "variable", value), "_data", None)
+    return held if isinstance(held, ndarray | numpy.ndarray) else value
 
 
 def without_mask(values: Any) -> Any:
@@ -67,5 +76,5 @@ def read(
         if dtype is None:
             # netCDF4 declares the dtype in the file, but gives unpacked values.
             given = fetch((slice(0, 0),) * len(shape)).dtype if hasattr(source, "set_auto_scale") else source.dtype
-            dtype = convert.as_dtype(given.newbyteorder("="))
+            dtype = convert.dtype_of_values(given)
     return chunks.read(fetch, shape, dtype, chunk, layout)

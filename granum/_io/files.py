@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_dtype, as_shape
+from .._core.convert import as_array, as_shape, dtype_of_values
 from .._core.layouts import Split, chosen_layout
 from ..comms.geometry.layouts import Layout, seen_through
 from ..comms.geometry.views import Shape, permute, whole
@@ -76,7 +76,7 @@ def _read_header(stream: IO[bytes], name: object, length: int | None) -> _Header
         raise ValueError(f"{name} holds pickled objects, which Granum does not load")
     if length is not None and (missing := stream.tell() + prod(shape) * stored.itemsize - length) > 0:
         raise ValueError(f"{name} is truncated: an array of {stored} with the shape {shape} needs {missing} more bytes")
-    return _Header(shape[::-1] if transposed else shape, transposed, stored, as_dtype(stored.newbyteorder("=")))
+    return _Header(shape[::-1] if transposed else shape, transposed, stored, dtype_of_values(stored))
 
 
 def _read_array(stream: IO[bytes], name: object, length: int | None, place: _Place | None, split: Split) -> ndarray:

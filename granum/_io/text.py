@@ -45,6 +45,8 @@ def _read(reader: Callable[..., Any], arguments: tuple[Any, ...], options: dict[
         values = reader(*arguments, **options)
     unpacked = isinstance(values, list)  # the fields of a structured dtype
     parts = values if unpacked else [values]
+    if not all(part.dtype.isnative for part in parts):
+        raise TypeError("Granum arrays have the machine's byte order: read the text with a native dtype")
     job.meet(f"a table of {[(part.shape, part.dtype) for part in parts]}")
     if unpacked:
         return [as_column(part) for part in parts]

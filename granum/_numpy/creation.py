@@ -7,9 +7,10 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core import elementwise
+from .._core import elementwise, layouts, sources
 from .._core.array import from_base, ndarray, scalar
-from .._core.convert import as_array, as_dtype, as_shape, check_device
+from .._core.convert import as_array, as_dtype, as_shape, check_device, dtype_of_values
+from .._core.layouts import Split, chosen_layout
 from ..comms.geometry.layouts import Layout
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import INT64, copy_as
@@ -37,15 +38,27 @@ def _converted(source: ndarray, dtype: DTypeLike | None, shape: Shape, layout: L
 
 
 def asarray(
-    a: Any, dtype: DTypeLike | None = None, order: Any = None, *, device: Any = None, copy: bool | None = None
+    a: Any,
+    dtype: DTypeLike | None = None,
+    order: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    split: Split = None,
 ) -> ndarray:
-    """Host data must be the same on every rank; each keeps its own part of it."""
+    """Host data must be the same on every rank; each keeps its own part of it. Of an array of Zarr, h5py or netCDF4, or
+    a memory map, each rank reads only that part. `split` names the axes to cut, as in `resplit`."""
     check_device(device)
-    source = as_array(a, dtype)
+    a = a if type(a) is ndarray else sources.unwrapped(a)
+    layout = None if split is None or not hasattr(a, "shape") else chosen_layout(split, tuple(a.shape))
+    source = as_array(a, dtype, layout)
     as_it_is = type(source) is ndarray and (dtype is None or as_dtype(dtype) == source.dtype)
+    if split is not None:
+        layout = chosen_layout(split, source.shape)
+        as_it_is = as_it_is and layouts.layout(source)._blocks is layout
     if copy is False and not (as_it_is and source is a):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
-    return source if as_it_is and not (copy and source is a) else _converted(source, dtype, source.shape)
+    return source if as_it_is and not (copy and source is a) else _converted(source, dtype, source.shape, layout)
 
 
 def array(
@@ -56,8 +69,9 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    split: Split = None,
 ) -> ndarray:
-    result = asarray(object, dtype, copy=copy)
+    result = asarray(object, dtype, copy=copy, split=split)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
@@ -91,7 +105,7 @@ def require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) ->
 
 
 def fromiter(iter: Any, dtype: DTypeLike, count: int = -1) -> ndarray:
-    return asarray(numpy.fromiter(iter, dtype, count))
+    return asarray(numpy.fromiter(iter, as_dtype(dtype), count))
 
 
 def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> ndarray:
@@ -100,7 +114,7 @@ def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: i
 
 
 def fromstring(string: Any, dtype: DTypeLike = float, count: int = -1, *, sep: str) -> ndarray:
-    return asarray(numpy.fromstring(string, dtype, count, sep=sep))
+    return asarray(numpy.fromstring(string, as_dtype(dtype), count, sep=sep))
 
 
 def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None) -> ndarray:
@@ -118,35 +132,49 @@ def copy(a: Any, order: Any = "K", subok: bool = False) -> ndarray:
     return a if isinstance(a, scalar) else asarray(a, copy=True)
 
 
-def empty(shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None) -> ndarray:
+def empty(
+    shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None, split: Split = None
+) -> ndarray:
     check_device(device)
     if window.trace is not None:  # each call needs its own
-        return zeros(shape, dtype)
-    return from_base(record.new_base(as_shape(shape), as_dtype(dtype)))
+        return zeros(shape, dtype, split=split)
+    extents = as_shape(shape)
+    return from_base(record.new_base(extents, as_dtype(dtype), chosen_layout(split, extents)))
 
 
 def full(
-    shape: Any, fill_value: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None
+    shape: Any,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    split: Split = None,
 ) -> ndarray:
     check_device(device)
     extents, value = as_shape(shape), as_array(fill_value, dtype)
     if elementwise.broadcast_shapes(value.shape, extents) != extents:
         raise ValueError(f"could not broadcast input array from shape {value.shape} into shape {extents}")
     check_room(extents, value.dtype if dtype is None else as_dtype(dtype))
-    return _converted(value, dtype, extents)
+    return _converted(value, dtype, extents, chosen_layout(split, extents))
 
 
-def zeros(shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None) -> ndarray:
-    return full(shape, 0, as_dtype(dtype), device=device)
+def zeros(
+    shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None, split: Split = None
+) -> ndarray:
+    return full(shape, 0, as_dtype(dtype), device=device, split=split)
 
 
-def ones(shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None) -> ndarray:
-    return full(shape, 1, as_dtype(dtype), device=device)
+def ones(
+    shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None, split: Split = None
+) -> ndarray:
+    return full(shape, 1, as_dtype(dtype), device=device, split=split)
 
 
-def _like(a: Any, dtype: DTypeLike | None, shape: Any) -> tuple[Any, DTypeLike]:
+def _like(a: Any, dtype: DTypeLike | None, shape: Any) -> tuple[Any, Shape, DTypeLike]:
     model = a if isinstance(a, ndarray | numpy.ndarray) else as_array(a)
-    return model.shape if shape is None else shape, model.dtype if dtype is None else dtype
+    extents = model.shape if shape is None else as_shape(shape)
+    return model, extents, dtype_of_values(model.dtype) if dtype is None else dtype
 
 
 def empty_like(
@@ -158,7 +186,10 @@ def empty_like(
     *,
     device: Any = None,
 ) -> ndarray:
-    return empty(*_like(a, dtype, shape), device=device)
+    model, extents, dtype = _like(a, dtype, shape)
+    if layouts.is_unusual(model, extents):
+        return zeros_like(model, dtype, device=device)
+    return empty(extents, dtype, device=device)
 
 
 def full_like(
@@ -171,8 +202,9 @@ def full_like(
     *,
     device: Any = None,
 ) -> ndarray:
-    shape, dtype = _like(a, dtype, shape)
-    return full(shape, fill_value, dtype, device=device)
+    model, extents, dtype = _like(a, dtype, shape)
+    filled = full(extents, fill_value, dtype, device=device)
+    return layouts.placed_as(model, filled) if layouts.is_unusual(model, extents) else filled
 
 
 def zeros_like(
@@ -184,7 +216,7 @@ def zeros_like(
     *,
     device: Any = None,
 ) -> ndarray:
-    return zeros(*_like(a, dtype, shape), device=device)
+    return full_like(a, 0, dtype, shape=shape, device=device)
 
 
 def ones_like(
@@ -196,7 +228,7 @@ def ones_like(
     *,
     device: Any = None,
 ) -> ndarray:
-    return ones(*_like(a, dtype, shape), device=device)
+    return full_like(a, 1, dtype, shape=shape, device=device)
 
 
 def _host(value: Any) -> Any:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core import elementwise
+from .._core import deferral, elementwise
 from .._core.array import ndarray, scalar
 from .._core.convert import as_array, as_axes, as_dtype, as_mask
+from .._core.deferral import LEADS
 from .._core.elementwise import apply
 from .._core.shortcuts import ElementwiseShortcut, surfacing
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
@@ -52,6 +53,8 @@ class ufunc(ElementwiseShortcut):
         return self.__name__
 
     def _recorded(self, *arguments: Any, **options: Any) -> Any:
+        if arguments and (LEADS[type(arguments[0])] or LEADS[type(arguments[-1])]):
+            return deferral.call(self, "__call__", arguments, options)
         if not options and len(arguments) == self.nin and self.nout == 1:
             return apply(self.__name__, *arguments)
         if not self.nin <= len(arguments) <= self.nargs:
@@ -149,6 +152,8 @@ class ufunc(ElementwiseShortcut):
     @surfacing
     def accumulate(self, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
         self._check_binary("accumulate")
+        if hasattr(array, "__pandas_priority__") and out is None:
+            return deferral.call(self, "accumulate", (array,), {"axis": axis, "dtype": dtype})
         source, (out,) = as_array(array), self._outputs(out)
         if not source.ndim:
             raise TypeError("cannot accumulate on a scalar")

@@ -6,7 +6,7 @@ import numpy
 from numpy.typing import NDArray
 
 from ...comms.geometry.halos import Halos, Read, reach
-from ...comms.geometry.layouts import REPLICATED, Box, seen_through
+from ...comms.geometry.layouts import REPLICATED, Box, Layout, seen_through
 from ...comms.geometry.views import View, select, whole
 from ...comms.job.lockstep import course
 from ...comms.transport.collectives import complete
@@ -26,9 +26,9 @@ def _part(values: NDArray[Any], box: Box) -> NDArray[Any]:
     return values[slices(box)] if box else values
 
 
-def upload(values: NDArray[Any], dtype: DType) -> Base:
+def upload(values: NDArray[Any], dtype: DType, layout: Layout | None = None) -> Base:
     """Each rank copies its own part of `values`, which is the same on all of them."""
-    state, base = context(), record.new_base(values.shape, dtype)
+    state, base = context(), record.new_base(values.shape, dtype, layout)
     course.number(base, values.size)
     assert base.layout is not None
     if values.size and (box := base.layout.box(base.shape, state.rank)) is not None:

@@ -9,6 +9,11 @@ import granum
 from support import assert_same, counting, scrambled
 
 
+@pytest.fixture(autouse=True)
+def all_sharded(configure):
+    configure(shard_min=0)
+
+
 def cut(*axes):
     return axes if granum.comm.size > 1 else ()
 
@@ -71,3 +76,34 @@ def test_split_at_load(folder, axis):
     ):
         assert granum.layout(x).split == cut(axis)
         assert_same(x, values)
+
+
+def test_split_at_creation():
+    values = scrambled(9, 7)
+    for x, wanted in [
+        (granum.zeros((9, 7), split=1), values * 0),
+        (granum.ones((9, 7), split=-1), values * 0 + 1),
+        (granum.full((9, 7), values[0], split=[1]), values[[0] * 9]),
+        (granum.asarray(values, split=1), values),
+        (granum.array(values.tolist(), split=1), values),
+        (granum.asarray(granum.asarray(values), "f4", split=1), values.astype("f4")),
+        (granum.array([granum.asarray(row) for row in values], split=1), values),
+    ]:
+        assert granum.layout(x).split == cut(1)
+        assert_same(x, wanted)
+    assert granum.layout(granum.empty((9, 7), split=1)).split == cut(1)
+
+
+@pytest.mark.parametrize("split", [1, ()])
+def test_the_like_functions_keep_the_layout(split):
+    def models():
+        x = granum.asarray(scrambled(9, 7), split=split)
+        return [x, x.T, x[2:, 1:], granum.ones((9, 7), split=split), *[x + 1] * bool(split)]
+
+    for make, value in [(granum.zeros_like, 0), (granum.ones_like, 1), (lambda x: granum.full_like(x, 5, "i2"), 5)]:
+        for model, made in [(model, make(model)) for model in models()]:
+            assert granum.layout(made) == granum.layout(model)
+            assert (made.to_numpy() == value).all()
+    for model, made in [(model, granum.empty_like(model)) for model in models()]:
+        assert granum.layout(made) == granum.layout(model)
+    assert granum.zeros_like(models()[0], shape=3).tolist() == [0, 0, 0]
