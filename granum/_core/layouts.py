@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy
 
-from ..comms.geometry.layouts import REPLICATED, Layout, balanced, seen_through
+from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import DType, Operator
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.transfer import slices
+from ..runtime.graph.window import window
 from .array import from_base, ndarray, scalar
 from .convert import as_array, as_axes
 
 __all__ = ["ArrayLayout", "layout", "resplit"]
 
 _MOST_LISTED = 8
+_WORTH_A_FLUSH = 1 << 20  # elements a rank
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,6 +97,21 @@ def is_unusual(model: Any, shape: Shape) -> bool:
     if base.kept_whole or view.broadcasts or view.tangled:
         return False
     return base.layout is None or seen_through(base.layout, view) is not state.default_layout(shape)
+
+
+def padded(model: ndarray, widths: Sequence[Sequence[int]]) -> ArrayLayout | None:
+    """An unusual layout with the outer blocks grown by the widths, so that padding moves nothing."""
+    if not is_unusual(model, model.shape):
+        return None
+    if model._base.layout is None and (window.trace is not None or model.size < _WORTH_A_FLUSH * context().ranks):
+        return None
+    blocks = seen_through(model._base.layout, model._view) if model._base.layout else layout(model)._blocks
+    if blocks is REPLICATED or blocks is context().default_layout(model.shape):
+        return None
+    shape = tuple(extent + sum(pair) for extent, pair in zip(model.shape, widths))
+    cuts = [[0, *(cut + pair[0] for cut in axis[1:-1]), n] for axis, pair, n in zip(blocks.cuts, widths, shape)]
+    grown = make_layout(cuts, blocks.owners, blocks.origin)
+    return ArrayLayout(shape, grown) if len(grown.boxes) == context().ranks else None
 
 
 class _Beside(Operator):

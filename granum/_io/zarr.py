@@ -3,7 +3,8 @@
 import itertools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,11 +48,29 @@ def load_zarr(path: storage.Name, name: str = "", *, split: Split = None) -> nda
     return from_base(sources.read(array, None, chosen_layout(split, array.shape), guard))
 
 
-def _store(target: Any, folder: Path, unit: tuple[int, ...], box: Box, values: NDArray[Any]) -> None:
+def _store(target: Any, persist: Callable[[str], None], unit: tuple[int, ...], box: Box, values: NDArray[Any]) -> None:
     target[slices(box)] = values
     for index in itertools.product(*chunked.covering(box, unit)):
-        if (file := folder / target.metadata.encode_chunk_key(index)).exists():  # a chunk of fill values has none
-            storage.persist(file)
+        persist(os.path.join(target.path, target.metadata.encode_chunk_key(index)))
+
+
+def _write_chunks(folder: Path, arrays: dict[str, ndarray]) -> None:
+    """A thread flushes each chunk to disk while the next ones are compressed."""
+    job, flushes = context().job, []
+
+    def persist(key: str) -> None:
+        if (folder / key).exists():  # a chunk of fill values has no file
+            flushes.append(flusher.submit(storage.persist, folder / key))
+
+    with ThreadPoolExecutor(1) as flusher:
+        for name, array in arrays.items():
+            with job.together(f"opening {name}"):
+                target = library("zarr").open_array(str(folder), path=name, mode="r+")
+            unit = target.shards or target.chunks
+            chunked.write(partial(_store, target, persist, unit), array._base, array._view, unit)
+        with job.together("flushing a store"):
+            for flush in flushes:
+                flush.result()
 
 
 def _own_options(array: ndarray, labels: dict[str, Any], chunk: Any) -> dict[str, Any]:
@@ -101,8 +120,4 @@ def save_zarr(path: storage.Name, data: Any, *, chunks: Any = None, **options: A
                         zarr.consolidate_metadata(str(draft))
                 for file in draft.rglob("*"):
                     storage.persist(file)
-        for name, array in arrays.items():
-            with job.together(f"opening {name}"):
-                target = zarr.open_array(str(draft), path=name, mode="r+")
-            unit = target.shards or target.chunks
-            chunked.write(partial(_store, target, draft / target.path, unit), array._base, array._view, unit)
+        _write_chunks(draft, arrays)

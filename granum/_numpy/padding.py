@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy
 
+from .._core import layouts
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
@@ -83,7 +84,8 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> nd
     for axis, extent in enumerate(source.shape):
         if not extent and any(widths[axis]) and mode not in ("constant", "empty"):
             raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
-    result = empty([extent + sum(pair) for extent, pair in zip(source.shape, widths)], source.dtype)
+    shape = [extent + sum(pair) for extent, pair in zip(source.shape, widths)]
+    result = empty(shape, source.dtype, split=layouts.padded(source, widths))
     inside = [slice(before, before + extent) for extent, (before, _) in zip(source.shape, widths)]
     result[(*inside, ...)] = source
     for axis, (before, after) in enumerate(widths):

@@ -1,0 +1,61 @@
+"""The few places where pandas, xarray and Zarr offer other arrays no protocol.
+
+Each patch acts on Granum's arrays alone.
+"""
+
+import sys
+from contextlib import suppress
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
+
+from .._core.deferral import gathered
+from . import xarray
+from .patching import patch
+
+
+def _adapt_zarr() -> None:
+    """Zarr takes anything with a shape for host memory, and would use it from several threads in any order."""
+    buffer = import_module("zarr.core.buffer.cpu").NDBuffer
+    original = buffer.from_ndarray_like.__func__
+    buffer.from_ndarray_like = classmethod(lambda kind, values: original(kind, gathered(values)))
+
+
+def _with_gathered(original: Any, *arguments: Any, **options: Any) -> Any:
+    return original(*map(gathered, arguments), **options)
+
+
+def _adapt_pandas() -> None:
+    """Here pandas knows no arrays but NumPy's: the keys of `groupby`, and the other operand of a frame."""
+    patch(import_module("pandas.core.groupby.grouper"), "_convert_grouper", _with_gathered)
+    patch(import_module("pandas").DataFrame, "_align_for_op", _with_gathered)
+
+
+_ADAPTERS = {"pandas": _adapt_pandas, "xarray": xarray.adapt, "zarr": _adapt_zarr}
+
+
+def _run_and_adapt(original: Any, module: Any) -> None:
+    original(module)
+    _adapt(module.__name__)
+
+
+def _adapt(name: str) -> None:
+    with suppress(ImportError, AttributeError):  # a release that has moved these names must still import
+        _ADAPTERS[name]()
+
+
+class _AfterImport:
+    """Importing the libraries here would cost every program a second."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target) if name in _ADAPTERS else None
+        if spec is not None and spec.loader is not None:
+            patch(spec.loader, "exec_module", _run_and_adapt)
+        return spec
+
+
+def install() -> None:
+    for name in _ADAPTERS.keys() & sys.modules.keys():
+        _adapt(name)
+    sys.meta_path.insert(0, _AfterImport)
