@@ -86,7 +86,7 @@ def _subclass(kind: Any) -> Any:
     members["item"] = lambda self, *index: plain(self).item(*index)
     for name, function in {"__float__": float, "__int__": int, "__index__": operator.index}.items():
         if hasattr(kind, name):
-            members[name] = _converting(function)
+            members[name] = _converting(function)  # type: ignore[arg-type]
     if kind is _bool:
         members["__bool__"] = lambda self: self is _TRUE  # NumPy's own asks for its own True
     made = type(kind.__name__, (kind,), members)

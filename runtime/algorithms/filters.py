@@ -16,6 +16,7 @@ from ..graph import record
 from ..graph.bases import Base, Viewed
 from ..graph.calls import LIBRARY, Algorithm
 from . import blocks, margins
+from .pieces import within
 from .scratch import on_device, run, run_length, table
 
 
@@ -56,7 +57,7 @@ def filtered(source: Viewed, how: Filter, dtype: DType) -> Base:
     def apply(box: Box | None, values: Any, held: Box | None) -> None:
         if box is None or own is None or held is None:
             return
-        target = result.shard()[blocks.within(box, own)]
+        target = result.shard()[within(box, own)]
         axes: list[int] = []
         for k in range(ndim):
             axes += (

@@ -12,7 +12,8 @@ from ...kernels.workunits.filters import CONSTANT, WRAP
 from ..context import context
 from ..graph.bases import Base
 from . import blocks
-from .blocks import Block, Boxes, Route
+from .blocks import Block, Route
+from .pieces import Boxes, common, extents, within
 
 
 class Margin(NamedTuple):
@@ -39,10 +40,14 @@ def _needed_span(span: range, extent: int, margin: Margin) -> range:
     return range(min(ends), max(ends) + 1)
 
 
+def _listed(boxes: Boxes) -> list[Box | None]:
+    return [boxes[rank] for rank in range(context().ranks)]
+
+
 @lru_cache(maxsize=256)
 def needed(boxes: Boxes, shape: Shape, margins: Margins) -> Boxes:
     """What holds all values of each box and its margins. It passes the array's ends only where that wraps."""
-    return tuple(None if box is None else tuple(map(_needed_span, box, shape, margins)) for box in boxes)
+    return tuple(None if box is None else tuple(map(_needed_span, box, shape, margins)) for box in _listed(boxes))
 
 
 def _turned(box: Box | None, turns: Shape, shape: Shape) -> Box | None:
@@ -52,17 +57,18 @@ def _turned(box: Box | None, turns: Shape, shape: Shape) -> Box | None:
 @lru_cache(maxsize=256)
 def _pieces(boxes: Boxes, shape: Shape) -> list[tuple[Boxes, tuple[slice, ...]]]:
     """The boxes cut where they wrap: each piece's place in the array for all ranks, and in its own box for this one."""
-    rank, everything, pieces = context().rank, tuple(map(range, shape)), []
-    filled = [box for box in boxes if box is not None]
+    rank, everything = context().rank, tuple(map(range, shape))
+    pieces: list[tuple[Boxes, tuple[slice, ...]]] = []
+    filled = [box for box in _listed(boxes) if box is not None]
     turns = [
         [0] + [1] * any(box[k].start < 0 for box in filled) + [-1] * any(box[k].stop > extent for box in filled)
         for k, extent in enumerate(shape)
     ]
     for turn in itertools.product(*turns):
-        moved = [_turned(box, turn, shape) for box in boxes]
-        parts = tuple(blocks.common(box, everything) for box in moved)
+        moved = [_turned(box, turn, shape) for box in _listed(boxes)]
+        parts = tuple(common(box, everything) for box in moved)
         part, own = parts[rank], moved[rank]
-        pieces.append((parts, () if part is None or own is None else blocks.within(part, own)))
+        pieces.append((parts, () if part is None or own is None else within(part, own)))
     return pieces
 
 
@@ -96,7 +102,7 @@ def regions(layout: Layout, shape: Shape, margins: Margins) -> tuple[Box | None,
         [None] * (2 * len(cut) + 1)
         if box is None
         else [part if all(part) else None for part in _regions(box, shape, margins, cut)]
-        for box in blocks.boxes_of(layout, shape)
+        for box in _listed(blocks.boxes_of(layout, shape))
     ]
     *slabs, interior = zip(*by_rank)
     return interior[context().rank], [slab for slab in slabs if any(slab)]
@@ -119,8 +125,8 @@ def extended(base: Base, margins: Margins) -> tuple[Any, tuple[slice, ...]]:
         for span, present, margin in zip(own, held, margins)
     )
     room = tuple(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(wanted, held))
-    values = blocks.unset(blocks.extents(room), base.dtype)
-    blocks.move(routes(base, sources, values[blocks.within(held, room)]))
+    values = blocks.unset(extents(room), base.dtype)
+    blocks.move(routes(base, sources, values[within(held, room)]))
     for axis, (span, filled, extent, margin) in enumerate(zip(room, held, base.shape, margins)):
         lines = values.swapaxes(0, axis)
         for side in filter(None, (range(span.start, filled.start), range(filled.stop, span.stop))):
@@ -131,4 +137,4 @@ def extended(base: Base, margins: Margins) -> tuple[Any, tuple[slice, ...]]:
                 lines[place] = lines[
                     state.space.xp.asarray([_folded(p, extent, margin.mode) - span.start for p in side])
                 ]
-    return values[blocks.within(wanted, room)], blocks.within(own, wanted)
+    return values[within(wanted, room)], within(own, wanted)

@@ -22,7 +22,8 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base
 from . import blocks
-from .blocks import Block, Boxes, Route
+from .blocks import Block, Route
+from .pieces import Boxes
 from .scratch import flat_shard, run, run_length, scratch, table
 
 _BYTE = numpy.dtype(numpy.uint8)

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 
 from ...comms.geometry.views import View, may_overlap
 from ...kernels import monitor
-from ...kernels.monitor import counters, timeline
+from ...kernels.monitor import counters
 from ...kernels.operations import DType
 from ..context import Context, context
 from ..nodes import DEFINE, UPDATE, WRITE, Op, Read, Slot
@@ -20,7 +20,7 @@ from . import fusion
 from .bind import Variant
 from .formulas import formula_of
 from .fusion import Group
-from .steps import Call, Frame, Fused, Step
+from .steps import Call, Frame, Fused, Step, run_steps
 
 
 class Recipe(NamedTuple):
@@ -77,14 +77,7 @@ class Schedule:
         """`origins` has the user's source line of each operation, if a trace or a profile wants it."""
         if state.settings.debug:
             self._report()
-        steps, buffers = self.steps, frame.buffers
-        for step in steps:
-            if origins:
-                timeline.begin_step(origins[max(step.ops)])
-            step.run(state, frame, steps)
-            for slot in step.released:
-                buffers[slot] = None
-            frame.done += 1
+        run_steps(self.steps, state, frame, origins)
 
     def later(self) -> Fused:
         """The step that computes the spared slot."""

@@ -136,3 +136,14 @@ class Call(Step):
         for number, slot in enumerate(self.op.results()):
             frame.layouts[slot] = REPLICATED if number else state.default_layout(frame.views[self.op.view].shape)
         return []
+
+
+def run_steps(steps: Sequence[Step], state: Context, frame: Frame, origins: Sequence[str]) -> None:
+    buffers = frame.buffers
+    for step in steps:
+        if origins:
+            timeline.begin_step(origins[max(step.ops)])
+        step.run(state, frame, steps)
+        for slot in step.released:
+            buffers[slot] = None
+        frame.done += 1
