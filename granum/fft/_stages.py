@@ -40,7 +40,6 @@ def _layout_for(array: ndarray, axes: Shape, later: Shape = ()) -> Layout | None
     None if the last of `axes` is so long, and the other axes so short, that it must itself be shared out.
     """
     state, shape = context(), array.shape
-    vendor("fft")  # a missing library stops all ranks here
     record.compute(array._base)
     assert array._base.layout is not None
     if state.replicates(array.size):

@@ -10,12 +10,15 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._core import elementwise
 from .._core.array import ndarray
 from .._core.convert import as_array
+from .._core.library_calls import Result, library_call
 from .._numpy.creation import empty
 from .._numpy.products import conjugated
 from ..comms.geometry.views import Shape
+from ..runtime.algorithms.blas import vendor
 from ._stages import complex_transform, real_forward, real_inverse, resized
 
 Numbers = Sequence[Any] | None
+Plan = list[tuple[int, int]]  # each transform's axis and length
 _OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
@@ -25,8 +28,9 @@ def _norm(norm: str | None) -> str:
     return norm or "backward"
 
 
-def _plan(array: ndarray, s: Numbers, axes: Numbers, from_half: bool = False) -> list[tuple[int, int]]:
-    """Each transform's axis and length. With `from_half`, the last one makes real points of half a spectrum."""
+def _plan(array: ndarray, s: Numbers, axes: Numbers, from_half: bool = False) -> Plan:
+    """With `from_half`, the last transform makes real points of half a spectrum."""
+    vendor("fft")  # a missing library is reported on the line of the call
     if axes is None:
         axes = range(-(array.ndim if s is None else len(s)), 0)
     sizes = [None] * len(axes) if s is None else s
@@ -49,15 +53,13 @@ def _points(n: Any) -> int:
     return int(n)
 
 
-def _fitted(array: ndarray, plan: list[tuple[int, int]]) -> ndarray:
+def _fitted(array: ndarray, plan: Plan) -> ndarray:
     for axis, length in plan:
         array = array if length == array.shape[axis] else resized(array, axis, length)
     return array
 
 
-def _complex(
-    array: ndarray, plan: list[tuple[int, int]], inverse: bool, norm: str, owned: bool = False, later: Shape = ()
-) -> ndarray:
+def _complex(array: ndarray, plan: Plan, inverse: bool, norm: str, owned: bool = False, later: Shape = ()) -> ndarray:
     axes, dtype = tuple(axis for axis, _ in plan), numpy.result_type(array.dtype, 1j)
     if len(set(axes)) < len(axes):
         return _complex(_complex(array, plan[-1:], inverse, norm), plan[:-1], inverse, norm)
@@ -75,10 +77,32 @@ def _deliver(result: ndarray, out: Any) -> ndarray:
     return elementwise.deliver("positive", result, out)
 
 
+def _shape_after(array: ndarray, plan: Plan) -> Shape:
+    lengths = dict(plan[::-1])  # the first of a plan runs last
+    return tuple(lengths.get(axis, extent) for axis, extent in enumerate(array.shape))
+
+
+def _complex_result(array: ndarray, plan: Plan, *_: Any) -> Result:
+    return Result(_shape_after(array, plan), numpy.result_type(array.dtype, 1j))
+
+
+def _half_result(array: ndarray, plan: Plan, norm: str) -> Result:
+    axis, n = plan[-1]
+    return _complex_result(array, [*plan[:-1], (axis, n // 2 + 1)])
+
+
+def _real_result(array: ndarray, plan: Plan, norm: str) -> Result:
+    dtype = numpy.finfo(numpy.result_type(array.dtype, 1j)).dtype
+    return Result(_shape_after(array, plan[::-1]), array.dtype if array.dtype == "f2" and len(plan) == 1 else dtype)
+
+
+_complex_node = library_call(_complex_result)(_complex)
+
+
 def _either_way(a: Any, s: Numbers, axes: Numbers, norm: str | None, inverse: bool) -> ndarray:
     array = as_array(a)
     plan = _plan(array, s, axes)
-    return _complex(array, plan, inverse, _norm(norm)) if plan else array
+    return _complex_node(array, plan, inverse, _norm(norm)) if plan else array
 
 
 def fftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = None, out: Any = None) -> ndarray:
@@ -97,23 +121,33 @@ def _half_spectrum(array: ndarray, axis: int, n: int, norm: str) -> ndarray:
     return real_forward(array, axis, norm, dtype)
 
 
+@library_call(_half_result)
+def _from_real(array: ndarray, plan: Plan, norm: str) -> ndarray:
+    return _complex(_half_spectrum(array, *plan[-1], norm), plan[:-1], False, norm, owned=True)
+
+
 def rfftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = None, out: Any = None) -> ndarray:
     array, scaling = as_array(a), _norm(norm)
     plan = _plan(array, s, axes)
     if array.dtype.kind == "c":
         raise TypeError(f"a real transform cannot take an array of {array.dtype}")
-    return _deliver(_complex(_half_spectrum(array, *plan[-1], scaling), plan[:-1], False, scaling, owned=True), out)
+    return _deliver(_from_real(array, plan, scaling), out)
+
+
+@library_call(_real_result)
+def _to_real(array: ndarray, plan: Plan, norm: str) -> ndarray:
+    (axis, n), dtype = plan[-1], numpy.finfo(numpy.result_type(array.dtype, 1j)).dtype
+    half = _fitted(_complex(array, plan[-2::-1], True, norm, later=(axis,)), [(axis, n // 2 + 1)])
+    if half.size:
+        result = real_inverse(half, axis, n, norm, dtype, owned=len(plan) > 1)
+    else:
+        result = empty(resized(half, axis, n).shape, dtype)
+    return result.astype(_real_result(array, plan, norm).dtype, copy=False)
 
 
 def irfftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = None, out: Any = None) -> ndarray:
     array, scaling = as_array(a), _norm(norm)
-    plan = _plan(array, s, axes, from_half=True)
-    (axis, n), dtype = plan[-1], numpy.finfo(numpy.result_type(array.dtype, 1j)).dtype
-    half = _fitted(_complex(array, plan[-2::-1], True, scaling, later=(axis,)), [(axis, n // 2 + 1)])
-    if not half.size:
-        return _deliver(empty(resized(half, axis, n).shape, dtype), out)
-    result = real_inverse(half, axis, n, scaling, dtype, owned=len(plan) > 1)
-    return _deliver(result.astype("f2") if array.dtype == "f2" and len(plan) == 1 else result, out)
+    return _deliver(_to_real(array, _plan(array, s, axes, from_half=True), scaling), out)
 
 
 def _along_one_axis(transform: Callable[..., ndarray]) -> Callable[..., ndarray]:

@@ -9,6 +9,7 @@ from numpy.linalg import LinAlgError
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
+from .._core.library_calls import Result, library_call, like_first
 from .._numpy import reductions
 from .._numpy.creation import empty
 from .._numpy.diagonals import tril
@@ -41,12 +42,19 @@ def _is_tall(array: ndarray) -> bool:
     return is_spread(array) and array.shape[1] <= min(len(array) // 4, LARGEST_SIDE)
 
 
+def _thin_factors(array: ndarray, mode: str) -> list[Result]:
+    return [like_first(array), Result((array.shape[1],) * 2, array.dtype)][mode == "r" :]
+
+
+_tall_factors = library_call(_thin_factors, can_fail=True)(tall_qr)
+
+
 def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"Unrecognized mode {mode!r}: it must be 'reduced', 'complete' or 'r'")
     array = matrices(a)
     tall = mode != "complete" and _is_tall(array)
-    factors = tall_qr(array, mode) if tall else whole_qr(array, mode)
+    factors = _tall_factors(array, mode) if tall else whole_qr(array, mode)
     return factors[0] if mode == "r" else QRResult(*factors)
 
 

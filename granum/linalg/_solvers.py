@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._core.array import from_base, ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply, broadcast_shapes
+from .._core.library_calls import Result, library_call, like_first
 from .._numpy import diagonals
 from .._numpy.creation import arange, copy, eye
 from .._numpy.diagonals import tril, triu
@@ -18,10 +19,12 @@ from ..runtime.algorithms import factorizations
 from ..runtime.algorithms.blas import vendor
 from ..runtime.algorithms.blocks import block_in, place, redistributed
 from ..runtime.context import context
+from ..runtime.graph.window import window
 from ._stacks import adjoint, floating, is_spread, matrices, on_stacks, real_dtype
 
 _LEAF = 256  # rows of a triangle that every rank fetches whole
 _SINGULAR = "Singular matrix"
+_PIVOT = numpy.dtype("int32")
 
 
 class SlogdetResult(NamedTuple):
@@ -29,12 +32,21 @@ class SlogdetResult(NamedTuple):
     logabsdet: ndarray
 
 
+def _like_sides(matrix: ndarray, sides: ndarray, *_: Any) -> Result:
+    return like_first(sides)
+
+
+@library_call(like_first, can_fail=True)
+def _spread_cholesky(array: ndarray) -> ndarray:
+    return from_base(factorizations.cholesky(array._base, array._view))
+
+
 def cholesky(a: Any, /, *, upper: bool = False) -> ndarray:
     array = matrices(a, square=True)
     # The upper triangle of a matrix is the lower one of its transpose, whose factor is the transpose of the one wanted.
     array = array.swapaxes(-1, -2) if upper else array
     if is_spread(array):
-        factor = from_base(factorizations.cholesky(array._base, array._view))
+        factor = _spread_cholesky(array)
     else:
         (factor,) = on_stacks("cholesky", [array], [(array.shape[-2:], array.dtype)], "Matrix is not positive definite")
     return factor.swapaxes(-1, -2) if upper else factor
@@ -55,17 +67,27 @@ def _row_order(pivots: NDArray[Any], rows: int) -> NDArray[Any]:
     return numpy.array(order, numpy.int64)
 
 
+def _factor_results(array: ndarray) -> list[Result]:
+    return [like_first(array), Result((min(array.shape),), _PIVOT), Result(array.shape[:1], _PIVOT)]
+
+
+@library_call(_factor_results, can_fail=True)
+def _factors_and_rows(array: ndarray) -> list[ndarray]:
+    """The factors, the pivots, and the place of each row of the matrix in the factors."""
+    factors, pivots = _factored(array)
+    return [factors, as_array(pivots, _PIVOT), as_array(numpy.argsort(_row_order(pivots, len(array))), _PIVOT)]
+
+
 def lu_factor(a: Any) -> tuple[ndarray, ndarray]:
     """As SciPy's: both factors in one matrix, and the row that each row was exchanged with."""
-    factors, pivots = _factored(matrices(a, single=True))
-    return factors, as_array(pivots, numpy.int32)
+    factors, pivots, _ = _factors_and_rows(matrices(a, single=True))
+    return factors, pivots
 
 
 def lu(a: Any, permute_l: bool = False, *, p_indices: bool = False) -> tuple[ndarray, ...]:
     """As SciPy's: `p, l, u` with `a == p @ l @ u`, or `a == l[p] @ u` with `p_indices`, or `p @ l, u`."""
-    factors, pivots = _factored(matrices(a, single=True))
+    factors, pivots, places = _factors_and_rows(matrices(a, single=True))
     rows, rank = len(factors), len(pivots)
-    places = as_array(numpy.argsort(_row_order(pivots, rows)), numpy.int32)
     lower = tril(factors[:, :rank], -1) + eye(rows, rank, dtype=factors.dtype)
     factors[...] = triu(factors)  # in place, which spares a matrix
     upper = factors if rank == rows else factors[:rank].copy()
@@ -123,17 +145,31 @@ def _solved(triangle: ndarray, x: ndarray, *sweeps: tuple[bool, bool]) -> ndarra
 
 def solve_triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False) -> ndarray:
     """As SciPy's. The other triangle of `a` is never read."""
-    matrix, sides = _system(a, b)
+    return _solve_triangle(*_system(a, b), trans, lower, unit_diagonal)
+
+
+@library_call(_like_sides, can_fail=True)
+def _solve_triangle(matrix: ndarray, sides: ndarray, trans: Any, lower: bool, unit_diagonal: bool) -> ndarray:
     triangle = _transposed(matrix, trans)
     if not unit_diagonal:
         _check_diagonal(matrix)
     return _solved(triangle, sides.copy(), (bool(lower) == (triangle is matrix), bool(unit_diagonal)))
 
 
+def _pivots(given: Any) -> Any:
+    """Under `fuse`, an array's later changes are noticed only if it has been converted."""
+    return given if window.trace is None else as_array(given)
+
+
 def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: Any = 0) -> ndarray:
     """Solve with the result of `lu_factor`."""
-    factors, sides = _system(lu_and_piv[0], b)
-    triangles, pivots = _transposed(factors, trans), numpy.asarray(lu_and_piv[1])
+    return _solve_factored(*_system(lu_and_piv[0], b), _pivots(lu_and_piv[1]), trans)
+
+
+@library_call(_like_sides, can_fail=True)
+def _solve_factored(factors: ndarray, sides: ndarray, exchanges: Any, trans: Any) -> ndarray:
+    triangles = _transposed(factors, trans)
+    pivots = exchanges.to_numpy() if isinstance(exchanges, ndarray) else numpy.asarray(exchanges)
     if pivots.shape != (len(factors),) or ((pivots < 0) | (pivots >= len(factors))).any():
         raise ValueError(f"the pivots must be {len(factors)} row numbers, as lu_factor gives them")
     _check_diagonal(factors)
@@ -141,6 +177,11 @@ def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: Any = 0) -> ndarray:
     if triangles is factors:
         return _solved(factors, sides[order], (True, True), (False, False))
     return _solved(triangles, sides.copy(), (True, False), (False, True))[numpy.argsort(order)]
+
+
+@library_call(_like_sides, can_fail=True)
+def _spread_solve(matrix: ndarray, sides: ndarray) -> ndarray:
+    return lu_solve(_factored(matrix), sides)
 
 
 def solve(a: Any, b: Any) -> ndarray:
@@ -153,7 +194,7 @@ def solve(a: Any, b: Any) -> ndarray:
         columns = moveaxis(sides, -2, 0)
         return moveaxis(reshape_temporary(solve(matrix, columns.reshape(len(matrix), -1)), columns.shape), 0, -2)
     if sides.size and (is_spread(matrix) or (matrix.ndim == 2 and not context().replicates(sides.size))):
-        return lu_solve(_factored(matrix), sides)
+        return _spread_solve(matrix, sides)
     if sides.ndim == 1:
         return solve(matrix, sides[:, None])[..., 0]
     stack = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
@@ -167,6 +208,11 @@ def inv(a: Any) -> ndarray:
     array = matrices(a, square=True)
     if not is_spread(array):
         return on_stacks("inv", [array], [(array.shape[-2:], array.dtype)], _SINGULAR)[0]
+    return _spread_inverse(array)
+
+
+@library_call(like_first, can_fail=True)
+def _spread_inverse(array: ndarray) -> ndarray:
     factors, pivots = _factored(array)
     _check_diagonal(factors)
     order = as_array(_row_order(pivots, len(array)))
@@ -178,6 +224,11 @@ def slogdet(a: Any) -> SlogdetResult:
     array = matrices(a, square=True)
     if not is_spread(array):
         return SlogdetResult(*on_stacks("slogdet", [array], [((), array.dtype), ((), real_dtype(array.dtype))], ""))
+    return SlogdetResult(*_spread_slogdet(array))
+
+
+@library_call(lambda array: [Result((), array.dtype), Result((), real_dtype(array.dtype))], can_fail=True)
+def _spread_slogdet(array: ndarray) -> SlogdetResult:
     factors, pivots = _factored(array)
     diagonal = diagonals.diagonal(factors)
     if (diagonal == 0).any():

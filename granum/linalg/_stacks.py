@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 from numpy.linalg import LinAlgError
 
 from .._core.array import from_base, ndarray
 from .._core.convert import as_array
+from .._core.library_calls import Result, library_call
 from .._numpy.products import conjugated
 from .._numpy.shapes import swapaxes
 from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout
@@ -80,6 +81,18 @@ def _spread(base: Base, shape: Shape) -> ndarray:
     return from_base(base) if shape else from_base(base)[0]
 
 
+class _Routine(NamedTuple):
+    name: str
+    function: Callable[..., Any] | None
+    options: dict[str, Any]
+    results: Sequence[tuple[Shape, DType]]
+    failure: str
+
+
+def _results(*given: Any) -> list[Result]:
+    return [Result(given[0].shape[:-2] + core, dtype) for core, dtype in given[-1].results]
+
+
 def on_stacks(
     name: str,
     arrays: Sequence[ndarray],
@@ -97,6 +110,13 @@ def on_stacks(
         return [as_array(values) for values in (found if len(results) > 1 else [found])]
     if limited:
         _check_size(name, stack, [array.shape[-2:] for array in arrays] + [core for core, _ in results])
+    return _run_routine(*arrays, _Routine(name, function, options, results, failure))
+
+
+@library_call(_results, can_fail=True)
+def _run_routine(*given: Any) -> list[ndarray]:
+    *arrays, (name, function, options, results, failure) = given
+    stack = arrays[0].shape[:-2]
     blocks = [block_in(array._base, array._view, _layout(stack, array.shape[-2:])).values for array in arrays]
     cores = [(core if core or stack else (1,), dtype) for core, dtype in results]
     bases = [record.new_base(stack + core, dtype, _layout(stack, core)) for core, dtype in cores]

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._core import elementwise
 from .._core.array import from_base, ndarray
 from .._core.convert import as_array
+from .._core.library_calls import library_call, like_first
 from ..comms.geometry.layouts import REPLICATED
 from ..comms.geometry.views import Shape
 from ..kernels.operations import FLOAT32, promote
@@ -15,6 +16,8 @@ from ..runtime.algorithms import tridiagonal
 from ..runtime.algorithms.filters import stored
 from ..runtime.context import context
 from ..runtime.graph import record
+
+_NAMES = ("lower", "diagonal", "upper")
 
 
 def _fitted(name: str, given: ndarray, shape: Shape, axis: int) -> ndarray:
@@ -46,18 +49,22 @@ def solve_tridiagonal(lower: Any, diagonal: Any, upper: Any, b: Any, axis: int =
     dtype = numpy.promote_types(promote((*map(elementwise.kind_of, (*given, source)), float)), FLOAT32)
     source = as_array(source)
     shape, axis = source.shape, normalize_axis_index(axis, source.ndim)
-    names = ("lower", "diagonal", "upper")
-    diagonals = [_fitted(name, as_array(value, dtype), shape, axis) for name, value in zip(names, given)]
+    diagonals = [_fitted(name, as_array(value, dtype), shape, axis) for name, value in zip(_NAMES, given)]
     if not source.size:
         return source.astype(dtype)
-    source = source.astype(dtype, copy=False)
+    return _solve(source.astype(dtype, copy=False), diagonals[0], diagonals[1], diagonals[2], axis)
+
+
+@library_call(like_first, can_fail=True)
+def _solve(source: ndarray, lower: ndarray, diagonal: ndarray, upper: ndarray, axis: int) -> ndarray:
+    shape, dtype, diagonals = source.shape, source.dtype, (lower, diagonal, upper)
     right = stored(source._base, source._view)
 
     # One matrix for all lines is factored once on every rank, if that is no more than a rank's share.
     shared = all(extent == 1 for values in diagonals for k, extent in enumerate(values.shape) if k != axis)
     shared = shared and source.size // shape[axis] >= max(context().ranks, 2)
     work = []
-    for name, values in zip(names, diagonals):
+    for name, values in zip(_NAMES, diagonals):
         base = (
             record.new_base((shape[axis],), dtype, REPLICATED)
             if shared

@@ -13,11 +13,14 @@ from .._core.convert import as_array
 from .._core.elementwise import apply
 from .._numpy.creation import empty_like, positions
 from ..comms.geometry.layouts import REPLICATED, balanced
+from ..comms.geometry.views import whole
 from ..kernels.launch import Pointer, call
 from ..kernels.operations import UINT64, promote
 from ..kernels.workunits.hadamard import transform_tile
 from ..runtime.context import context
 from ..runtime.graph import record
+from ..runtime.graph.bases import Viewed
+from ..runtime.graph.calls import LIBRARY, Algorithm
 from ._arithmetic import widened
 
 # The elements of one work item, and how many of them at most are neighbouring columns. A core's tile stays in its
@@ -55,10 +58,14 @@ def _transform_whole_lines(x: ndarray, axis: int) -> ndarray:
     state, others = context(), tuple(other for other in range(x.ndim) if other != axis)
     layout = REPLICATED if state.replicates(x.size) or not others else balanced(x.shape, state.ranks, others)
     base = record.copy(x._base, x._view, layout)
-    del x  # so that a temporary is not stored beside its copy
-    record.compute(base)
-    assert base.buffer is not None
-    shape, data = layout.local_shape(base.shape, state.rank), Pointer(base.buffer.address, base.dtype)
+    _IN_PLACE.update((base, whole(base.shape)), [], axis)
+    return from_base(base)
+
+
+def _hadamard_in_place(lines: Viewed, axis: int) -> None:
+    state, base = context(), lines[0]
+    assert base.buffer is not None and base.layout is not None
+    shape, data = base.layout.local_shape(base.shape, state.rank), Pointer(base.buffer.address, base.dtype)
     rows, length, columns = prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
     tile, widest = _TILES[state.space.device]
     for start, size in _blocks(length):
@@ -73,7 +80,9 @@ def _transform_whole_lines(x: ndarray, axis: int) -> ndarray:
             call(state.space, transform_tile, items, data, *geometry, numpy.finfo(base.dtype).dtype.type(scale))
             done, scale = done * points, 1.0
     record.changed(base)
-    return from_base(base)
+
+
+_IN_PLACE = Algorithm(LIBRARY, _hadamard_in_place)
 
 
 def _transform(x: ndarray, axis: int) -> ndarray:

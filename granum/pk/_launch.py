@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from .._core.array import ndarray, scalar
+from .._core.symbols import Symbol
 from ..kernels.language import Type, ViewType
 from ..kernels.operations import CPP_TYPES
 from ..kernels.translate import POLICY, Pattern
@@ -106,8 +107,8 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
         raise TypeError(f"parallel_{pattern} takes ([label,] policy, workunit), and the workunit's arguments by name")
     policy, workunit = arguments[:2]
     state = context()
-    if window.trace is not None:
-        window.refuse_in_trace("launch a workunit")
+    if window.trace is not None and not any(type(value) in (ndarray, Halo, Whole) for value in values.values()):
+        window.refuse_in_trace("launch a workunit on arrays of another library")
     if type(policy) is int and not Defaults.mode:
         rank, mode, items, words = 1, "", policy, [0, policy, 1, 1]
     else:
@@ -128,6 +129,8 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
             if kind is ndarray or kind is Halo or kind is Whole:
                 policy = policy if isinstance(policy, Policy) else RangePolicy(0, policy)
                 return launch_sharded(workunit, pattern, policy, checked, values, arguments[2:])
+            if kind is Symbol or (kind is scalar and window.trace is not None):
+                continue  # a Granum array follows
             if kind is scalar or isinstance(value, int | float | complex | numpy.generic):
                 number = value.to_numpy()[()] if isinstance(value, scalar) else value
                 key.append((name, number_type(name, number)))

@@ -4,12 +4,13 @@ import operator
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
 from .._core.array import ndarray, scalar
 from .._core.convert import as_array, as_dtype
+from .._core.symbols import Symbol
 from ..comms.geometry.layouts import REPLICATED, Box, Layout, balanced, seen_through
 from ..comms.geometry.views import Shape, View, whole
 from ..comms.transport import alltoall
@@ -22,8 +23,10 @@ from ..kernels.translate import POLICY, Pattern
 from ..runtime.algorithms.stencils import Field, Stencil, aligned
 from ..runtime.context import context
 from ..runtime.graph import record
-from ..runtime.graph.bases import Base
+from ..runtime.graph.bases import Base, Viewed
+from ..runtime.graph.calls import LIBRARY, Algorithm
 from ..runtime.graph.foreign import borrow, fill, wait_for_device
+from ..runtime.graph.window import window
 from ..runtime.plan.actions import Compute
 from . import _views
 from ._kernel import UserKernel, mailbox, number_type, number_words, overflow
@@ -65,6 +68,7 @@ class _Operand:
             self.base, self.view = array._base, array._view
             self.refusal = "" if array._writeable else "it is read-only"
         else:
+            window.refuse_in_trace("pass a workunit an array of another library")
             local = borrow(value.data if type(value) is _views.View else value)[0]
             self.base, self.view = record.new_base(local.shape, as_dtype(local.dtype), REPLICATED), whole(local.shape)
             fill(self.base.shard(), local)
@@ -81,9 +85,10 @@ class _Operand:
             if len(self.view.shape) < indices:
                 raise ValueError(f"{name} has fewer axes than the policy has indices: pass it as pk.Whole({name})")
 
-    def layout(self) -> Layout:
-        assert self.base.layout is not None
-        return seen_through(self.base.layout, self.view) if self.view.size else REPLICATED
+
+def _layout(base: Base, view: View) -> Layout:
+    assert base.layout is not None
+    return seen_through(base.layout, view) if view.size else REPLICATED
 
 
 @lru_cache(maxsize=1024)
@@ -112,12 +117,12 @@ def _is_contiguous(view: View) -> bool:
     return view.axes[-1] == (len(view.base_shape) - 1, 1) or view.shape[-1] == 1
 
 
-def _home(operands: list[_Operand], indices: int) -> Layout:
+def _home(arrays: list[Viewed], indices: int) -> Layout:
     """The layout whose leading cuts deal out the indices: that of the first sharded array."""
-    for operand in operands:
-        if operand.reach is not None and (layout := operand.layout()) is not REPLICATED:
+    for base, view in arrays:
+        if (layout := _layout(base, view)) is not REPLICATED:
             whole_rows = all(len(owners) == 1 for owners in layout.owners[indices:])
-            return layout if whole_rows else balanced(operand.view.shape, context().ranks, tuple(range(indices)))
+            return layout if whole_rows else balanced(view.shape, context().ranks, tuple(range(indices)))
     return REPLICATED
 
 
@@ -167,6 +172,7 @@ def launch_sharded(
     described: list[tuple[Any, ...]] = []
     numbers: list[Any] = []
     for name, value in values.items():
+        value = value.fixed() if type(value) is Symbol else value
         value = value.to_numpy()[()] if isinstance(value, scalar) else value
         if isinstance(value, int | float | complex | numpy.generic):
             described.append((name, number_type(name, value)))
@@ -185,20 +191,46 @@ def launch_sharded(
         struct.pack(f"=2q{''.join(kernel.formats.values())}", policy.box[0].start, policy.box[0].stop, *numbers)
     except struct.error as error:
         raise overflow(error) from None
-    for operand in operands.values():
-        record.compute(operand.base)
-    home = _home([operands[name] for name in sorted(operands, key=lambda name: name not in written)], indices)
+    names = sorted(operands, key=lambda name: name not in written)
+    call = _Call(kernel, policy, {name: operands[name].reach for name in names}, list(operands), numbers)
+    arrays = [(operands[name].base, operands[name].view) for name in names]
+    targets = len(written.intersection(names))
+    if targets and not (kernel.report_bytes or kernel.translation.prints):
+        _LAUNCH.update_all(arrays[:targets], arrays[targets:], call)
+        return None
+    window.refuse_in_trace("launch a workunit that reduces, prints or is checked")
+    for base, _ in arrays:
+        record.compute(base)
+    reports = _run(arrays, call)
+    return kernel.result(reports, initial) if kernel.report_bytes else None
+
+
+class _Call(NamedTuple):
+    """`reaches` follows the arrays, of which the written ones come first. `order` is that of the arguments."""
+
+    kernel: UserKernel
+    policy: Policy
+    reaches: dict[str, Shape | None]
+    order: list[str]
+    numbers: list[Any]
+
+
+def _run(arrays: Sequence[Viewed], call: _Call) -> list[bytes]:
+    """On computed arrays. Returns the reports of the ranks, if the kernel makes any."""
+    state, (kernel, policy, reaches, order, numbers) = context(), call
+    indices, written, given = len(policy.box), kernel.translation.written, dict(zip(reaches, arrays))
+    home = _home([given[name] for name, reach in reaches.items() if reach is not None], indices)
 
     bases: dict[str, Base] = {}
     fields: dict[str, Field] = {}
-    for name, operand in operands.items():
-        base, view, layout = operand.base, operand.view, operand.layout()
-        wanted = REPLICATED if operand.reach is None else aligned(home, indices, view.shape)
+    for name in order:
+        (base, view), layout = given[name], _layout(*given[name])
+        wanted = REPLICATED if reaches[name] is None else aligned(home, indices, view.shape)
         if layout is not wanted and (layout is not REPLICATED or name in written):
             base, view = record.copy(base, view, wanted), whole(view.shape)
             record.compute(base)
         assert base.layout is not None
-        bases[name], fields[name] = base, Field(base.layout, view, base.dtype.itemsize, operand.reach or ())
+        bases[name], fields[name] = base, Field(base.layout, view, base.dtype.itemsize, reaches[name] or ())
     key = (kernel, policy.box, policy.words(policy.box), home, *fields.values())
     if key not in _steps:
         if len(_steps) >= 256:
@@ -211,12 +243,19 @@ def launch_sharded(
 
     if any(base.buffer is not None and base.buffer.exposed for base in bases.values()):
         wait_for_device()
-    for name, operand in operands.items():
-        if name in written and bases[name] is operand.base:
-            record.changed(operand.base)
+    for name, (base, view) in given.items():
+        if name in written and bases[name] is base:
+            record.changed(base)
         elif name in written:
-            record.write(operand.base, operand.view, (bases[name], fields[name].view))
+            record.write(base, view, (bases[name], fields[name].view))
     if not kernel.report_bytes:
-        return None
+        return []
     reports = [kernel.report(works)] if state.ranks == 1 else _gathered(kernel.report(works))
-    return kernel.result(reports[:1] if home is REPLICATED else reports, initial)
+    return reports[:1] if home is REPLICATED else reports
+
+
+def _workunit(*given: Any) -> None:
+    _run(given[:-1], given[-1])
+
+
+_LAUNCH = Algorithm(LIBRARY, _workunit)

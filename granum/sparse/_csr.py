@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from .._core.array import from_base, ndarray
 from .._core.convert import as_array, as_dtype
+from .._core.library_calls import Result, library_call
 from .._numpy.creation import zeros
 from .._numpy.shapes import stack
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
@@ -100,12 +101,17 @@ class csr_array:
             return stack([self.dot(column) for column in x.T], axis=1)
         if x._view.axes[0] != (len(x._view.base_shape) - 1, 1):
             x = x.copy()  # the workunit reads neighbouring elements
-        own = block_in(x._base, x._view, self._layouts[1]).values
-        result = record.new_base(self.shape[:1], dtype, self._layouts[0])
-        self._rows.multiply(own, result.shard())
-        return from_base(result)
+        return _multiply(x, self, dtype)
 
     __matmul__ = dot
 
     def __repr__(self) -> str:
         return f"<granum.sparse.csr_array of dtype {self.dtype} with {self.nnz} stored elements and shape {self.shape}>"
+
+
+@library_call(lambda x, matrix, dtype: Result(matrix.shape[:1], dtype))
+def _multiply(x: ndarray, matrix: csr_array, dtype: Any) -> ndarray:
+    own = block_in(x._base, x._view, matrix._layouts[1]).values
+    result = record.new_base(matrix.shape[:1], dtype, matrix._layouts[0])
+    matrix._rows.multiply(own, result.shard())
+    return from_base(result)

@@ -65,14 +65,29 @@ class Algorithm:
 
     def update(self, target: Viewed, operands: Sequence[Viewed], *arguments: Any) -> None:
         """The function gets the target as its first operand, and the others as they were before."""
-        base, view = target
-        operands = [record.apart(*_untangled(*operand), base) for operand in operands]
-        if base.mirror is not None:
-            base.mirror.pull(base)
-        base.head().version += 1
-        record.append_shared(UPDATE, self, base, view, [*operands, [arguments]], None)
-        if base.head().writes is not None:
-            record.tell_mirrors(base, view)
+        self.update_all([target], [record.apart(*_untangled(*operand), target[0]) for operand in operands], *arguments)
+
+    def update_all(self, targets: Sequence[Viewed], operands: Sequence[Viewed], *arguments: Any) -> None:
+        """The function gets the targets first. The other operands may share memory with them."""
+        (base, view), *others = targets
+        for target, _ in targets:
+            if target.mirror is not None:
+                target.mirror.pull(target)
+        for other in others:
+            record.append_shared(UPDATE, _WRITTEN_NEXT, *other, [[()]], None)
+        read = [*others, *(_untangled(*operand) for operand in operands)]
+        record.append_shared(UPDATE, self, base, view, [*read, [arguments]], None)
+        for target, written in targets:
+            target.head().version += 1
+            if target.head().writes is not None:
+                record.tell_mirrors(target, written)
+
+
+def _written_next(target: Viewed) -> None:
+    """A node has one target. This one tells the planner of a further target of the next."""
+
+
+_WRITTEN_NEXT = Algorithm(LIBRARY, _written_next)
 
 
 def _same_memory(source: Viewed, shape: Shape, dtype: DType, layout_for: Callable[[Layout], Layout]) -> Base:
