@@ -166,6 +166,7 @@ class NpzFile(Mapping[str, ndarray]):
         return f"NpzFile {self._name!r} with keys: {', '.join(self.files)}"
 
     def close(self) -> None:
+        """Close the file. Arrays that have been read stay valid."""
         self._closing.close()
 
     def __enter__(self) -> "NpzFile":

@@ -19,14 +19,17 @@ class Table:
 
     @property
     def dtype(self) -> numpy.dtype[Any]:
+        """The structured dtype that NumPy's array would have; `dtype.names` lists the columns."""
         return numpy.dtype([(name, column.dtype, column.shape[self.ndim :]) for name, column in self._columns.items()])
 
     @property
     def ndim(self) -> int:
+        """The number of axes of the rows: 1, or 0 for a file of one row."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of rows."""
         return int(numpy.prod(self.shape))
 
     def __len__(self) -> int:

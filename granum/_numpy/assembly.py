@@ -42,19 +42,23 @@ __all__ = [
 
 
 def vstack(tup: Any, *, dtype: DTypeLike | None = None, casting: Any = "same_kind") -> ndarray:
+    """Join arrays along their first axis, taking a vector for one row. A copy, as with `concatenate`."""
     return concatenate(map(atleast_2d, tup), 0, dtype=dtype, casting=casting)
 
 
 def hstack(tup: Any, *, dtype: DTypeLike | None = None, casting: Any = "same_kind") -> ndarray:
+    """Join vectors end to end, and other arrays along their second axis. A copy, as with `concatenate`."""
     parts = list(map(atleast_1d, tup))
     return concatenate(parts, int(bool(parts) and parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 def dstack(tup: Any) -> ndarray:
+    """Join arrays along their third axis, which those with fewer axes get. A copy, as with `concatenate`."""
     return concatenate(map(atleast_3d, tup), 2)
 
 
 def column_stack(tup: Any) -> ndarray:
+    """A matrix with the given vectors, or the given matrices' columns, side by side. A copy."""
     return concatenate([part if part.ndim > 1 else atleast_2d(part).T for part in map(as_array, tup)], 1)
 
 
@@ -70,6 +74,7 @@ def _leaves(nested: Any, depth: int = 0) -> list[tuple[int, int]]:
 
 
 def block(arrays: Any) -> ndarray:
+    """One array from nested lists of blocks; the innermost lists run along the last axis. Each level is a copy."""
     depths, ndims = zip(*_leaves(arrays))
     if len(set(depths)) > 1:
         raise ValueError("List depths are mismatched.")
@@ -84,14 +89,23 @@ def block(arrays: Any) -> ndarray:
 
 
 def append(arr: Any, values: Any, axis: int | None = None) -> ndarray:
+    """A new array with `values` after `arr`; without an axis, both are flattened.
+
+    All of `arr` is copied and spread over the ranks anew. In a loop, collect the parts and `concatenate` once.
+    """
     return concatenate(map(as_array, (arr, values)), axis)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[ndarray, ...]:
+    """A view for each position along `axis`, as a tuple."""
     return tuple(moveaxis(with_axes(x, 1), axis, 0))
 
 
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[ndarray]:
+    """Views of consecutive stretches: so many of nearly equal length, or those between the given positions.
+
+    Nothing moves, so a stretch may lie on only some of the ranks. `resplit` spreads it out.
+    """
     array = as_array(ary)
     axis = normalize_axis_index(axis, array.ndim)
     if shapes.ndim(indices_or_sections):
@@ -105,6 +119,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[ndarr
 
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[ndarray]:
+    """As `array_split`, but a count of sections must divide the axis. The results are views."""
     array = as_array(ary)
     if not shapes.ndim(indices_or_sections) and array.shape[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
@@ -112,15 +127,18 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[ndarray]:
 
 
 def hsplit(ary: Any, indices_or_sections: Any) -> list[ndarray]:
+    """`split` along the second axis, or along the only one. The results are views."""
     array = with_axes(ary, 1)
     return split(array, indices_or_sections, int(array.ndim > 1))
 
 
 def vsplit(ary: Any, indices_or_sections: Any) -> list[ndarray]:
+    """`split` along the first of at least two axes. The results are views."""
     return split(with_axes(ary, 2), indices_or_sections, 0)
 
 
 def dsplit(ary: Any, indices_or_sections: Any) -> list[ndarray]:
+    """`split` along the third axis. The results are views."""
     return split(with_axes(ary, 3), indices_or_sections, 2)
 
 
@@ -131,6 +149,7 @@ def _stretched(array: ndarray, wide: Shape, shape: Shape) -> ndarray:
 
 
 def tile(A: Any, reps: Any) -> ndarray:
+    """A new array with `reps` copies of `A` along each axis. Where broadcasting would do, it needs no memory."""
     array, counts = as_array(A), as_shape(reps)
     ndim = max(array.ndim, len(counts))
     pairs = list(zip((1,) * (ndim - len(counts)) + counts, (1,) * (ndim - array.ndim) + array.shape))
@@ -139,6 +158,10 @@ def tile(A: Any, reps: Any) -> ndarray:
 
 
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> ndarray:
+    """Each element, or each slice along `axis`, `repeats` times in a row.
+
+    Counts that differ cost a running sum, a search and an indexing by arrays, and run the pending work.
+    """
     array, counts = as_array(a), repeats if isinstance(repeats, ndarray) else numpy.asarray(repeats)
     if axis is None or not array.ndim:
         array = reshape(array, -1)
@@ -159,6 +182,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> ndarray:
 
 
 def resize(a: Any, new_shape: Any) -> ndarray:
+    """A new array of `new_shape`, filled with the elements of `a` in row-major order, over and over."""
     line, shape = reshape(a, -1), as_shape(new_shape)
     if not line.size:
         return zeros(shape, line.dtype)
@@ -168,7 +192,11 @@ def resize(a: Any, new_shape: Any) -> ndarray:
 
 
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> ndarray:
-    """A Python loop, as in NumPy. All ranks call `func1d` together, with each line as a Granum view."""
+    """Call `func1d` on each line along `axis`, and assemble the results.
+
+    This is a Python loop in which all ranks work on one line at a time, as a Granum view. It is slow for many lines:
+    prefer an `axis` argument, or `map_overlap`.
+    """
     array = as_array(arr)
     axis = normalize_axis_index(operator.index(axis), array.ndim)
     lines, results = moveaxis(array, axis, -1), None
@@ -183,6 +211,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
 
 
 def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> ndarray:
+    """Call `func(a, axis)` for each of `axes` in turn, keeping a reduced axis with length one."""
     array = as_array(a)
     for axis in numpy.atleast_1d(axes).tolist():
         result = as_array(func(array, axis + array.ndim if axis < 0 else axis))

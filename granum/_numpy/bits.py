@@ -27,6 +27,7 @@ def _shifts(bitorder: str) -> range:
 
 
 def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> ndarray:
+    """Eight truth values along `axis` in each uint8, the last byte filled up with zeros."""
     shifts, (array, along) = _shifts(bitorder), _lines(as_array(a), axis)
     if array.dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
@@ -38,6 +39,7 @@ def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> ndarr
 
 
 def unpackbits(a: Any, /, axis: int | None = None, count: int | None = None, bitorder: str = "big") -> ndarray:
+    """The bits of a uint8 array along `axis`, as zeros and ones. `count` limits how many."""
     shifts, (array, along) = _shifts(bitorder), _lines(as_array(a), axis)
     if array.dtype != numpy.uint8:
         raise TypeError("Expected an input array of unsigned byte data type")

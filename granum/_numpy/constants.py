@@ -98,10 +98,15 @@ def _warn_of_traps(actions: dict[str, Any]) -> None:
 
 
 def errstate(**actions: Any) -> numpy.errstate:
+    """A `with` block under other actions for floating-point errors.
+
+    Granum's kernels neither warn nor trap, so this governs only what NumPy computes. "raise" and "call" warn of that.
+    """
     _warn_of_traps(actions)
     return numpy.errstate(**actions)
 
 
 def seterr(all: Any = None, **actions: Any) -> Any:
+    """Set the actions for floating-point errors, and return the old ones. Kernels ignore them: see `errstate`."""
     _warn_of_traps(actions | {"all": all})
     return numpy.seterr(all, **actions)

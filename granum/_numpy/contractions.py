@@ -140,7 +140,10 @@ def einsum(
     casting: Any = "safe",
     optimize: Any = False,
 ) -> ndarray:
-    """The order of the products is always chosen for small intermediate results, whatever `optimize` is."""
+    """Sums of products written in index notation, as in `einsum("ij,jk->ik", a, b)`.
+
+    Operands are joined in pairs by `matmul` or by fused sums, first those that leave the least, whatever `optimize` is.
+    """
     if len(operands) < 2:
         raise ValueError("must specify the einstein sum subscripts and at least one operand")
     if isinstance(operands[0], str):
@@ -153,6 +156,10 @@ def einsum(
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> ndarray:
+    """Sums of products over pairs of axes: the last `axes` of `a` and the first of `b`, or two lists of them.
+
+    It runs as a `matmul`, for which the operands may have to be rearranged between the ranks.
+    """
     left, right = _promoted((a, b))
     first, second = axes if numpy.iterable(axes) else (range(-axes, 0), range(axes))
     first, second = normalize_axis_tuple(first, left.ndim), normalize_axis_tuple(second, right.ndim)
@@ -164,15 +171,18 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> ndarray:
 
 
 def inner(a: Any, b: Any, /) -> ndarray:
+    """Sums of products along the last axis of both arrays, for every pair of their other positions."""
     left, right = as_array(a), as_array(b)
     return tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else left * right
 
 
 def outer(a: Any, b: Any, out: Any = None) -> ndarray:
+    """The matrix of all products of an element of `a` and one of `b`. A broadcast, which fuses with its reader."""
     return deliver(reshape(a, -1)[:, None] * reshape(b, -1), out)
 
 
 def kron(a: Any, b: Any) -> ndarray:
+    """The Kronecker product: a copy of `b` for each element of `a`, scaled by it."""
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return left * right
@@ -183,6 +193,7 @@ def kron(a: Any, b: Any) -> ndarray:
 
 
 def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> ndarray:
+    """Cross products of vectors with 2 or 3 components, which lie along the last axis unless another is named."""
     if axis is not None:
         axisa = axisb = axisc = axis
     left, right = _promoted((a, b))
@@ -201,6 +212,7 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None, out: Any = None
 ) -> ndarray:
+    """The sum along a diagonal, `offset` places above the main one."""
     return reductions.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
@@ -212,6 +224,7 @@ def _with_core_axes(name: str, x1: Any, x2: Any, least: Shape) -> tuple[ndarray,
 
 
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> ndarray:
+    """Dot products along `axis`, with `x1` conjugated and the other axes broadcast. One fused sum."""
     left, right = (moveaxis(array, axis, -1) for array in _with_core_axes("vecdot", x1, x2, (1, 1)))
     if left.shape[-1] != right.shape[-1]:
         raise ValueError(f"vecdot: the vectors have the different lengths {left.shape[-1]} and {right.shape[-1]}")
@@ -219,11 +232,13 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> ndarray:
 
 
 def matvec(x1: Any, x2: Any, /, out: Any = None) -> ndarray:
+    """Each matrix of the stack `x1` times the matching vector of `x2`, through `matmul`."""
     matrix, vector = _with_core_axes("matvec", x1, x2, (2, 1))
     return deliver(matmul(matrix, vector) if vector.ndim == 1 else matmul(matrix, vector[..., None])[..., 0], out)
 
 
 def vecmat(x1: Any, x2: Any, /, out: Any = None) -> ndarray:
+    """Each vector of `x1`, conjugated, times the matching matrix of the stack `x2`, through `matmul`."""
     vector, matrix = _with_core_axes("vecmat", x1, x2, (1, 2))
     return matvec(matrix.swapaxes(-1, -2), conjugated(vector), out)
 

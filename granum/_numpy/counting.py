@@ -38,6 +38,10 @@ def _tally(indices: ndarray, weights: ndarray | None, bins: int) -> ndarray:
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> ndarray:
+    """How often each of 0, 1, 2, ... occurs in `x`, or the sum of its `weights`.
+
+    The length depends on the data, so pending work runs. Each rank counts its own part, and the counts are summed.
+    """
     indices, bins = as_array(index_arrays.as_index(x)), operator.index(minlength)
     if indices.ndim != 1:
         raise ValueError(f"bincount needs a one-dimensional array, not one of shape {indices.shape}")
@@ -117,6 +121,7 @@ def _samples(a: Any, weights: Any) -> tuple[ndarray, ndarray | None]:
 
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> ndarray:
+    """The edges that `histogram` would use. A rule such as "fd" or "auto" sorts the data."""
     values, _ = _samples(a, weights)
     if ndim(bins):
         return _given_edges(bins)
@@ -147,6 +152,10 @@ def _binned(columns: Sequence[ndarray], edges: Sequence[ndarray], weights: ndarr
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[ndarray, ndarray]:
+    """The counts of `a` in bins, and the bins' edges. `bins` is a count, the edges, or the name of a rule.
+
+    Each rank counts its own part. Giving `range` or the edges saves the passes that find the extremes.
+    """
     values, amounts = _samples(a, weights)
     edges = histogram_bin_edges(values, bins, range, amounts)
     if amounts is None:
@@ -177,6 +186,10 @@ def _axis_edges(values: ndarray, bins: Any, limits: Any) -> ndarray:
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[ndarray, list[ndarray]]:
+    """The counts of points in a grid of bins, and each axis's edges. Each rank counts its own points.
+
+    `sample` is an array with one point a row, or a list with one vector of coordinates for each axis.
+    """
     columns = _columns(sample)
     all_bins = list(bins) if numpy.iterable(bins) else [bins] * len(columns)
     ranges = [None] * len(columns) if range is None else list(range)
@@ -195,6 +208,7 @@ def histogramdd(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[ndarray, ndarray, ndarray]:
+    """The counts of the points (x, y) in a grid of bins, and the edges along x and y. See `histogramdd`."""
     shared_edges = hasattr(bins, "__len__") and len(bins) > 2
     counts, edges = histogramdd([x, y], [bins, bins] if shared_edges else bins, range, density, weights)
     return counts, edges[0], edges[1]

@@ -46,8 +46,11 @@ def asarray(
     copy: bool | None = None,
     split: Split = None,
 ) -> ndarray:
-    """Host data must be the same on every rank; each keeps its own part of it. Of an array of Zarr, h5py or netCDF4, or
-    a memory map, each rank reads only that part. `split` names the axes to cut, as in `resplit`."""
+    """`a` as a Granum array. One that already fits is returned as it is; anything else is copied.
+
+    Host data must be the same on every rank, and each keeps its own part of it. Of an array of Zarr, h5py or netCDF4,
+    or a memory map, each rank reads only that part. `split` names the axes to cut, as in `resplit`.
+    """
     check_device(device)
     a = a if type(a) is ndarray else sources.unwrapped(a)
     layout = None if split is None or not hasattr(a, "shape") else chosen_layout(split, tuple(a.shape))
@@ -71,6 +74,7 @@ def array(
     ndmin: int = 0,
     split: Split = None,
 ) -> ndarray:
+    """As `asarray`, but a copy by default, with at least `ndmin` axes. It is row-major whatever `order` is."""
     result = asarray(object, dtype, copy=copy, split=split)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
@@ -79,15 +83,18 @@ asanyarray = asarray
 
 
 def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> ndarray:
+    """`a` in row-major order without gaps, copied if need be. Its memory is still spread over the ranks."""
     result = array(a, dtype, copy=None, ndmin=1)
     return result if result._view.whole or result.flags.c_contiguous else copy(result)
 
 
 def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> ndarray:
+    """`a` with the strides of column-major order, copied if need be: a transposed view of a row-major array."""
     return ascontiguousarray(array(a, dtype, copy=None, ndmin=1).T).T
 
 
 def asarray_chkfinite(a: Any, dtype: DTypeLike | None = None, order: Any = None) -> ndarray:
+    """As `asarray`, with a ValueError on every rank for a NaN or an infinity. Runs the pending work."""
     result = asarray(a, dtype)
     if not elementwise.apply("isfinite", result).all():
         raise ValueError("array must not contain infs or NaNs")
@@ -95,6 +102,7 @@ def asarray_chkfinite(a: Any, dtype: DTypeLike | None = None, order: Any = None)
 
 
 def require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) -> ndarray:
+    """`a` with the dtype and the flags asked for, such as "C", "F" or "W"; a copy only if it lacks one."""
     numpy.require(0, requirements=requirements)  # refuses what it does not know
     wanted, result = {name[0].upper() for name in requirements or ()}, asarray(a, dtype)
     if ("W" in wanted and not result.flags.writeable) or ("O" in wanted and not result.flags.owndata):
@@ -105,19 +113,22 @@ def require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) ->
 
 
 def fromiter(iter: Any, dtype: DTypeLike, count: int = -1) -> ndarray:
+    """A vector of an iterable's items. Every rank runs the iterable, and must get the same items."""
     return asarray(numpy.fromiter(iter, as_dtype(dtype), count))
 
 
 def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> ndarray:
-    """A copy: each rank takes its own part of the buffer."""
+    """A vector of the values in a buffer. Unlike NumPy's it is a copy, of which each rank takes its own part."""
     return asarray(numpy.frombuffer(buffer, dtype, count, offset))
 
 
 def fromstring(string: Any, dtype: DTypeLike = float, count: int = -1, *, sep: str) -> ndarray:
+    """A vector of the numbers in a text, between separators `sep`. Every rank parses all of it."""
     return asarray(numpy.fromstring(string, as_dtype(dtype), count, sep=sep))
 
 
 def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None) -> ndarray:
+    """`x` converted to `dtype`. The conversion fuses with its neighbours. A foreign byte order is a TypeError."""
     check_device(device)
     source, target = as_array(x), as_dtype(dtype)
     if target == source.dtype and not copy:
@@ -129,12 +140,14 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None
 
 
 def copy(a: Any, order: Any = "K", subok: bool = False) -> ndarray:
+    """A new row-major array with the values that `a` has now. It is stored only if it is still needed at a flush."""
     return a if isinstance(a, scalar) else asarray(a, copy=True)
 
 
 def empty(
     shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None, split: Split = None
 ) -> ndarray:
+    """An array whose elements are not set. Each rank allocates its part; `split` names the axes to cut."""
     check_device(device)
     if window.trace is not None:  # each call needs its own
         return zeros(shape, dtype, split=split)
@@ -151,6 +164,7 @@ def full(
     device: Any = None,
     split: Split = None,
 ) -> ndarray:
+    """An array with `fill_value` everywhere, stored only once it is needed. `split` names the axes to cut."""
     check_device(device)
     extents, value = as_shape(shape), as_array(fill_value, dtype)
     if elementwise.broadcast_shapes(value.shape, extents) != extents:
@@ -162,12 +176,14 @@ def full(
 def zeros(
     shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None, split: Split = None
 ) -> ndarray:
+    """An array of zeros, stored only once it is needed. `split` names the axes to cut, as in `resplit`."""
     return full(shape, 0, as_dtype(dtype), device=device, split=split)
 
 
 def ones(
     shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None, split: Split = None
 ) -> ndarray:
+    """An array of ones, stored only once it is needed. `split` names the axes to cut, as in `resplit`."""
     return full(shape, 1, as_dtype(dtype), device=device, split=split)
 
 
@@ -186,6 +202,7 @@ def empty_like(
     *,
     device: Any = None,
 ) -> ndarray:
+    """An array with the shape, dtype and layout of `a`, whose elements are not set."""
     model, extents, dtype = _like(a, dtype, shape)
     if layouts.is_unusual(model, extents):
         return zeros_like(model, dtype, device=device)
@@ -202,6 +219,7 @@ def full_like(
     *,
     device: Any = None,
 ) -> ndarray:
+    """An array with the shape, dtype and layout of `a`, and `fill_value` everywhere."""
     model, extents, dtype = _like(a, dtype, shape)
     filled = full(extents, fill_value, dtype, device=device)
     return layouts.placed_as(model, filled) if layouts.is_unusual(model, extents) else filled
@@ -216,6 +234,7 @@ def zeros_like(
     *,
     device: Any = None,
 ) -> ndarray:
+    """Zeros with the shape, dtype and layout of `a`."""
     return full_like(a, 0, dtype, shape=shape, device=device)
 
 
@@ -228,6 +247,7 @@ def ones_like(
     *,
     device: Any = None,
 ) -> ndarray:
+    """Ones with the shape, dtype and layout of `a`."""
     return full_like(a, 1, dtype, shape=shape, device=device)
 
 
@@ -238,6 +258,7 @@ def _host(value: Any) -> Any:
 def arange(
     start: Any = None, stop: Any = None, step: Any = 1, dtype: DTypeLike | None = None, *, device: Any = None
 ) -> ndarray:
+    """The numbers from `start` to before `stop`, `step` apart. Each rank works out its own, and sends nothing."""
     check_device(device)
     if start is None and stop is None:
         raise TypeError("arange() requires stop to be specified.")
@@ -276,6 +297,7 @@ def linspace(
     *,
     device: Any = None,
 ) -> Any:
+    """`num` evenly spaced numbers from `start` to `stop`. Each rank works out its own, and sends nothing."""
     check_device(device)
     if operator.index(num) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
@@ -306,6 +328,7 @@ def linspace(
 def eye(
     N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None
 ) -> ndarray:
+    """A matrix with ones on diagonal `k` and zeros elsewhere. In an expression it fuses, and takes no memory."""
     check_device(device)
     shape = as_shape((N, N if M is None else M))
     check_room(shape, as_dtype(dtype))
@@ -313,4 +336,5 @@ def eye(
 
 
 def identity(n: int, dtype: DTypeLike | None = None) -> ndarray:
+    """The `n` by `n` unit matrix. In an expression it fuses, and takes no memory."""
     return eye(n, dtype=dtype)

@@ -38,7 +38,7 @@ def _offsets(shape: Shape) -> ndarray:
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ndarray:
-    """A read-only view."""
+    """A read-only view of the diagonal `offset` places above the main one, as the last axis."""
     array, offset = with_axes(a, 2), operator.index(offset)
     matrices = moveaxis(array, normalize_axis_tuple((axis1, axis2), array.ndim), (-2, -1))
     corner = matrices[..., max(-offset, 0) :, max(offset, 0) :]
@@ -51,6 +51,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ndarray
 
 
 def diag(v: Any, k: int = 0) -> ndarray:
+    """Diagonal `k` of a matrix, as a read-only view; or a new matrix with a vector on that diagonal."""
     array, k = as_array(v), operator.index(k)
     if array.ndim == 2:
         return diagonal(array, k)
@@ -63,14 +64,17 @@ def diag(v: Any, k: int = 0) -> ndarray:
 
 
 def diagflat(v: Any, k: int = 0) -> ndarray:
+    """A new square matrix with all elements of `v` on diagonal `k`."""
     return diag(reshape(v, -1), k)
 
 
 def diag_indices(n: int, ndim: int = 2) -> Indices:
+    """Index arrays for the main diagonal of an array with `ndim` axes of length `n`."""
     return (arange(n),) * ndim
 
 
 def diag_indices_from(arr: Any) -> Indices:
+    """Index arrays for the main diagonal of `arr`, of which only the shape is used."""
     array = with_axes(arr, 2)
     if len(set(array.shape)) > 1:
         raise ValueError("All dimensions of input must be of equal length")
@@ -78,6 +82,7 @@ def diag_indices_from(arr: Any) -> Indices:
 
 
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    """Set the main diagonal of `a` in place. If `a` is NumPy's, every rank changes its own copy."""
     if isinstance(a, numpy.ndarray):
         return host_targets.change(numpy.fill_diagonal, a, val, wrap)
     if not isinstance(a, ndarray):
@@ -94,6 +99,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> ndarray:
+    """A matrix with ones on and below diagonal `k`. In an expression it fuses, and takes no memory."""
     shape = as_shape([max(operator.index(extent), 0) for extent in (N, N if M is None else M)])
     check_room(shape, as_dtype(dtype))
     return (_offsets(shape) <= k).astype(dtype, copy=False)
@@ -108,22 +114,27 @@ def _triangle(m: Any, keeps: str, k: int) -> ndarray:
 
 
 def tril(m: Any, k: int = 0) -> ndarray:
+    """A copy with zeros above diagonal `k` of the last two axes. It fuses with its neighbours."""
     return _triangle(m, "less_equal", k)
 
 
 def triu(m: Any, k: int = 0) -> ndarray:
+    """A copy with zeros below diagonal `k` of the last two axes. It fuses with its neighbours."""
     return _triangle(m, "greater_equal", k)
 
 
 def mask_indices(n: int, mask_func: Callable[..., Any], k: int = 0) -> Indices:
+    """The indices at which `mask_func(ones((n, n)), k)` is not zero. The function gets a Granum array."""
     return nonzero(mask_func(ones((n, n), INT64), k))
 
 
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> Indices:
+    """The rows and the columns on and below diagonal `k`. A mask from `tri` is cheaper than these indices."""
     return nonzero(tri(n, m, k, bool))
 
 
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> Indices:
+    """The rows and the columns on and above diagonal `k`. A mask from `tri` is cheaper than these indices."""
     return nonzero(~tri(n, m, k - 1, bool))
 
 
@@ -134,16 +145,19 @@ def _matrix_shape(arr: Any) -> Shape:
 
 
 def tril_indices_from(arr: Any, k: int = 0) -> Indices:
+    """`tril_indices` for the shape of a matrix."""
     rows, columns = _matrix_shape(arr)
     return tril_indices(rows, k, columns)
 
 
 def triu_indices_from(arr: Any, k: int = 0) -> Indices:
+    """`triu_indices` for the shape of a matrix."""
     rows, columns = _matrix_shape(arr)
     return triu_indices(rows, k, columns)
 
 
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> ndarray:
+    """A matrix with `N` powers of each element of `x` in a row, the highest first unless `increasing`."""
     line = as_array(x)
     if line.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")

@@ -18,6 +18,7 @@ __all__ = ["diff", "ediff1d", "gradient", "trapezoid", "unwrap"]
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> ndarray:
+    """Each element minus the one before it along `axis`, `n` times over. A fused stencil, on halos."""
     if n == 0:
         return as_array(a)
     if n < 0:
@@ -35,6 +36,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> ndarray:
+    """The differences between neighbours in the flattened array, with `to_begin` and `to_end` around them."""
     line = reshape(ary, -1)
     parts = [as_array(part) for part in (to_begin, line[1:] - line[:-1], to_end) if part is not None]
     return concatenate(parts, None, dtype=line.dtype) if len(parts) > 1 else parts[0]
@@ -80,6 +82,10 @@ def _derivative(array: ndarray, axis: int, spacing: Any, order: int) -> ndarray:
 
 
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    """The derivative along each axis: central differences inside, and one-sided ones at the edges.
+
+    The further arguments are spacings or coordinates. Several axes give a tuple. It is a stencil, on halos.
+    """
     array = as_array(f)
     axes = tuple(range(array.ndim)) if axis is None else normalize_axis_tuple(axis, array.ndim)
     if not varargs or (len(varargs) == 1 and not getattr(prepare(varargs[0]), "ndim", 0)):
@@ -98,6 +104,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    """The integral along `axis` by the trapezoid rule, at the points `x` or at steps of `dx`. One fused sum."""
     heights = as_array(y)
     counted = normalize_axis_index(axis, heights.ndim)
     if x is not None:
@@ -107,6 +114,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = math.tau) -> ndarray:
+    """Angles with multiples of `period` added, so that no step along `axis` jumps. It costs a running sum."""
     phase = as_array(p)
     steps, axis = diff(phase, axis=axis), normalize_axis_index(axis, phase.ndim)
     dtype = numpy.result_type(steps.dtype, getattr(period, "dtype", period))

@@ -33,6 +33,7 @@ def _by_parts(function: Any, array: ndarray) -> ndarray:
 
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> ndarray:
+    """Round to so many decimals; a half goes to the even neighbour. It fuses with its neighbours."""
     array, places = as_array(a), operator.index(decimals)
     if array.dtype.kind == "c":
         return _into(out, _by_parts(lambda part: round(part, places), array))
@@ -51,10 +52,12 @@ around = round
 
 
 def fix(x: Any, out: Any = None) -> ndarray:
+    """Round towards zero. It fuses with its neighbours."""
     return _into(out, apply("trunc", x))
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> ndarray:
+    """Where `abs(a - b) <= atol + rtol * abs(b)`. It fuses with its neighbours."""
     x, y, rtol, atol = map(elementwise.prepare, (a, b, rtol, atol))
     if isinstance(y, ndarray):
         y = y.astype(numpy.result_type(y.dtype, 1.0), copy=False)
@@ -66,6 +69,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
 
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds everywhere: a Python bool, the same on every rank. Runs the pending work."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
@@ -77,6 +81,7 @@ def _comparable(a1: Any, a2: Any) -> tuple[ndarray, ndarray] | None:
 
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Whether shapes and elements are equal: a Python bool, the same on every rank. Nothing is gathered."""
     if not any(isinstance(a, ndarray) or holds_arrays(a) for a in (a1, a2)):
         return bool(numpy.array_equal(a1, a2, equal_nan))
     if (pair := _comparable(a1, a2)) is None or pair[0].shape != pair[1].shape:
@@ -86,6 +91,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
 
 
 def array_equiv(a1: Any, a2: Any) -> bool:
+    """Whether the arrays broadcast together and are then equal: a Python bool, the same on every rank."""
     if (pair := _comparable(a1, a2)) is None:
         return False
     if any(1 not in (n, m) and n != m for n, m in zip(pair[0].shape[::-1], pair[1].shape[::-1])):
@@ -94,6 +100,7 @@ def array_equiv(a1: Any, a2: Any) -> bool:
 
 
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> ndarray:
+    """With `nan` for each NaN, and the extreme finite numbers for infinities. In place if `copy` is false."""
     array = as_array(x)
     if array.dtype.kind not in "fc":
         return array.copy() if copy else array
@@ -113,12 +120,14 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
 
 
 def angle(z: Any, deg: bool = False) -> ndarray:
+    """The argument of complex numbers, from -pi to pi, or in degrees. It fuses with its neighbours."""
     array = as_array(z)
     radians = apply("arctan2", apply("imag", array) if array.dtype.kind == "c" else 0, apply("real", array))
     return radians * (180 / math.pi) if deg else radians
 
 
 def sinc(x: Any) -> ndarray:
+    """`sin(pi * x) / (pi * x)`, and 1 at zero. It fuses with its neighbours."""
     turn = as_array(x) * math.pi
     turn = apply("where", turn, turn, numpy.finfo(turn.dtype).eps)
     return apply("sin", turn) / turn
@@ -132,22 +141,27 @@ def _is_infinity(x: Any, infinity: float, out: Any) -> ndarray:
 
 
 def isposinf(x: Any, out: Any = None) -> ndarray:
+    """Where `x` is plus infinity. It fuses with its neighbours."""
     return _is_infinity(x, math.inf, out)
 
 
 def isneginf(x: Any, out: Any = None) -> ndarray:
+    """Where `x` is minus infinity. It fuses with its neighbours."""
     return _is_infinity(x, -math.inf, out)
 
 
 def iscomplex(x: Any) -> ndarray:
+    """Where the imaginary part is not zero. `iscomplexobj` asks about the dtype instead."""
     return apply("not_equal", apply("imag", as_array(x)), 0)
 
 
 def isreal(x: Any) -> ndarray:
+    """Where the imaginary part is zero. `isrealobj` asks about the dtype instead."""
     return apply("equal", apply("imag", as_array(x)), 0)
 
 
 def real_if_close(a: Any, tol: float = 100) -> ndarray:
+    """The real part, if all imaginary parts are below `tol` epsilons; otherwise `a`. Runs the pending work."""
     array = as_array(a)
     if array.dtype.kind != "c":
         return array
@@ -156,6 +170,7 @@ def real_if_close(a: Any, tol: float = 100) -> ndarray:
 
 
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Write `src` into `dst` where `where` holds. A `dst` of NumPy's gets all the values, on every rank."""
     if type(dst) is not ndarray and not isinstance(dst, numpy.ndarray):
         raise TypeError(f"copyto() argument 1 must be an array, not {type(dst).__name__}")
     if type(src) in (int, float, complex):  # NumPy's rules for Python's numbers look at the value
@@ -172,6 +187,10 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> ndarray:
+    """`funclist[k]` of the elements that `condlist[k]` picks; one more function serves all the others.
+
+    The functions get Granum arrays. Each selection runs the pending work, whereas `where` and `select` fuse.
+    """
     array = as_array(x)
     single = numpy.isscalar(condlist) or (array.ndim and not isinstance(condlist[0], list | ndarray | numpy.ndarray))
     if array.ndim and isinstance(condlist, ndarray):
@@ -199,6 +218,7 @@ def _series(coefficients: Sequence[float], x: ndarray) -> ndarray:
 
 
 def i0(x: Any) -> ndarray:
+    """The modified Bessel function of the first kind and order 0. It fuses with its neighbours."""
     array = as_array(x)
     if array.dtype.kind == "c":
         raise TypeError("i0 not supported for complex values")

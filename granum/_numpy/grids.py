@@ -24,6 +24,10 @@ __all__ = ["meshgrid", "mgrid", "ogrid", "r_", "c_", "ix_", "indices", "fromfunc
 
 
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[ndarray, ...]:
+    """For vectors of coordinates, a full grid of each. With "xy", the first two axes are exchanged.
+
+    A grid that you keep is stored; `sparse=True` gives arrays that broadcast and take almost no memory.
+    """
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     axes = list(range(len(xi)))
@@ -44,6 +48,7 @@ def _coordinates(shape: Shape, dtype: DTypeLike) -> list[ndarray]:
 
 
 def indices(dimensions: Any, dtype: DTypeLike = int, sparse: bool = False) -> Any:
+    """For each axis of a shape, every element's index along it. Each rank works out its own part."""
     shape = as_shape(tuple(dimensions))
     if sparse:
         return tuple(on_axis(arange(extent, dtype=dtype), axis, len(shape)) for axis, extent in enumerate(shape))
@@ -51,10 +56,12 @@ def indices(dimensions: Any, dtype: DTypeLike = int, sparse: bool = False) -> An
 
 
 def fromfunction(function: Callable[..., Any], shape: Any, *, dtype: DTypeLike = float, **kwargs: Any) -> Any:
+    """Call `function` once, with a Granum array of indices for each axis. They fuse, and take no memory."""
     return function(*_coordinates(as_shape(shape), dtype), **kwargs)
 
 
 def ix_(*args: Any) -> tuple[ndarray, ...]:
+    """Index vectors shaped so that `a[ix_(rows, columns)]` picks every combination of them."""
     lines = []
     for given in args:
         line = as_array(given)
@@ -81,7 +88,10 @@ def _steps(item: slice) -> tuple[Any, Any, int, Any]:
 
 
 class _Grid:
-    """Coordinates from slices: `mgrid[0:4, 0:1:5j]`."""
+    """Coordinates from slices, as in `mgrid[0:4, 0:1:5j]`; an imaginary step counts points, with both ends.
+
+    `mgrid` stacks full grids, and `ogrid` gives vectors that broadcast. Each rank works out its own part.
+    """
 
     def __init__(self, sparse: bool) -> None:
         self.sparse = sparse
@@ -105,7 +115,10 @@ mgrid, ogrid = _Grid(sparse=False), _Grid(sparse=True)
 
 
 class _Concatenator:
-    """Joins arrays, numbers and ranges. A first string is "axis", "axis, least ndim" or "axis, least ndim, place"."""
+    """`r_[a, 0, 1:4]` joins arrays, numbers and ranges along the first axis, and `c_[a, b]` as columns.
+
+    A first string is "axis", "axis, least ndim" or "axis, least ndim, place". NumPy's "r" and "c" are refused.
+    """
 
     def __init__(self, *defaults: int) -> None:
         self._defaults = defaults
@@ -146,6 +159,7 @@ def logspace(
     dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> ndarray:
+    """`num` powers of `base`, with evenly spaced exponents from `start` to `stop`."""
     base = prepare(base)
     if ndim(base):
         start, stop, base = broadcast_arrays(start, stop, base)
@@ -156,6 +170,7 @@ def logspace(
 def geomspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: DTypeLike | None = None, axis: int = 0
 ) -> ndarray:
+    """`num` numbers from `start` to `stop`, each a fixed multiple of the one before."""
     first, last = as_array(start), as_array(stop)
     if (first == 0).any() or (last == 0).any():
         raise ValueError("Geometric sequence cannot include zero")

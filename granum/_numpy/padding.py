@@ -74,6 +74,10 @@ def _fill_front(line: ndarray, width: int, mode: str, option: Any) -> None:
 
 
 def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> ndarray:
+    """A larger copy with `pad_width` new elements before and after each axis, which `mode` fills.
+
+    `mode` is one of NumPy's names, not a function. For a stencil, slices or `granum.ndimage` spare this copy.
+    """
     source = as_array(array)
     if mode not in _OPTIONS:
         raise ValueError(f"mode {mode!r} is not supported: use one of {', '.join(_OPTIONS)}")

@@ -19,7 +19,7 @@ __all__ = ["polyval", "polyfit", "polyadd", "polysub", "polymul", "polyder", "po
 
 
 def polyval(p: Any, x: Any) -> ndarray:
-    """Horner's rule, as one fused expression."""
+    """The polynomial with the coefficients `p`, highest power first, at `x`. One fused expression."""
     points = as_array(x)
     value = zeros_like(points)
     for coefficient in p if isinstance(p, ndarray) else numpy.asarray(p):
@@ -30,6 +30,10 @@ def polyval(p: Any, x: Any) -> ndarray:
 def polyfit(
     x: Any, y: Any, deg: int, rcond: float | None = None, full: bool = False, w: Any = None, cov: Any = False
 ) -> Any:
+    """The coefficients, highest power first, of the least-squares polynomial of degree `deg`.
+
+    The points stay sharded: `linalg.lstsq` solves for a matrix with `deg + 1` columns.
+    """
     points, values, terms = as_array(x) + 0.0, as_array(y) + 0.0, int(deg) + 1
     if terms <= 0:
         raise ValueError("expected deg >= 0")
@@ -73,10 +77,12 @@ def _termwise(name: str, a1: Any, a2: Any) -> ndarray:
 
 
 def polyadd(a1: Any, a2: Any) -> ndarray:
+    """The coefficients of the sum of two polynomials, highest power first. Granum has no `poly1d`."""
     return _termwise("add", a1, a2)
 
 
 def polysub(a1: Any, a2: Any) -> ndarray:
+    """The coefficients of the difference of two polynomials, highest power first. Granum has no `poly1d`."""
     return _termwise("subtract", a1, a2)
 
 
@@ -85,10 +91,12 @@ def _without_leading_zeros(p: ndarray) -> ndarray:
 
 
 def polymul(a1: Any, a2: Any) -> Any:
+    """The coefficients of the product of two polynomials, highest power first. Granum has no `poly1d`."""
     return convolve(*(_without_leading_zeros(_coefficients(p)) for p in (a1, a2)))
 
 
 def polyder(p: Any, m: int = 1) -> ndarray:
+    """The coefficients of a polynomial's `m`-th derivative, highest power first."""
     if operator.index(m) < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
     result = as_array(p)
@@ -98,6 +106,7 @@ def polyder(p: Any, m: int = 1) -> ndarray:
 
 
 def polyint(p: Any, m: int = 1, k: Any = None) -> ndarray:
+    """The coefficients of a polynomial's `m`-th antiderivative, with the constants `k`, highest power first."""
     if operator.index(m) < 0:
         raise ValueError("Order of integral must be positive (see polyder)")
     result, constants = as_array(p), _coefficients(0.0 if k is None else k)

@@ -31,6 +31,7 @@ def _shown(array: ndarray, threshold: int | None = None, edgeitems: int | None =
 def array2string(
     a: Any, *arguments: Any, threshold: int | None = None, edgeitems: int | None = None, **options: Any
 ) -> str:
+    """The elements as text, with NumPy's options. Collective; only those that are shown leave their ranks."""
     sample, summarised = _shown(a, threshold, edgeitems) if isinstance(a, ndarray) else (a, False)
     return str(
         numpy.array2string(sample, *arguments, threshold=0 if summarised else threshold, edgeitems=edgeitems, **options)
@@ -40,6 +41,7 @@ def array2string(
 def array_str(
     a: Any, max_line_width: int | None = None, precision: int | None = None, suppress_small: bool | None = None
 ) -> str:
+    """The text of `str(a)`. Collective; only the elements that are shown leave their ranks."""
     if not isinstance(a, ndarray) or not a.ndim:
         return numpy.array_str(numpy.asarray(a), max_line_width, precision, suppress_small)
     return array2string(a, max_line_width, precision, suppress_small)
@@ -48,6 +50,7 @@ def array_str(
 def array_repr(
     arr: Any, max_line_width: int | None = None, precision: int | None = None, suppress_small: bool | None = None
 ) -> str:
+    """The text of `repr(arr)`. Collective; only the elements that are shown leave their ranks."""
     sample, summarised = _shown(arr) if isinstance(arr, ndarray) else (arr, False)
     if not summarised:
         return numpy.array_repr(sample, max_line_width, precision, suppress_small)

@@ -51,6 +51,7 @@ def deliver(result: ndarray, out: Any, casting: Any = "same_kind") -> ndarray:
 
 
 def dot(a: Any, b: Any, out: Any = None) -> ndarray:
+    """Sums of products along the last axis of `a` and the last but one of `b`. For matrices it is `matmul`."""
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return deliver(left * right, out)
@@ -69,6 +70,7 @@ def dot(a: Any, b: Any, out: Any = None) -> ndarray:
 
 
 def vdot(a: Any, b: Any, /) -> ndarray:
+    """The sum of `conj(a) * b` over all elements: one fused pass, and a scalar that every rank holds."""
     left = reshape(conjugated(as_array(a)), -1)
     return dot(left, reshape(as_array(b), left.shape))
 
@@ -113,6 +115,10 @@ def _fused(left: ndarray, right: ndarray) -> ndarray:
 
 
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> ndarray:
+    """The matrix product `x1 @ x2`. Axes before the last two are stacks, which broadcast.
+
+    Blocks go to BLAS, and only panels travel between the ranks. The last bits depend on the number of ranks.
+    """
     left, right = as_array(x1), as_array(x2)
     if dtype is not None:
         left, right = (operand.astype(as_dtype(dtype), casting=casting, copy=False) for operand in (left, right))

@@ -101,12 +101,14 @@ def _median(a: Any, axis: Any, out: Any, keepdims: bool, skip_nan: bool) -> ndar
 
 
 def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False) -> ndarray:
+    """The middle value over `axis`, or the mean of the middle two. It costs a full sort, and gathers nothing."""
     return _median(a, axis, out, keepdims, skip_nan=False)
 
 
 def nanmedian(
     a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> ndarray:
+    """As `median`, leaving out NaN. It costs a full sort, and gathers nothing."""
     return _median(a, axis, out, keepdims, skip_nan=True)
 
 

@@ -103,6 +103,11 @@ def sum(
     initial: Any = None,
     where: Any = True,
 ) -> ndarray:
+    """The sum over `axis`, or over all elements, fused with the expression that makes `a`.
+
+    Floats are added in double precision. Their last bits depend on the number of ranks, unless GRANUM_REPRODUCIBLE is
+    set. The sum of all elements is a scalar that every rank holds.
+    """
     return reduction("add", a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -115,18 +120,21 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> ndarray:
+    """The product over `axis`, or over all elements. Fused; the order of the factors depends on the ranks."""
     return reduction("multiply", a, axis, dtype, out, keepdims, initial, where)
 
 
 def min(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> ndarray:
+    """The least element over `axis`, or of all; NaN if there is one. Fused with the expression that makes `a`."""
     return reduction("minimum", a, axis, None, out, keepdims, initial, where)
 
 
 def max(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> ndarray:
+    """The greatest element over `axis`, or of all; NaN if there is one. Fused with the expression that makes `a`."""
     return reduction("maximum", a, axis, None, out, keepdims, initial, where)
 
 
@@ -134,10 +142,12 @@ amin, amax = min, max
 
 
 def any(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> ndarray:
+    """Whether some element over `axis` is true. Fused, and the same on every rank, so that all may branch on it."""
     return reduction("logical_or", a, axis, BOOL, out, keepdims, None, where)
 
 
 def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> ndarray:
+    """Whether every element over `axis` is true. Fused, and the same on every rank, so that all may branch on it."""
     return reduction("logical_and", a, axis, BOOL, out, keepdims, None, where)
 
 
@@ -150,6 +160,7 @@ def mean(
     *,
     where: Any = True,
 ) -> ndarray:
+    """The average over `axis`, or of all elements: a fused `sum` in double precision, divided by the count."""
     array = as_array(a)
     axes = as_axes(axis, array.ndim)
     target = as_dtype(array.dtype if dtype is None and array.dtype.kind in "fc" else dtype)

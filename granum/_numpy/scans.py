@@ -59,10 +59,15 @@ def _running(name: str, a: Any, axis: int | None, dtype: DTypeLike | None, out: 
 
 
 def cumsum(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> ndarray:
+    """Running sums along `axis`, or along the flattened array. Floats are added in double precision.
+
+    Along an axis that is cut, the ranks exchange only their totals; the last bits then depend on the number of ranks.
+    """
     return _delivered("add", _running("add", a, axis, dtype, out), out)
 
 
 def cumprod(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> ndarray:
+    """Running products along `axis`, or along the flattened array. Ranks exchange only their totals."""
     return _delivered("multiply", _running("multiply", a, axis, dtype, out), out)
 
 
@@ -87,6 +92,7 @@ def cumulative_sum(
     out: Any = None,
     include_initial: bool = False,
 ) -> ndarray:
+    """The Array API's `cumsum`: several axes need `axis`, and `include_initial` puts a 0 in front."""
     return _cumulative("add", x, axis, dtype, out, include_initial)
 
 
@@ -99,6 +105,7 @@ def cumulative_prod(
     out: Any = None,
     include_initial: bool = False,
 ) -> ndarray:
+    """The Array API's `cumprod`: several axes need `axis`, and `include_initial` puts a 1 in front."""
     return _cumulative("multiply", x, axis, dtype, out, include_initial)
 
 
@@ -108,8 +115,10 @@ def _without_nan(a: Any, filler: int) -> ndarray:
 
 
 def nancumsum(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> ndarray:
+    """As `cumsum`, taking NaN for 0."""
     return cumsum(_without_nan(a, 0), axis, dtype, out)
 
 
 def nancumprod(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> ndarray:
+    """As `cumprod`, taking NaN for 1."""
     return cumprod(_without_nan(a, 1), axis, dtype, out)

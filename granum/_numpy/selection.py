@@ -82,6 +82,11 @@ def _target(a: Any, function: str) -> ndarray:
 
 
 def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> ndarray:
+    """The slices at `indices` along `axis`, or those elements of the flattened array.
+
+    Only the chosen ones travel. An index out of range is an IndexError on every rank, unless `mode` is "wrap" or
+    "clip".
+    """
     array, index = _with_axes(as_array(a)), _integers(indices)
     first = 0 if axis is None else normalize_axis_index(axis, array.ndim)
     axes = range(first, array.ndim if axis is None else first + 1)
@@ -97,6 +102,7 @@ def _cycled(values: ndarray, count: int) -> ndarray:
 
 
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    """Set the elements at the flat indices `ind` to `v`, repeated as needed. Of equal indices the last wins."""
     if isinstance(a, numpy.ndarray):
         return host_targets.change(numpy.put, a, ind, v, mode)
     array, index = _target(a, "put"), _integers(ind)
@@ -131,10 +137,12 @@ def _along_axis(array: ndarray, indices: Any, axis: int | None) -> Places:
 
 
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> ndarray:
+    """From each line along `axis`, the elements at that line's own `indices`, such as those of `argsort`."""
     return index_arrays.gather(_along_axis(as_array(arr), indices, axis))
 
 
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    """In each line along `axis`, set the elements at that line's own `indices`. Of equal ones the last wins."""
     if isinstance(arr, numpy.ndarray):
         return host_targets.change(numpy.put_along_axis, arr, indices, values, axis)
     array = _target(arr, "put_along_axis")
@@ -161,6 +169,7 @@ def ufunc_at(name: str, a: Any, indices: Any, b: Any = None) -> None:
 
 
 def flatnonzero(a: Any) -> ndarray:
+    """The flat indices of the true elements, in order. Their count depends on the data, so pending work runs."""
     return index_arrays.marked(_with_axes(_truth(a))).copy()  # type: ignore[no-any-return]
 
 
@@ -174,6 +183,10 @@ def _unravelled(index: ndarray, shape: tuple[int, ...]) -> tuple[ndarray, ...]:
 
 
 def nonzero(a: Any) -> tuple[ndarray, ...]:
+    """For each axis, the indices of the true elements, spread evenly over the ranks.
+
+    Their count depends on the data, so pending work runs. Where a mask would do, it is cheaper.
+    """
     array = as_array(a)
     if not array.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead.")
@@ -181,11 +194,13 @@ def nonzero(a: Any) -> tuple[ndarray, ...]:
 
 
 def argwhere(a: Any) -> ndarray:
+    """The indices of the true elements, one element a row. Their count depends on the data, so pending work runs."""
     array = as_array(a)
     return stack(nonzero(array), axis=1) if array.ndim else empty((int(bool(array)), 0), INT64)
 
 
 def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> ndarray:
+    """The slices along `axis` for which the vector `condition` is true, as a new array."""
     array, mask = as_array(a), _truth(condition)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
@@ -198,6 +213,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
 
 
 def extract(condition: Any, arr: Any) -> ndarray:
+    """The elements for which `condition` is true, as a new vector that is spread evenly over the ranks."""
     array, mask = as_array(arr), _truth(condition)
     return array[mask] if mask.shape == array.shape else compress(flat(mask), array)
 
@@ -210,6 +226,7 @@ def _mask_for(array: ndarray, mask: Any, function: str) -> ndarray:
 
 
 def place(arr: Any, mask: Any, vals: Any) -> None:
+    """Put the first values of `vals`, repeated as needed, in the places of `arr` where `mask` is true."""
     if isinstance(arr, numpy.ndarray):
         return host_targets.change(numpy.place, arr, mask, vals)
     array = _target(arr, "place")
@@ -223,6 +240,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    """Where `mask` is true, set `a` to the element of `values` at the same flat index, repeating `values`."""
     if isinstance(a, numpy.ndarray):
         return host_targets.change(numpy.putmask, a, mask, values)
     array = _target(a, "putmask")
@@ -245,6 +263,7 @@ def _common(values: Sequence[Any], wrap_last: bool = False) -> list[ndarray]:
 
 
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> ndarray:
+    """At each place, the element of `choices[a]`. Every choice is read, so keep the list short."""
     index, options = as_array(a), _common(list(choices)) if len(choices) else []
     if not options:
         raise ValueError("0-length sequence.")
@@ -258,6 +277,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> ndarra
 
 
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> ndarray:
+    """At each place, the choice of the first true condition, or `default`. It fuses with its neighbours."""
     if len(condlist) != len(choicelist):
         raise ValueError("list of cases must be same length as list of conditions")
     if not len(condlist):
@@ -285,6 +305,7 @@ def _single(position: Any, extent: int, axis: int, beyond: int = 0) -> int:
 
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> ndarray:
+    """A copy without the slices that `obj` names along `axis`. What remains is spread over the ranks anew."""
     array, axis = _lined_up(arr, axis)
     extent, index = array.shape[axis], obj if isinstance(obj, slice) else as_index(obj)
     if not isinstance(index, slice) and index.dtype.kind == "b":
@@ -302,6 +323,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> ndarray:
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> ndarray:
+    """A copy with `values` before the positions `obj` along `axis`, spread over the ranks anew."""
     array, axis = _lined_up(arr, axis)
     extent, new = array.shape[axis], as_values(values, array)
     index = as_array(arange(*obj.indices(extent)) if isinstance(obj, slice) else as_index(obj))
@@ -336,6 +358,7 @@ def _check_order(order: str) -> None:
 
 
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> ndarray:
+    """Flat indices into the shape `dims`, from one array of indices for each axis."""
     _check_order(order)
     shape, indices = as_shape(dims), [as_array(index) for index in multi_index]
     modes = [mode] * len(shape) if isinstance(mode, str) else list(mode)
@@ -357,6 +380,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
 
 
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[ndarray, ...]:
+    """One array of indices for each axis of `shape`, from flat indices such as those of `argmax`."""
     _check_order(order)
     extents, index = as_shape(shape), as_array(indices)
     if index.dtype.kind not in "biu":
@@ -372,6 +396,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[ndarray, 
 
 
 def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
+    """A view without the zeros at the front ("f") and at the back ("b"). Runs the pending work."""
     sides = trim.lower()
     if sides not in ("fb", "bf", "f", "b"):
         raise ValueError(f"unexpected character(s) in `trim`: {trim!r}")

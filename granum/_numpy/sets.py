@@ -71,7 +71,10 @@ def unique(
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    """The values are sorted, whatever `sorted` is."""
+    """The distinct elements, or slices along `axis`; on request also their first places, the inverse and the counts.
+
+    It costs a sort across the ranks, and gathers nothing. The values are in order, whatever `sorted` is.
+    """
     array = as_array(ar)
     items = flat(array) if axis is None else moveaxis(array, normalize_axis_index(axis, array.ndim), 0)
     if return_index or return_inverse or items.ndim > 1:
@@ -97,24 +100,30 @@ def unique(
 
 
 def unique_all(x: Any, /) -> UniqueAllResult:
+    """The distinct values with their first places, the inverse and the counts. Each NaN is distinct."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
 def unique_counts(x: Any, /) -> UniqueCountsResult:
+    """The distinct values, in order, and how often each occurs. Each NaN is distinct."""
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
 def unique_inverse(x: Any, /) -> UniqueInverseResult:
+    """The distinct values, in order, and the indices into them that rebuild `x`. Each NaN is distinct."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
 def unique_values(x: Any, /) -> ndarray:
+    """The distinct values, in order. Each NaN is distinct."""
     return as_array(unique(x, equal_nan=False))
 
 
 def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
 ) -> ndarray:
+    """Where `element` is among `test_elements`. Up to 8 of those are fused comparisons; more are sorted and searched.
+    """
     if kind not in (None, "sort", "table"):
         raise ValueError(f"Invalid kind: {kind!r}. Please use None, 'sort' or 'table'.")
     values, candidates = as_array(element), flat(test_elements)
@@ -129,6 +138,7 @@ def isin(
 
 
 def union1d(ar1: Any, ar2: Any) -> ndarray:
+    """The distinct values of either array, in order. It sorts across the ranks."""
     return as_array(unique(concatenate([flat(ar1), flat(ar2)])))
 
 
@@ -137,6 +147,7 @@ def _distinct(ar: Any, assume_unique: bool) -> ndarray:
 
 
 def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    """The distinct values of both arrays, in order; on request also their first places. It sorts across the ranks."""
     if not return_indices:
         both = sort(concatenate([_distinct(ar1, assume_unique), _distinct(ar2, assume_unique)]))
         return both[:-1][both[1:] == both[:-1]]
@@ -149,10 +160,12 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices:
 
 
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> ndarray:
+    """The distinct values of `ar1` that `ar2` lacks. It sorts across the ranks."""
     values = _distinct(ar1, assume_unique)
     return values[isin(values, ar2, invert=True)]
 
 
 def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> ndarray:
+    """The distinct values that only one of the arrays has, in order. It sorts across the ranks."""
     both = sort(concatenate([_distinct(ar1, assume_unique), _distinct(ar2, assume_unique)]))
     return both[_firsts(both) & _firsts(both[::-1])[::-1]]

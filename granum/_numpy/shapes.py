@@ -30,14 +30,17 @@ __all__ = [
 
 
 def shape(a: Any) -> Shape:
+    """The extents of the whole array, not of this rank's part, which is `a.local.shape`."""
     return as_array(a).shape if isinstance(a, ndarray) or holds_arrays(a) else numpy.shape(a)
 
 
 def ndim(a: Any) -> int:
+    """The number of axes."""
     return len(shape(a))
 
 
 def size(a: Any, axis: Any = None) -> int:
+    """The number of elements of the whole array, or its extent along `axis`."""
     extents = shape(a)
     return prod(extents[k] for k in as_axes(axis, len(extents)))
 
@@ -58,7 +61,11 @@ def _phantom(array: ndarray) -> numpy.ndarray[Any, Any]:
 
 
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> ndarray:
-    """A view wherever NumPy's result is one, also if its elements had to move between ranks."""
+    """The same elements in another shape, in which one extent may be -1.
+
+    It is a view wherever NumPy's result is one, also if its elements had to move between ranks. Adding or dropping axes
+    of length one moves nothing.
+    """
     array = as_array(a)
     wanted = tuple(map(operator.index, shape if numpy.iterable(shape) else [shape]))
     extents = numpy.broadcast_to(False, array.shape).reshape(wanted).shape
@@ -99,6 +106,7 @@ def _memory_order(strides: Shape) -> list[int]:
 
 
 def ravel(a: Any, order: str = "C") -> ndarray:
+    """The elements as a vector: a view of a contiguous array, otherwise a copy. They may move between ranks."""
     array, order = as_array(a), (order or "C").upper()
     if order == "K":
         array, order = transpose(array, _memory_order(array.strides)), "C"
@@ -108,6 +116,7 @@ def ravel(a: Any, order: str = "C") -> ndarray:
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> ndarray:
+    """A view with the axes reversed, or in the order `axes`. Nothing moves until it meets another layout."""
     array = as_array(a)
     order = tuple(range(array.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, array.ndim)
     if len(order) != array.ndim:
@@ -119,6 +128,7 @@ permute_dims = transpose
 
 
 def swapaxes(a: Any, axis1: int, axis2: int) -> ndarray:
+    """A view with two axes exchanged. Nothing moves until it meets another layout."""
     array = as_array(a)
     order = list(range(array.ndim))
     first, second = (normalize_axis_index(axis, array.ndim) for axis in (axis1, axis2))
@@ -127,17 +137,20 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> ndarray:
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> ndarray:
+    """A view with the axes `source` at the places `destination`. Nothing moves until it meets another layout."""
     array = as_array(a)
     # NumPy works out the order on an empty array whose extents are the numbers of its axes.
     return transpose(array, numpy.moveaxis(numpy.empty(range(array.ndim)), source, destination).shape)
 
 
 def rollaxis(a: Any, axis: int, start: int = 0) -> ndarray:
+    """A view with `axis` in front of the axis `start`. `moveaxis` is the plainer way."""
     array = as_array(a)
     return transpose(array, numpy.rollaxis(numpy.empty(range(array.ndim)), axis, start).shape)
 
 
 def matrix_transpose(x: Any, /) -> ndarray:
+    """A view with the last two axes exchanged."""
     return swapaxes(with_axes(x, 2), -1, -2)
 
 
@@ -150,20 +163,24 @@ def with_axes(a: Any, fewest: int) -> ndarray:
 
 
 def flip(m: Any, axis: Any = None) -> ndarray:
+    """A view that runs backwards along `axis`, or along all axes. Nothing moves until it meets another layout."""
     array = as_array(m)
     axes = as_axes(axis, array.ndim)
     return array[tuple(slice(None, None, -1 if k in axes else 1) for k in range(array.ndim))]
 
 
 def flipud(m: Any) -> ndarray:
+    """A view with the rows in reverse order."""
     return flip(with_axes(m, 1), 0)
 
 
 def fliplr(m: Any) -> ndarray:
+    """A view with the columns in reverse order."""
     return flip(with_axes(m, 2), 1)
 
 
 def rot90(m: Any, k: int = 1, axes: Sequence[int] = (0, 1)) -> ndarray:
+    """A view turned by `k` quarter turns, from the first of `axes` towards the second."""
     array = as_array(m)
     if len(axes) != 2:
         raise ValueError("len(axes) must be 2.")
@@ -179,28 +196,34 @@ def _at_least(expand: Callable[..., Any], arrays: Sequence[Any]) -> Any:
 
 
 def atleast_1d(*arys: Any) -> Any:
+    """Each argument as an array with one axis or more; a tuple if there are several."""
     return _at_least(numpy.atleast_1d, arys)
 
 
 def atleast_2d(*arys: Any) -> Any:
+    """Each argument as a view with two axes or more, a vector as a row; a tuple if there are several."""
     return _at_least(numpy.atleast_2d, arys)
 
 
 def atleast_3d(*arys: Any) -> Any:
+    """Each argument as a view with three axes or more, a matrix as (m, n, 1); a tuple if there are several."""
     return _at_least(numpy.atleast_3d, arys)
 
 
 def squeeze(a: Any, axis: Any = None) -> ndarray:
+    """A view without the axes of length one, or without those that `axis` names. Nothing moves."""
     array = as_array(a)
     return reshape(array, _phantom(array).squeeze(axis).shape)
 
 
 def expand_dims(a: Any, axis: Any = 0) -> ndarray:
+    """A view with new axes of length one at the places `axis`. Nothing moves."""
     array = as_array(a)
     return reshape(array, numpy.expand_dims(_phantom(array), axis).shape)
 
 
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> ndarray:
+    """A read-only view that repeats `array` to fill `shape`. It takes no memory."""
     source, extents = as_array(array), as_shape(shape)
     if elementwise.broadcast_shapes(source.shape, extents) != extents:
         raise ValueError(f"cannot broadcast an array of shape {source.shape} to the shape {extents}")
@@ -211,13 +234,17 @@ broadcast_shapes = numpy.broadcast_shapes
 
 
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[ndarray, ...]:
+    """The arrays in their common shape. Those that had to be stretched are read-only views."""
     arrays = list(map(as_array, args))
     common = elementwise.broadcast_shapes(*(array.shape for array in arrays))
     return tuple(array if array.shape == common else broadcast_to(array, common) for array in arrays)
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
-    """Fuses with what reads it: the wrap-around costs a halo, and no temporary."""
+    """A copy shifted by `shift` along `axis`; what leaves at one end enters at the other.
+
+    With an `axis` it fuses with what reads it: the wrap-around costs a halo, and no temporary.
+    """
     array = as_array(a)
     if axis is None:
         return reshaped(roll(reshaped(array, (array.size,)), shift, 0), array.shape)
@@ -237,6 +264,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
 def concatenate(
     arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
 ) -> ndarray:
+    """Join arrays along an axis that they have. The result has a layout of its own, so elements may change ranks."""
     given = list(map(elementwise.prepare, arrays))
     parts = [as_array(part) if axis is not None else reshape(part, -1) for part in given]
     if not parts:
@@ -274,6 +302,7 @@ concat = concatenate
 def stack(
     arrays: Any, axis: int = 0, out: Any = None, *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
 ) -> ndarray:
+    """Join arrays of one shape along a new axis. A copy, as with `concatenate`."""
     parts = [as_array(part) for part in arrays]
     if not parts:
         raise ValueError("need at least one array to stack")

@@ -48,11 +48,17 @@ def _slide(signal: ndarray, taps: ndarray, mode: Any) -> ndarray:
 
 
 def convolve(a: Any, v: Any, mode: Any = "full") -> ndarray:
+    """The discrete convolution of two vectors; `mode` is "full", "same" or "valid".
+
+    These are direct sums, in double precision for floats. For two long vectors `granum.fft` is quicker, and for more
+    axes there is `granum.ndimage`.
+    """
     signal, taps = sorted(_lines(*atleast_1d(a, v)), key=len, reverse=True)
     return _slide(signal, taps[::-1], mode)
 
 
 def correlate(a: Any, v: Any, mode: Any = "valid") -> ndarray:
+    """The sums of `a[n + k] * conj(v[n])` for each shift k that `mode` allows. Direct sums, as in `convolve`."""
     signal, taps = _lines(a, v)
     if taps.dtype.kind == "c":
         taps = apply("conjugate", taps)
@@ -74,6 +80,7 @@ def _between(x: ndarray, interval: ndarray, knots: ndarray, values: ndarray) -> 
 
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> ndarray:
+    """Straight lines through the points (xp, fp), evaluated at `x`. `xp` must increase. All three may be sharded."""
     points, knots, values = as_array(x), as_array(xp), as_array(fp)
     if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
         raise ValueError("xp and fp must be one-dimensional, of the same length, and not empty")
@@ -110,22 +117,27 @@ def _window(M: Any, profile: Callable[[ndarray], ndarray]) -> ndarray:
 
 
 def bartlett(M: Any) -> ndarray:
+    """A triangular window of `M` points, zero at both ends."""
     return _window(M, lambda x: 1 - abs(x))
 
 
 def blackman(M: Any) -> ndarray:
+    """Blackman's window of `M` points, a sum of three cosines."""
     return _window(M, lambda x: 0.42 + 0.5 * apply("cos", math.pi * x) + 0.08 * apply("cos", math.tau * x))
 
 
 def hamming(M: Any) -> ndarray:
+    """Hamming's window of `M` points, a raised cosine that ends at 0.08."""
     return _window(M, lambda x: 0.54 + 0.46 * apply("cos", math.pi * x))
 
 
 def hanning(M: Any) -> ndarray:
+    """Hann's window of `M` points, a raised cosine that ends at zero."""
     return _window(M, lambda x: 0.5 + 0.5 * apply("cos", math.pi * x))
 
 
 def kaiser(M: Any, beta: Any) -> ndarray:
+    """Kaiser's window of `M` points, which a greater `beta` makes narrower."""
     beta = float(beta)
     reach = min(_LARGEST_BETA, abs(beta))
 

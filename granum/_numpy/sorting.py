@@ -70,6 +70,10 @@ def _reversed_order(array: ndarray) -> ndarray:
 def sort(
     a: Any, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: bool = False
 ) -> ndarray:
+    """A copy in order along `axis`, with NaN last. `kind` makes no difference.
+
+    Many lines are dealt out whole to the ranks; a few long ones are sorted across them. Nothing is gathered.
+    """
     _check_options(kind, order, stable)
     array, axis = _lined_up(a, axis)
     if descending:
@@ -80,6 +84,7 @@ def sort(
 def argsort(
     a: Any, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: bool = False
 ) -> ndarray:
+    """The indices that sort `a` along `axis`. Always stable, so they are the same on any number of ranks."""
     _check_options(kind, order, stable)
     array = as_array(a)
     array, axis = _lined_up(array if array.ndim else array[None], axis)
@@ -99,20 +104,21 @@ def _check_partition(array: ndarray, kth: Any, axis: int, kind: Any, order: Any)
 
 
 def partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None) -> ndarray:
-    """Sorts fully, which is a partition at every place."""
+    """A copy with element `kth` in its sorted place, and no greater one before it. Granum sorts fully for this."""
     array, axis = _lined_up(a, axis)
     _check_partition(array, kth, axis, kind, order)
     return sort(array, axis)
 
 
 def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None) -> ndarray:
+    """The indices that partition `a` at `kth`. Granum sorts fully for this, as `argsort` does."""
     array, axis = _lined_up(a, axis)
     _check_partition(array, kth, axis, kind, order)
     return argsort(array, axis)
 
 
 def lexsort(keys: Any, axis: int = -1) -> ndarray:
-    """The last key decides first."""
+    """The indices that sort by several keys, of which the last decides first. It costs an `argsort` for each."""
     columns = [as_array(key) for key in keys]
     if not columns:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
@@ -127,11 +133,13 @@ def lexsort(keys: Any, axis: int = -1) -> ndarray:
 
 
 def sort_complex(a: Any) -> ndarray:
+    """A sorted copy as complex numbers, by real part and then by imaginary part."""
     result = sort(a)
     return result.astype(numpy.sort_complex(numpy.empty(0, result.dtype)).dtype, copy=False)
 
 
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> ndarray:
+    """The places at which the values `v` would go into the sorted vector `a`. Both may be sharded."""
     keys, values = as_array(a), as_array(v)
     if side not in ("left", "right"):
         raise ValueError(f"search side must be one of 'left' or 'right' (got {side!r})")
@@ -152,6 +160,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> ndar
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> ndarray:
+    """The number of the bin that each element falls into, for increasing or decreasing edges `bins`."""
     values, edges = as_array(x), as_array(bins)
     if "c" in (values.dtype.kind, edges.dtype.kind):
         raise TypeError("x and bins may not be complex")

@@ -63,18 +63,22 @@ def _place_of(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> ndarray
 
 
 def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> ndarray:
+    """The index of the first least element along `axis`, or its flat index. Two passes, which store nothing."""
     return _place_of("minimum", a, axis, out, keepdims)
 
 
 def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> ndarray:
+    """The index of the first greatest element along `axis`, or its flat index. Two passes, which store nothing."""
     return _place_of("maximum", a, axis, out, keepdims)
 
 
 def nanargmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> ndarray:
+    """As `argmin`, leaving out NaN. A line of nothing else is a ValueError, so pending work runs."""
     return _place_of("fmin", a, axis, out, keepdims)
 
 
 def nanargmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> ndarray:
+    """As `argmax`, leaving out NaN. A line of nothing else is a ValueError, so pending work runs."""
     return _place_of("fmax", a, axis, out, keepdims)
 
 
@@ -176,44 +180,53 @@ def nanmean(
     *,
     where: Any = True,
 ) -> ndarray:
+    """As `mean`, leaving out NaN. One more fused pass counts the elements; no cleaned copy is stored."""
     sample = _Sample(a, axis, where, skips_nan=True)
     target = sample.result_dtype(dtype)
     return sample.finish(sample.mean(wide(target)), target, keepdims, out)
 
 
 def nansum(a: Any, axis: Any = None, *arguments: Any, **options: Any) -> ndarray:
-    """Takes the arguments of `sum`."""
+    """As `sum`, with the same arguments, taking NaN for 0. No cleaned copy is stored."""
     return reductions.sum(_without_nan(as_array(a), 0), axis, *arguments, **options)
 
 
 def nanprod(a: Any, axis: Any = None, *arguments: Any, **options: Any) -> ndarray:
-    """Takes the arguments of `prod`."""
+    """As `prod`, with the same arguments, taking NaN for 1. No cleaned copy is stored."""
     return prod(_without_nan(as_array(a), 1), axis, *arguments, **options)
 
 
 def nanmin(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> ndarray:
+    """As `min`, leaving out NaN unless there is nothing else. One fused pass."""
     return reduction("fmin", a, axis, None, out, keepdims, initial, where)
 
 
 def nanmax(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> ndarray:
+    """As `max`, leaving out NaN unless there is nothing else. One fused pass."""
     return reduction("fmax", a, axis, None, out, keepdims, initial, where)
 
 
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> ndarray:
+    """The greatest element minus the least, over `axis` or of all."""
     array = as_array(a)
     result = apply("subtract", array.max(axis, keepdims=keepdims), array.min(axis, keepdims=keepdims))
     return result if out is None else elementwise.deliver("subtract", result, out)
 
 
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> ndarray:
+    """The number of true elements over `axis`, or of all. Fused, so a mask such as `x > 0` is never stored."""
     return reductions.sum(as_array(a).astype(bool, copy=False), axis, INT64, keepdims=keepdims)
 
 
 def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False) -> Any:
+    """The mean over `axis` under `weights`; with `returned`, also their sum.
+
+    Weights that sum to zero are a ZeroDivisionError, so with weights the pending work runs.
+    """
     array = as_array(a)
     if weights is None:
         result = array.mean(axis, keepdims=keepdims)
@@ -274,7 +287,10 @@ def cov(
     *,
     dtype: DTypeLike | None = None,
 ) -> ndarray:
-    """Stores one centred copy of the observations, for the matrix product."""
+    """The covariance matrix of the rows of `m`, or of its columns if `rowvar` is false.
+
+    It stores one centred copy of the observations, for the matrix product.
+    """
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     parts = [_variables("m", as_array(m), rowvar)]
@@ -302,6 +318,7 @@ def cov(
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> ndarray:
+    """Pearson's correlation between each two rows, or columns if `rowvar` is false. It costs what `cov` does."""
     covariance = cov(x, y, rowvar, dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance

@@ -32,7 +32,10 @@ LONGEST_FOLD = 4096
 
 
 class ufunc(ElementwiseShortcut):
-    """An elementwise function with NumPy's broadcasting and dtype rules."""
+    """An elementwise function with NumPy's broadcasting and dtype rules, which fuses with its neighbours.
+
+    A call takes `out`, `where`, `dtype`, `casting` and `signature`.
+    """
 
     signature = None
     nout: int
@@ -140,6 +143,11 @@ class ufunc(ElementwiseShortcut):
         initial: Any = None,
         where: Any = True,
     ) -> ndarray:
+        """Join the elements along `axis` with this function.
+
+        Where the order does not matter this is one fused reduction. Otherwise, as for `subtract`, it is a step for each
+        element, and the axis may have at most 4,096.
+        """
         self._check_binary("reduce")
         name, source, (out,) = self.__name__, as_array(array), self._outputs(out)
         target = self._running_dtype(source, axis, dtype, out)
@@ -151,6 +159,7 @@ class ufunc(ElementwiseShortcut):
 
     @surfacing
     def accumulate(self, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
+        """The running results along `axis`. Where the order matters, the axis may have at most 4,096 elements."""
         self._check_binary("accumulate")
         if hasattr(array, "__pandas_priority__") and out is None:
             return deferral.call(self, "accumulate", (array,), {"axis": axis, "dtype": dtype})
@@ -173,6 +182,7 @@ class ufunc(ElementwiseShortcut):
 
     @surfacing
     def reduceat(self, array: Any, indices: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
+        """Reduce each stretch of `axis` that starts at one of `indices` and ends before the next."""
         self._check_binary("reduceat")
         source, starts, (out,) = as_array(array), as_array(indices, numpy.intp), self._outputs(out)
         if not source.ndim:
@@ -186,11 +196,13 @@ class ufunc(ElementwiseShortcut):
 
     @surfacing
     def outer(self, a: Any, b: Any, /, **options: Any) -> Any:
+        """This function of every pair of an element of `a` and one of `b`. A broadcast, which fuses."""
         self._check_binary("outer product")
         left, right = as_array(a), as_array(b)
         return self(left[(..., *[None] * right.ndim)] if left.ndim else left, right, **options)
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
+        """Update `a[indices]` in place with `b`. An index that repeats counts each time, in order, on any ranks."""
         if self.nout != 1:
             raise ValueError("Only single output ufuncs supported at this time")
         if (b is None) != (self.nin == 1):
@@ -275,6 +287,7 @@ __all__ = ["ufunc", "where", "clip", "real", "imag"]
 
 
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+    """`x` where `condition` holds, and `y` elsewhere; it fuses with both. With one argument it is `nonzero`."""
     if (x is None) != (y is None):
         raise ValueError("either both or neither of x and y should be given")
     return nonzero(condition) if x is None else apply("where", condition, x, y)
@@ -292,6 +305,7 @@ def clip(
     casting: Any = "same_kind",
     where: Any = True,
 ) -> ndarray:
+    """`a` kept between two bounds, of which either may be None. It fuses with its neighbours."""
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
     result = as_array(a)
@@ -323,6 +337,7 @@ def _part(array: ndarray, name: str) -> ndarray:
 
 
 def real(val: Any) -> ndarray:
+    """The real parts, as a view that writes through."""
     array = as_array(val)
     if array.dtype.kind != "c":
         return array
@@ -330,6 +345,7 @@ def real(val: Any) -> ndarray:
 
 
 def imag(val: Any) -> ndarray:
+    """The imaginary parts, as a view that writes through; for a real array, read-only zeros."""
     array = as_array(val)
     if array.dtype.kind == "c" and type(array) is not scalar:
         return _part(array, "imag")

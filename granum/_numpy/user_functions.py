@@ -126,7 +126,10 @@ def elementwise(function: Any = None, /, *, indices: int = 0, dtype: DTypeLike |
 
 
 def vectorize(pyfunc: Any = None, otypes: Any = None) -> Any:
-    """NumPy's name for `elementwise`. The function is compiled, so it must keep to the workunit language."""
+    """Turn a function of numbers into one of arrays: NumPy's name for `elementwise`.
+
+    The function is compiled and fused, so it must keep to the workunit language. `otypes` gives the result's dtype.
+    """
     dtypes = set() if otypes is None else set(map(as_dtype, otypes))
     if len(dtypes) > 1:
         raise ValueError("all results of a vectorized function have one otype: cast inside it instead")

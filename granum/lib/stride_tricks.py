@@ -15,7 +15,11 @@ from ..comms.geometry.views import sliding
 def sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> ndarray:
-    """A read-only view. Windows that cross from one rank to the next are read through a halo."""
+    """A read-only view of every window of `window_shape`, with the windows' own axes last.
+
+    It fuses with what reads it, as in `.mean(-1)`. Windows that cross from one rank to the next are read through a
+    halo.
+    """
     if writeable:
         raise ValueError("Granum's sliding windows cannot be writeable")
     array, widths = as_array(x), as_shape(window_shape)

@@ -19,6 +19,8 @@ def _constant(value: int, shape: Any, dtype: DTypeLike) -> ndarray:
 
 
 class Linear(Module):
+    """`input @ weight.T + bias`. The weight has the shape (out_features, in_features), and is zero until loaded."""
+
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, *, dtype: DTypeLike = numpy.float32
     ) -> None:
@@ -27,6 +29,7 @@ class Linear(Module):
         self.bias = _constant(0, out_features, dtype) if bias else None
 
     def forward(self, input: Any) -> ndarray:
+        """The layer's output, with `out_features` along the last axis."""
         return functional.linear(input, self.weight, self.bias)
 
 
@@ -47,6 +50,7 @@ class HadamardLinear(Linear):
 
     @classmethod
     def from_linear(cls, linear: Linear, *, seed: int | None = None) -> Self:
+        """The layer that computes what `linear` does, with its weight rotated."""
         if isinstance(linear, HadamardLinear):
             raise TypeError("the weight of a HadamardLinear is rotated already")
         layer = cls(linear.in_features, linear.out_features, seed=seed)
@@ -54,20 +58,26 @@ class HadamardLinear(Linear):
         return layer
 
     def forward(self, input: Any) -> ndarray:
+        """The product with the rotated weight, rotated back, plus the bias."""
         result = inverse_hadamard(functional.linear(input, self.weight), seed=self.seed)
         return result if self.bias is None else (result + self.bias).astype(result.dtype, copy=False)
 
 
 class Embedding(Module):
+    """A table with one row of `embedding_dim` numbers for each id. It may be sharded."""
+
     def __init__(self, num_embeddings: int, embedding_dim: int, *, dtype: DTypeLike = numpy.float32) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.weight = _constant(0, (num_embeddings, embedding_dim), dtype)
 
     def forward(self, input: Any) -> ndarray:
+        """The rows for these ids. An id outside the table, negative too, is an IndexError."""
         return functional.embedding(input, self.weight)
 
 
 class LayerNorm(Module):
+    """Gives the last axes zero mean and unit variance, then applies `weight` and `bias`."""
+
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -82,10 +92,13 @@ class LayerNorm(Module):
         self.bias = _constant(0, self.normalized_shape, dtype) if elementwise_affine and bias else None
 
     def forward(self, input: Any) -> ndarray:
+        """The normalized input, in the input's shape and dtype."""
         return functional.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class RMSNorm(Module):
+    """Gives the last axes a mean square of one, then applies `weight`."""
+
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -98,4 +111,5 @@ class RMSNorm(Module):
         self.weight = _constant(1, self.normalized_shape, dtype) if elementwise_affine else None
 
     def forward(self, input: Any) -> ndarray:
+        """The normalized input, in the input's shape and dtype."""
         return functional.rms_norm(input, self.normalized_shape, self.weight, self.eps)

@@ -19,6 +19,7 @@ class Module:
     """A layer or a model. Attributes that are Granum arrays are its parameters; those that are modules, its parts."""
 
     def forward(self, *arguments: Any, **options: Any) -> Any:
+        """What a call of the module computes. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
@@ -29,6 +30,7 @@ class Module:
         return self
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules among the attributes, each with its name."""
         return ((name, value) for name, value in vars(self).items() if isinstance(value, Module))
 
     def _places(self, prefix: str = "") -> Iterator[tuple[str, Module, str]]:
@@ -38,6 +40,7 @@ class Module:
             yield from child._places(f"{prefix}{name}.")
 
     def state_dict(self) -> dict[str, ndarray]:
+        """All parameters by their dotted names: the arrays themselves, not copies."""
         return {name: getattr(module, attribute) for name, module, attribute in self._places()}
 
     def named_parameters(self) -> Iterator[tuple[str, ndarray]]:
@@ -49,6 +52,7 @@ class Module:
                 yield name, parameter
 
     def parameters(self) -> Iterator[ndarray]:
+        """All parameters, a tied one only once."""
         return (parameter for _, parameter in self.named_parameters())
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
@@ -90,17 +94,20 @@ class ModuleList(Module):
         self.extend(modules)
 
     def append(self, module: Module) -> Self:
+        """Add a module at the end, and return the list."""
         if not isinstance(module, Module):
             raise TypeError(f"a ModuleList holds modules, not {type(module).__name__}")
         self._modules.append(module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
+        """Add modules at the end, and return the list."""
         for module in list(modules):
             self.append(module)
         return self
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules, named "0", "1" and so on, and then those among the attributes."""
         yield from ((str(position), module) for position, module in enumerate(self._modules))
         yield from super().named_children()
 

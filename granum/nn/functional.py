@@ -97,6 +97,7 @@ def rms_norm(
 
 
 def softmax(input: Any, dim: int = -1) -> ndarray:
+    """Exponentials that sum to one along `dim`, without overflow. `-inf` masks an element."""
     x = real_floats(input, "softmax")
     axes, y = (normalize_axis_index(dim, x.ndim),), widened(x)
     y = apply("exp", y - _spread("maximum", y, axes))
@@ -121,10 +122,12 @@ def gelu(input: Any, approximate: str = "none") -> ndarray:
 
 
 def silu(input: Any) -> ndarray:
+    """`x / (1 + exp(-x))`. It fuses with its neighbours."""
     x = real_floats(input, "silu")
     y = widened(x)
     return narrowed(_gated(y, -y), x)
 
 
 def relu(input: Any) -> ndarray:
+    """`maximum(x, 0)`. It fuses with its neighbours."""
     return apply("maximum", input, 0)

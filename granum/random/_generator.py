@@ -36,7 +36,10 @@ def _floats(make: Callable[[Any], Any], size: Any, dtype: DTypeLike, out: Any) -
 
 
 class Generator(Picking):
-    """Draws arrays in place, with the same numbers for any count of ranks or threads."""
+    """Draws arrays in place, with the same numbers for any count of ranks or threads. Make one with `default_rng`.
+
+    Every rank must make the same calls, even for one number. Parameters may be sharded arrays, and broadcast.
+    """
 
     @property
     def bit_generator(self) -> numpy.random.PCG64:
@@ -47,10 +50,11 @@ class Generator(Picking):
         return "Generator(PCG64)"
 
     def spawn(self, n_children: int) -> list["Generator"]:
+        """So many independent generators. Every rank gets the same ones."""
         return [Generator(child) for child in self._bits.spawn(n_children)]
 
     def random(self, size: Any = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Any:
-        """NumPy's numbers, bit for bit."""
+        """Floats from 0 to below 1. They are NumPy's numbers for this seed, bit for bit, on any ranks."""
 
         def make(size: Any) -> Any:
             shape, target = shape_for(size), as_dtype(dtype)
@@ -59,37 +63,63 @@ class Generator(Picking):
         return _floats(make, size, dtype, out)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        """NumPy's numbers, bit for bit."""
+        """Floats from `low` to below `high`. They are NumPy's numbers for this seed, bit for bit, on any ranks."""
         return self._uniform(low, high, size, ordered=True)
 
     def standard_normal(self, size: Any = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Any:
+        """Normal numbers with the mean 0 and the standard deviation 1.
+
+        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        """
         return _floats(lambda size: self._draw(laws.standard_normal, size), size, dtype, out)
 
     def standard_exponential(
         self, size: Any = None, dtype: DTypeLike = FLOAT64, method: str = "zig", out: Any = None
     ) -> Any:
+        """Exponential waiting times with the mean 1. `method` makes no difference.
+
+        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        """
         return _floats(lambda size: self._draw(laws.standard_exponential, size), size, dtype, out)
 
     def standard_gamma(self, shape: Any, size: Any = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Any:
+        """Gamma-distributed numbers with the mean `shape` and the scale 1.
+
+        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        """
         return _floats(lambda size: self._draw(laws.standard_gamma, size, shape), size, dtype, out)
 
     def integers(
         self, low: Any, high: Any = None, size: Any = None, dtype: DTypeLike = INT64, endpoint: bool = False
     ) -> Any:
+        """Integers from `low` to below `high`, or from 0 to below `low`. `endpoint` includes the bound.
+
+        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        """
         return self._integers(low, high, size, dtype, endpoint)
 
     def choice(
         self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0, shuffle: bool = True
     ) -> Any:
+        """Slices of `a` along `axis`, or numbers below the integer `a`, with the chances `p`.
+
+        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        """
         return self._choice(a, size, replace, p, axis)
 
     def permutation(self, x: Any, axis: int = 0) -> Any:
+        """A copy of `x` in random order along `axis`, or the numbers below the integer `x`.
+
+        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        """
         return self._permutation(x, axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Put the slices of `x` along `axis` in random order, in place. The order is not NumPy's."""
         self._shuffle(x, axis)
 
     def permuted(self, x: Any, *, axis: int | None = None, out: Any = None) -> Any:
+        """A copy with each line along `axis` in a random order of its own. With an axis, it costs a sort."""
         array = as_array(x)
         if out is not None and out.shape != array.shape:
             raise ValueError("out must have the same shape as x")
@@ -104,7 +134,7 @@ class Generator(Picking):
 
 
 def default_rng(seed: Any = None) -> Generator:
-    """Without a seed this is collective: all ranks take the entropy of rank 0."""
+    """A `Generator` on PCG64. Give every rank the same seed; with None, all take the entropy of rank 0."""
     if isinstance(seed, Generator):
         return seed
     seed = seed.tolist() if isinstance(seed, ndarray) else agreed(seed)
