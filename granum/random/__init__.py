@@ -14,7 +14,6 @@ rand = _shared(RandomState.rand)
 randn = _shared(RandomState.randn)
 randint = _shared(RandomState.randint)
 random = _shared(RandomState.random)
-random_sample = _shared(RandomState.random_sample)
 uniform = _shared(RandomState.uniform)
 standard_normal = _shared(RandomState.standard_normal)
 normal = _shared(RandomState.normal)
@@ -46,4 +45,4 @@ choice = _shared(RandomState.choice)
 permutation = _shared(RandomState.permutation)
 shuffle = _shared(RandomState.shuffle)
 bytes = _shared(RandomState.bytes)
-ranf = sample = random_sample
+random_sample = ranf = sample = random

@@ -41,6 +41,11 @@ class Generator(Picking):
     Every rank must make the same calls, even for one number. Parameters may be sharded arrays, and broadcast.
     """
 
+    __module__ = "granum.random"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._bits,)
+
     @property
     def bit_generator(self) -> numpy.random.PCG64:
         """NumPy's own object. Its `state` can be read, saved as JSON, and set."""

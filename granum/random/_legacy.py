@@ -1,14 +1,17 @@
 """NumPy's older interface. It draws from PCG64 too, so its numbers are not those of NumPy's Mersenne Twister."""
 
 from collections.abc import Callable
-from functools import wraps
-from typing import Any
+from inspect import signature
+from types import MethodType
+from typing import Any, Concatenate, ParamSpec
 
 from numpy.typing import DTypeLike
 
 from . import _laws as laws
 from ._generator import default_rng
 from ._picking import Picking
+
+_Parameters = ParamSpec("_Parameters")
 
 
 class RandomState(Picking):
@@ -17,8 +20,13 @@ class RandomState(Picking):
     The numbers are the same for any count of ranks. Every rank must make the same calls, even for one number.
     """
 
+    __module__ = "granum.random"
+
     def __init__(self, seed: Any = None) -> None:
         self.seed(seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._bits,)
 
     def seed(self, seed: Any = None) -> None:
         """Start afresh from a seed; with None, all ranks take the entropy of rank 0."""
@@ -127,11 +135,12 @@ def set_state(state: Any) -> None:
     _Shared.state = restored
 
 
-def of_shared_state(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method, ("__name__", "__doc__"))
-    def function(*arguments: Any, **options: Any) -> Any:
+def of_shared_state(method: Callable[Concatenate[RandomState, _Parameters], Any]) -> Callable[_Parameters, Any]:
+    def function(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> Any:
         _Shared.state = _Shared.state or RandomState()
         return method(_Shared.state, *arguments, **options)
 
-    del function.__wrapped__  # its signature has a `self` that this one lacks
+    function.__name__ = function.__qualname__ = method.__name__
+    function.__module__, function.__doc__ = RandomState.__module__, method.__doc__
+    vars(function)["__signature__"] = signature(MethodType(method, RandomState))  # without `self`
     return function

@@ -20,6 +20,8 @@ def agreed(seed: Any) -> Any:
 class SeedSequence(numpy.random.SeedSequence):
     """NumPy's class; without entropy, all ranks get the same."""
 
+    __module__ = "granum.random"
+
     def __init__(self, entropy: Any = None, **options: Any) -> None:
         super().__init__(agreed(entropy), **options)
 
@@ -27,5 +29,11 @@ class SeedSequence(numpy.random.SeedSequence):
 class PCG64(numpy.random.PCG64):
     """NumPy's class; without a seed, all ranks get the same."""
 
+    __module__ = "granum.random"
+
     def __init__(self, seed: Any = None) -> None:
         super().__init__(agreed(seed))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """NumPy's would start without a seed, which is collective."""
+        return type(self), (0,), super().__reduce__()[2]

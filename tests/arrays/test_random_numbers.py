@@ -2,6 +2,8 @@ import copy
 import itertools
 import json
 import math
+import pickle
+import pickletools
 
 import numpy
 import pytest
@@ -263,3 +265,28 @@ def test_multivariate_normal():
     covariance = [[2, -1], [-1, 1]]
     sample = granum.random.default_rng(0).multivariate_normal([3, 5], covariance, SAMPLES).to_numpy()
     numpy.testing.assert_allclose([sample.mean(0), *numpy.cov(sample.T)], [[3, 5], *covariance], atol=0.06)
+
+
+def test_pickles_name_public_paths():
+    random = granum.random
+    things = [random.default_rng(random.PCG64(random.SeedSequence(5))), random.RandomState(6), random.rand]
+    things[0].random(3, "f4"), things[1].rand(3)
+    stored = pickle.dumps(things)
+    assert {word for _, word, _ in pickletools.genops(stored) if str(word).startswith("granum")} == {"granum.random"}
+    with counting() as growth:
+        rng, legacy, rand = pickle.loads(stored)
+    assert rand is random.rand and growth["messages"] == 0
+    assert_same(rng.random(5, "f4"), things[0].random(5, "f4").to_numpy())
+    assert rng.spawn(1)[0].normal() == things[0].spawn(1)[0].normal()
+    assert legacy.randn() == things[1].randn()
+
+
+@pytest.mark.parametrize("path", ["_generator\nGenerator", "_legacy\nRandomState"])
+def test_pickles_of_the_first_release_load(path):
+    """They name private modules, and hold the object's attributes."""
+    bits = numpy.random.PCG64(5)
+    attributes = pickle.dumps({"_bits": bits, "_numpy": numpy.random.Generator(bits)}, 0)[:-1]
+    rng = pickle.loads(
+        f"ccopyreg\n_reconstructor\n(cgranum.random.{path}\ncbuiltins\nobject\nNtR".encode() + attributes + b"b."
+    )
+    assert [rng.random(), *rng.random(3).tolist()] == numpy.random.default_rng(5).random(4).tolist()
