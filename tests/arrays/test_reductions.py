@@ -25,8 +25,8 @@ def test_every_choice_of_axes(shape):
 def test_every_dtype(dtype):
     def program(xp):
         a = grid(xp, 3, 37, dtype=dtype)
-        names = ("sum", "min", "max", "mean", "any", "all")
-        return [getattr(xp, name)(a, axis=1) for name in names], a[:, :2].prod(axis=1), a.max()
+        functions = (xp.sum, xp.min, xp.max, xp.amin, xp.amax, xp.mean, xp.any, xp.all)
+        return [function(a, axis=1) for function in functions], a[:, :2].prod(axis=1), a.max()
 
     check(program, ulps=2)
 

@@ -57,7 +57,7 @@ def test_views_write_through():
             *(xp.flip(a, axis) for axis in (None, 1, (0, -1))),
             *(xp.rot90(a, k, (2, 1)) for k in range(-1, 4)),
             *(xp.fliplr(a), xp.flipud(a), xp.matrix_transpose(a), xp.rollaxis(a, 2), xp.rollaxis(a, 0, 2)),
-            *(xp.moveaxis(a, (0, 1), (-1, 0)), xp.swapaxes(a, 0, -1), xp.permute_dims(a, (1, 0, 2))),
+            *(xp.moveaxis(a, (0, 1), (-1, 0)), xp.swapaxes(a, 0, -1), xp.permute_dims(a, (1, 0, 2)), xp.transpose(a)),
             *(xp.squeeze(a[:, :1]), xp.expand_dims(a, (0, 3)), xp.atleast_3d(a[0]), xp.atleast_3d(a[1, 1])),
             *xp.atleast_2d(a[0, 0], a),
             *xp.unstack(a[2:], axis=-1),
