@@ -1,8 +1,26 @@
-"""NumPy for a cluster: `import granum as np`, and run the script under mpirun."""
+"""NumPy for a cluster: `import granum as np`, and run the script under mpirun.
+
+    import granum as np
+
+    u = np.zeros((4096, 4096))  # each rank holds a block
+    u[1:-1] = 0.5 * (u[:-2] + u[2:]) + 1  # one compiled kernel
+    np.print(u.sum())
+
+Names, arguments and results are NumPy's. Four rules hold for all of them:
+
+- Every rank runs the whole script, and must make the same calls on arrays with the same host data. Only a scalar,
+  such as the result of `u.sum()`, may then be used by one rank alone.
+- Work on large arrays is recorded, fused, and run when a value is needed. Call `sync()` before reading a clock.
+- No rank gets a whole array unless you ask, as with `u.to_numpy()`. `layout(u)` shows who holds what.
+- A NumPy array is copied when it is passed in, so later changes to it do not show.
+
+`comm` is the job's mpi4py communicator. The submodules are checkpoint, fft, linalg, ndimage, nn, pk, random, sparse,
+special and testing.
+"""
 
 import sys as _sys
+import typing as _typing
 from importlib import import_module as _import_module
-from typing import Any as _Any
 
 from .comms.job.failure import abort_on_uncaught_exception as _abort_on_uncaught_exception
 
@@ -29,7 +47,6 @@ from ._io.datasets import *
 from ._io.files import *
 from ._io.zarr import *
 from ._numpy import small_work as _small_work
-from ._numpy import ufuncs as _ufuncs
 from ._numpy.assembly import *
 from ._numpy.bits import *
 from ._numpy.constants import *
@@ -54,6 +71,7 @@ from ._numpy.signal import *
 from ._numpy.sorting import *
 from ._numpy.statistics import *
 from ._numpy.types import *
+from ._numpy.ufunc_names import *
 from ._numpy.ufuncs import *
 from ._numpy.user_functions import *
 from ._version import __version__ as __version__
@@ -62,7 +80,6 @@ from .kernels.settings import settings as _settings
 from .runtime.context import context as _context
 
 _settings()  # a bad variable is reported at the import, not at the first array
-globals().update(_ufuncs.BY_NAME)
 _deferral.install(globals())  # behind the shortcuts, so that small work does not pay for it
 _small_work.publish(globals())
 _public.module = _sys.modules[__name__]
@@ -73,7 +90,7 @@ _adapters.install()
 _SUBMODULES = ("checkpoint", "fft", "lib", "linalg", "ndimage", "nn", "pk", "random", "sparse", "special", "testing")
 
 
-def __getattr__(name: str) -> _Any:
+def _on_first_use(name: str) -> _typing.Any:
     if name in _SUBMODULES:
         return _import_module(f".{name}", __name__)
     if name == "comm":
@@ -83,3 +100,22 @@ def __getattr__(name: str) -> _Any:
 
 def __dir__() -> list[str]:
     return [*globals(), *_SUBMODULES]
+
+
+if _typing.TYPE_CHECKING:  # a `__getattr__` would hide these types, and every misspelt name
+    from . import checkpoint as checkpoint
+    from . import fft as fft
+    from . import lib as lib
+    from . import linalg as linalg
+    from . import ndimage as ndimage
+    from . import nn as nn
+    from . import pk as pk
+    from . import random as random
+    from . import sparse as sparse
+    from . import special as special
+    from . import testing as testing
+    from .comms.job.library import Communicator as _Communicator
+
+    comm: _Communicator
+else:
+    __getattr__ = _on_first_use

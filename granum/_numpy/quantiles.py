@@ -1,6 +1,7 @@
 """Medians and quantiles, read from sorted rows. The methods are those of Hyndman and Fan, under NumPy's names."""
 
 import warnings
+from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
@@ -199,7 +200,7 @@ def _quantile(
     return _finish(result, levels.shape, array, axes, keepdims, out)
 
 
-def _public(name: str, whole: int, skip_nan: bool) -> Any:
+def _public(name: str, whole: int, skip_nan: bool) -> Callable[..., ndarray]:
     def function(
         a: Any,
         q: Any,
@@ -214,7 +215,10 @@ def _public(name: str, whole: int, skip_nan: bool) -> Any:
         return _quantile(a, q, whole, axis, out, method, keepdims, weights, skip_nan)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"The values at the levels `q`, from 0 to {whole}{', ignoring NaN' * skip_nan}."
+    function.__doc__ = (
+        f"The values over `axis` at the levels `q`, from 0 to {whole}{', leaving out NaN' * skip_nan}.\n\n"
+        "A call costs a full sort, and gathers nothing. Ask for all levels at once."
+    )
     return function
 
 

@@ -122,8 +122,7 @@ def unique_values(x: Any, /) -> ndarray:
 def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
 ) -> ndarray:
-    """Where `element` is among `test_elements`. Up to 8 of those are fused comparisons; more are sorted and searched.
-    """
+    """Where `element` is among `test_elements`. Up to 8 of those are fused comparisons; more are sorted first."""
     if kind not in (None, "sort", "table"):
         raise ValueError(f"Invalid kind: {kind!r}. Please use None, 'sort' or 'table'.")
     values, candidates = as_array(element), flat(test_elements)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -132,7 +133,7 @@ def _squared_length(values: ndarray) -> ndarray:
     return apply("square", apply("real", values)) + apply("square", apply("imag", values))
 
 
-def _spread(name: str, root: bool, skips_nan: bool) -> Any:
+def _spread(name: str, root: bool, skips_nan: bool) -> Callable[..., ndarray]:
     def spread(
         a: Any,
         axis: Any = None,
@@ -145,7 +146,6 @@ def _spread(name: str, root: bool, skips_nan: bool) -> Any:
         mean: Any = None,
         correction: Any = None,
     ) -> ndarray:
-        """Two passes in double precision: the mean, then the squared distances from it."""
         if correction is not None and ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         sample = _Sample(a, axis, where, skips_nan)
@@ -162,6 +162,11 @@ def _spread(name: str, root: bool, skips_nan: bool) -> Any:
         return sample.finish(apply("sqrt", result) if root else result, target, keepdims, out)
 
     spread.__name__ = spread.__qualname__ = name
+    spread.__doc__ = (
+        f"The {'standard deviation' if root else 'variance'} over `axis`{', leaving out NaN' * skips_nan}. "
+        "The sum of squares is divided by the count less `ddof`.\n\n"
+        "Two fused passes in double precision, which store nothing: the mean, then the squared distances from it."
+    )
     return spread
 
 

@@ -1,7 +1,7 @@
 """The ufuncs, one for each entry of the operation table, and the elementwise functions made from them."""
 
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 from numpy.typing import DTypeLike
@@ -38,6 +38,7 @@ class ufunc(ElementwiseShortcut):
     """
 
     signature = None
+    nin: int
     nout: int
 
     def __init__(self, name: str) -> None:
@@ -45,9 +46,13 @@ class ufunc(ElementwiseShortcut):
         self.__module__ = "granum"
         super().__init__(getattr(numpy, name, None))
         self._parts = _PAIRS.get(name, (name,))
-        self.__name__, self.__doc__ = name, f"The elementwise `{name}`, as in NumPy."
+        self.__name__ = name
         self.nin, self.nout, self.nargs = self._model.nin, self._model.nout, self._model.nargs
         self.identity = self._model.identity
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *arguments: Any, **options: Any) -> ndarray: ...
 
     def __repr__(self) -> str:
         return f"<ufunc {self.__name__!r}>"
@@ -268,20 +273,7 @@ def _segments(function: ufunc, array: ndarray, starts: ndarray) -> ndarray:
     return result
 
 
-_SYNONYMS = {
-    "abs": "absolute",
-    "conj": "conjugate",
-    "mod": "remainder",
-    "pow": "power",
-    "true_divide": "divide",
-    "bitwise_not": "invert",
-    "bitwise_invert": "invert",
-    "bitwise_left_shift": "left_shift",
-    "bitwise_right_shift": "right_shift",
-    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
-}
 BY_NAME = {name: ufunc(name) for name in (*UFUNCS, *_PAIRS, "erf", "erfc")}
-BY_NAME |= {synonym: BY_NAME[name] for synonym, name in _SYNONYMS.items()}
 
 __all__ = ["ufunc", "where", "clip", "real", "imag"]
 
