@@ -311,7 +311,7 @@ class ndarray(Operators):
         return public.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
     def transpose(self, *axes: Any) -> ndarray:
-        return public.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return public.transpose(self, axes[0] if len(axes) == 1 else axes) if axes else self.T
 
     def flatten(self, order: str = "C") -> ndarray:
         return public.reshape(self, -1, order=order, copy=True)

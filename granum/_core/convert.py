@@ -46,8 +46,9 @@ def dtype_of_values(stored: DType) -> DType:
 
 
 def as_shape(shape: Any) -> Shape:
-    extents = tuple(map(operator.index, shape if numpy.iterable(shape) else [shape]))
-    if any(extent < 0 for extent in extents):
+    many = type(shape) is not int and numpy.iterable(shape)
+    extents = tuple(map(operator.index, shape)) if many else (operator.index(shape),)
+    if extents and min(extents) < 0:
         raise ValueError("negative dimensions are not allowed")
     if len(extents) > MOST_AXES:
         raise ValueError(f"maximum supported dimension for an ndarray is currently {MOST_AXES}, found {len(extents)}")

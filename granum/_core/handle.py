@@ -150,6 +150,8 @@ class Handle:
     def __setitem__(self, index: Any, value: Any) -> None:
         if gate.probe is not None:
             gate.probe.note_store(self, index, value)
+        if self._epoch != self._head.epoch:
+            self._has_host()
         if self._epoch == self._head.writable and self._writeable and gate.most > 0 and _store(self, index, value):
             self._head.version += 1
             self._head.touches += 1

@@ -19,7 +19,8 @@ from . import native
 from .array import from_base, ndarray
 
 _MOST_STORED = 4  # selections that may each hold as much memory as their source
-_SPARSEST = 8  # on several ranks, a mask that marks less than one in so many is compacted at once
+# On several ranks a sparse selection is compacted at once, where that saves more points than its messages cost.
+_COMPACTED_POINT, _COMPACTION = 8, 1 << 21
 _selections: list["ref[ndarray]"] = []
 
 
@@ -95,7 +96,8 @@ def pick(source: ndarray, marks: ndarray) -> ndarray:
     mask = Mask.of(marks)
     # One rank alone may ask for the size later, so several count at once.
     counted = context().ranks > 1 and window.trace is None
-    if not source.size or (counted and mask.count() * _SPARSEST < source.size):
+    spared = source.size - mask.count() * _COMPACTED_POINT if counted else 0
+    if not source.size or spared > _COMPACTION * context().ranks:
         return from_base(compact(mask.marks, (source._base, source._view)))
     return picked(mask, from_base(record.copy(source._base, source._view)), source._through(source._view))
 

@@ -28,11 +28,12 @@ cdef class _Operands:
     cdef _view(self, Handle array, found)
 
 cdef class Shortcut:
-    cdef object _numpys, _estimate
+    cdef object _numpys, _method, _estimate
     cdef long _reach, _out_place
     cdef bint _may_join, _pairwise
     @cython.locals(operands=_Operands)
     cpdef attempt(self, tuple arguments, dict options)
+    cdef bint _is_only_target(self, Handle out, tuple arguments) except -1
 
 cdef class ElementwiseShortcut(Shortcut):
     cdef long _inputs

@@ -16,6 +16,7 @@ from .namespace import public as _package
 
 NumpyArray = numpy.ndarray
 _SETTINGS = frozenset((str, type(None), type, slice, *(type(dtype) for dtype in CPP_TYPES)))
+NO_OUT = 1 << 30
 _MOST_OPERANDS = 4  # times the size of small work, for all operands together
 
 Estimate = Callable[[tuple[Any, ...], dict[str, Any]], int]
@@ -112,12 +113,21 @@ class _Operands:
 class Shortcut:
     """How one function goes to NumPy. `estimate` gives the size of the work, if that may exceed the largest operand's.
 
-    Operands may be `reach` times as large as small work. `out_place` is the position of the parameter `out`.
+    Operands may be `reach` times as large as small work. `out_place` is the position of the parameter `out`, or 0 for
+    a function that changes its first argument. `method` does the same as `numpys` more quickly, given an array.
     """
 
-    def __init__(self, numpys: Any, estimate: Estimate | None, reach: int, out_place: int, may_join: bool) -> None:
-        self._numpys, self._estimate, self._reach = numpys, estimate, reach
-        self._out_place, self._may_join = out_place, may_join
+    def __init__(
+        self,
+        numpys: Any,
+        estimate: Estimate | None = None,
+        reach: int = 1,
+        out_place: int = NO_OUT,
+        joins: bool = False,
+        method: Any = None,
+    ) -> None:
+        self._numpys, self._method, self._estimate, self._reach = numpys, method, estimate, reach
+        self._out_place, self._may_join = out_place, joins
         self._pairwise = estimate in (broadcast, product, all_pairs)  # never more than the product of the sizes
 
     def attempt(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -125,7 +135,9 @@ class Shortcut:
         if self._numpys is None or not handle.is_open():
             return NotImplemented
         out = arguments[self._out_place] if len(arguments) > self._out_place else options.get("out")
-        if out is not None and not (handle.is_array(out) and out._writeable and len(arguments) <= self._out_place + 1):
+        if out is None and self._out_place == 0:
+            return NotImplemented
+        if out is not None and not (handle.is_array(out) and out._writeable and self._is_only_target(out, arguments)):
             return NotImplemented
         for _ in range(2):
             operands = _Operands.__new__(_Operands)
@@ -142,12 +154,19 @@ class Shortcut:
         else:
             return NotImplemented
         try:
-            found = self._numpys(*given, **named)
+            by_method = self._method is not None and given and type(given[0]) is NumpyArray
+            found = (self._method if by_method else self._numpys)(*given, **named)
         except TypeError:
             return NotImplemented  # Granum may take arguments that NumPy does not, and has its own words for the rest
         result = operands.result(found)
         handle.done()
         return NotImplemented if operands.refused else result
+
+    def _is_only_target(self, out: Handle, arguments: tuple[Any, ...]) -> bool:
+        if self._out_place:
+            return len(arguments) <= self._out_place + 1
+        # Some of NumPy's functions that work in place would read what they have just written.
+        return not any([handle.is_array(other) and other._head is out._head for other in arguments[1:]])
 
 
 def broadcast(arguments: tuple[Any, ...], options: dict[str, Any]) -> int:
@@ -190,7 +209,7 @@ class ElementwiseShortcut(Shortcut):
 
     def __init__(self, numpys: Any) -> None:
         self._inputs = 0 if numpys is None else numpys.nin if numpys.nout == 1 else -1
-        Shortcut.__init__(self, numpys if self._inputs > 0 else None, broadcast, 1, max(self._inputs, 0), True)
+        Shortcut.__init__(self, numpys, broadcast, 1, NO_OUT if numpys is None else numpys.nin, True)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         result = NotImplemented
@@ -203,11 +222,14 @@ class ElementwiseShortcut(Shortcut):
         return surfaced(self._recorded(*arguments, **options)) if result is NotImplemented else result  # type: ignore[attr-defined]
 
 
-def with_shortcut(ours: Any, numpys: Any, estimate: Estimate | None = None, reach: int = 1, joins: bool = False) -> Any:
-    """The public form of a function. `numpys` is None if it has no shortcut."""
-    parameters = inspect.signature(ours).parameters
+def place_of_out(function: Any) -> int:
+    parameters = inspect.signature(function).parameters
     positional = [name for name, parameter in parameters.items() if parameter.kind < parameter.VAR_POSITIONAL]
-    shortcut = Shortcut(numpys, estimate, reach, positional.index("out") if "out" in positional else 1 << 30, joins)
+    return positional.index("out") if "out" in positional else NO_OUT
+
+
+def with_shortcut(ours: Any, shortcut: Shortcut) -> Any:
+    """The public form of a function."""
 
     @functools.wraps(ours)
     def public(*arguments: Any, **options: Any) -> Any:

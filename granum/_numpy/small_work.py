@@ -3,13 +3,13 @@
 import inspect
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
 import numpy
 
-from .._core.shortcuts import Estimate, all_pairs, broadcast, count, product, with_shortcut
+from .._core.shortcuts import Estimate, Shortcut, all_pairs, broadcast, count, place_of_out, product, with_shortcut
 from ..runtime.graph.bases import gate
 
 Arguments = tuple[Any, ...]
@@ -30,16 +30,19 @@ _BOUNDED = """
     linalg.norm linalg.vector_norm linalg.matrix_norm linalg.inv linalg.solve linalg.det linalg.slogdet
     linalg.cholesky linalg.eigh linalg.eigvalsh linalg.eigvals linalg.matrix_power linalg.lstsq linalg.pinv
     linalg.svdvals linalg.matrix_rank linalg.cond linalg.trace fft.fftshift fft.ifftshift
+    partition argpartition insert trim_zeros block unstack isreal iscomplex fix ravel_multi_index
+    polyder polyadd polysub linalg.eig
 """
 # These are views or elementwise, so they need not flush for an operand that is pending.
 _JOINING = frozenset("""
     transpose permute_dims swapaxes moveaxis squeeze expand_dims flip fliplr flipud rot90 atleast_1d atleast_2d
     atleast_3d split array_split hsplit vsplit copy astype array asarray asanyarray ascontiguousarray where clip isclose
-    zeros_like ones_like empty_like full_like
+    zeros_like ones_like empty_like full_like matrix_transpose copyto putmask
 """.split())  # fmt: skip  # noqa: SIM905
-_BROADCASTING = "where clip isclose allclose cross"
+_BROADCASTING = "where clip isclose allclose cross vecdot linalg.vecdot linalg.cross choose select"
+_IN_PLACE = frozenset(("put", "putmask", "place", "copyto", "fill_diagonal", "put_along_axis"))
 # NumPy's methods skip the Python of its functions.
-_METHODS = "sum prod min max mean any all argmin argmax cumsum cumprod nonzero"
+_METHODS = frozenset("sum prod min max mean any all argmin argmax cumsum cumprod nonzero".split())  # noqa: SIM905
 
 
 def _along_both(arguments: Arguments, options: Options) -> int:
@@ -57,7 +60,7 @@ def _made(size: Callable[..., Any]) -> Estimate:
     def estimate(arguments: Arguments, options: Options) -> int:
         try:
             elements = size(*arguments, **options)
-        except (TypeError, ValueError, ZeroDivisionError, OverflowError):
+        except (TypeError, ValueError, AttributeError, ZeroDivisionError, OverflowError):
             return _TOO_LARGE
         return int(elements) if elements < gate.sharded_from else _TOO_LARGE
 
@@ -100,21 +103,84 @@ def _of_transform(a: Any, n: Any = None, *_: Any, **__: Any) -> int:
     return count(a) if n is None else count(a) * operator.index(n)
 
 
+def _of_transforms(a: Any, s: Any = None, *_: Any, **__: Any) -> int:
+    return count(a) if s is None else count(a) * _of_shape(s)
+
+
+def _of_covariance(m: Any, y: Any = None, rowvar: Any = True, *_: Any, **__: Any) -> int:
+    variables = [1 if data.ndim < 2 else data.shape[0 if rowvar else 1] for data in (m, y) if data is not None]
+    return sum(variables) ** 2
+
+
+def _of_factors(a: Any, full: bool) -> int:
+    return prod(a.shape[:-2]) * max(a.shape[-2:]) ** 2 if full else count(a)
+
+
+def _of_counts(x: Any, weights: Any = None, minlength: Any = 0) -> int:
+    return max(operator.index(minlength), operator.index(x.max()) if getattr(x, "size", 0) else _TOO_LARGE)
+
+
+def _of_bins(a: Any, bins: Any = 10, *_: Any, **__: Any) -> int:
+    return _TOO_LARGE if isinstance(bins, str) else count(bins) if numpy.iterable(bins) else operator.index(bins)
+
+
+def _of_padded(array: Any, pad_width: Any, *_: Any, **__: Any) -> int:
+    widest = operator.index(numpy.max(pad_width))
+    return prod([extent + 2 * widest for extent in array.shape]) if hasattr(array, "shape") else _TOO_LARGE
+
+
+def _of_chain(arrays: Any, **_: Any) -> int:
+    return max(count(array) if array.ndim < 2 else max(array.shape) for array in arrays) ** 2
+
+
+@lru_cache(maxsize=256)
+def _terms_in_sum(subscripts: str, *shapes: tuple[int, ...]) -> int:
+    extents: dict[str, int] = {}
+    for labels, shape in zip(subscripts.partition("->")[0].replace(" ", "").split(","), shapes):
+        before, _, after = labels.partition("...")
+        unnamed = [str(place) for place in range(len(shape) - len(before) - len(after), 0, -1)]
+        for label, extent in zip([*before, *unnamed, *after], shape):
+            extents[label] = max(extent, extents.get(label, 0))
+    return prod(extents.values())
+
+
+def _of_einsum(arguments: Arguments, options: Options) -> int:
+    shapes = [getattr(operand, "shape", None) for operand in arguments[1:]]
+    plain = arguments and type(arguments[0]) is str and None not in shapes
+    return _terms_in_sum(arguments[0], *shapes) if plain else all_pairs(arguments, options)
+
+
 _ESTIMATES: dict[str, Estimate | None] = {
-    **dict.fromkeys((*_BOUNDED.split(), *_JOINING)),
+    **dict.fromkeys((*_BOUNDED.split(), *_JOINING, *_IN_PLACE)),
     **dict.fromkeys(_BROADCASTING.split(), broadcast),
     **dict.fromkeys(("matmul", "dot", "linalg.matmul"), product),
-    **dict.fromkeys(("outer", "inner", "kron", "meshgrid", "linalg.outer"), all_pairs),
+    **dict.fromkeys(("outer", "inner", "kron", "meshgrid", "tensordot", "linalg.outer", "linalg.tensordot"), all_pairs),
     **dict.fromkeys(("convolve", "correlate"), _along_both),
     **dict.fromkeys(("zeros", "ones", "empty", "full"), _made(_of_shape)),
     **dict.fromkeys(("zeros_like", "ones_like", "empty_like", "full_like"), _made(_of_model)),
-    **dict.fromkeys(("eye", "identity"), _made(_of_matrix)),
+    **dict.fromkeys(("eye", "identity", "tri"), _made(_of_matrix)),
     **dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarray"), _made(_of_data)),
     **dict.fromkeys(("repeat", "tile"), _made(_of_repeats)),
     **dict.fromkeys(("fft.fft", "fft.ifft", "fft.rfft", "fft.irfft"), _made(_of_transform)),
+    **dict.fromkeys(("fft.fft2", "fft.ifft2", "fft.rfft2", "fft.irfft2"), _made(_of_transforms)),
+    **dict.fromkeys(("fft.fftn", "fft.ifftn", "fft.rfftn", "fft.irfftn"), _made(_of_transforms)),
+    **dict.fromkeys(("fft.fftfreq", "fft.rfftfreq", "hanning", "hamming", "blackman", "bartlett"), _made(_of_shape)),
+    **dict.fromkeys(("cov", "corrcoef"), _made(_of_covariance)),
+    **dict.fromkeys(("linspace", "logspace", "geomspace"), _made(_of_samples)),
+    **dict.fromkeys(("triu_indices", "tril_indices"), _made(lambda n, k=0, m=None: _of_matrix(n, m))),
+    "linalg.svd": _made(lambda a, full_matrices=True, *_, **__: _of_factors(a, full_matrices)),
+    "linalg.qr": _made(lambda a, mode="reduced": _of_factors(a, mode == "complete")),
+    "einsum": _of_einsum,
+    "bincount": _made(_of_counts),
+    "histogram": _made(_of_bins),
+    "pad": _made(_of_padded),
+    "polyfit": _made(lambda x, y, deg, *_, **__: count(x) * operator.index(deg)),
+    "vander": _made(lambda x, N=None, *_, **__: _of_matrix(count(x), N)),
+    "indices": _made(lambda dimensions, *_, **__: len(dimensions) * _of_shape(dimensions)),
+    "resize": _made(lambda a, new_shape: _of_shape(new_shape)),
+    "linalg.multi_dot": _made(_of_chain),
     "take": _taken,
     "arange": _made(_of_range),
-    "linspace": _made(_of_samples),
     "diag": _made(_of_diagonal),
 }
 
@@ -131,10 +197,22 @@ def _keeping_values(x: Any, copy: bool = True, *arguments: Any, **options: Any) 
 
 
 _CALLED_AS: dict[str, Any] = {
-    **{name: getattr(numpy.ndarray, name) for name in _METHODS.split()},
     "argsort": partial(_stable, numpy.argsort),
     "nan_to_num": _keeping_values,
 }
+
+
+def _shortcut(name: str, ours: Any) -> Shortcut:
+    if name not in _ESTIMATES:
+        return Shortcut(None)
+    return Shortcut(
+        _CALLED_AS.get(name) or operator.attrgetter(name)(numpy),
+        _ESTIMATES[name],
+        reach=_PRODUCT_REACH if _ESTIMATES[name] is product else 1,
+        out_place=0 if name in _IN_PLACE else place_of_out(ours),
+        joins=name in _JOINING,
+        method=getattr(numpy.ndarray, name) if name in _METHODS else None,
+    )
 
 
 def publish(namespace: dict[str, Any]) -> None:
@@ -144,10 +222,5 @@ def publish(namespace: dict[str, Any]) -> None:
     for name, function in list(namespace.items()):
         if name.startswith("_") or not inspect.isfunction(function) or not function.__module__.startswith("granum"):
             continue
-        key, numpys = prefix + name, None
-        if key in _ESTIMATES:
-            numpys = _CALLED_AS.get(key) or operator.attrgetter(key)(numpy)
-        estimate = _ESTIMATES.get(key)
-        reach = _PRODUCT_REACH if estimate is product else 1
-        public = namespace[name] = with_shortcut(function, numpys, estimate, reach, key in _JOINING)
+        public = namespace[name] = with_shortcut(function, _shortcut(prefix + name, function))
         public.__module__, public.__name__, public.__qualname__ = package, name, name

@@ -1,6 +1,8 @@
 """The ufuncs, one for each entry of the operation table, and the elementwise functions made from them."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy
@@ -11,7 +13,7 @@ from .._core.array import ndarray, scalar
 from .._core.convert import as_array, as_axes, as_dtype, as_mask
 from .._core.deferral import LEADS
 from .._core.elementwise import apply
-from .._core.shortcuts import ElementwiseShortcut, surfacing
+from .._core.shortcuts import ElementwiseShortcut, Estimate, Shortcut, all_pairs, place_of_out, surfaced
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
 from ..comms.geometry.views import Shape, make_view
 from ..kernels.operations import INT64, UFUNCS, DType, resolve
@@ -29,6 +31,26 @@ _IN_ANY_ORDER = frozenset((
     "bitwise_and", "bitwise_or", "bitwise_xor", "gcd", "hypot", "logaddexp", "logaddexp2",
 ))  # fmt: skip
 LONGEST_FOLD = 4096
+
+
+def _with_shortcut(estimate: Estimate | None = None) -> Callable[[Any], Any]:
+    """For a method of all ufuncs, which small work takes from NumPy's ufunc of the same name."""
+
+    def decorate(method: Any) -> Any:
+        out_place = 0 if method.__name__ == "at" else place_of_out(method) - 1
+
+        @functools.cache
+        def shortcut(name: str) -> Shortcut:
+            return Shortcut(getattr(getattr(numpy, name, None), method.__name__, None), estimate, out_place=out_place)
+
+        @functools.wraps(method)
+        def public(self: Any, *arguments: Any, **options: Any) -> Any:
+            result = shortcut(self.__name__).attempt(arguments, options)
+            return surfaced(method(self, *arguments, **options)) if result is NotImplemented else result
+
+        return public
+
+    return decorate
 
 
 class ufunc(ElementwiseShortcut):
@@ -137,7 +159,7 @@ class ufunc(ElementwiseShortcut):
             dtype = out.dtype
         return as_dtype(self._model.reduce(numpy.ones((1,) * array.ndim, array.dtype), axis, dtype).dtype)
 
-    @surfacing
+    @_with_shortcut()
     def reduce(
         self,
         array: Any,
@@ -162,7 +184,7 @@ class ufunc(ElementwiseShortcut):
         result = _fold(name, source.astype(target), axes, initial, where)
         return reductions.finish(result, source.shape, axes, keepdims, out)
 
-    @surfacing
+    @_with_shortcut()
     def accumulate(self, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
         """The running results along `axis`. Where the order matters, the axis may have at most 4,096 elements."""
         self._check_binary("accumulate")
@@ -185,7 +207,7 @@ class ufunc(ElementwiseShortcut):
                 self(previous, current, out=current, casting="unsafe")
         return reductions.finish(result, result.shape, (), False, out)
 
-    @surfacing
+    @_with_shortcut(all_pairs)
     def reduceat(self, array: Any, indices: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
         """Reduce each stretch of `axis` that starts at one of `indices` and ends before the next."""
         self._check_binary("reduceat")
@@ -199,13 +221,14 @@ class ufunc(ElementwiseShortcut):
         result = _segments(self, source.swapaxes(0, along).astype(target), starts.astype(INT64))
         return reductions.finish(result.swapaxes(0, along), (), (), False, out)
 
-    @surfacing
+    @_with_shortcut(all_pairs)
     def outer(self, a: Any, b: Any, /, **options: Any) -> Any:
         """This function of every pair of an element of `a` and one of `b`. A broadcast, which fuses."""
         self._check_binary("outer product")
         left, right = as_array(a), as_array(b)
         return self(left[(..., *[None] * right.ndim)] if left.ndim else left, right, **options)
 
+    @_with_shortcut()
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
         """Update `a[indices]` in place with `b`. An index that repeats counts each time, in order, on any ranks."""
         if self.nout != 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from typing import Any
 
 import numpy
@@ -9,6 +10,7 @@ import numpy
 from .._core.array import ndarray
 from .._core.convert import as_array, as_shape
 from .._core.elementwise import apply
+from .._core.numbers import OURS
 from .._numpy import reductions
 from .._numpy.creation import asarray
 from .._numpy.products import matmul
@@ -21,10 +23,13 @@ from ._stream import draw
 
 # NumPy checks parameters before it draws, so drawing nothing from this generator gives its very errors.
 CHECKER = numpy.random.default_rng(0)
+_REAL = frozenset((float, int, numpy.float64, OURS[numpy.float64]))
 
 
 def parameter(value: Any, dtype: DType = FLOAT64) -> Any:
     """A Python number, or an array with axes."""
+    if dtype is FLOAT64 and type(value) in _REAL:
+        return float(value)
     array = as_array(value)
     if array.dtype.kind == "c":
         raise TypeError("the parameters of a distribution are real")
@@ -32,16 +37,18 @@ def parameter(value: Any, dtype: DType = FLOAT64) -> Any:
 
 
 def shape_for(size: Any, *parameters: Any) -> Shape:
-    shapes = [value.shape for value in parameters if isinstance(value, ndarray)]
+    shapes = [value.shape for value in parameters if type(value) is ndarray]
+    if not shapes:
+        return () if size is None else as_shape(size)
     shape = numpy.broadcast_shapes(*shapes) if size is None else as_shape(size)
-    if shapes and numpy.broadcast_shapes(shape, *shapes) != shape:
+    if numpy.broadcast_shapes(shape, *shapes) != shape:
         raise ValueError(f"Output size {shape} is not compatible with broadcast dimensions of inputs {shapes}.")
     return shape
 
 
 def extremes(*parameters: Any) -> list[list[Any]]:
     """The least values and the greatest, which stand for all in a check."""
-    if not any(isinstance(value, ndarray) for value in parameters):
+    if ndarray not in map(type, parameters):
         return [list(parameters)]
     if any(isinstance(value, ndarray) and not value.size for value in parameters):
         return []
@@ -78,10 +85,14 @@ class Distributions:
             getattr(CHECKER, law.__name__)(*values, size=0)
         return law(partial(draw, self._bits, shape), *parameters)
 
+    def _unit(self, size: Any) -> Any:
+        shape = () if size is None else as_shape(size)
+        return draw(self._bits, shape) if shape else single(self._host.random(), size)
+
     def _uniform(self, low: Any, high: Any, size: Any, ordered: bool) -> Any:
         low, high = parameter(low), parameter(high)
         shape, width = shape_for(size, low, high), high - low
-        for (extreme,) in extremes(width):
+        for (extreme,) in () if type(width) is float and 0 <= width < inf else extremes(width):
             CHECKER.uniform(0, extreme if ordered else abs(extreme), size=0)
         return draw(self._bits, shape) * width + low if shape else single(low + width * self._host.random(), size)
 

@@ -60,6 +60,8 @@ class Generator(Picking):
 
     def random(self, size: Any = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Any:
         """Floats from 0 to below 1. They are NumPy's numbers for this seed, bit for bit, on any ranks."""
+        if dtype is FLOAT64 and out is None:
+            return self._unit(size)
 
         def make(size: Any) -> Any:
             shape, target = shape_for(size), as_dtype(dtype)

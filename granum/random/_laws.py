@@ -7,10 +7,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from .._core import handle
 from .._core.array import ndarray
 from .._core.elementwise import apply, run
 from ..kernels.operations import FLOAT64, INT64, UINT64, DType, Operator
 from ..kernels.workunits import samplers
+from ..runtime.graph.window import window
 
 Source = Callable[[], ndarray]
 Parameter = float | ndarray
@@ -29,7 +31,11 @@ class Sampler(Operator):
         return f"{self.name}({', '.join(operands)})"
 
     def __call__(self, *inputs: Any) -> ndarray:
-        return run(self, inputs)
+        alone = not window.pending
+        result = run(self, inputs)
+        if alone and handle.is_small(result):
+            handle.ready([result], None, False)  # what follows is then quicker through NumPy than through the window
+        return result
 
 
 _open_uniform = Sampler(samplers.open_uniform, (FLOAT64,), FLOAT64)

@@ -45,7 +45,7 @@ class RandomState(Picking):
 
         A seed gives the same array on any number of ranks, but not the one that NumPy gives.
         """
-        return default_rng(self._bits).random(size)
+        return self._unit(size)
 
     random_sample = random
 

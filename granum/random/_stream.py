@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy
 
+from .._core import handle
 from .._core.array import from_base, ndarray
 from ..comms.geometry.layouts import REPLICATED, Box
 from ..comms.geometry.views import Shape
@@ -92,13 +93,15 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
 def draw(bits: numpy.random.PCG64, shape: Shape, dtype: DType = FLOAT64) -> ndarray:
     """Floats in [0, 1) or whole int64 words, as NumPy would draw them; `bits` ends in the state that NumPy's would."""
     window.refuse_in_trace("draw random numbers")
-    base, size = record.new_base(shape, dtype), prod(shape)
+    size = prod(shape)
+    if handle.is_open() and shape and 0 < size <= gate.most and size < gate.sharded_from:
+        handle.done()
+        if dtype == INT64:
+            return handle.wrap(bits.random_raw(shape).view(INT64))
+        return handle.wrap(numpy.random.Generator(bits).random(shape, dtype))
+    base = record.new_base(shape, dtype)
     assert base.layout is not None
     if not size:
-        return from_base(base)
-    if size <= context().small and base.layout is REPLICATED and dtype == FLOAT64:
-        gate.count += 1
-        numpy.random.Generator(bits).random(out=base.shard())
         return from_base(base)
     state: Any = bits.state
     spare = state["has_uint32"] if dtype == FLOAT32 else 0

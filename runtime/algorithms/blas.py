@@ -13,6 +13,7 @@ from typing import Any
 import numpy
 
 from ..context import context
+from ..cores import share_with_blas
 from .blocks import place, unset
 from .scratch import address
 
@@ -20,16 +21,9 @@ _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _LONGEST = 2**31 - 1  # both libraries count in 32 bits
 
 
-@cache
-def _share_cores(library: str) -> None:
-    """Once for each library, since NumPy and SciPy each bring a BLAS that would take all of the node's cores."""
-    if find_spec("threadpoolctl"):
-        import_module("threadpoolctl").threadpool_limits(context().job.threads, "blas")
-
-
 def require_scipy() -> None:
-    if not (find_spec("scipy") and find_spec("threadpoolctl")):
-        raise ModuleNotFoundError("this function needs SciPy and threadpoolctl: pip install 'granum[linalg]'")
+    if not find_spec("scipy"):
+        raise ModuleNotFoundError("this function needs SciPy: pip install 'granum[linalg]'")
 
 
 @cache
@@ -39,13 +33,13 @@ def vendor(name: str) -> Any:
         return import_module(f"cupyx.scipy.{name}")
     require_scipy()
     import_module("scipy.linalg")
-    _share_cores("scipy")
+    share_with_blas("scipy")
     return import_module(f"scipy.{name}")
 
 
 def array_module() -> Any:
     """NumPy or CuPy, for calls that reach its BLAS or LAPACK."""
-    _share_cores("numpy")
+    share_with_blas("numpy")
     context().space.take_stream()
     return context().space.xp
 
@@ -64,7 +58,7 @@ def _host_gemm(prefix: str) -> Callable[..., None] | None:
     if not find_spec("scipy"):
         return None
     capsule = import_module("scipy.linalg.cython_blas").__pyx_capi__[f"{prefix}gemm"]
-    _share_cores("scipy")
+    share_with_blas("scipy")
     name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
     unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     routine = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)

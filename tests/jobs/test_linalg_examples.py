@@ -32,7 +32,7 @@ def test_poisson_solves_the_matrix_of_its_file(tmp_path):
 def test_products_need_no_scipy_and_the_rest_names_the_extra():
     script = """
         import sys
-        sys.modules["scipy"] = sys.modules["threadpoolctl"] = None
+        sys.modules["scipy"] = None
         import numpy, granum
         a = numpy.random.default_rng(0).standard_normal((401, 401))
         numpy.testing.assert_allclose(numpy.asarray(granum.asarray(a) @ a), a @ a, atol=1e-11)
