@@ -4,6 +4,8 @@ Some neighbouring axes of the view are indexed, by row-major positions in those 
 row. Where the layout cuts the rows, each piece travels among the ranks that hold that piece, so the view stays put.
 """
 
+from collections.abc import Iterable
+from functools import lru_cache
 from itertools import product
 from math import prod
 
@@ -17,7 +19,7 @@ from ..graph import record
 from ..graph.bases import Base, Viewed, allocate
 from ..graph.calls import REDISTRIBUTE, Algorithm
 from ..graph.record import laid_out
-from .routing import Route, Strided, geometry, line, move, packed, round_length
+from .routing import Route, Strided, geometry, in_rounds, line, move, packed, round_length
 from .scratch import Local, flat_shard, run, run_length, scratch, table, words
 
 _LEAST_PARALLEL = 1 << 15  # elements
@@ -128,8 +130,8 @@ def gather(source: Viewed, index: Viewed, axes: range) -> Base:
     if rows.routed:
         most = max(prod(map(len, box[axes.start : axes.start + len(points)])) for box in layout.boxes.values())
         length = round_length(most, _point_bytes(view, axes, base.dtype.itemsize))
-        for start in range(0, most, length):
-            _fetch(rows, flat[start : start + length], dense._replace(origin=start * dense.strides[rows.listed]))
+        for stretch, route in in_rounds(range(most), length, lambda stretch: rows.route(flat[stretch])):
+            _fetch(rows, route, flat[stretch], dense._replace(origin=stretch.start * dense.strides[rows.listed]))
     else:
         move(rows.shape(len(flat)), rows.listed, dense, *rows.at(flat))
     return (
@@ -137,8 +139,7 @@ def gather(source: Viewed, index: Viewed, axes: range) -> Base:
     )
 
 
-def _fetch(rows: _Rows, flat: Local, dense: Strided) -> None:
-    route = rows.route(flat)
+def _fetch(rows: _Rows, route: Route, flat: Local, dense: Strided) -> None:
     wanted = route.send(line(flat), (len(flat),))
     shape = rows.shape(len(wanted))
     answers = scratch(prod(shape), rows.memory.dtype)
@@ -165,23 +166,32 @@ def scatter(
         return
     rows = _Rows(base, view, axes)
     # A round takes one stretch of the whole index, so that later rows arrive later.
-    length = round_length(-(-total // state.ranks), _point_bytes(view, axes, values[0].dtype.itemsize)) * state.ranks
-    if not rows.routed and not values[1].broadcasts:
-        length = total
-    for start in range(0, total, length):
-        stretch = slice(start, start + length)
+    length = round_length(-(-total // state.ranks), _point_bytes(view, axes, values[0].dtype.itemsize))
+
+    @lru_cache(maxsize=1)
+    def positions(start: int, stop: int) -> tuple[Layout, Local]:
+        layout = REPLICATED if rows.layout is REPLICATED else rows.dense_layout((stop - start,))
+        return layout, _beside((index[0], select(index[1], [slice(start, stop)])), layout, rows.listed)
+
+    rounds: Iterable[tuple[slice, Route | None]]
+    if rows.routed:
+        rounds = in_rounds(range(total), length, lambda s: rows.route(positions(s.start, s.stop)[1]), state.ranks)
+    else:
+        step = length * state.ranks if values[1].broadcasts else total
+        rounds = [(slice(start, min(start + step, total)), None) for start in range(0, total, step)]
+    for stretch, route in rounds:
         part = select(values[1], [stretch if k == rows.listed else slice(None) for k in range(len(values[1].shape))])
-        layout = REPLICATED if rows.layout is REPLICATED else rows.dense_layout((part.shape[rows.listed],))
-        flat = _beside((index[0], select(index[1], [stretch])), layout, rows.listed)
-        _deliver(rows, flat, flat_shard(laid_out(values[0], part, layout)), operation, ordered)
+        layout, flat = positions(stretch.start, stretch.stop)
+        _deliver(rows, route, flat, flat_shard(laid_out(values[0], part, layout)), operation, ordered)
     record.changed(base)
 
 
-def _deliver(rows: _Rows, flat: Local, values: Local, operation: str | None, ordered: bool) -> None:
+def _deliver(
+    rows: _Rows, route: Route | None, flat: Local, values: Local, operation: str | None, ordered: bool
+) -> None:
     shape = rows.shape(len(flat))
     dense = Strided(values, 0, contiguous_strides(shape))
-    if rows.routed:
-        route = rows.route(flat)
+    if route is not None:
         flat, values = route.send(line(flat), (len(flat),)), route.send(dense, shape, rows.listed)
         shape = rows.shape(len(flat))
         dense = packed(values, shape, rows.listed)

@@ -1,6 +1,6 @@
 """Routes: each of a rank's points goes to the rank that owns it, and an answer may come back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from ..context import context
 from .scratch import Local, address, chunks, on_device, run, run_length, scratch, table, words
 
 ROUND_BYTES = 32 << 20  # an exchange this small, over all ranks, is not worth cutting into rounds
+_FEW_RANKS = 4
+_MOST_ARRIVING = 16  # times what a rank sends in a round: two shares
 
 
 class Strided(NamedTuple):
@@ -61,9 +63,29 @@ def packed(memory: Local, shape: Shape, listed: int) -> Strided:
 
 
 def round_length(points: int, point_bytes: int) -> int:
-    """How many of a rank's points to send at once. If all go to one rank, it gets half a share of them."""
-    ranks = context().ranks
+    """How many of a rank's points to send at once. If those of a few ranks all go to one, it gets half a share."""
+    ranks = min(context().ranks, _FEW_RANKS)
     return max(-(-points // (2 * ranks)), ROUND_BYTES // (ranks * point_bytes), 1)
+
+
+def in_rounds(
+    points: range, length: int, route_of: Callable[[slice], "Route"], senders: int = 1
+) -> Iterator[tuple[slice, "Route"]]:
+    """Collective: stretches of the points in order, each with its route. A stretch is shared by so many `senders`.
+
+    Each sends `length` points, unless too many would then arrive on one rank.
+    """
+    job, most = context().job, _MOST_ARRIVING * length
+    waiting = [points[start : start + length * senders] for start in range(0, len(points), length * senders)][::-1]
+    while waiting:
+        span = waiting.pop()
+        route = route_of(stretch := slice(span.start, span.stop))
+        busiest = max(job.meet("a round", route.arriving)) if job.size > _MOST_ARRIVING else 0
+        if busiest <= most or len(span) == 1:
+            yield stretch, route
+        else:
+            shorter = max(len(span) * most // busiest, 1)
+            waiting += [span[start : start + shorter] for start in range(0, len(span), shorter)][::-1]
 
 
 def exchange(values: Local, sent: Sequence[int], received: Sequence[int], width: int = 1) -> Local:
@@ -92,6 +114,7 @@ class Route:
         sent = by_owner.sum(axis=1)[: state.ranks]
         self.slots = owners
         self._sent, self._received = sent.tolist(), alltoall.swap_counts(state.job, sent).tolist()
+        self.arriving: int = sum(self._received)
 
     def send(self, rows: Strided, shape: Shape, listed: int = 0) -> Local:
         """The rows that arrive here, packed."""

@@ -147,6 +147,28 @@ def test_lanes_and_chunks_of_several_threads(monkeypatch):
     check(program)
 
 
+@pytest.mark.ranks(3, 4)
+def test_rounds_get_shorter_only_where_points_crowd(configure, monkeypatch):
+    configure(shard_min=0)
+    for name, value in {"ROUND_BYTES": 0, "_FEW_RANKS": 1, "_MOST_ARRIVING": 2}.items():
+        monkeypatch.setattr(routing, name, value)
+    arrivals, send = [], routing.Route.send
+    monkeypatch.setattr(
+        routing.Route, "send", lambda route, *rest: arrivals.append(route.arriving) or send(route, *rest)
+    )
+    spread, crowded = numpy.arange(120) * 37 % 120, numpy.arange(120) % 7
+    check(lambda xp: grid(xp, 120)[spread])
+    assert len(arrivals) == 2
+
+    def program(xp):
+        a = grid(xp, 120)
+        a[crowded] = grid(xp, 120, seed=1)
+        return a, a[crowded]
+
+    check(program)
+    assert max(arrivals) <= 120 // granum.comm.size
+
+
 def test_messages_go_in_pieces_and_through_the_host(monkeypatch):
     monkeypatch.setattr(gather, "LARGEST_MESSAGE", 24)
     exchange = alltoall.exchange
