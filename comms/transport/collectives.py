@@ -1,4 +1,4 @@
-"""Collectives on array data. Each takes O(log P) messages a rank."""
+"""Collectives on array data. Each takes O(log P) messages a rank, on average."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
@@ -18,6 +18,7 @@ from .staging import Port, stage
 
 _FIRST_TAG = 1000  # lower tags are free for other exchanges
 _SIZE_TAGS = 30011  # a prime that keeps tags below 32,767, which is all that MPI guarantees
+_FIRST_RANK_TAG = 18
 _TURN_BYTES = 16 << 20
 _MOST_TURNS = 8
 
@@ -102,6 +103,25 @@ def complete(job: Job, parts: Mapping[int, NDArray[Any]]) -> None:
         job.allgather(packed, starts)
         for owner in slabs.keys() - {job.rank}:
             slabs[owner][...] = views[owner]
+
+
+def send_to_first(job: Job, parts: Mapping[int, NDArray[Any]]) -> None:
+    """Like `complete`, but for rank 0 alone. The other ranks need only their own part."""
+    packed = {k: numpy.asarray(part, order="C") for k, part in parts.items() if k and job.rank in (0, k)}
+    post = job.comm.Isend if job.rank else job.comm.Irecv
+    job.wait(
+        [
+            post(piece, owner - job.rank, _FIRST_RANK_TAG)
+            for owner, part in packed.items()
+            for piece in gather.pieces(part.ctypes.data, part.nbytes)
+        ]
+    )
+    for owner, part in packed.items():
+        if job.rank:
+            counters.messages += 1
+            counters.bytes_sent += part.nbytes
+        else:
+            parts[owner][...] = part
 
 
 def _slab(part: NDArray[Any], turn: int, turns: int) -> NDArray[Any]:

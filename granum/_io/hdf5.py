@@ -25,7 +25,7 @@ def load_hdf5(file: storage.Name, name: str, *, split: Split = None) -> ndarray:
             if not os.stat(path).st_size:
                 raise EOFError(f"No data left in {path}")
             with guard():
-                dataset = closing.enter_context(library("h5py").File(path, "r"))[name]
+                dataset = closing.enter_context(library("h5py").File(path, "r", locking=False))[name]
             if getattr(dataset, "shape", None) is None:
                 raise ValueError(f"{name!r} in {path} is not a dataset with elements")
         return from_base(sources.read(dataset, None, chosen_layout(split, dataset.shape), guard))
@@ -39,7 +39,7 @@ def save_hdf5(file: storage.Name, arrays: Mapping[str, Any]) -> None:
     with storage.replacing(file) as draft:
         with job.together("laying out datasets"):
             if job.rank == 0:
-                with library("h5py").File(draft, "w") as root:
+                with library("h5py").File(draft, "w", locking=False) as root:
                     for name, array in datasets.items():
                         dataset = root.create_dataset(name, array.shape, array.dtype, fill_time="never")
                         if array.size:

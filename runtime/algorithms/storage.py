@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ...comms.geometry.layouts import REPLICATED, Box, Layout
 from ...comms.geometry.views import Shape, View, select, whole
-from ...comms.transport.files import transfer_pieces
+from ...comms.transport.files import create, transfer_pieces
 from ...kernels.operations import DType
 from ..context import context
 from ..graph import record
@@ -92,6 +92,7 @@ def funnel(
 ) -> None:
     """For formats that are written in sequence. `consume`, on the ranks that have one, reads each array's slabs."""
     job, agreed = context().job, False
+    everywhere = any(job.meet("writing in sequence", consume is not None)[1:])
 
     def pull(base: Base, view: View) -> Iterator[NDArray[Any]]:
         nonlocal agreed
@@ -99,7 +100,7 @@ def funnel(
             agreed = True
             with job.together("a slab"):
                 pass  # meets a rank that has failed since the last slab
-            values = download(base, select(view, slices(box)))
+            values = download(base, select(view, slices(box)), everywhere)
             agreed = False
             yield values
 
@@ -130,6 +131,9 @@ def persist(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL or not path.is_dir():  # some network file systems cannot sync a folder
+            raise
     finally:
         os.close(descriptor)
 
@@ -151,9 +155,12 @@ def replacing(file: Name) -> Iterator[Path]:
                     if not (path.is_file() or path.is_dir()):
                         raise OSError(errno.EINVAL, "Only a regular file can be replaced", str(path))
                     path.open("r+b").close()
-                draft.touch(exist_ok=False)
-                if path.exists():
-                    shutil.copymode(path, draft)
+                draft.touch(exist_ok=False)  # unlike MPI's, its errors are exact
+                draft.unlink()
+        create(job, draft)
+        with job.together("giving a file its mode"):
+            if job.rank == 0 and path.exists():
+                shutil.copymode(path, draft)
         yield draft
         with job.together("flushing a file"):
             if job.local_rank == 0 or job.rank == 0:

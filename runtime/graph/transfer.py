@@ -9,7 +9,7 @@ from ...comms.geometry.halos import Halos, Read, reach
 from ...comms.geometry.layouts import REPLICATED, Box, Layout, seen_through
 from ...comms.geometry.views import View, select, whole
 from ...comms.job.lockstep import course
-from ...comms.transport.collectives import complete
+from ...comms.transport.collectives import complete, send_to_first
 from ...kernels.monitor import counters
 from ...kernels.operations import DType
 from ..context import context
@@ -53,16 +53,16 @@ def local_part(base: Base, view: View) -> tuple[Box | None, Any]:
     return box, state.space.array(base.buffer.address + offset, base.dtype, tuple(map(len, box)), strides, base.buffer)
 
 
-def download(base: Base, view: View) -> NDArray[Any]:
-    """The whole view, on every rank's host. Only the view's own elements travel."""
+def download(base: Base, view: View, everywhere: bool = True) -> NDArray[Any]:
+    """The whole view, on every rank's host, or else only on the first's. Only the view's own elements travel."""
     record.compute(base)
-    return download_computed(base, view)
+    return download_computed(base, view, everywhere)
 
 
-def download_computed(base: Base, view: View) -> NDArray[Any]:
+def download_computed(base: Base, view: View, everywhere: bool = True) -> NDArray[Any]:
     if view.tangled and view.size and base.layout is not REPLICATED:
         box = reach(view, tuple(map(range, view.shape)))
-        values = download_computed(base, select(whole(base.shape), slices(box)))
+        values = download_computed(base, select(whole(base.shape), slices(box)), everywhere)
         first = values[tuple(slice(offset - span.start, None) for offset, span in zip(view.offsets, box))]
         strides = [step * values.strides[axis] for axis, step in view.axes]
         return numpy.lib.stride_tricks.as_strided(first, view.shape, strides).copy()
@@ -77,5 +77,6 @@ def download_computed(base: Base, view: View) -> NDArray[Any]:
         return result
     counters.bytes_gathered += result.nbytes
     state.job.meet(f"reading {view} of array {base.serial}, {base.dtype}")
-    complete(state.job, {rank: _part(result, box) for rank, box in seen_through(base.layout, view).boxes.items()})
+    deliver = complete if everywhere else send_to_first
+    deliver(state.job, {rank: _part(result, box) for rank, box in seen_through(base.layout, view).boxes.items()})
     return result

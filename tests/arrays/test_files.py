@@ -1,8 +1,11 @@
 """Files and checkpoints, against NumPy's and h5py's own readers and writers."""
 
+import errno
+import fcntl
 import io
 import json
 import math
+import os
 import resource
 import shutil
 import types
@@ -171,3 +174,23 @@ def test_text_columns_by_name():
     assert_same(program(granum), program(numpy))
     with pytest.raises(ValueError, match="no field of name w"):
         granum.genfromtxt(ROWS, delimiter=",", names=True)["w"]
+
+
+def test_a_file_system_that_neither_locks_nor_syncs_folders(folder, monkeypatch):
+    def fsync(descriptor):
+        if os.path.isdir(f"/proc/self/fd/{descriptor}"):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    granum.save_hdf5(folder / "x.h5", {"x": granum.arange(9)})
+    with (folder / "x.h5").open() as holder:
+        on_first_rank(fcntl.flock, holder, fcntl.LOCK_EX)  # so that HDF5's own lock would fail
+        assert_same(granum.load_hdf5(folder / "x.h5", "x"), numpy.arange(9))
+
+
+@pytest.mark.ranks(2, 3, 4)
+def test_a_named_archive_goes_to_the_first_rank_alone(folder, configure, monkeypatch):
+    configure(shard_min=0)
+    monkeypatch.setattr("granum.runtime.graph.transfer.complete", None)
+    granum.savez(folder / "x.npz", x=granum.asarray(scrambled(9, 11)))
+    assert_same(numpy.load(folder / "x.npz")["x"], scrambled(9, 11))
