@@ -15,7 +15,7 @@ from ..graph import record
 from ..graph.bases import Base, Viewed, allocate
 from ..graph.calls import REDISTRIBUTE, Algorithm
 from ..graph.record import laid_out
-from .routing import Route, line, round_length
+from .routing import Route, in_rounds, line, round_length
 from .scratch import Local, chunks, flat_shard, on_device, run, scratch
 
 MOST_TALLIED = 1 << 16  # bins, of which each thread has a copy
@@ -69,12 +69,11 @@ def _search_at_owners(own: Local, size: int, wanted: Local, right: bool, result:
     holders = numpy.maximum.accumulate(numpy.arange(state.ranks) * (lengths > 0))
     splitters = on_device(alltoall.share(state.job, last)[holders[:-1], 0])
     most = max(prod(map(len, box)) for box in layout.boxes.values())
-    length = round_length(most, 32)
-    for start in range(0, most, length):
-        part = wanted[start : start + length]
-        route = Route(search_local(splitters, part, right))
+    rounds = in_rounds(range(most), round_length(most, 32), lambda s: Route(search_local(splitters, wanted[s], right)))
+    for stretch, route in rounds:
+        part = wanted[stretch]
         answers = search_local(own, route.send(line(part), part.shape), right, int(lengths[: state.rank].sum()))
-        route.answer(answers, line(flat_shard(result))._replace(origin=start), part.shape)
+        route.answer(answers, line(flat_shard(result))._replace(origin=stretch.start), part.shape)
 
 
 def _partials(shape: tuple[int, ...], dtype: numpy.dtype[numpy.generic]) -> Base:
