@@ -13,7 +13,7 @@ from ..context import context
 from ..graph.bases import Base
 from . import blocks
 from .blocks import Block, Route
-from .pieces import Boxes, common, extents, within
+from .pieces import Boxes, FewBoxes, common, extents, within
 
 
 class Margin(NamedTuple):
@@ -40,35 +40,55 @@ def _needed_span(span: range, extent: int, margin: Margin) -> range:
     return range(min(ends), max(ends) + 1)
 
 
-def _listed(boxes: Boxes) -> list[Box | None]:
-    return [boxes[rank] for rank in range(context().ranks)]
+def _blocks_near(layout: Layout, axis: int, span: range, margin: Margin) -> set[int]:
+    """No margin, folded or wrapped, reaches further from its shard than its longer side."""
+    extent, reach = layout.cuts[axis][-1], max(margin.before, margin.after)
+    shifts = (0, extent, -extent) if margin.mode == WRAP else (0,)
+    spans = (range(max(span.start - reach + shift, 0), min(span.stop + reach + shift, extent)) for shift in shifts)
+    return {block for near in spans if near for block in layout.blocks(axis, near)}
 
 
 @lru_cache(maxsize=256)
-def needed(boxes: Boxes, shape: Shape, margins: Margins) -> Boxes:
+def _neighbours(layout: Layout, shape: Shape, margins: Margins) -> FewBoxes:
+    """The shards of this rank and of those with which it may swap margins."""
+    rank = context().rank
+    own = layout.box(shape, rank)
+    if own is None or layout is REPLICATED:
+        return FewBoxes({} if own is None else {rank: own})
+    owners = [
+        [layout.owners[axis][block] for block in _blocks_near(layout, axis, span, margin)]
+        for axis, (span, margin) in enumerate(zip(own, margins))
+    ]
+    ranks = (layout.origin + sum(parts) for parts in itertools.product(*owners))
+    return FewBoxes({peer: layout.boxes[peer] for peer in ranks})
+
+
+@lru_cache(maxsize=256)
+def needed(boxes: FewBoxes, shape: Shape, margins: Margins) -> FewBoxes:
     """What holds all values of each box and its margins. It passes the array's ends only where that wraps."""
-    return tuple(None if box is None else tuple(map(_needed_span, box, shape, margins)) for box in _listed(boxes))
+    return FewBoxes({rank: tuple(map(_needed_span, box, shape, margins)) for rank, box in boxes.known.items()})
 
 
-def _turned(box: Box | None, turns: Shape, shape: Shape) -> Box | None:
-    return None if box is None else tuple(range(s.start + t * n, s.stop + t * n) for s, t, n in zip(box, turns, shape))
+def _turned(box: Box, turns: Shape, shape: Shape) -> Box:
+    return tuple(range(s.start + t * n, s.stop + t * n) for s, t, n in zip(box, turns, shape))
 
 
 @lru_cache(maxsize=256)
-def _pieces(boxes: Boxes, shape: Shape) -> list[tuple[Boxes, tuple[slice, ...]]]:
-    """The boxes cut where they wrap: each piece's place in the array for all ranks, and in its own box for this one."""
-    rank, everything = context().rank, tuple(map(range, shape))
-    pieces: list[tuple[Boxes, tuple[slice, ...]]] = []
-    filled = [box for box in _listed(boxes) if box is not None]
+def _pieces(boxes: FewBoxes, shape: Shape) -> list[tuple[FewBoxes, tuple[slice, ...]]]:
+    """The boxes cut where they wrap: each piece's place in the array, and in its own box for this rank.
+
+    Ranks leave out the pieces that none of their neighbours has, and all keep the rest in one order.
+    """
+    rank, everything, filled = context().rank, tuple(map(range, shape)), boxes.known.values()
+    pieces = []
     turns = [
         [0] + [1] * any(box[k].start < 0 for box in filled) + [-1] * any(box[k].stop > extent for box in filled)
         for k, extent in enumerate(shape)
     ]
     for turn in itertools.product(*turns):
-        moved = [_turned(box, turn, shape) for box in _listed(boxes)]
-        parts = tuple(common(box, everything) for box in moved)
-        part, own = parts[rank], moved[rank]
-        pieces.append((parts, () if part is None or own is None else within(part, own)))
+        moved = {peer: _turned(box, turn, shape) for peer, box in boxes.known.items()}
+        parts = {peer: part for peer, box in moved.items() if (part := common(box, everything))}
+        pieces.append((FewBoxes(parts), within(parts[rank], moved[rank]) if rank in parts else ()))
     return pieces
 
 
@@ -94,18 +114,17 @@ def _regions(box: Box, shape: Shape, margins: Margins, cut: list[int]) -> Iterat
 
 
 @lru_cache(maxsize=256)
-def regions(layout: Layout, shape: Shape, margins: Margins) -> tuple[Box | None, list[Boxes]]:
-    """This rank's points that need nothing but its shard, and the slabs that cover the rest on all ranks."""
+def regions(layout: Layout, shape: Shape, margins: Margins) -> tuple[Box | None, list[FewBoxes]]:
+    """This rank's points that need nothing but its shard, and the slabs that cover the rest, here and next door."""
     cuts = [] if layout is REPLICATED else layout.owners
     cut = [axis for axis, owners in enumerate(cuts) if len(owners) > 1 and any(margins[axis][:2])]
-    by_rank = [
-        [None] * (2 * len(cut) + 1)
-        if box is None
-        else [part if all(part) else None for part in _regions(box, shape, margins, cut)]
-        for box in _listed(blocks.boxes_of(layout, shape))
-    ]
-    *slabs, interior = zip(*by_rank)
-    return interior[context().rank], [slab for slab in slabs if any(slab)]
+    parts: list[dict[int, Box]] = [{} for _ in range(2 * len(cut) + 1)]
+    for rank, box in _neighbours(layout, shape, margins).known.items():
+        for known, part in zip(parts, _regions(box, shape, margins, cut)):
+            if all(part):
+                known[rank] = part
+    *slabs, interior = parts
+    return interior.get(context().rank), [FewBoxes(slab) for slab in slabs if slab]
 
 
 def extended(base: Base, margins: Margins) -> tuple[Any, tuple[slice, ...]]:
@@ -114,8 +133,9 @@ def extended(base: Base, margins: Margins) -> tuple[Any, tuple[slice, ...]]:
     A rank without a shard gets None.
     """
     assert base.layout is not None
-    state, boxes = context(), blocks.boxes_of(base.layout, base.shape)
-    sources = needed(boxes, base.shape, tuple(margin._replace(constant=0) for margin in margins))
+    state, reach = context(), tuple(margin._replace(constant=0) for margin in margins)
+    boxes = _neighbours(base.layout, base.shape, reach)
+    sources = needed(boxes, base.shape, reach)
     own, held = boxes[state.rank], sources[state.rank]
     if own is None or held is None:
         blocks.move(routes(base, sources, blocks.unset((0,), base.dtype)))

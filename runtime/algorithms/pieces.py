@@ -110,6 +110,8 @@ def traffic(routes: Routes, rounds: int, sending: bool, rank: int, ranks: int) -
         if own is None or not all(own):
             continue
         disjoint = isinstance(sources, Tiling) and sources.layout is not REPLICATED
+        if isinstance(sources, Tiling) and not (disjoint or add):  # every rank has it all, so nothing travels
+            others = FewBoxes({} if (box_here := others[rank]) is None else {rank: box_here})
         # Among many peers, it is they that are shared out over the rounds, so that each gets one message.
         sliver = 0 if add or rounds == 1 else min(map(_least_block, (sources, targets))) // (rounds * _SLIVERS)
         found = sorted(overlaps(others, own, ranks))

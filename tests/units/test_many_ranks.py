@@ -1,6 +1,8 @@
 """The planners, for more ranks than a test can start: each rank is planned in turn, and their plans must fit."""
 
+import inspect
 import math
+from collections import defaultdict
 from types import SimpleNamespace
 
 import numpy
@@ -8,9 +10,10 @@ import pytest
 
 from granum.comms.geometry.layouts import REPLICATED, balanced
 from granum.comms.job.gather import rounds
-from granum.runtime.algorithms import sorting, summa
+from granum.kernels.workunits import filters
+from granum.runtime.algorithms import margins, sorting, summa
 from granum.runtime.algorithms.blocks import boxes_of
-from granum.runtime.algorithms.pieces import traffic, within
+from granum.runtime.algorithms.pieces import extents, traffic, within
 
 
 @pytest.mark.parametrize("size", [*range(1, 20), 27, 100, 1025])
@@ -102,3 +105,43 @@ def test_a_bounded_number_of_samples_balances_a_sort(ranks, excess):
     splitters = samples[sorting.choose_splitters(samples, ranks)]
     shares = numpy.diff([0, *numpy.sort(keys).searchsorted(splitters), len(keys)])
     assert len(samples) <= 1 << 18 and shares.max() <= 1024 * (1 + excess)
+
+
+def filter_routes(layout, shape, reach, rank, monkeypatch):
+    """A rank's patches, and the pieces of them that it or its neighbours need."""
+    monkeypatch.setattr(margins, "context", lambda: SimpleNamespace(rank=rank))
+    for name in ("_neighbours", "regions", "_pieces"):  # what they remember is one rank's
+        monkeypatch.setattr(margins, name, inspect.unwrap(getattr(margins, name)))
+    patches = [margins.needed(slab, shape, reach) for slab in margins.regions(layout, shape, reach)[1]]
+    return patches, [(k, *piece) for k, patch in enumerate(patches) for piece in margins._pieces(patch, shape)]
+
+
+@pytest.mark.parametrize("mode", [filters.WRAP, filters.MIRROR, filters.REFLECT, filters.CONSTANT])
+@pytest.mark.parametrize(
+    ("ranks", "shape", "widths"),
+    [(35, (23, 11), (1, 0)), (30, (13, 17), (2, 7)), (13, (11,), (0, 4)), (6, (9,), (12, 1))],
+)
+def test_neighbours_agree_on_a_filters_margins(ranks, shape, widths, mode, monkeypatch):
+    values, layout = numpy.arange(math.prod(shape)).reshape(shape), balanced(shape, ranks)
+    reach, tiles, mail = (margins.Margin(*widths, mode),) * len(shape), boxes_of(layout, shape), defaultdict(list)
+    plans = [filter_routes(layout, shape, reach, rank, monkeypatch) for rank in range(ranks)]
+    keys = [tuple((tiles, parts, 8, False) for _, parts, _ in routes) for _, routes in plans]
+    for rank, key in enumerate(keys):
+        for peer, pieces in traffic(key, 1, True, rank, ranks)[0].pieces.items():
+            mail[rank, peer] = [cut(values, tiles[rank])[piece.slices] for piece in pieces]
+    for rank, (patches, routes) in enumerate(plans):
+        filled = [numpy.full(extents(patch[rank]), -1) for patch in patches]
+        for peer, pieces in traffic(keys[rank], 1, False, rank, ranks)[0].pieces.items():
+            for piece, arrived in zip(pieces, mail.pop((peer, rank)), strict=True):
+                number, _, place = routes[piece.route]
+                filled[number][place][piece.slices] = arrived
+        for patch, got in zip(patches, filled):
+            if box := patch[rank]:
+                assert (got == values[numpy.ix_(*(numpy.array(span) % n for span, n in zip(box, shape)))]).all()
+    assert not mail
+
+
+def test_a_filter_is_planned_among_neighbours(monkeypatch):
+    shape, reach = (1024,) * 2, (margins.Margin(1, 1, filters.WRAP),) * 2
+    patches, _ = filter_routes(balanced(shape, 4096), shape, reach, 0, monkeypatch)
+    assert [len(patch.known) for patch in patches] == [9] * 4
