@@ -33,6 +33,8 @@ class Kernel:
         self.label, self.python = label, python
         self.symbol = f"k{digest(cpp)}"
         self.cpp = cpp.replace(SYMBOL, self.symbol)
+        monitor.debug(monitor.WORKUNITS, f"workunit {label}\n{python}")
+        monitor.debug(monitor.CPP, f"Kokkos C++ of {label}\n{self.cpp}")
 
 
 def module_source(kernels: Iterable[Kernel]) -> str:
@@ -52,9 +54,6 @@ class ModuleCache:
     def load(self, kernels: Iterable[Kernel]) -> None:
         """Give each kernel its entry point. Those that no process has built compile together, as one module."""
         missing = [kernel for kernel in dict.fromkeys(kernels) if not hasattr(kernel, "entry")]
-        for kernel in missing:
-            monitor.debug(monitor.WORKUNITS, f"workunit {kernel.label}\n{kernel.python}")
-            monitor.debug(monitor.CPP, f"Kokkos C++ of {kernel.label}\n{kernel.cpp}")
         if missing := [kernel for kernel in missing if not self.attach(kernel)]:
             self._build(missing, crew.announce)
             for kernel in missing:

@@ -66,7 +66,8 @@ def test_ranks_share_the_cores(ranks, requested):
 
 
 def test_debug_shows_the_workunit_and_its_cpp():
-    job = run_job(FIRST_ARRAY, GRANUM_DEBUG=4)
+    """Also of a kernel that the program does not wait for."""
+    job = run_job("import granum\nfor _ in range(40): float(granum.ones(1_000_000).sum())", GRANUM_DEBUG=4)
     for text in ("flush: 2 operations", "@pk.workunit", "pk.Acc[pk.float64, pk.add]", "granum::parallel_reduce("):
         assert text in job.stderr
 

@@ -18,7 +18,7 @@ u.sum()
 def test_a_trace_has_kernels_and_messages_of_every_rank(tmp_path):
     script = tmp_path / 'a "quoted" \\name.py'
     script.write_text(SCRIPT)
-    job = finish_job(start_job([script], ranks=2, GRANUM_TRACE=tmp_path / "run.json"))
+    job = finish_job(start_job([script], ranks=2, GRANUM_TRACE=tmp_path / "run.json", GRANUM_JIT="always"))
     assert job.returncode == 0, job.stderr
     events = json.loads((tmp_path / "run.json").read_text())["traceEvents"]
     for rank in range(2):
@@ -40,6 +40,6 @@ def test_kokkos_tools_see_labelled_kernels(tmp_path):
         """
     )
     subprocess.run(["g++", "-x", "c", "-shared", "-fPIC", "tool.c", "-o", "tool.so"], cwd=tmp_path, check=True)
-    job = run_job(SCRIPT, KOKKOS_PROFILE_LIBRARY=tmp_path / "tool.so")
+    job = run_job(SCRIPT, KOKKOS_PROFILE_LIBRARY=tmp_path / "tool.so", GRANUM_JIT="always")
     assert "for granum::fused_multiply_add\n" in job.stdout
     assert "reduce granum::fused_reduce_add\n" in job.stdout
