@@ -6,13 +6,7 @@ from mpi4py import MPI
 
 from ...kernels.errors import SetupError
 from ...kernels.settings import settings
-from . import library
-
-_CHILD = "_GRANUM_CHILD"  # set for the children of a launched process
-# By these, MPI finds its launcher. Those that tell a rank its number stay, since programs read them.
-_CONTACTS = ("PMI_FD", "PMI_PORT", "PMI_ID", "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_ID", "PMIX_SERVER_URI")
-_CONTACTS_OF_OPEN_MPI_4 = ("OMPI_MCA_ess", "OMPI_MCA_orte_", "OMPI_MCA_pmix")
-_is_child = _CHILD in os.environ
+from . import contacts, library
 
 
 def variable(*names: str) -> int:
@@ -22,16 +16,13 @@ def variable(*names: str) -> int:
 
 
 def tasks_started() -> int:
-    return 1 if _is_child else variable("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS") or 1
+    return 1 if contacts.IS_CHILD else variable("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS") or 1
 
 
 def keep_children_out() -> None:
     """A child that starts MPI must become a job of its own, and not claim its parent's place in this one."""
-    contacts = [name for name in os.environ if name.startswith(_CONTACTS + _CONTACTS_OF_OPEN_MPI_4)]
-    if MPI.Is_initialized() and (contacts or MPI.COMM_WORLD.Get_size() > 1):
-        for name in contacts:
-            del os.environ[name]
-        os.environ[_CHILD] = "1"
+    if MPI.Is_initialized() and (contacts.names() or MPI.COMM_WORLD.Get_size() > 1):
+        contacts.drop()
 
 
 def mismatch() -> str | None:

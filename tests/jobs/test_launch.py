@@ -17,18 +17,24 @@ def test_a_task_that_finds_itself_alone_stops_unless_that_is_meant():
 
 
 @pytest.mark.backend("openmp")
-def test_a_spawned_worker_is_a_job_of_its_own(tmp_path):
-    (tmp_path / "pool.py").write_text("""if True:
+@pytest.mark.parametrize(
+    "top", ["from mpi4py import MPI; import granum", "__name__ == '__main__' or __import__('granum')", ""]
+)
+def test_a_spawned_worker_is_a_job_of_its_own(top, tmp_path):
+    """The rank may import Granum before it starts the worker, or only afterwards."""
+    (tmp_path / "pool.py").write_text(f"""if True:
         import multiprocessing
-        from mpi4py import MPI
-        import granum
+        {top}
 
         def total(n):
+            import granum
             return granum.comm.size, int(granum.arange(n).sum())
 
         if __name__ == "__main__":
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                granum.print(pool.apply_async(total, (100_000,)).get(60), total(100_000))
+                totals = pool.apply_async(total, (100_000,)).get(60), total(100_000)
+            import granum
+            granum.print(*totals)
     """)
     job = finish_job(start_job([tmp_path / "pool.py"], ranks=2))
     assert job.stdout == "(1, 4999950000) (2, 4999950000)\n", job.stderr
