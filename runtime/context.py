@@ -1,6 +1,5 @@
 """The job, the execution space and the network of this process. They start with the first array."""
 
-import atexit
 from functools import cache
 from math import prod
 
@@ -14,6 +13,7 @@ from ..kernels.build.background import Builder
 from ..kernels.errors import SetupError
 from ..kernels.monitor import timeline
 from ..kernels.settings import settings
+from ..kernels.shutdown import at_shutdown
 from ..kernels.spaces import open_space
 from . import profiling, tracing
 
@@ -41,7 +41,7 @@ class Context:
             self.job.bind_threads(self.space.library)
         self.network = Network(self.job, self.space, staged=not self.route.direct)
         self.capacity: int = max(self.job.share(self.space.capacity()))
-        atexit.register(self._stop)
+        at_shutdown(self._stop)
         self.profile = profiling.start(self.job) if self.settings.profile else None
         if self.settings.trace is not None:
             timeline.attributing = True

@@ -4,7 +4,6 @@ The clock is read whenever an operation ends and whenever the phase changes, and
 work of a step goes to the line that recorded its last operation. Memory grows with the lines, not with the run.
 """
 
-import atexit
 import linecache
 import os
 import sys
@@ -15,6 +14,7 @@ from dataclasses import dataclass, field
 
 from ..comms.job.ranks import Job
 from ..kernels.monitor import counters, timeline, user_frame, user_line
+from ..kernels.shutdown import at_shutdown
 
 PHASES = ("python", "planning", "compiling", "kernels", "waiting")
 _SHOWN = 20
@@ -115,5 +115,5 @@ def start(job: Job) -> Profile | None:
         return None
     profile = timeline.profile = Profile()
     timeline.attributing = True
-    atexit.register(lambda: sys.stderr.write(profile.report()))
+    at_shutdown(lambda: sys.stderr.write(profile.report()))
     return profile

@@ -1,16 +1,17 @@
 """GRANUM_TRACE: one Perfetto file for the whole job, and a summary on the console."""
 
-import atexit
 import json
 import sys
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..comms.job.ranks import Job
 from ..kernels.errors import SetupError
 from ..kernels.monitor import Span, timeline
+from ..kernels.shutdown import at_shutdown
 from ..kernels.spaces.host import Space
 
 _TRACKS = ("compute", "boundary", "copies", "messages", "waits", "compiles")
@@ -25,7 +26,7 @@ def start(path: Path, job: Job, space: Space) -> None:
         except OSError as error:
             raise SetupError(f"GRANUM_TRACE names a file that cannot be written: {error}") from None
     timeline.recording = True
-    atexit.register(_write, path, job, space, time.perf_counter())
+    at_shutdown(partial(_write, path, job, space, time.perf_counter()))
 
 
 def _write(path: Path, job: Job, space: Space, epoch: float) -> None:

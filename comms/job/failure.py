@@ -1,6 +1,5 @@
 """Ends the whole job when one rank fails, and says which rank it was and why."""
 
-import atexit
 import contextlib
 import ctypes
 import faulthandler
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 from mpi4py import MPI
 
 from ...kernels.errors import SetupError
+from ...kernels.shutdown import at_shutdown
 from .launcher import keep_children_out
 
 GRACE_SECONDS = 3.0  # for the other ranks to follow one that exits with an error
@@ -103,7 +103,7 @@ def abort_on_uncaught_exception() -> None:
     keep_children_out()
     if _among_others():
         sys.exit = _exit
-        atexit.register(ending)
+        at_shutdown(ending)
         # MPI deletes this attribute first, should the program finalise MPI itself.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=ending), None)
         if threading.current_thread() is threading.main_thread():

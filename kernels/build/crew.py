@@ -5,7 +5,6 @@ only save time: all results are published by rename, so work that is done twice 
 job bear a name that nobody looks for again.
 """
 
-import atexit
 import hashlib
 import os
 import secrets
@@ -19,6 +18,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 
 from ..errors import SetupError
+from ..shutdown import at_shutdown
 
 _PATIENCE_SECONDS = 300.0
 _LONGEST_PAUSE = 0.5
@@ -113,5 +113,5 @@ def _prefix() -> str:
 
 
 crew = Crew()
-atexit.register(crew.leave)  # at the import, so that it runs after the program's own handlers
+at_shutdown(crew.leave)
 os.register_at_fork(after_in_child=crew.forget)

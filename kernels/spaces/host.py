@@ -1,6 +1,5 @@
 """Execution spaces: where buffers live, and the streams that work on them."""
 
-import atexit
 import ctypes
 import itertools
 import mmap
@@ -17,6 +16,7 @@ from ..build.modules import ModuleCache
 from ..build.toolchain import Toolchain
 from ..errors import SetupError
 from ..settings import settings
+from ..shutdown import at_shutdown
 from .memory import Block, Buffer, Pool
 
 Shape = tuple[int, ...]
@@ -67,7 +67,7 @@ class Space:
         self.library.granum_stream.restype = ctypes.c_void_p
         if error := self.library.granum_start(threads, device_id):
             raise SetupError(f"Kokkos did not start: {error.decode()}")
-        atexit.register(self.library.granum_stop)
+        at_shutdown(self.library.granum_stop)
         self.modules = ModuleCache(self.kokkos)
         self._staggers = itertools.cycle(range(0, 16 * 4352, 4352))
         self.pool = Pool(self._allocate, settings().pool_reserve)

@@ -5,16 +5,19 @@ import signal
 import time
 import uuid
 
+import numpy
 import pytest
 
+import granum
 from support import finish_job, run_job, start_job
 
 pytestmark = pytest.mark.backend("openmp")
 
 
 @pytest.fixture
-def script():
+def script(monkeypatch):
     """A program whose kernel no cache has seen: its additions and subtractions spell a random number."""
+    monkeypatch.setenv("GRANUM_JIT", "always")
     signs = [1 if bit == "1" else -1 for bit in f"{uuid.uuid4().int:0128b}"[-40:]]
     return f"""if True:
         import fcntl, granum
@@ -69,13 +72,23 @@ def test_one_rank_of_a_node_reads_the_cache():
     assert len(opened) > 2
 
 
-def test_an_exit_handler_can_compile(script):
-    assert (
-        compiles_and_module(run_job(f"import atexit, granum; granum.sync(); atexit.register(exec, {script!r}, {{}})"))[
-            0
-        ]
-        == 1
-    )
+@pytest.mark.parametrize(("ranks", "begun"), [(2, True), (1, False)], ids=["after work", "as the first work"])
+def test_an_exit_handler_compiles_and_saves_before_anything_stops(script, ranks, begun, tmp_path):
+    program = f"""
+        import atexit
+
+        @atexit.register  # before any handler of Granum's
+        def last():
+            exec({script!r}, names := {{}})
+            granum.save("a.npy", granum.roll(names["a"], 1) - names["a"] + granum.arange(120_000))
+            assert names["context"]().space.library._ZN6Kokkos14is_initializedEv() & 1
+
+        import granum
+        {begun} and granum.roll(granum.arange(120_000), 1).sum()
+    """
+    job = run_job(program, ranks, cwd=tmp_path, TMPDIR=tmp_path)
+    assert compiles_and_module(job)[0] == 1 and "Error" not in job.stderr, job.stderr
+    assert (numpy.load(tmp_path / "a.npy") == numpy.arange(120_000)).all() and not list(tmp_path.glob("granum-*"))
 
 
 @pytest.mark.parametrize("damage", [lambda path: os.truncate(path, 5000), os.remove])
@@ -95,20 +108,23 @@ def start_slow_compile(script, folder):
         exec g++ "$@"
     """)
     slow.chmod(0o755)
-    handler = "import signal, granum; granum.sync(); signal.signal(signal.SIGUSR1, lambda *_: None)"
-    job = start_job(["-c", f"{handler}\n{script}"], CXX=slow, TMPDIR=folder)
+    before = "import granum; stop = granum.checkpoint.StopRequest()"
+    after = "if stop.received(): granum.checkpoint.save('saved', {'a': a, 'step': 7})"
+    job = start_job(["-c", f"{before}\n{script.rstrip()}\n{after}"], cwd=folder, CXX=slow, TMPDIR=folder)
     while not (folder / "began").exists():
         assert job.poll() is None, job.communicate()
         time.sleep(0.02)
     return job, int((folder / "began").read_text())
 
 
-def test_a_signal_to_every_process_spares_the_compiler(script, tmp_path):
+def test_a_signal_to_every_process_spares_the_compiler_and_the_checkpoint(script, tmp_path):
     job, compiler = start_slow_compile(script, tmp_path)
     os.killpg(job.pid, signal.SIGUSR1)
     os.kill(compiler, signal.SIGUSR1)
     (tmp_path / "go").touch()
     assert compiles_and_module(finish_job(job))[0] == 1
+    saved = granum.checkpoint.load(tmp_path / "saved")
+    assert (saved["step"], saved["a"].shape) == (7, (120_000,))
 
 
 def test_a_killed_compile_leaves_nothing_in_the_way(script, tmp_path):
