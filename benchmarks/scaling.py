@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -27,8 +28,9 @@ from granum.comms.geometry import views
 from granum.comms.geometry.halos import Halos, Read
 from granum.comms.geometry.layouts import balanced, seen_through
 from granum.comms.job import gather
-from granum.comms.transport import collectives, exchange
-from granum.runtime.algorithms import blocks, pieces, routing, sorting, summa
+from granum.comms.transport import alltoall, collectives, exchange
+from granum.kernels.workunits.filters import WRAP
+from granum.runtime.algorithms import blocks, margins, pieces, routing, sorting, summa
 from granum.runtime.context import context
 from run import copy_bandwidth
 
@@ -105,9 +107,25 @@ def plan_sort() -> None:
 
 
 def plan_take() -> None:
-    """The layout of the result and the length of a round. Kernels find the owners."""
-    points = max(len(box[0]) for box in balanced((RANKS << 20,), RANKS).boxes.values())
-    routing.round_length(points, 32)
+    """The layout of the result and the route of each round, for a point from each rank. Kernels move the rest."""
+    points = max(len(box[0]) for box in balanced((RANKS << 24,), RANKS).boxes.values())
+    rounds = routing.in_rounds(range(points), routing.round_length(points, 32), lambda _: one_from_each())
+    assert len(list(rounds)) == 8
+
+
+def one_from_each() -> routing.Route:
+    return routing.Route(numpy.arange(RANKS))
+
+
+def plan_filter() -> None:
+    """The patches and messages of a 3 x 3 x 3 filter that wraps."""
+    shape, reach = (16 * SIDE,) * 3, (margins.Margin(1, 1, WRAP),) * 3
+    layout = balanced(shape, RANKS)
+    patches = [margins.needed(slab, shape, reach) for slab in margins.regions(layout, shape, reach)[1]]
+    parts = [boxes for patch in patches for boxes, _ in margins._pieces(patch, shape)]
+    for sending in (True, False):
+        routes = tuple((blocks.boxes_of(layout, shape), boxes, 8, False) for boxes in parts)
+        pieces.traffic(routes, 1, sending, RANK, RANKS)
 
 
 def plan_moves(source: pieces.Boxes, target: pieces.Boxes, rounds: int = 1) -> None:
@@ -137,12 +155,19 @@ PLANNERS = {
     "take": plan_take,
     "matmul": plan_matmul,
     "fft": plan_fft,
+    "filter": plan_filter,
 }
 
 
 def plan_once(name: str, memory: bool) -> None:
-    state = SimpleNamespace(rank=RANK, ranks=RANKS)
-    with patch.object(summa, "context", lambda: state), patch.object(routing, "context", lambda: state):
+    """The other ranks are imagined to be like this one."""
+    job = SimpleNamespace(size=RANKS, meet=lambda _, number: [number] * RANKS)
+    state = SimpleNamespace(rank=RANK, ranks=RANKS, job=job, space=context().space)
+    with ExitStack() as imagining:
+        for module in (summa, routing, margins):
+            imagining.enter_context(patch.object(module, "context", lambda: state))
+        imagining.enter_context(patch.object(alltoall, "swap_counts", lambda _, counts: counts))
+        one_from_each()  # loads its kernels
         if memory:
             tracemalloc.start()
         begin = time.process_time()
