@@ -69,13 +69,15 @@ def test_a_file_gets_its_hints_and_a_sync_between_rounds(configure, monkeypatch,
     path, opened, calls = Path(granum.comm.bcast(tmp_path), "a:b.npy"), files._opened, []
 
     @contextmanager
-    def watched(*arguments):
-        with opened(*arguments) as file:
+    def watched(job, name, mode):
+        there = any(granum.comm.allgather(name.exists()))
+        calls.extend("C" * (not there))  # striping hints count only if it is MPI that creates the file
+        with opened(job, name, mode) as file:
             assert file.Get_info()["cb_buffer_size"] == "65536"
             yield (mock := Mock(wraps=file))
             calls.extend(name[0] for name, _, _ in mock.method_calls if name in ("Write_all", "Sync"))
 
     monkeypatch.setattr(files, "_opened", watched)
     granum.save(path, grid(granum, 12, 13))
-    assert calls.count("W") > 1 and "".join(calls) == "SS".join("W" * calls.count("W"))
+    assert calls.count("W") > 1 and "".join(calls) == "C" + "SS".join("W" * calls.count("W"))
     numpy.testing.assert_array_equal(numpy.load(path), grid(numpy, 12, 13))

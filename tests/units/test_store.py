@@ -1,6 +1,7 @@
 """The cache's own rules: claims, publishing by rename, and its bound."""
 
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -33,6 +34,22 @@ def test_each_name_is_made_once(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(want, ["abc", "abc", "cd", "bde"]))
     assert sorted(made) == list("abcde") and not list(tmp_path.iterdir())
+
+
+def test_what_another_node_has_made_but_this_one_cannot_see_yet_is_made_here(tmp_path):
+    """NFS remembers for a minute that a file was missing."""
+    made, claimed = [], threading.Event()
+
+    def slowly(_):
+        claimed.set()
+        time.sleep(0.05)
+
+    crew.folder()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(crew.share_out, tmp_path, "a", lambda _: True, slowly)
+        claimed.wait()
+        crew.share_out(tmp_path, "a", lambda _: True, made.extend)
+    assert made == ["a"]
 
 
 def test_a_whole_build_is_never_replaced_and_a_damaged_one_is(family):

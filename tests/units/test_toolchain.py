@@ -1,12 +1,16 @@
 """Compilers with arguments, installed builds of Kokkos, and what `info` makes of a job's GPUs."""
 
+import ctypes
+from types import SimpleNamespace
+
 import pytest
 
 from granum import SetupError
-from granum._site.info import Seat, _warnings
+from granum._site.info import Seat, _vector_math, _warnings
 from granum.kernels.build.kokkos import Kokkos
-from granum.kernels.build.toolchain import openmp_toolchain
+from granum.kernels.build.toolchain import INCLUDE, openmp_toolchain
 from granum.kernels.settings import settings
+from granum.runtime.context import context
 
 
 def test_the_compiler_may_have_arguments_and_a_clang_gets_no_flags_of_gcc(monkeypatch):
@@ -39,6 +43,16 @@ def test_a_library_that_does_not_load_names_the_remedy(tmp_path, monkeypatch):
     kokkos.toolchain.run(["-shared", tmp_path / "newer.c", "-o", tmp_path / "libgranum.so"])
     with pytest.raises(SetupError, match=r"put /.* LD_LIBRARY_PATH.*from_a_newer_library"):
         _ = kokkos.library
+
+
+@pytest.mark.backend("openmp")
+def test_info_says_that_an_old_glibc_has_no_vector_math(tmp_path):
+    (tmp_path / "rhel.h").write_text("#include <features.h>\n#undef __GLIBC_MINOR__\n#define __GLIBC_MINOR__ 34\n")
+    kokkos, path = context().space.kokkos, tmp_path / "math.so"
+    flags = ["-include", tmp_path / "rhel.h", *kokkos._flags()]
+    kokkos.toolchain.run([*flags, "-shared", INCLUDE / "vector_math.cpp", "-o", path])
+    space = SimpleNamespace(device="cpu", library=ctypes.CDLL(str(path)))
+    assert _vector_math(SimpleNamespace(space=space)).startswith("no: sin, tanh, erf")
 
 
 @pytest.mark.parametrize("visible", [1, 2])
