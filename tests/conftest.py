@@ -10,7 +10,8 @@ def pytest_runtest_setup(item):
 
     from granum.kernels.settings import settings
 
-    if (counts := item.get_closest_marker("ranks")) and MPI.COMM_WORLD.size not in counts.args:
+    size = MPI.COMM_WORLD.size if MPI.COMM_WORLD.size <= 4 else 3  # larger jobs take the tests of an uneven one
+    if (counts := item.get_closest_marker("ranks")) and size not in counts.args:
         pytest.skip(f"runs on {counts.args} ranks")
     if (backends := item.get_closest_marker("backend")) and settings().backend not in backends.args:
         pytest.skip(f"runs on {backends.args}")
