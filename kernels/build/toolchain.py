@@ -83,7 +83,7 @@ class Toolchain:
         """Run the compiler once for each list of arguments, on all of this rank's cores."""
         self._run([[*self.own_flags(), *command] for command in commands], progress)
 
-    def _run(self, commands: Sequence[Arguments], progress: Callable[[int], object] = int) -> list[str]:
+    def _run(self, commands: Sequence[Arguments], progress: Callable[[int], object] = int, tries: int = 2) -> list[str]:
         # No threads: Python starts no pool of them once the program is ending.
         waiting, running, outputs = deque(commands), deque[subprocess.Popen[str]](), list[str]()
         with ExitStack() as stopping:
@@ -92,6 +92,10 @@ class Toolchain:
                     running.append(self._start(waiting.popleft(), stopping))
                 output, errors = running[0].communicate()
                 if status := running.popleft().returncode:
+                    if tries > 1:  # a signal may have killed one of its stages, which its status does not tell
+                        stopping.close()
+                        rest = commands[len(outputs) :]
+                        return outputs + self._run(rest, lambda done: progress(len(outputs) + done), tries - 1)
                     raise CompileError(f"{self.compiler} failed with status {status}:\n{errors[-4000:]}")
                 outputs.append(output)
                 progress(len(outputs))

@@ -117,12 +117,14 @@ def start_slow_compile(script, folder):
     return job, int((folder / "began").read_text())
 
 
-def test_a_signal_to_every_process_spares_the_compiler_and_the_checkpoint(script, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGKILL], ids=["the job's", "one that kills"])
+def test_a_signal_to_the_compiler_spares_the_checkpoint(number, script, tmp_path):
     job, compiler = start_slow_compile(script, tmp_path)
     os.killpg(job.pid, signal.SIGUSR1)
-    os.kill(compiler, signal.SIGUSR1)
+    os.killpg(compiler, number)
     (tmp_path / "go").touch()
     assert compiles_and_module(finish_job(job))[0] == 1
+    assert (int((tmp_path / "began").read_text()) != compiler) == (number == signal.SIGKILL)  # whether it ran again
     saved = granum.checkpoint.load(tmp_path / "saved")
     assert (saved["step"], saved["a"].shape) == (7, (120_000,))
 
