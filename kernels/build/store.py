@@ -61,6 +61,15 @@ def is_whole(folder: Path) -> bool:
         return False
 
 
+def _moved_in(draft: Path, folder: Path) -> bool:
+    """Whether `folder` is now whole: as the draft, or as another job's build, which a rename cannot replace."""
+    try:
+        draft.rename(folder)
+    except OSError:
+        return is_whole(folder)
+    return True
+
+
 def provide(folder: Path, build: Callable[[Path], None]) -> None:
     """Unless `folder` is whole, have `build` fill a private folder, which then takes its place."""
 
@@ -69,14 +78,11 @@ def provide(folder: Path, build: Callable[[Path], None]) -> None:
             (draft := work / "new").mkdir()
             build(draft)
             (draft / SEAL).write_text(_sizes(draft))
-            if not is_whole(folder):
+            if not _moved_in(draft, folder):  # first, since a look just now might miss a build that is arriving
                 with suppress(FileNotFoundError):
                     folder.rename(work / "damaged")
-                try:
-                    draft.rename(folder)
-                except OSError:
-                    if not is_whole(folder):  # or else another job has been faster
-                        raise
+                if not _moved_in(draft, folder):
+                    draft.rename(folder)  # for its error
 
     if not is_whole(folder):
         crew.share_out(writable(folder.parent), [folder.name], lambda _: not is_whole(folder), make)

@@ -66,6 +66,24 @@ def test_a_whole_build_is_never_replaced_and_a_damaged_one_is(family):
     assert (folder / "lib.so").read_text() == "third" and os.listdir(folder.parent) == ["headers"]
 
 
+def test_a_build_that_arrives_just_after_a_look_stays(family, monkeypatch):
+    folder, other, is_whole = family / "compiler" / "headers", family / "other" / "headers", store.is_whole
+    store.provide(other, lambda draft: (draft / "lib.so").write_text("first"))
+
+    def look(path):
+        whole = is_whole(path)
+        if not path.exists():
+            other.rename(path)
+        return whole
+
+    def build(draft):
+        (draft / "lib.so").write_text("second")
+        monkeypatch.setattr(store, "is_whole", look)
+
+    store.provide(folder, build)
+    assert is_whole(folder) and (other.exists() or (folder / "lib.so").read_text() == "first")
+
+
 def test_a_whole_module_is_never_replaced(tmp_path):
     modules._publish(tmp_path, b"first", ["ka"])
     inode = (tmp_path / "ka").stat().st_ino
