@@ -26,7 +26,7 @@ def test_resplit(axis):
     assert (seen.split, seen.replicated, seen.shape) == (cut(axis % 3), not cut(0), x.shape)
     assert granum.layout(x * 2) == seen == granum.layout(granum.resplit(values, seen))
     assert granum.layout(x.T).split == cut(2 - axis % 3)
-    assert_same(x.local, values[::-1][seen.slices(granum.comm.rank)])
+    assert_same(x.local, values[::-1][seen.slices(granum.comm.rank) or (slice(0),) * 3])
     assert_same(x, values[::-1])
 
 
