@@ -1,4 +1,4 @@
-"""The porting guide's program, and the climate example."""
+"""The programs of the porting guide and of the page on notebooks, and the climate example."""
 
 import re
 import runpy
@@ -39,3 +39,17 @@ def test_the_climate_example_matches_xarray_on_numpy(tmp_path):
     xarray.testing.assert_allclose(xarray.open_zarr(tmp_path / "climate.zarr", chunks=None), wanted, rtol=0, atol=1e-3)
     assert f"at latitude {float(wanted['smoothed'].mean('lon').idxmax('lat')):.1f}" in job.stdout
     assert imread(tmp_path / "climate.png").std() > 0.1
+
+
+def test_the_notebook_runs_on_two_ranks(tmp_path):
+    pytest.importorskip("ipyparallel")
+    cells = re.findall(r"```python\n(.*?)```", (ROOT / "docs/notebooks.md").read_text(), re.DOTALL)
+    script = f"""
+        from IPython import InteractiveShell
+        for cell in {cells!r}:
+            InteractiveShell.instance().run_cell(cell).raise_error()
+    """
+    job = run_job(script, cwd=tmp_path, IPYTHONDIR=tmp_path)
+    assert job.returncode == 0, job.stdout + job.stderr
+    assert job.stdout.count("sum 261120.0") == 1 and "rank 1: [256:512, 0:512]" in job.stdout
+    assert "(64, 64)" in job.stdout
