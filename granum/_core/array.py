@@ -25,11 +25,12 @@ from .shortcuts import method as _function
 from .shortcuts import surfaced
 
 _POINT = whole(())
+_SHAPE_HELP = "The extents of the whole array, on all ranks together; `local.shape` is that of this rank's part."
 
 
 def _of_value(name: str) -> property:
     """An attribute that a scalar has if NumPy's scalar of its dtype does."""
-    return property(lambda self: getattr(self._scalar.value(), name))
+    return property(lambda self: getattr(self._scalar.value(), name), doc=f"`{name}` of the number's value.")
 
 
 def _defers(other: Any) -> bool:
@@ -103,14 +104,16 @@ class ndarray(Operators):
     def _set_shape(self, shape: Any) -> None:
         memory.set_shape(self, shape)
 
-    shape: Shape = property(Operators._extents, _set_shape)  # type: ignore[assignment]
+    shape: Shape = property(Operators._extents, _set_shape, doc=_SHAPE_HELP)  # type: ignore[assignment]
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes of all elements, on all ranks together; `local.nbytes` counts this rank's."""
         return self.size * self.itemsize
 
     @property
@@ -120,20 +123,24 @@ class ndarray(Operators):
 
     @property
     def device(self) -> str:
+        """ "cpu" or "gpu": the job's one device, which `GRANUM_BACKEND` chooses."""
         return context().space.device
 
     @property
     def T(self) -> ndarray:
+        """A view with the axes reversed. No data moves."""
         return self._viewing(self._host.T) if self._has_host() else public.transpose(self)
 
     @property
     def mT(self) -> ndarray:
+        """A view with the last two axes exchanged. No data moves."""
         if self.ndim < 2:
             raise ValueError("matrix transpose with ndim < 2 is undefined")
         return public.swapaxes(self, -1, -2)
 
     @property
     def flags(self) -> memory.Flags:
+        """The flags that NumPy's array would have. `flags.writeable` can be set."""
         return memory.Flags(self)
 
     @property
@@ -143,6 +150,7 @@ class ndarray(Operators):
 
     @property
     def flat(self) -> _flat.flatiter:
+        """The elements in row-major order, to index, assign or iterate over."""
         return _flat.flatiter(self)
 
     @flat.setter
@@ -151,6 +159,7 @@ class ndarray(Operators):
 
     @property
     def real(self) -> ndarray:
+        """A view of the real parts."""
         return public.real(self)
 
     @real.setter
@@ -159,6 +168,7 @@ class ndarray(Operators):
 
     @property
     def imag(self) -> ndarray:
+        """A view of the imaginary parts; read-only zeros for a real array."""
         return public.imag(self)
 
     @imag.setter
@@ -209,6 +219,7 @@ class ndarray(Operators):
         return sharing.dlpack_device(self)
 
     def to_device(self, device: Any, /, *, stream: Any = None) -> ndarray:
+        """The array itself, since a job has one device. Any other device is a ValueError."""
         if stream is not None:
             raise ValueError("The stream argument in to_device() is not supported")
         convert.check_device(device)
@@ -224,6 +235,7 @@ class ndarray(Operators):
         return self.to_numpy()
 
     def item(self, *index: Any) -> Any:
+        """One element as a Python number, on every rank."""
         if not index:
             return self._one_element(ValueError("can only convert an array of size 1 to a Python scalar")).item()
         place = index[0] if len(index) == 1 else index
@@ -232,6 +244,7 @@ class ndarray(Operators):
         ].item()
 
     def tolist(self) -> Any:
+        """The whole array as nested lists, on every rank."""
         return self.to_numpy().tolist()
 
     def __bool__(self) -> bool:
@@ -286,39 +299,50 @@ class ndarray(Operators):
         return public.asarray, (self.to_numpy(),)
 
     def fill(self, value: Any) -> None:
+        """Set every element to `value`."""
         self[...] = value
 
     def setflags(self, write: bool | None = None) -> None:
+        """Make this array read-only, or writeable again."""
         if write is not None:
             self.flags.writeable = write
 
     def view(self, dtype: Any = None) -> ndarray:
+        """Another array over the same memory, whose bytes are read as `dtype`."""
         return memory.view(self, dtype)
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        """Change the shape in place, keeping elements in row-major order and filling up with zeros."""
         memory.resize(self, shape[0] if len(shape) == 1 else shape)
 
     def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        """Sort along an axis, in place. See `granum.sort`."""
         self[...] = public.sort(self, operator.index(axis), *arguments, **options)
 
     def partition(self, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        """Partition along an axis, in place. Granum sorts it fully."""
         self[...] = public.partition(self, kth, operator.index(axis), *arguments, **options)
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        """The slices along `axis` for which `condition` is true."""
         return public.compress(condition, self, axis, out)
 
     def reshape(self, *shape: Any, **options: Any) -> ndarray:
+        """The same elements in another shape. See `granum.reshape` for when data moves."""
         return public.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
     def transpose(self, *axes: Any) -> ndarray:
+        """A view with the axes in the given order, or reversed. No data moves."""
         return public.transpose(self, axes[0] if len(axes) == 1 else axes) if axes else self.T
 
     def flatten(self, order: str = "C") -> ndarray:
+        """A copy with one axis."""
         return public.reshape(self, -1, order=order, copy=True)
 
     def astype(
         self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> ndarray:
+        """The values as another dtype. The conversion fuses with its neighbours."""
         if casting != "unsafe" and not numpy.can_cast(self.dtype, dtype, casting):
             raise TypeError(
                 f"Cannot cast array data from {self.dtype!r} to {numpy.dtype(dtype)!r} by the rule {casting!r}"
@@ -362,6 +386,7 @@ class scalar(ndarray):
 
     @property
     def dtype(self) -> DType:
+        """The type of the number, which is known before its value."""
         return self._scalar.dtype
 
     def _apply_in_place(self, name: str, other: Any) -> Any:
@@ -407,6 +432,7 @@ class scalar(ndarray):
         return type(other) in (list, tuple, str, bytes) and self.dtype.kind in "iu"
 
     def to_numpy(self) -> NDArray[Any]:
+        """The value as a NumPy array without axes. One rank alone may ask for it."""
         return numpy.array(self._scalar.value())
 
     def __setitem__(self, index: Any, value: Any) -> None:

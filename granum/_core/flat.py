@@ -33,6 +33,7 @@ class flatiter:
         return self[self.index - 1]
 
     def copy(self) -> ndarray:
+        """The elements as a new array with one axis."""
         return self.base.flatten()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -70,5 +71,6 @@ class flatiter:
 
 
 def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], ndarray]]:
+    """Each index with its element. Every rank must take each step, so this is for small arrays."""
     array = as_array(arr)
     return ((index, array[index]) for index in numpy.ndindex(array.shape))

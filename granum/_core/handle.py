@@ -90,16 +90,19 @@ class Handle:
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, a `numpy.dtype`."""
         if self._host is not None:
             return self._host.dtype
         return self._base.dtype if self._lazy is None else self._lazy.values.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return 1 if self._lazy is not None else len(self._extents())
 
     @property
     def size(self) -> int:
+        """The number of elements, on all ranks together."""
         return self._size if self._lazy is None else self._lazy.mask.count()
 
     def _viewing(self, host: Any) -> Any:

@@ -64,14 +64,17 @@ def _overlap(test: Any, a: Any, b: Any, *arguments: Any) -> bool:
 
 
 def shares_memory(a: Any, b: Any, /, max_work: int = -1) -> bool:
+    """Whether two arrays have an element in common, as NumPy would find for the same views."""
     return _overlap(numpy.shares_memory, a, b, max_work)
 
 
 def may_share_memory(a: Any, b: Any, /, max_work: int = 0) -> bool:
+    """Whether two arrays could have an element in common, judged by their bounds alone."""
     return _overlap(numpy.may_share_memory, a, b, max_work)
 
 
 def isfortran(a: Any) -> bool:
+    """Whether the strides are column-major and not row-major, as those of a transposed matrix are."""
     return bool(a.flags.fnc)
 
 

@@ -21,12 +21,14 @@ def _spacing(n: int, d: float) -> float:
 
 
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> ndarray:
+    """The frequency of each term of `fft` for `n` samples spaced by `d`. It fuses with what reads it."""
     spacing, index = _spacing(n, d), arange(n, device=device)
     signed: ndarray = where(index < (n + 1) // 2, index, index - int(n))
     return (signed * spacing).astype(as_dtype(dtype), copy=False)
 
 
 def rfftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> ndarray:
+    """The frequency of each term of `rfft` for `n` samples spaced by `d`. It fuses with what reads it."""
     spacing = _spacing(n, d)
     return (arange(n // 2 + 1, device=device) * spacing).astype(as_dtype(dtype), copy=False)
 
@@ -38,8 +40,10 @@ def _shifted(x: Any, axes: Any, sign: int) -> ndarray:
 
 
 def fftshift(x: Any, axes: Any = None) -> ndarray:
+    """Roll the zero frequency to the middle of `axes`. Along a cut axis, data moves between ranks."""
     return _shifted(x, axes, 1)
 
 
 def ifftshift(x: Any, axes: Any = None) -> ndarray:
+    """Undo `fftshift`, also for odd lengths."""
     return _shifted(x, axes, -1)

@@ -106,10 +106,19 @@ def _either_way(a: Any, s: Numbers, axes: Numbers, norm: str | None, inverse: bo
 
 
 def fftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = None, out: Any = None) -> ndarray:
+    """The discrete Fourier transform over `axes`, by default all.
+
+    Axes that are cut cost a transpose between the ranks. The result stays in the transposed layout, from which the
+    inverse starts.
+    """
     return _deliver(_either_way(a, s, axes, norm, inverse=False), out)
 
 
 def ifftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = None, out: Any = None) -> ndarray:
+    """The inverse of `fftn`.
+
+    Axes that are cut cost a transpose between the ranks.
+    """
     return _deliver(_either_way(a, s, axes, norm, inverse=True), out)
 
 
@@ -127,6 +136,10 @@ def _from_real(array: ndarray, plan: Plan, norm: str) -> ndarray:
 
 
 def rfftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = None, out: Any = None) -> ndarray:
+    """The discrete Fourier transform of real values, without the negative frequencies of the last transformed axis.
+
+    Axes that are cut cost a transpose between the ranks.
+    """
     array, scaling = as_array(a), _norm(norm)
     plan = _plan(array, s, axes)
     if array.dtype.kind == "c":
@@ -146,35 +159,49 @@ def _to_real(array: ndarray, plan: Plan, norm: str) -> ndarray:
 
 
 def irfftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = None, out: Any = None) -> ndarray:
+    """The inverse of `rfftn`. Give `s` if the last axis had an odd length.
+
+    Axes that are cut cost a transpose between the ranks.
+    """
     array, scaling = as_array(a), _norm(norm)
     return _deliver(_to_real(array, _plan(array, s, axes, from_half=True), scaling), out)
 
 
-def _along_one_axis(transform: Callable[..., ndarray]) -> Callable[..., ndarray]:
+def _along_one_axis(transform: Callable[..., ndarray], summary: str) -> Callable[..., ndarray]:
     def function(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> ndarray:
         return transform(a, None if n is None else [_points(n)], [axis], norm, out)
 
     function.__name__ = function.__qualname__ = transform.__name__[:-1]
+    function.__doc__ = f"{summary}\n\n`n` crops or pads the axis. An axis that is cut costs a transpose."
     return function
 
 
-def _along_two_axes(transform: Callable[..., ndarray]) -> Callable[..., ndarray]:
+def _along_two_axes(transform: Callable[..., ndarray], summary: str) -> Callable[..., ndarray]:
     def function(
         a: Any, s: Numbers = None, axes: Numbers = (-2, -1), norm: str | None = None, out: Any = None
     ) -> ndarray:
         return transform(a, s, axes, norm, out)
 
     function.__name__ = function.__qualname__ = f"{transform.__name__[:-1]}2"
+    function.__doc__ = f"{summary}\n\nThis is `{transform.__name__}`, by default over the last two axes."
     return function
 
 
-fft, ifft, rfft, irfft = map(_along_one_axis, (fftn, ifftn, rfftn, irfftn))
-fft2, ifft2, rfft2, irfft2 = map(_along_two_axes, (fftn, ifftn, rfftn, irfftn))
+fft = _along_one_axis(fftn, "The discrete Fourier transform along one axis.")
+ifft = _along_one_axis(ifftn, "The inverse of `fft`.")
+rfft = _along_one_axis(rfftn, "The discrete Fourier transform of real values, without the negative frequencies.")
+irfft = _along_one_axis(irfftn, "The inverse of `rfft`. Give `n` if the length was odd.")
+fft2 = _along_two_axes(fftn, "The discrete Fourier transform over two axes.")
+ifft2 = _along_two_axes(ifftn, "The inverse of `fft2`.")
+rfft2 = _along_two_axes(rfftn, "The discrete Fourier transform of real values over two axes.")
+irfft2 = _along_two_axes(irfftn, "The inverse of `rfft2`. Give `s` if the last axis had an odd length.")
 
 
 def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> ndarray:
+    """The real spectrum of a signal with Hermitian symmetry, of which `a` is the first half."""
     return irfft(conjugated(as_array(a)), n, axis, _OPPOSITE[_norm(norm)], out)
 
 
 def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> ndarray:
+    """The inverse of `hfft`."""
     return _deliver(rfft(a, n, axis, _OPPOSITE[_norm(norm)]).conj(), out)

@@ -11,6 +11,8 @@ from .._numpy.shapes import broadcast_arrays as broadcast_arrays
 from .._numpy.shapes import broadcast_to as broadcast_to
 from ..comms.geometry.views import sliding
 
+__all__ = ["broadcast_arrays", "broadcast_to", "sliding_window_view"]
+
 
 def sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False

@@ -50,6 +50,11 @@ _tall_factors = library_call(_thin_factors, can_fail=True)(tall_qr)
 
 
 def qr(a: Any, mode: str = "reduced") -> Any:
+    """The orthonormal and the triangular factor, or with `mode="r"` the second alone. There is no mode "raw".
+
+    All ranks share a matrix with at least 4 rows for each of its at most 4,096 columns. Others go to rank 0, and on
+    several ranks may have at most 4,096 x 4,096 elements.
+    """
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"Unrecognized mode {mode!r}: it must be 'reduced', 'complete' or 'r'")
     array = matrices(a)
@@ -59,6 +64,11 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    """`U`, `S` and `Vh` of the singular value decomposition. The vectors may differ from NumPy's in sign.
+
+    With `full_matrices=False`, all ranks share a matrix that is at least 4 times as long one way as the other. Others
+    go to rank 0, and on several ranks may have at most 4,096 x 4,096 elements.
+    """
     array = matrices(a, square=hermitian)
     if hermitian:
         array = tril(array) + adjoint(tril(array, -1))
@@ -78,6 +88,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
 
 
 def svdvals(x: Any, /) -> ndarray:
+    """The singular values, largest first. Sizes are limited as for `svd` with `full_matrices=False`."""
     array = matrices(x)
     if _is_tall(array) or _is_tall(array.T):
         array = qr(array if _is_tall(array) else array.T, "r")
@@ -95,6 +106,7 @@ def _noise(array: ndarray) -> float:
 
 
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[ndarray, ndarray, ndarray, ndarray]:
+    """The least-squares solution, the residuals, the rank and the singular values, through `svd`."""
     matrix, sides = floating(matrices(a, single=True), b)
     if sides.ndim not in (1, 2) or len(sides) != len(matrix):
         raise LinAlgError("Incompatible dimensions")
@@ -117,6 +129,7 @@ _UNSET: Any = object()
 
 
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> ndarray:
+    """The pseudo-inverse, through `svd`. Singular values up to `rcond` times the largest count as zero."""
     array = matrices(a)
     if rcond is not None and rtol is not _UNSET:
         raise ValueError("`rtol` and `rcond` can't be both set.")
@@ -127,6 +140,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
 
 
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> ndarray:
+    """The number of singular values above a tolerance, which by default is the level of rounding."""
     array = as_array(A)
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
@@ -148,10 +162,15 @@ def _symmetric(name: str, a: Any, triangle: str) -> list[ndarray]:
 
 
 def eigh(a: Any, UPLO: str = "L") -> EigResult:
+    """The eigenvalues of a Hermitian matrix in rising order, and its eigenvectors as columns.
+
+    One matrix is decomposed by rank 0 alone; on several ranks it may have at most 4,096 x 4,096 elements.
+    """
     return EigResult(*_symmetric("eigh", a, UPLO))
 
 
 def eigvalsh(a: Any, UPLO: str = "L") -> ndarray:
+    """The eigenvalues of a Hermitian matrix in rising order. Sizes are limited as for `eigh`."""
     return _symmetric("eigvalsh", a, UPLO)[0]
 
 
@@ -171,8 +190,13 @@ def _general(name: str, a: Any) -> list[ndarray]:
 
 
 def eig(a: Any) -> EigResult:
+    """The eigenvalues of a square matrix, and its right eigenvectors as columns. It runs on the host's cores.
+
+    One matrix is decomposed by rank 0 alone; on several ranks it may have at most 4,096 x 4,096 elements.
+    """
     return EigResult(*_general("eig", a))
 
 
 def eigvals(a: Any) -> ndarray:
+    """The eigenvalues of a square matrix. It runs where `eig` does, with the same limit."""
     return _general("eigvals", a)[0]

@@ -57,16 +57,22 @@ def _of_matrices(array: ndarray, order: Any) -> ndarray:
 
 
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> ndarray:
+    """The norm of the elements along `axis`, by default of all: one fused reduction."""
     array = as_array(x)
     axes = as_axes(axis, array.ndim)
     return finish(_of_vectors(array, ord, axes), array.shape, axes, keepdims, None)
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> ndarray:
+    """The norm of each matrix in the last two axes. The orders 2, -2 and "nuc" have the limits of `svdvals`."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> ndarray:
+    """The norm of vectors along one axis, or of matrices along two; by default the root of all squares' sum.
+
+    It is a fused reduction, except that the matrix orders 2, -2 and "nuc" go through `svdvals`.
+    """
     array = as_array(x)
     axes = tuple(range(array.ndim)) if axis is None else normalize_axis_tuple(axis, array.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
@@ -77,6 +83,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> n
 
 
 def cond(x: Any, p: Any = None) -> ndarray:
+    """The condition number in the norm `p`: from `svdvals` by default, and from `inv` for the other norms."""
     array = matrices(x, square=p not in (None, 2, -2))
     if 0 in array.shape[-2:]:
         raise LinAlgError("cond is not defined on empty arrays")

@@ -19,6 +19,7 @@ from ._solvers import inv, solve
 
 
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> ndarray:
+    """The cross product of vectors of three elements along `axis`."""
     left, right = as_array(x1), as_array(x2)
     if left.shape[axis] != 3 or right.shape[axis] != 3:
         raise ValueError(
@@ -28,6 +29,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> ndarray:
 
 
 def outer(x1: Any, x2: Any, /) -> ndarray:
+    """The matrix of all products of two vectors' elements. It fuses with what reads it."""
     left, right = as_array(x1), as_array(x2)
     if left.ndim != 1 or right.ndim != 1:
         raise ValueError(f"Input arrays must be one-dimensional, but they have {left.ndim} and {right.ndim} axes")
@@ -35,18 +37,22 @@ def outer(x1: Any, x2: Any, /) -> ndarray:
 
 
 def diagonal(x: Any, /, *, offset: int = 0) -> ndarray:
+    """The diagonal of each matrix in the last two axes."""
     return diagonals.diagonal(x, offset, -2, -1)
 
 
 def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> ndarray:
+    """The sum of the diagonal of each matrix in the last two axes."""
     return contractions.trace(x, offset, -2, -1, dtype)
 
 
 def matrix_transpose(x: Any, /) -> ndarray:
+    """A view with the last two axes exchanged. No data moves."""
     return shapes.matrix_transpose(x)
 
 
 def matrix_power(a: Any, n: int) -> ndarray:
+    """A square matrix to an integer power, by repeated squaring. A negative power inverts it first."""
     array, exponent = as_array(a), operator.index(n)
     if array.ndim < 2 or array.shape[-1] != array.shape[-2]:
         raise LinAlgError("Last 2 dimensions of the array must be square")
@@ -87,6 +93,7 @@ def _chained(chain: list[ndarray], cheapest: Any, start: int, stop: int, out: An
 
 
 def tensorinv(a: Any, ind: int = 2) -> ndarray:
+    """The inverse of `a` for `tensordot` over `ind` axes, through `inv`."""
     array = as_array(a)
     if ind <= 0:
         raise ValueError("Invalid ind argument.")
@@ -94,6 +101,7 @@ def tensorinv(a: Any, ind: int = 2) -> ndarray:
 
 
 def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> ndarray:
+    """The `x` of `tensordot(a, x, x.ndim) = b`, through `solve`."""
     array, sides = as_array(a), as_array(b)
     if axes is not None:
         array = moveaxis(array, axes, range(-len(axes), 0))

@@ -42,6 +42,10 @@ def _spread_cholesky(array: ndarray) -> ndarray:
 
 
 def cholesky(a: Any, /, *, upper: bool = False) -> ndarray:
+    """The triangular factor of a positive definite Hermitian matrix, or of each in a stack.
+
+    A sharded matrix is factored in blocks by all ranks. One that is not definite raises LinAlgError on every rank.
+    """
     array = matrices(a, square=True)
     # The upper triangle of a matrix is the lower one of its transpose, whose factor is the transpose of the one wanted.
     array = array.swapaxes(-1, -2) if upper else array
@@ -185,6 +189,10 @@ def _spread_solve(matrix: ndarray, sides: ndarray) -> ndarray:
 
 
 def solve(a: Any, b: Any) -> ndarray:
+    """The `x` of `a @ x = b`, for one matrix or a stack.
+
+    A sharded matrix is factored by all ranks, with partial pivoting. A pivot of zero raises LinAlgError on every rank.
+    """
     matrix, sides = floating(matrices(a, square=True), b)
     if not sides.ndim or sides.shape[max(sides.ndim - 2, 0)] != matrix.shape[-1]:
         raise ValueError(
@@ -205,6 +213,7 @@ def solve(a: Any, b: Any) -> ndarray:
 
 
 def inv(a: Any) -> ndarray:
+    """The inverse of a matrix, or of each in a stack. To apply it to a few vectors, `solve` costs less."""
     array = matrices(a, square=True)
     if not is_spread(array):
         return on_stacks("inv", [array], [(array.shape[-2:], array.dtype)], _SINGULAR)[0]
@@ -221,6 +230,7 @@ def _spread_inverse(array: ndarray) -> ndarray:
 
 
 def slogdet(a: Any) -> SlogdetResult:
+    """The sign of the determinant and the logarithm of its size, which does not overflow as `det` may."""
     array = matrices(a, square=True)
     if not is_spread(array):
         return SlogdetResult(*on_stacks("slogdet", [array], [((), array.dtype), ((), real_dtype(array.dtype))], ""))
@@ -238,6 +248,7 @@ def _spread_slogdet(array: ndarray) -> SlogdetResult:
 
 
 def det(a: Any) -> ndarray:
+    """The determinant of a matrix, or of each in a stack, from its LU factors. See `slogdet` for large ones."""
     array = matrices(a, square=True)
     if not is_spread(array):
         return on_stacks("det", [array], [((), array.dtype)], "")[0]

@@ -32,15 +32,18 @@ class Timer:
         self.reset()
 
     def reset(self) -> None:
+        """Wait for this rank's launches, and start again from zero."""
         fence()
         self._start = time.perf_counter()
 
     def seconds(self) -> float:
+        """Wait for this rank's launches, and give the time since the start."""
         fence()
         return time.perf_counter() - self._start
 
 
 def printf(template: str, *values: Any) -> None:
+    """Print with a format of C, in a workunit or outside. In a workunit the format must be a literal."""
     sys.stdout.write(CONVERSION.sub(r"%\1\2", template) % values)
 
 
@@ -58,6 +61,12 @@ def _named(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *values: function(*values)
 
 
+def _help(name: str) -> str:
+    if name.startswith("atomic_"):
+        return f"`{name}(view, [i, j], ...)` changes one element in a single step, so that work items do not collide."
+    return f"`{name}` of single numbers, for the body of a workunit. For whole arrays, use Granum's ufuncs."
+
+
 HOST_FUNCTIONS: dict[str, Any] = {
     **{name: _named(operation.evaluate) for name, operation in TABLE.items() if name != "real"},
     **{name: _named(TABLE[meaning].evaluate) for name, meaning in SYNONYMS.items()},
@@ -72,3 +81,5 @@ HOST_FUNCTIONS: dict[str, Any] = {
     "atomic_exchange": _atomic(lambda old, new: new),
     "atomic_compare_exchange": _atomic(lambda old, expected, new: new if old == expected else old),
 }
+for _name, _function in HOST_FUNCTIONS.items():
+    _function.__doc__ = _help(_name)

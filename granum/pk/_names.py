@@ -15,6 +15,8 @@ __all__ = ["workunit", "function", "ExecutionSpace", "MemorySpace", "Layout", "T
 
 
 class ExecutionSpace(Enum):
+    """Where a policy runs. `GRANUM_BACKEND` decides; `Serial` runs indices in order, and `Debug` checks them."""
+
     Default = "Default"
     OpenMP = "OpenMP"
     Serial = "Serial"
@@ -28,6 +30,10 @@ MemorySpace = Enum("MemorySpace", "MemorySpaceDefault HostSpace CudaSpace CudaUV
 Layout = Enum("Layout", "LayoutDefault LayoutLeft LayoutRight")
 Trait = Enum("Trait", "TraitDefault RandomAccess Restrict Unmanaged")
 Iterate = Enum("Iterate", "Default Left Right")
+MemorySpace.__doc__ = "Accepted for PyKokkos's sake. A view lies where the job's backend can reach it."
+Layout.__doc__ = "The order of a view's memory: `LayoutRight` is row-major, and `LayoutLeft` column-major."
+Trait.__doc__ = "Accepted for PyKokkos's sake, and without effect."
+Iterate.__doc__ = "An order for the axes of an `MDRangePolicy`. Granum chooses its own."
 
 
 class ViewTypeInfo(NamedTuple):
@@ -68,10 +74,17 @@ class _Scratch(_Generic):
         return -(-math.prod(extents) * cls.dtype.itemsize // 8) * 8
 
 
+_ANNOTATIONS = {
+    "Acc": "Marks an accumulator: `Acc[float]` sums, and `Acc[float, pk.min]` takes the least.",
+    "TeamMember": "Marks the first parameter of a workunit under a `TeamPolicy`: one thread of one team.",
+    **{f"View{n}D": f"Marks a workunit's {n}-D array parameter, as in `x: pk.View{n}D[float]`." for n in range(1, 9)},
+}
+_SCRATCH_HELP = "An array in a team's scratch memory, which `TeamPolicy.set_scratch_size` reserves."
+
 CONSTANTS: dict[str, Any] = {
     **{name: dtype.type for name, dtype in SCALAR_TYPES.items()},
-    **{name: type(name, (_Generic,), {}) for name in ("Acc", "TeamMember", *(f"View{n}D" for n in range(1, 9)))},
-    **{f"ScratchView{n}D": type(f"ScratchView{n}D", (_Scratch,), {}) for n in range(1, 9)},
+    **{name: type(name, (_Generic,), {"__doc__": text}) for name, text in _ANNOTATIONS.items()},
+    **{f"ScratchView{n}D": type(f"ScratchView{n}D", (_Scratch,), {"__doc__": _SCRATCH_HELP}) for n in range(1, 9)},
     **{member.name: member for kind in (ExecutionSpace, MemorySpace, Layout, Trait) for member in kind},
     **{name: getattr(math, name) for name in ("e", "pi", "tau", "inf", "nan")},
 }

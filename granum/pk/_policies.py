@@ -34,10 +34,12 @@ def _mode(space: Any) -> str:
 
 
 def set_default_space(space: Any) -> None:
+    """Choose the space of policies that name none: `Serial` runs indices in order, and `Debug` checks them."""
     Defaults.mode = _mode(space)
 
 
 def get_default_space() -> ExecutionSpace:
+    """The space of policies that name none; unless it has been set, that of `GRANUM_BACKEND`."""
     return ExecutionSpace(Defaults.mode or ("Cuda" if settings().backend == "cuda" else "OpenMP"))
 
 
@@ -69,14 +71,18 @@ class RangePolicy(Policy):
 
     @property
     def begin(self) -> int:
+        """The first index."""
         return self.box[0].start
 
     @property
     def end(self) -> int:
+        """One past the last index."""
         return self.box[0].stop
 
 
 class Rank(NamedTuple):
+    """The number of axes of an `MDRangePolicy`, and their order. Granum takes it as a hint."""
+
     n: int
     iter_outer: Any = None
     iter_inner: Any = None
@@ -97,10 +103,14 @@ class MDRangePolicy(Policy):
 
 
 class PerTeam(NamedTuple):
+    """Bytes of scratch memory for each team, for `TeamPolicy.set_scratch_size`."""
+
     value: int
 
 
 class PerThread(NamedTuple):
+    """Bytes of scratch memory for each thread of a team, for `TeamPolicy.set_scratch_size`."""
+
     value: int
 
 
@@ -135,4 +145,5 @@ class TeamPolicy(Policy):
         return self
 
     def words(self, box: Sequence[range]) -> tuple[int, tuple[int, ...]]:
+        """For a part of the league: the count of teams, and the words that describe them to the kernel."""
         return len(box[0]), (box[0].start, self.league_size, *self._sizes, *self._scratch)

@@ -43,28 +43,35 @@ class View:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
         return tuple(self.data.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return int(self.data.size)
 
     @property
     def dtype(self) -> Any:
+        """The type of the elements, a `numpy.dtype`."""
         return self.data.dtype
 
     @property
     def layout(self) -> Layout:
+        """`LayoutLeft` if the memory is column-major, and otherwise `LayoutRight`."""
         flags = self.data.flags
         return Layout.LayoutLeft if flags.f_contiguous and not flags.c_contiguous else Layout.LayoutRight
 
     def rank(self) -> int:
+        """The number of axes, in Kokkos's word. It has nothing to do with MPI's ranks."""
         return len(self.shape)
 
     def extent(self, axis: int) -> int:
+        """The length of one axis."""
         return self.shape[axis]
 
     def fill(self, value: Any) -> None:
+        """Set every element to `value`."""
         self.data.fill(value)
 
     def resize(self, axis: int, extent: int) -> None:

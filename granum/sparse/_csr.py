@@ -84,6 +84,7 @@ class csr_array:
         self._diagonal_layout = _layout(cuts and [min(cut, width) for cut in cuts])
 
     def diagonal(self) -> ndarray:
+        """The main diagonal, as a vector that is cut as the rows are."""
         base = record.new_base((min(self.shape),), self.dtype, self._diagonal_layout)
         if self._diagonal.size:
             context().space.from_host(base.shard(), self._diagonal)
