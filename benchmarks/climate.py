@@ -1,6 +1,9 @@
 """examples/climate.py on a large cube: its memory, its results, and xarray on Dask beside it.
 
-    python benchmarks/climate.py [--days 2048] [--folder DIR]      2,048 days of 360 x 728 are 2 GiB; needs dask
+    python benchmarks/climate.py [--days 2048] [--folder DIR]      2,048 days of 360 x 728 are 2 GiB
+
+It needs `dask[array,diagnostics]`. Without the second extra, Dask keeps an ImportError and with it the frames that first
+imported it, so an array that they hold is never freed.
 
 Each library reads the same Zarr store, runs the example's `analyse`, and writes a store. Times leave out imports.
 """
@@ -54,7 +57,10 @@ def with_dask(folder, _):
     # Whole time series in each chunk: of the chunkings tried, the fastest.
     cube = xarray.open_zarr(folder / "cube.zarr", chunks={"time": -1, "lat": ROWS // 4})["temperature"]
     results = analyse(cube.drop_encoding())
-    results.chunk({"time": 32, "lat": ROWS // 4, "lon": -1, "month": -1}).to_zarr(folder / "dask.zarr")
+    results = results.chunk({"time": 32, "lat": ROWS // 4, "lon": -1, "month": -1})
+    # The same codecs and settings as Granum's, which are faster than Zarr's defaults.
+    encoding = {name: {"compressors": cube.encoding["compressors"]} for name in results.data_vars}
+    results.to_zarr(folder / "dask.zarr", encoding=encoding, write_empty_chunks=True)
     print(json.dumps([time.perf_counter() - begin, peak()]))
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from .libraries import library
 __all__ = ["load_zarr", "save_zarr"]
 
 _MARKS = ("zarr.json", ".zarray", ".zgroup")
+_LARGEST_FOR_BLOSC = 1 << 30  # bytes a chunk; it takes less than 2 GiB
 
 
 def load_zarr(path: storage.Name, name: str = "", *, split: Split = None) -> ndarray:
@@ -59,13 +61,14 @@ def _write_chunks(folder: Path, arrays: dict[str, ndarray]) -> None:
     job, flushes = context().job, []
 
     def persist(key: str) -> None:
-        if (folder / key).exists():  # a chunk of fill values has no file
-            flushes.append(flusher.submit(storage.persist, folder / key))
+        flushes.append(flusher.submit(storage.persist, folder / key))
 
     with ThreadPoolExecutor(1) as flusher:
         for name, array in arrays.items():
             with job.together(f"opening {name}"):
-                target = library("zarr").open_array(str(folder), path=name, mode="r+")
+                # Zarr's search for chunks of nothing but fill values would take as long as compressing them.
+                with library("zarr").config.set({"array.write_empty_chunks": True}):
+                    target = library("zarr").open_array(str(folder), path=name, mode="r+")
             unit = target.shards or target.chunks
             chunked.write(partial(_store, target, persist, unit), array._base, array._view, unit)
         with job.together("flushing a store"):
@@ -79,6 +82,13 @@ def _own_options(array: ndarray, labels: dict[str, Any], chunk: Any) -> dict[str
     if isinstance(chunk, Mapping):
         chunk = tuple(chunk.get(name, size) for name, size in zip(labels["dimension_names"], fitting))
     return {"shape": array.shape, "dtype": array.dtype, "chunks": fitting if chunk is None else chunk, **labels}
+
+
+def _default_codecs(dtype: numpy.dtype[Any], chunk: tuple[int, ...]) -> list[Any]:
+    """On floats, LZ4 after a shuffle of the bytes packs about as well as Zarr's Zstandard, and is much faster."""
+    codecs = library("zarr").codecs
+    fits = prod(chunk) * dtype.itemsize <= _LARGEST_FOR_BLOSC
+    return [codecs.BloscCodec(cname="lz4", shuffle="shuffle") if fits else codecs.ZstdCodec(), codecs.Crc32cCodec()]
 
 
 def _check_chunks(chunk: Any, dimensions: Any) -> None:
@@ -112,8 +122,10 @@ def save_zarr(path: storage.Name, data: Any, *, chunks: Any = None, **options: A
                     rest.to_zarr(draft, mode="w", consolidated=False, zarr_format=3)
                 elif isinstance(data, Mapping):
                     zarr.create_group(str(draft), zarr_format=options.get("zarr_format"))
-                for name in arrays:
-                    zarr.create_array(str(draft), name=name or None, **options | own[name])
+                third = (options.get("zarr_format") or zarr.config.get("default_zarr_format")) == 3
+                for name, array in arrays.items():
+                    codecs = {"compressors": _default_codecs(array.dtype, own[name]["chunks"])} if third else {}
+                    zarr.create_array(str(draft), name=name or None, **codecs | options | own[name])
                 if rest is not None:
                     # xarray looks for consolidated metadata first; Zarr warns that it is an extension of the format.
                     with warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -58,6 +58,13 @@ def test_each_chunk_is_written_whole_by_one_rank(folder, monkeypatch, shape, opt
     assert_same(granum.load_zarr(folder / "x.zarr"), numpy.asarray(values))
 
 
+@pytest.mark.parametrize("options", [{}, {"shards": (4, 9)}, {"zarr_format": 2}, {"compressors": None}])
+def test_chunks_of_fill_values(folder, options):
+    granum.save_zarr(folder / "x", granum.zeros((7, 9)), chunks=(2, 9), **options)
+    assert_same(granum.load_zarr(folder / "x"), numpy.zeros((7, 9)))
+    assert bool(zarr.open(folder / "x").compressors) == ("compressors" not in options)
+
+
 def test_groups_and_replacing(roomy):
     arrays = {"a/b": scrambled(7, 9), "flags": scrambled(40, dtype="?"), "z": scrambled(5, 3, dtype="c8")}
     granum.save_zarr(roomy / "x", [1, 2])
@@ -91,9 +98,12 @@ def test_a_failure_on_one_rank_keeps_the_old_store(roomy, monkeypatch):
 
 def test_a_damaged_chunk_raises_on_every_rank(roomy):
     granum.save_zarr(roomy / "x", scrambled(8, 9), chunks=(2, 9))
-    on_first_rank((roomy / "x/c/3/0").write_bytes, b"not zstd")
-    with pytest.raises(ValueError, match="not a whole Zarr store"):
-        granum.load_zarr(roomy / "x")
+    whole = (roomy / "x/c/3/0").read_bytes()
+    for damaged in (b"no chunk", whole[:-9], whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:]):
+        granum.comm.Barrier()
+        on_first_rank((roomy / "x/c/3/0").write_bytes, damaged)
+        with pytest.raises(ValueError, match="not a whole Zarr store"):
+            granum.load_zarr(roomy / "x")
     on_first_rank((roomy / "x/zarr.json").write_text, "{")
     with pytest.raises(ValueError, match="not a whole Zarr store"):
         granum.load_zarr(roomy / "x")
