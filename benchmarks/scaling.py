@@ -24,13 +24,15 @@ from unittest.mock import patch
 import numpy
 from mpi4py import MPI
 
-from granum.comms.geometry import views
+from granum.comms.geometry import margins, views
+from granum.comms.geometry.boxes import boxes_of
 from granum.comms.geometry.halos import Halos, Read
 from granum.comms.geometry.layouts import balanced, seen_through
+from granum.comms.geometry.messages import Flow, traffic
 from granum.comms.job import gather
 from granum.comms.transport import alltoall, collectives, exchange
 from granum.kernels.workunits.filters import WRAP
-from granum.runtime.algorithms import blocks, margins, pieces, routing, sorting, summa
+from granum.runtime.algorithms import routing, sorting, summa
 from granum.runtime.context import context
 from run import copy_bandwidth
 
@@ -78,7 +80,7 @@ def stencil(per_side: int) -> Halos:
     inner_rank = per_side**2 + per_side + 1
     halos = Halos(reads, reads[0].view.shape, seen_through(layout, reads[0].view), inner_rank, ranks)
     for read, cell in itertools.product(reads, halos.cells()):
-        halos.place(read, cell)
+        halos.locate(read, cell)
     return halos
 
 
@@ -117,20 +119,18 @@ def one_from_each() -> routing.Route:
     return routing.Route(numpy.arange(RANKS))
 
 
+def plan_flows(flows: list[Flow], rounds: int = 1) -> None:
+    for sending in (True, False):
+        traffic(tuple(flows), rounds, sending, RANK, RANKS)
+
+
 def plan_filter() -> None:
     """The patches and messages of a 3 x 3 x 3 filter that wraps."""
     shape, reach = (16 * SIDE,) * 3, (margins.Margin(1, 1, WRAP),) * 3
     layout = balanced(shape, RANKS)
-    patches = [margins.needed(slab, shape, reach) for slab in margins.regions(layout, shape, reach)[1]]
-    parts = [boxes for patch in patches for boxes, _ in margins._pieces(patch, shape)]
-    for sending in (True, False):
-        routes = tuple((blocks.boxes_of(layout, shape), boxes, 8, False) for boxes in parts)
-        pieces.traffic(routes, 1, sending, RANK, RANKS)
-
-
-def plan_moves(source: pieces.Boxes, target: pieces.Boxes, rounds: int = 1) -> None:
-    for sending in (True, False):
-        pieces.traffic(((source, target, 16, False),), rounds, sending, RANK, RANKS)
+    patches = [margins.needed(slab, shape, reach) for slab in margins.regions(layout, shape, reach, RANK)[1]]
+    pieces = [boxes for patch in patches for boxes, _ in margins.unwrapped(patch, shape, RANK)]
+    plan_flows([Flow(boxes_of(layout, shape), boxes, 8) for boxes in pieces])
 
 
 def plan_matmul() -> None:
@@ -138,15 +138,14 @@ def plan_matmul() -> None:
     shape = (1 << 16,) * 2
     layout = balanced(shape, RANKS)
     for step in summa._plan(layout, layout, (shape, shape), shape).steps:
-        routes = tuple((blocks.boxes_of(layout, shape), boxes, 8, False) for boxes in step.fetched if boxes)
-        for sending in (True, False):
-            pieces.traffic(routes, 1, sending, RANK, RANKS)
+        plan_flows([Flow(boxes_of(layout, shape), boxes, 8) for boxes in step.fetched if boxes])
 
 
 def plan_fft() -> None:
     """The transpose of 65,536 squared, in which a rank has a piece for every other."""
     shape = (1 << 16,) * 2
-    plan_moves(*(blocks.boxes_of(balanced(shape, RANKS, (axis,)), shape) for axis in (0, 1)), rounds=8)
+    rows, columns = (boxes_of(balanced(shape, RANKS, (axis,)), shape) for axis in (0, 1))
+    plan_flows([Flow(rows, columns, 16)], rounds=8)
 
 
 PLANNERS = {
@@ -164,7 +163,7 @@ def plan_once(name: str, memory: bool) -> None:
     job = SimpleNamespace(size=RANKS, meet=lambda _, number: [number] * RANKS)
     state = SimpleNamespace(rank=RANK, ranks=RANKS, job=job, space=context().space)
     with ExitStack() as imagining:
-        for module in (summa, routing, margins):
+        for module in (summa, routing):
             imagining.enter_context(patch.object(module, "context", lambda: state))
         imagining.enter_context(patch.object(alltoall, "swap_counts", lambda _, counts: counts))
         one_from_each()  # loads its kernels

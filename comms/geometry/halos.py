@@ -5,13 +5,13 @@ A halo, a roll, a transpose and a gather are all the same intersection of boxes.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from math import gcd, prod
+from math import gcd
 from typing import NamedTuple
 
+from .boxes import overlap, owners_of, position_within, span_overlap, strides_of, volume
 from .layouts import REPLICATED, Box, Layout, preimage, seen_through
+from .messages import Demand, Message, plan
 from .views import Shape, View, ascending, leaders
-
-_PART_ALIGNMENT = 16
 
 
 class Read(NamedTuple):
@@ -23,27 +23,7 @@ class Read(NamedTuple):
     itemsize: int
 
 
-class Part(NamedTuple):
-    """A strided box of a base, packed in row-major order at `offset` bytes into a message."""
-
-    source: int
-    box: Box
-    offset: int
-
-
-class Message(NamedTuple):
-    """All that goes one way between two ranks. Both ends work out the same parts, in the same order.
-
-    `key` is the same for messages that take the same elements from bases of the same form.
-    """
-
-    peer: int
-    parts: tuple[Part, ...]
-    nbytes: int
-    key: str
-
-
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Where a read finds a cell: in the rank's own shard if `message` is None. All in elements but `offset`."""
 
     message: int | None
@@ -77,11 +57,6 @@ def reach(view: View, points: Box) -> Box:
     return tuple(range(low, high + 1) for low, high in zip(first, last))
 
 
-def overlap(first: Box, second: Box) -> Box:
-    """What two dense boxes share. Some of its spans are empty if that is nothing."""
-    return tuple(map(_common, first, second))
-
-
 def _laps(view: View, axis: int) -> list[tuple[range, int]]:
     """The stretches of an axis between wrap-arounds, each with the base index that index 0 would have."""
     (base_axis, step), shift, extent = view.axes[axis], view.shifts[axis], view.shape[axis]
@@ -89,15 +64,11 @@ def _laps(view: View, axis: int) -> list[tuple[range, int]]:
     return [(range(shift), origin + step * extent), (range(shift, extent), origin)][0 if shift else 1 :]
 
 
-def _common(a: range, b: range) -> range:
-    return range(max(a.start, b.start), min(a.stop, b.stop))
-
-
 def _landing(view: View, axis: int, span: range, held: range) -> Iterator[tuple[range, range]]:
     """The stretches of `span` that read from the base indices `held`, each with the indices that it reads."""
     step = view.axes[axis][1]
     for lap, origin in _laps(view, axis):
-        if found := _common(_common(lap, span), preimage(origin, step, view.shape[axis], held)):
+        if found := span_overlap(span_overlap(lap, span), preimage(origin, step, view.shape[axis], held)):
             yield found, ascending(range(origin + step * found.start, origin + step * found.stop, step))
 
 
@@ -113,18 +84,17 @@ def _wanted(view: View, work: Box, shard: Box) -> list[Box]:
     return list(itertools.product(*spans))
 
 
-def _ranks(layout: Layout, spans: Sequence[Sequence[range]]) -> set[int]:
-    """The owners of the blocks that touch any of each axis's spans."""
-    parts = [
-        {layout.owners[axis][block] for span in options for block in layout.blocks(axis, span)}
-        for axis, options in enumerate(spans)
-    ]
-    return {layout.origin + sum(choice) for choice in itertools.product(*parts)}
-
-
 def _suppliers(read: Read, work: Box) -> set[int]:
     boxes = _wanted(read.view, work, tuple(map(range, read.view.base_shape)))
-    return _ranks(read.layout, list(zip(*boxes)))
+    return owners_of(read.layout, zip(*boxes))
+
+
+def _nearby(view: View, axis: int, held: range) -> range:
+    """Along an axis of a tangled view, some indices among which lie all that reach the base indices `held`."""
+    (base_axis, step), every = view.axes[axis], tuple(map(range, view.shape))
+    others = reach(view, (*every[:axis], range(1), *every[axis + 1 :]))[base_axis]
+    starts = range(held.start - len(others) + 1 - abs(step), held.stop + abs(step))
+    return preimage(others.start, step, view.shape[axis], starts)
 
 
 def _customers(read: Read, shard: Box, space: Layout, ranks: int) -> set[int]:
@@ -133,13 +103,13 @@ def _customers(read: Read, shard: Box, space: Layout, ranks: int) -> set[int]:
         return set()
     if space is REPLICATED:
         return set(range(ranks))
-    if view.tangled:
-        return {rank for rank, work in space.boxes.items() if _wanted(view, work, shard)}
-    spans = [
-        [found for found, _ in _landing(view, axis, range(extent), shard[base_axis])] if step else [range(extent)]
-        for axis, (extent, (base_axis, step)) in enumerate(zip(view.shape, view.axes))
-    ]
-    return _ranks(space, spans)
+    spans = [[range(extent)] for extent in view.shape]
+    for axis, (base_axis, step) in enumerate(view.axes):
+        if step and view.tangled:
+            spans[axis] = [_nearby(view, axis, shard[base_axis])]
+        elif step:
+            spans[axis] = [found for found, _ in _landing(view, axis, range(view.shape[axis]), shard[base_axis])]
+    return owners_of(space, spans)
 
 
 def _hull(a: range, b: range) -> range:
@@ -148,17 +118,13 @@ def _hull(a: range, b: range) -> range:
     return range(min(a[0], b[0]), max(a[-1], b[-1]) + 1, step)
 
 
-def _volume(box: Box) -> int:
-    return prod(map(len, box))
-
-
 def _coalesce(boxes: list[Box]) -> list[Box]:
     """Join boxes whose hull is no larger than both together, such as the shifted rows of a stencil."""
     joined: list[Box] = []
     for box in boxes:
         for position, other in enumerate(joined):
             hull = tuple(map(_hull, box, other))
-            if _volume(hull) <= _volume(box) + _volume(other):
+            if volume(hull) <= volume(box) + volume(other):
                 joined[position] = hull
                 break
         else:
@@ -166,30 +132,27 @@ def _coalesce(boxes: list[Box]) -> list[Box]:
     return joined
 
 
-def _message(peer: int, reads: Sequence[Read], work: Box, holder: int) -> Message:
-    wanted: dict[tuple[int, int, Shape, View | None], list[Box]] = {}
+def _messages(
+    reads: Sequence[Read], shape: Shape, space: Layout, rank: int, ranks: int, sending: bool
+) -> list[Message]:
+    # The boxes of a tangled view stay apart from others, since they are copied into a patch as they are.
+    alike: dict[tuple[int, View | None], list[Read]] = {}
     for read in reads:
-        if (shard := read.layout.boxes.get(holder)) is not None:
-            # The boxes of a tangled view stay apart, since they are copied into a patch as they are.
-            source = (read.source, read.itemsize, read.view.base_shape, read.view if read.view.tangled else None)
-            wanted.setdefault(source, []).extend(_wanted(read.view, work, shard))
-    parts, key, nbytes = [], [], 0
-    for (number, itemsize, shape, _), boxes in wanted.items():
-        for box in _coalesce(boxes):
-            offset = -(-nbytes // _PART_ALIGNMENT) * _PART_ALIGNMENT
-            parts.append(Part(number, box, offset))
-            key.append((itemsize, shape, box))
-            nbytes = offset + _volume(box) * itemsize
-    return Message(peer, tuple(parts), nbytes, repr(key))
-
-
-def strides_within(box: Box, steps: Sequence[int]) -> Shape:
-    """The strides of walks with these steps, one along each axis, over a packed box."""
-    return tuple(step // span.step * _volume(box[axis + 1 :]) for axis, (span, step) in enumerate(zip(box, steps)))
-
-
-def position_within(box: Box, point: Sequence[int]) -> int:
-    return sum(span.index(index) * _volume(box[axis + 1 :]) for axis, (span, index) in enumerate(zip(box, point)))
+        alike.setdefault((read.source, read.view if read.view.tangled else None), []).append(read)
+    demands = []
+    for group in alike.values():
+        (source, layout, view, itemsize), peers = group[0], set[int]()
+        if (own := layout.boxes.get(rank) if sending else space.box(shape, rank)) is None:
+            continue
+        for read in group:
+            peers |= _customers(read, own, space, ranks) if sending else _suppliers(read, own)
+        swaps = []
+        for peer in peers - {rank}:
+            work, shard = (space.box(shape, peer), own) if sending else (own, layout.boxes[peer])
+            assert work is not None
+            swaps += [(peer, box) for box in _coalesce([b for read in group for b in _wanted(read.view, work, shard)])]
+        demands.append(Demand(source, itemsize, view.base_shape, swaps))
+    return plan(demands)
 
 
 class Halos:
@@ -200,16 +163,8 @@ class Halos:
         self.work = space.box(shape, rank)
         self._remote = [not is_aligned(read, space) for read in reads]
         remote = list(itertools.compress(reads, self._remote))
-        suppliers, customers = set[int](), set[int]()
-        for read in remote:
-            if self.work is not None:
-                suppliers |= _suppliers(read, self.work)
-            if (shard := read.layout.boxes.get(rank)) is not None:
-                customers |= _customers(read, shard, space, ranks)
-        receives = (_message(peer, remote, self.work or (), peer) for peer in sorted(suppliers - {rank}))
-        sends = (_message(peer, remote, space.box(shape, peer) or (), rank) for peer in sorted(customers - {rank}))
-        self.receives = [message for message in receives if message.parts]
-        self.sends = [message for message in sends if message.parts]
+        self.receives = _messages(remote, shape, space, rank, ranks, sending=False) if remote else []
+        self.sends = _messages(remote, shape, space, rank, ranks, sending=True) if remote else []
         self._message_from = {message.peer: number for number, message in enumerate(self.receives)}
 
     def cells(self) -> list[Box]:
@@ -240,7 +195,7 @@ class Halos:
         for base_axis, axis in leaders(view).items():
             first = reach(view, (*self.work[:axis], range(1), *self.work[axis + 1 :]))[base_axis]
             starts = range(shard[base_axis].start, shard[base_axis].stop - len(first) + 1)
-            inside = _common(preimage(first.start, view.axes[axis][1], view.shape[axis], starts), self.work[axis])
+            inside = span_overlap(preimage(first.start, view.axes[axis][1], view.shape[axis], starts), self.work[axis])
             if starts and inside:
                 borders[axis].update((inside.start, inside.stop))
 
@@ -251,7 +206,7 @@ class Halos:
         box, shard = reach(read.view, cell), read.layout.boxes.get(self._rank)
         return None if shard is not None and overlap(box, shard) == box else box
 
-    def place(self, read: Read, cell: Box) -> Place:
+    def locate(self, read: Read, cell: Box) -> Location:
         view, layout = read.view, read.layout
         first, steps, last = list(view.offsets), [0] * len(view.offsets), list(view.offsets)
         for span, extent, shift, (axis, step) in zip(cell, view.shape, view.shifts, view.axes):
@@ -270,12 +225,7 @@ class Halos:
                 for part in self.receives[message].parts
                 if part.source == read.source and all(map(_holds, part.box, first, steps, last))
             )
-        return Place(message, offset + position_within(box, first) * read.itemsize, strides_of(view, box))
-
-
-def strides_of(view: View, box: Box) -> Shape:
-    """The strides of a view's axes in a packed box of its base."""
-    return tuple([step // box[axis].step * _volume(box[axis + 1 :]) if step else 0 for axis, step in view.axes])
+        return Location(message, offset + position_within(box, first) * read.itemsize, strides_of(view, box))
 
 
 def _holds(span: range, first: int, step: int, last: int) -> bool:

@@ -7,7 +7,7 @@ from mpi4py import MPI
 
 from ...kernels.monitor import counters
 from ...kernels.spaces.host import Space
-from ..geometry.halos import Message
+from ..geometry.messages import Message
 from ..job.gather import pieces
 from ..job.lockstep import course
 from ..job.ranks import Job

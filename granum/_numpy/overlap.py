@@ -9,9 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._core.array import from_base, ndarray
 from .._core.convert import as_array, as_dtype
+from ..comms.geometry import margins
 from ..kernels.workunits.filters import CONSTANT, MIRROR, NEAREST, REFLECT, WRAP
-from ..runtime.algorithms import margins
-from ..runtime.algorithms.filters import stored
+from ..runtime.algorithms.filters import extended, stored
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.foreign import borrow, fill
@@ -80,7 +80,7 @@ def map_overlap(
         return sources[0].astype(dtypes[0])
     first = stored(sources[0]._base, sources[0]._view)
     bases = [first, *(stored(other._base, other._view, first.layout) for other in sources[1:])]
-    parts, places = zip(*[margins.extended(base, reach) for base in bases])
+    parts, places = zip(*[extended(base, reach) for base in bases])
     state.space.compute.finish()
     values = dtype = None
     with state.job.together("map_overlap"):

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ...comms.geometry.halos import Message
+from ...comms.geometry.boxes import Boxes, boxes_of, extents, start_of, strides_of, within
 from ...comms.geometry.layouts import REPLICATED, Layout, seen_through
+from ...comms.geometry.messages import Flow, Message, Part, plain_message, traffic
 from ...comms.geometry.views import Shape, View
 from ...comms.job import gather
 from ...comms.transport.exchange import Exchange
-from ...kernels.body import contiguous_strides
 from ...kernels.launch import Task
 from ...kernels.operations import DType
 from ...kernels.spaces.host import Stream
@@ -20,7 +20,6 @@ from ...kernels.workunits.blocks import copy_block
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base
-from .pieces import Boxes, Piece, Tiling, extents, traffic
 from .scratch import run, run_length, scratch
 
 Work = Callable[[], object]
@@ -37,16 +36,11 @@ class Block(NamedTuple):
 
 
 class Route(NamedTuple):
-    """Each target box gets what the source boxes have of it. With `add`, sources overlap and are summed by rank."""
+    """Each target box gets what the source boxes have of it. With `add`, they are added to it, by rank."""
 
     source: Block
     target: Block
     add: bool = False
-
-
-@lru_cache(maxsize=1024)
-def boxes_of(layout: Layout, shape: Shape) -> Tiling:
-    return Tiling(layout, shape)
 
 
 @lru_cache(maxsize=4096)
@@ -55,10 +49,8 @@ def _geometry(layout: Layout, view: View, itemsize: int) -> tuple[Boxes, int, Sh
     box, shard = boxes[rank], layout.box(view.base_shape, rank)
     if box is None or shard is None or view.whole:
         return boxes, 0, extents(box), None
-    steps = [step * itemsize for step in contiguous_strides(extents(shard))]
-    strides = tuple(step * steps[axis] if step else 0 for axis, step in view.axes)
-    corner = sum((offset - span.start) * step for offset, span, step in zip(view.offsets, shard, steps))
-    return boxes, corner + sum(span.start * stride for span, stride in zip(box, strides)), extents(box), strides
+    strides = tuple(stride * itemsize for stride in strides_of(view, shard))
+    return boxes, start_of(view, box, shard) * itemsize, extents(box), strides
 
 
 def block_of(base: Base, view: View) -> Block:
@@ -123,7 +115,7 @@ def exchange(
     of `meanwhile`. `pack(peer, address)` fills a message. Returns where each one arrived, until the next exchange."""
     state = context()
     sending, receiving = (
-        [state.network.channel(Message(peer, (), nbytes, f"{nbytes} bytes"), out) for peer, nbytes in sizes.items()]
+        [state.network.channel(plain_message(peer, nbytes), out) for peer, nbytes in sizes.items()]
         for sizes, out in ((outgoing, True), (incoming, False))
     )
     for channel in sending:
@@ -139,38 +131,33 @@ def exchange(
 
 def move(routes: Sequence[Route], meanwhile: Sequence[Work] = (), rounds: int = 1) -> None:
     """Collective: one message each way between two ranks in a round. More `rounds` need smaller buffers."""
-    key = tuple([(source.boxes, target.boxes, target.values.itemsize, add) for source, target, add in routes])
+    flows = tuple([Flow(source.boxes, target.boxes, target.values.itemsize, add) for source, target, add in routes])
     state = context()
-    sent, received = (traffic(key, rounds, sending, state.rank, state.ranks) for sending in (True, False))
+    sent, received = (traffic(flows, rounds, sending, state.rank, state.ranks) for sending in (True, False))
     for turn in range(rounds):
-        _move(routes, *sent[turn], *received[turn], () if turn else meanwhile)
+        _move(routes, sent[turn], received[turn], () if turn else meanwhile)
 
 
-def _move(
-    routes: Sequence[Route],
-    sent: dict[int, list[Piece]],
-    outgoing: dict[int, int],
-    received: dict[int, list[Piece]],
-    incoming: dict[int, int],
-    meanwhile: Sequence[Work],
-) -> None:
-    state = context()
+def _move(routes: Sequence[Route], sent: list[Message], received: list[Message], meanwhile: Sequence[Work]) -> None:
+    space, rank, parts = context().space, context().rank, {message.peer: message.parts for message in sent}
 
-    def packed(start: int, piece: Piece) -> Any:
-        return state.space.array(start + piece.offset, routes[piece.route].target.values.dtype, piece.shape)
+    def packed(start: int, part: Part) -> Any:
+        return space.array(start + part.offset, routes[part.source].target.values.dtype, extents(part.box))
 
-    def held(piece: Piece) -> Any:
-        return routes[piece.route].source.values[piece.slices]
+    def held(block: Block, part: Part) -> Any:
+        return block.values[within(part.box, block.boxes[rank] or ())]
 
     def pack(peer: int, start: int) -> None:
-        for piece in sent[peer]:
-            place(packed(start, piece), held(piece))
+        for part in parts[peer]:
+            place(packed(start, part), held(routes[part.source].source, part))
 
+    outgoing, incoming = ({m.peer: m.nbytes for m in messages if m.peer != rank} for messages in (sent, received))
     arrived = exchange(outgoing, incoming, pack, meanwhile)
-    for peer in sorted(received):
-        for number, piece in enumerate(received[peer]):
-            values = held(sent[peer][number]) if peer == state.rank else packed(arrived[peer], piece)
-            place(routes[piece.route].target.values[piece.slices], values, piece.add)
+    for message in received:
+        for part in message.parts:
+            source, target, add = routes[part.source]
+            values = held(source, part) if message.peer == rank else packed(arrived[message.peer], part)
+            place(held(target, part), values, add)
 
 
 def sum_over_ranks(values: Any) -> None:

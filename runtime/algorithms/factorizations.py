@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.typing import NDArray
 
+from ...comms.geometry.boxes import boxes_of
 from ...comms.geometry.views import View
 from ...comms.transport.collectives import broadcast
 from ...comms.transport.staging import Port
@@ -20,7 +21,7 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base
 from .blas import array_module, gemm, raising_failures, vendor
-from .blocks import Block, Route, Work, block_of, boxes_of, move, place, unset
+from .blocks import Block, Route, Work, block_of, move, place, unset
 from .scratch import run
 
 _NARROWEST, _WIDEST = 32, 256

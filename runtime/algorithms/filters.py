@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.typing import NDArray
 
+from ...comms.geometry import margins
+from ...comms.geometry.boxes import FewBoxes, extents, within
 from ...comms.geometry.layouts import Box, Layout
-from ...comms.geometry.views import View
+from ...comms.geometry.views import View, whole
 from ...kernels.emit.writer import ceil_divide
 from ...kernels.operations import INT64, DType
 from ...kernels.workunits import filters
@@ -15,8 +17,8 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base, Viewed
 from ..graph.calls import LIBRARY, Algorithm
-from . import blocks, margins
-from .pieces import within
+from . import blocks
+from .blocks import Block, Route
 from .scratch import on_device, run, run_length, table
 
 
@@ -39,6 +41,44 @@ def stored(base: Base, view: View, layout: Layout | None = None) -> Base:
         base = record.copy(base, view, layout)
         record.compute(base)
     return base
+
+
+def _filling(base: Base, boxes: FewBoxes, values: Any) -> list[Route]:
+    """What fills `values` with this rank's box of a computed base."""
+    source, pieces = blocks.block_of(base, whole(base.shape)), margins.unwrapped(boxes, base.shape, context().rank)
+    return [Route(source, Block(parts, values[slices])) for parts, slices in pieces]
+
+
+def extended(base: Base, around: margins.Margins) -> tuple[Any, tuple[slice, ...]]:
+    """A copy of this rank's shard with its margins, and where the shard lies in it. Collective.
+
+    A rank without a shard gets None.
+    """
+    assert base.layout is not None
+    state, reach = context(), tuple(margin._replace(constant=0) for margin in around)
+    boxes = margins.neighbours(base.layout, base.shape, reach, state.rank)
+    sources = margins.needed(boxes, base.shape, reach)
+    own, held = boxes[state.rank], sources[state.rank]
+    if own is None or held is None:
+        blocks.move(_filling(base, sources, blocks.unset((0,), base.dtype)))
+        return None, ()
+    wanted = tuple(
+        range(span.start - margin.before, span.stop + margin.after) if margin.past_edges else present
+        for span, present, margin in zip(own, held, around)
+    )
+    room = tuple(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(wanted, held))
+    values = blocks.unset(extents(room), base.dtype)
+    blocks.move(_filling(base, sources, values[within(held, room)]))
+    for axis, (span, filled, extent, margin) in enumerate(zip(room, held, base.shape, around)):
+        lines = values.swapaxes(0, axis)
+        for side in filter(None, (range(span.start, filled.start), range(filled.stop, span.stop))):
+            beyond = slice(side.start - span.start, side.stop - span.start)
+            if margin.mode == filters.CONSTANT:
+                lines[beyond] = margin.constant
+            else:
+                origins = [margins.folded(index, extent, margin.mode) - span.start for index in side]
+                lines[beyond] = lines[state.space.xp.asarray(origins)]
+    return values[within(wanted, room)], within(own, wanted)
 
 
 def filtered(source: Viewed, how: Filter, dtype: DType) -> Base:
@@ -78,12 +118,13 @@ def filtered(source: Viewed, how: Filter, dtype: DType) -> Base:
         terms = (shifts, weights, len(how.weights), how.join, float(how.constant), float(how.divisor))
         run(workunit, items, target, values, table(*axes), ndim, inner, *terms)
 
-    interior, slabs = margins.regions(base.layout, shape, reach)
-    patches = [blocks.new_block(margins.needed(slab, shape, reach), base.dtype) for slab in slabs]
-    routes = [route for patch in patches for route in margins.routes(base, *patch)]
+    interior, slabs = margins.regions(base.layout, shape, reach, state.rank)
+    needs = [margins.needed(slab, shape, reach) for slab in slabs]
+    patches = [blocks.unset(extents(need[state.rank]), base.dtype) for need in needs]
+    routes = [route for need, patch in zip(needs, patches) for route in _filling(base, need, patch)]
     blocks.move(routes, [lambda: apply(interior, base.shard(), own)])
-    for slab, patch in zip(slabs, patches):
-        apply(slab[state.rank], patch.values, patch.boxes[state.rank])
+    for slab, need, patch in zip(slabs, needs, patches):
+        apply(slab[state.rank], patch, need[state.rank])
     return result
 
 

@@ -6,22 +6,19 @@ halos. So the kernel indexes plain arrays, and is the same for both.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from math import prod
 from typing import NamedTuple
 
-import numpy
-
-from ...comms.geometry.halos import Halos, Message, Part, Read
+from ...comms.geometry.boxes import boxes_of, common, extents, start_of, strides_of, volume
 from ...comms.geometry.layouts import REPLICATED, Box, Layout, make_layout, seen_through
+from ...comms.geometry.margins import grown, points_of, readers
+from ...comms.geometry.messages import Demand, Flow, Message, aligned_size, plan, swaps
 from ...comms.geometry.views import Shape, View
-from ...kernels.body import SCRATCH, ZERO, Access, Block, Body, contiguous_strides
+from ...kernels.body import SCRATCH, ZERO, Access, contiguous_strides
 from ...kernels.launch import Argument, Launch, Task
 from ...kernels.lower import Lowering
 from ..context import context
 from ..plan.actions import Compute
-
-_FIRST_SLOT_ENTRY = 2
-_ALIGNMENT = 16
+from ..plan.assemble import FIRST_SLOT_ENTRY, copy_tasks
 
 
 class Field(NamedTuple):
@@ -55,22 +52,8 @@ def aligned(home: Layout, indices: int, shape: Shape) -> Layout:
     return make_layout(cuts, [*home.owners[:indices], *[(0,)] * (len(shape) - indices)], home.origin)
 
 
-def _common(a: Box, b: Box) -> Box:
-    return tuple(range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b))
-
-
-def _needed(field: Field, work: Box) -> Box:
-    everything = tuple(map(range, field.view.shape))
-    grown = tuple(range(span.start - width, span.stop + width) for span, width in zip(work, field.reach))
-    return _common(grown + everything[len(grown) :], everything)
-
-
 def _packed(entry: int, offset: int, box: Box) -> _Stored:
-    return _Stored(box, Access(entry, offset, contiguous_strides(tuple(map(len, box)))))
-
-
-def _rounded(nbytes: int) -> int:
-    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+    return _Stored(box, Access(entry, offset, contiguous_strides(extents(box))))
 
 
 class Stencil:
@@ -82,65 +65,39 @@ class Stencil:
         self._lowering = Lowering(state.space.backend, False)
         self._layouts = [seen_through(f.layout, f.view) if f.view.size else REPLICATED for f in fields]
         self._haloed = [k for k, field in enumerate(fields) if any(field.reach) and self._layouts[k] is not REPLICATED]
-        peers = [peer for peer in sorted(home.boxes) if peer != state.rank] if self._haloed else []
-        self._sends = [message for peer in peers if (message := self._message(peer, state.rank, peer)).parts]
-        self._receives = [message for peer in peers if (message := self._message(peer, peer, state.rank)).parts]
-        self.spare_entry = _FIRST_SLOT_ENTRY + len(fields)
+        self._sends, self._receives = self._messages(sending=True), self._messages(sending=False)
+        self.spare_entry = FIRST_SLOT_ENTRY + len(fields)
         self.entries = self.spare_entry + 1 + len(self._sends) + len(self._receives)
         self._shards = [self._shard(number) for number in range(len(fields))]
 
-    def _inside(self, rank: int, margins: Sequence[int]) -> Box | None:
-        """The points that lie this far from the cuts around a rank's block. The outer blocks have no outer end."""
-        if self._home is REPLICATED:
-            box = self._points
-        elif (block := self._home.boxes.get(rank)) is None:
-            return None
-        else:
-            spans = [
-                range(
-                    span.start + margin if span.start else all_.start,
-                    span.stop - margin if span.stop < cuts[-1] else all_.stop,
-                )
-                for span, margin, cuts, all_ in zip(block, margins, self._home.cuts, self._points)
-            ]
-            box = _common(tuple(spans), self._points)
-        return box if all(box) else None
-
-    def _work(self, rank: int) -> Box | None:
-        return self._inside(rank, [0] * len(self._points))
-
-    def _message(self, peer: int, holder: int, reader: int) -> Message:
-        work, parts, key, nbytes = self._work(reader), [], [], 0
+    def _messages(self, sending: bool) -> list[Message]:
+        demands, rank = [], self._rank
         for number in self._haloed:
-            field, shard = self._fields[number], self._layouts[number].boxes.get(holder)
-            if work is not None and shard is not None and all(box := _common(_needed(field, work), shard)):
-                parts.append(Part(number, box, nbytes))
-                key.append((field.itemsize, field.view, box))
-                nbytes += _rounded(prod(map(len, box)) * field.itemsize)
-        return Message(peer, tuple(parts), nbytes, repr(key))
+            _, view, itemsize, reach = self._fields[number]
+            shards = boxes_of(self._layouts[number], view.shape)
+            flow = Flow(shards, readers(self._points, self._home, reach, view.shape, shards[rank], rank), itemsize)
+            remote = [(peer, box) for peer, box in swaps(flow, sending, rank, context().ranks) if peer != rank]
+            demands.append(Demand(number, itemsize, view, remote))
+        return plan(demands)
 
     def _shard(self, number: int) -> _Stored:
-        (layout, view, itemsize, _), seen = self._fields[number], self._layouts[number]
-        box, entry = seen.box(view.shape, self._rank), _FIRST_SLOT_ENTRY + number
-        if box is None or not view.size:
+        (layout, view, itemsize, _), entry = self._fields[number], FIRST_SLOT_ENTRY + number
+        box, shard = self._layouts[number].box(view.shape, self._rank), layout.box(view.base_shape, self._rank)
+        if box is None or shard is None or not view.size:
             return _packed(entry, 0, (range(0),) * len(view.shape))
-        read = Read(0, layout, view, itemsize)
-        _, offset, strides = Halos([read], view.shape, seen, self._rank, context().ranks).place(read, box)
-        return _Stored(box, Access(entry, offset, strides))
+        return _Stored(box, Access(entry, start_of(view, box, shard) * itemsize, strides_of(view, shard)))
 
     def _copy(self, number: int, source: _Stored, target: _Stored) -> list[Task]:
         """The launches that copy what two boxes share."""
-        box, itemsize = _common(source.box, target.box), self._fields[number].itemsize
-        if not all(box):
+        if (box := common(source.box, target.box)) is None:
             return []
-        corner, word = [span.start for span in box], numpy.dtype("c16" if itemsize == 16 else f"u{itemsize}")
-        block = Block(tuple(map(len, box)), (source.at(corner, itemsize), target.at(corner, itemsize)))
-        return self._lowering.tasks(Body((word, word), stores=((1, "x0"),)), [block], guide=1)[0]
+        corner, itemsize = [span.start for span in box], self._fields[number].itemsize
+        return copy_tasks(self._lowering, box, source.at(corner, itemsize), target.at(corner, itemsize), itemsize)
 
-    def _views(self, places: list[_Stored]) -> list[Argument]:
+    def _views(self, memories: list[_Stored]) -> list[Argument]:
         """The words of each field, as if all of it lay around the stored box."""
         arguments = []
-        for (_, view, itemsize, _), stored in zip(self._fields, places):
+        for (_, view, itemsize, _), stored in zip(self._fields, memories):
             entry, offset, strides = stored.at([0] * len(view.shape), itemsize)
             numbers = (*view.shape, *(stride * itemsize for stride in strides))
             arguments.append((entry, offset, *(word for number in numbers for word in (ZERO, number))))
@@ -152,20 +109,21 @@ class Stencil:
         for entry, message in enumerate(self._sends, self.spare_entry + 1):
             copies = (self._copy(k, self._shards[k], _packed(entry, offset, box)) for k, box, offset in message.parts)
             step.packs.append([task for tasks in copies for task in tasks])
-        if (work := self._work(self._rank)) is not None:
+        if (work := points_of(self._points, self._home, self._rank)) is not None:
             margins = [max(widths) for widths in zip(*(self._fields[k].reach for k in self._haloed))]
-            interior = self._inside(self._rank, margins) if self._receives else work
+            interior = points_of(self._points, self._home, self._rank, margins) if self._receives else work
             if interior is not None:
                 step.interior.append(launch(interior, self._views(self._shards)))
             for slab in [work] if interior is None else _around(interior, work):
-                places = [self._patch(step, k, slab) if k in self._haloed else s for k, s in enumerate(self._shards)]
-                step.boundary.append(launch(slab, self._views(places)))
+                memories = [self._patch(step, k, slab) if k in self._haloed else s for k, s in enumerate(self._shards)]
+                step.boundary.append(launch(slab, self._views(memories)))
         context().space.modules.load(task.kernel for task in step.tasks() if isinstance(task, Launch))
         return step
 
     def _patch(self, step: Compute, number: int, slab: Box) -> _Stored:
-        patch = _packed(SCRATCH, step.scratch_bytes, _needed(self._fields[number], slab))
-        step.scratch_bytes += _rounded(prod(map(len, patch.box)) * self._fields[number].itemsize)
+        _, view, itemsize, reach = self._fields[number]
+        patch = _packed(SCRATCH, step.scratch_bytes, grown(slab, reach, view.shape))
+        step.scratch_bytes += aligned_size(volume(patch.box) * itemsize)
         sources = [self._shards[number]]
         for entry, message in enumerate(self._receives, self.entries - len(self._receives)):
             sources += [_packed(entry, part.offset, part.box) for part in message.parts if part.source == number]

@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.typing import NDArray
 
+from ...comms.geometry.boxes import Boxes, FewBoxes, boxes_of, common, extents, overlaps, within
 from ...comms.geometry.layouts import REPLICATED, Box, Layout, balanced, make_layout, seen_through
 from ...comms.geometry.views import Shape, View
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base
 from .blas import gemm
-from .blocks import Block, Route, Work, block_of, boxes_of, move, new_block, place, rounds_for, sum_over_ranks
-from .pieces import Boxes, FewBoxes, common, extents, overlaps, within
+from .blocks import Block, Route, Work, block_of, move, new_block, place, rounds_for, sum_over_ranks
 
 _PRODUCTS_PER_MOVE = 64  # multiplications that take as long as one element's way to another rank
 _LEAST_PANEL = 1 << 16  # elements
@@ -222,8 +222,9 @@ def multiply(left: Base, left_view: View, right: Base, right_view: View, shape: 
         pending = _multiplications(panels[0], panels[1], product, min(number, 1), more) if step.busy else []
     for work in pending:
         work()
-    if plan.partials and result.layout is REPLICATED:
+    if plan.partials:
         result.shard().fill(0)
+    if plan.partials and result.layout is REPLICATED:
         if box := plan.partials[state.rank]:
             place(result.shard()[within(box, tuple(map(range, shape)))], product)
         sum_over_ranks(result.shard())

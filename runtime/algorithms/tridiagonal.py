@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy
 
+from ...comms.geometry.boxes import FewBoxes
 from ...comms.geometry.layouts import REPLICATED, Box, Layout
 from ...comms.geometry.views import Shape
 from ...kernels.emit.writer import ceil_divide
@@ -23,7 +24,6 @@ from ..graph import record
 from ..graph.bases import Base
 from . import blocks
 from .blocks import Block, Route
-from .pieces import Boxes
 from .scratch import flat_shard, run, run_length, scratch, table
 
 _BYTE = numpy.dtype(numpy.uint8)
@@ -41,16 +41,16 @@ def _batch(lines: int, number: int, batches: int) -> range:
 
 
 @lru_cache(maxsize=1024)
-def _handover(layout: Layout, axis: int, batches: int, turn: int, direction: int) -> tuple[Boxes, Boxes]:
-    """What each rank sends and receives after a turn, as boxes of (sender, number of the carry, line)."""
-    owners = layout.owners[axis][::direction]
-    sent: list[Box | None] = [None] * context().ranks
-    received = sent.copy()
-    for rank, box in layout.boxes.items():
-        stage = range(len(owners))[::direction][layout.block(axis, box[axis].start)]
-        if stage + 1 < len(owners) and (batch := _batch(_line_count(box, axis), turn - stage, batches)):
-            sent[rank] = received[rank + owners[stage + 1] - owners[stage]] = (range(rank, rank + 1), range(2), batch)
-    return tuple(sent), tuple(received)
+def _handover(layout: Layout, axis: int, batches: int, turn: int, direction: int, rank: int) -> tuple[FewBoxes, ...]:
+    """What a rank and the two beside it send and receive after a turn, as boxes of (sender, carry, line)."""
+    owners, sent, received = layout.owners[axis][::direction], dict[int, Box](), dict[int, Box]()
+    if (box := layout.boxes.get(rank)) is not None:
+        own = range(len(owners))[::direction][layout.block(axis, box[axis].start)]
+        for stage in range(max(own - 1, 0), min(own + 1, len(owners) - 1)):
+            sender, receiver = (rank + owners[other] - owners[own] for other in (stage, stage + 1))
+            if batch := _batch(_line_count(box, axis), turn - stage, batches):
+                sent[sender] = received[receiver] = (range(sender, sender + 1), range(2), batch)
+    return FewBoxes(sent), FewBoxes(received)
 
 
 class _Lines:
@@ -102,7 +102,7 @@ class _Lines:
             if self._stages > 1 and turn + 1 < turns:
                 sent, received = [
                     Block(boxes, carry if (box := boxes[rank]) is None else carry[None, :, box[2].start : box[2].stop])
-                    for boxes in _handover(self._layout, self._axis, self._batches, turn, direction)
+                    for boxes in _handover(self._layout, self._axis, self._batches, turn, direction, rank)
                 ]
                 blocks.move([Route(sent, received)])
 

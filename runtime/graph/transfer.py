@@ -48,7 +48,7 @@ def local_part(base: Base, view: View) -> tuple[Box | None, Any]:
     if box is None or not view.size:
         return box, state.space.xp.empty(layout.local_shape(view.shape, state.rank), base.dtype)
     read = Read(0, base.layout, view, base.dtype.itemsize)
-    _, offset, strides = Halos([read], view.shape, layout, state.rank, state.ranks).place(read, box)
+    _, offset, strides = Halos([read], view.shape, layout, state.rank, state.ranks).locate(read, box)
     strides = tuple(stride * read.itemsize for stride in strides)
     return box, state.space.array(base.buffer.address + offset, base.dtype, tuple(map(len, box)), strides, base.buffer)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...comms.geometry.halos import Message
+from ...comms.geometry.messages import Message
 from ...comms.geometry.views import View
 from ...comms.transport.channels import Channel
 from ...comms.transport.exchange import Exchange, gather_partials

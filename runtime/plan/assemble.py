@@ -8,8 +8,10 @@ from math import prod
 import numpy
 
 from ...comms.geometry import halos
-from ...comms.geometry.halos import Halos, Message, overlap, position_within, strides_of, strides_within
+from ...comms.geometry.boxes import overlap, position_within, strides_of, strides_within
+from ...comms.geometry.halos import Halos
 from ...comms.geometry.layouts import REPLICATED, Box, Layout
+from ...comms.geometry.messages import Message
 from ...comms.geometry.views import Shape, View, whole
 from ...kernels import upstream
 from ...kernels.body import SCRATCH, ZERO, Access, Block, Body, contiguous_strides
@@ -166,7 +168,7 @@ class Assembly:
             return Access(ZERO, 0, contiguous_strides(read.view.shape))
         if (patch := self._halos.patch(read, cell)) is not None:
             return self._patched(read, cell, patch, first_receive, used)
-        message, offset, steps = self._halos.place(read, cell)
+        message, offset, steps = self._halos.locate(read, cell)
         entry = self._entries.get(array.slot, ZERO) if message is None else first_receive + message
         return Access(entry, offset, steps)
 
@@ -185,7 +187,7 @@ class Assembly:
         for entry, offset, box in sources:
             if used and all(shared := overlap(box, patch)):
                 origin, target = _within(entry, offset, box, shared, size), _within(SCRATCH, start, patch, shared, size)
-                self._patching += self._copy(shared, origin, target, size)
+                self._patching += copy_tasks(self._lowering, shared, origin, target, size)
         corner = [span.start for span in halos.reach(read.view, tuple(span[:1] for span in cell))]
         return Access(SCRATCH, start + position_within(patch, corner) * size, strides_of(read.view, patch))
 
@@ -196,13 +198,14 @@ class Assembly:
             read = self._read(source, whole(shapes[source]))
             origin = _within(self._entries[source], 0, read.layout.boxes[self._state.rank], box, read.itemsize)
             target = Access(FIRST_SLOT_ENTRY + len(self._entries) + number, offset, contiguous_strides(_shape(box)))
-            tasks += self._copy(box, origin, target, read.itemsize)
+            tasks += copy_tasks(self._lowering, box, origin, target, read.itemsize)
         return tasks
 
-    def _copy(self, box: Box, origin: Access, target: Access, itemsize: int) -> list[Task]:
-        word = numpy.dtype("c16" if itemsize == 16 else f"u{itemsize}")  # dtypes of one size share a kernel
-        copy = Body((word, word), stores=((1, "x0"),))
-        return self._lowering.tasks(copy, [Block(_shape(box), (origin, target))], guide=1)[0]
+
+def copy_tasks(lowering: Lowering | Interpreter, box: Box, origin: Access, target: Access, itemsize: int) -> list[Task]:
+    word = numpy.dtype("c16" if itemsize == 16 else f"u{itemsize}")  # dtypes of one size share a kernel
+    copy = Body((word, word), stores=((1, "x0"),))
+    return lowering.tasks(copy, [Block(_shape(box), (origin, target))], guide=1)[0]
 
 
 def _shape(box: Box) -> Shape:

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from granum.comms.geometry import views
-from granum.comms.geometry.halos import Halos, Read
+from granum.comms.geometry.boxes import overlap
+from granum.comms.geometry.halos import Halos, Read, reach
 from granum.comms.geometry.layouts import REPLICATED, balanced, flattened, in_flat_order, reshaped, seen_through
 
 shapes = st.lists(st.integers(1, 9), min_size=1, max_size=3).map(tuple)
@@ -51,11 +52,25 @@ def test_every_rank_finds_every_element_and_sends_pair_with_receives(window, ran
                 packed = cut(values, part.box).ravel()
                 memories[number][part.offset : part.offset + packed.size] = packed
         for cell in halos.cells():
-            message, offset, strides = halos.place(reads[0], cell)
+            message, offset, strides = halos.locate(reads[0], cell)
             places = offset + sum(i * stride for i, stride in zip(numpy.indices([*map(len, cell)]), strides))
             assert (memories[message][places] == cut(expected, cell)).all()
             visits[numpy.ix_(*cell)] += 1
     assert (visits == (ranks if replicated else 1)).all()
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.integers(8, 40), st.integers(2, 7), st.sampled_from([1, 2, 5, -1, -3]), st.integers(2, 16), st.booleans())
+def test_sliding_windows_get_all_that_they_reach(length, width, step, ranks, backwards):
+    line = views.select(views.whole((length, 3)), [slice(None, None, -1 if backwards else 1), slice(None)])
+    view = views.select(views.sliding(line, 0, width), [slice(None, None, step), slice(None), slice(None)])
+    layout, space = balanced((length, 3), ranks), balanced(view.shape, ranks)
+    everyone = [Halos([Read(0, layout, view, 1)], view.shape, space, rank, ranks) for rank in range(ranks)]
+    sends = {(rank, m.peer): m[1:] for rank, halos in enumerate(everyone) for m in halos.sends}
+    assert sends == {(m.peer, rank): m[1:] for rank, halos in enumerate(everyone) for m in halos.receives}
+    for (reader, work), (holder, shard) in itertools.product(space.boxes.items(), layout.boxes.items()):
+        if view.tangled and reader != holder and all(wanted := overlap(reach(view, work), shard)):
+            assert [part.box for part in sends[holder, reader][0]] == [wanted]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

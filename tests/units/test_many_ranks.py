@@ -1,6 +1,6 @@
 """The planners, for more ranks than a test can start: each rank is planned in turn, and their plans must fit."""
 
-import inspect
+import itertools
 import math
 from collections import defaultdict
 from types import SimpleNamespace
@@ -8,12 +8,14 @@ from types import SimpleNamespace
 import numpy
 import pytest
 
+from granum.comms.geometry import margins
+from granum.comms.geometry.boxes import boxes_of, common, extents, within
 from granum.comms.geometry.layouts import REPLICATED, balanced
+from granum.comms.geometry.messages import Flow, swaps, traffic
 from granum.comms.job.gather import rounds
 from granum.kernels.workunits import filters
-from granum.runtime.algorithms import margins, sorting, summa
-from granum.runtime.algorithms.blocks import boxes_of
-from granum.runtime.algorithms.pieces import extents, traffic, within
+from granum.runtime.algorithms import sorting, summa
+from granum.runtime.algorithms.stencils import aligned
 
 
 @pytest.mark.parametrize("size", [*range(1, 20), 27, 100, 1025])
@@ -39,15 +41,15 @@ def moved(values, sources, targets, turns=1):
     """What each rank gets of `values`, by the target boxes that it knows itself; and the messages of all."""
     ranks, mail, results = len(targets), {}, []
     for rank, boxes in enumerate(targets):
-        for turn, (pieces, _) in enumerate(traffic(((sources, boxes, 8, False),), turns, True, rank, ranks)):
-            for peer, (piece,) in pieces.items():
-                mail[turn, rank, peer] = cut(values, sources[rank])[piece.slices]
+        for turn, sends in enumerate(traffic((Flow(sources, boxes, 8),), turns, True, rank, ranks)):
+            for peer, (part,), *_ in sends:
+                mail[turn, rank, peer] = cut(values, sources[rank])[within(part.box, sources[rank])]
     messages = len(mail)
     for rank, boxes in enumerate(targets):
         results.append(boxes[rank] and numpy.zeros_like(cut(values, boxes[rank])))
-        for turn, (pieces, _) in enumerate(traffic(((sources, boxes, 8, False),), turns, False, rank, ranks)):
-            for peer, (piece,) in pieces.items():
-                results[rank][piece.slices] = mail.pop((turn, peer, rank))
+        for turn, receives in enumerate(traffic((Flow(sources, boxes, 8),), turns, False, rank, ranks)):
+            for peer, (part,), *_ in receives:
+                results[rank][within(part.box, boxes[rank])] = mail.pop((turn, peer, rank))
     assert not mail
     return results, messages
 
@@ -58,7 +60,7 @@ def test_a_transpose_among_many_sends_once_to_each():
     results, messages = moved(values, rows, [columns] * ranks, turns=4)
     assert all((result == cut(values, columns[rank])).all() for rank, result in enumerate(results))
     assert messages == ranks**2
-    assert max(len(turn.sizes) for turn in traffic(((rows, columns, 8, False),), 4, True, 5, ranks)) < ranks / 3
+    assert max(map(len, traffic((Flow(rows, columns, 8),), 4, True, 5, ranks))) < ranks / 3
 
 
 @pytest.mark.parametrize(
@@ -107,13 +109,10 @@ def test_a_bounded_number_of_samples_balances_a_sort(ranks, excess):
     assert len(samples) <= 1 << 18 and shares.max() <= 1024 * (1 + excess)
 
 
-def filter_routes(layout, shape, reach, rank, monkeypatch):
+def filter_pieces(layout, shape, reach, rank):
     """A rank's patches, and the pieces of them that it or its neighbours need."""
-    monkeypatch.setattr(margins, "context", lambda: SimpleNamespace(rank=rank))
-    for name in ("_neighbours", "regions", "_pieces"):  # what they remember is one rank's
-        monkeypatch.setattr(margins, name, inspect.unwrap(getattr(margins, name)))
-    patches = [margins.needed(slab, shape, reach) for slab in margins.regions(layout, shape, reach)[1]]
-    return patches, [(k, *piece) for k, patch in enumerate(patches) for piece in margins._pieces(patch, shape)]
+    patches = [margins.needed(slab, shape, reach) for slab in margins.regions(layout, shape, reach, rank)[1]]
+    return patches, [(k, *piece) for k, patch in enumerate(patches) for piece in margins.unwrapped(patch, shape, rank)]
 
 
 @pytest.mark.parametrize("mode", [filters.WRAP, filters.MIRROR, filters.REFLECT, filters.CONSTANT])
@@ -121,27 +120,53 @@ def filter_routes(layout, shape, reach, rank, monkeypatch):
     ("ranks", "shape", "widths"),
     [(35, (23, 11), (1, 0)), (30, (13, 17), (2, 7)), (13, (11,), (0, 4)), (6, (9,), (12, 1))],
 )
-def test_neighbours_agree_on_a_filters_margins(ranks, shape, widths, mode, monkeypatch):
+def test_neighbours_agree_on_a_filters_margins(ranks, shape, widths, mode):
     values, layout = numpy.arange(math.prod(shape)).reshape(shape), balanced(shape, ranks)
     reach, tiles, mail = (margins.Margin(*widths, mode),) * len(shape), boxes_of(layout, shape), defaultdict(list)
-    plans = [filter_routes(layout, shape, reach, rank, monkeypatch) for rank in range(ranks)]
-    keys = [tuple((tiles, parts, 8, False) for _, parts, _ in routes) for _, routes in plans]
-    for rank, key in enumerate(keys):
-        for peer, pieces in traffic(key, 1, True, rank, ranks)[0].pieces.items():
-            mail[rank, peer] = [cut(values, tiles[rank])[piece.slices] for piece in pieces]
-    for rank, (patches, routes) in enumerate(plans):
+    plans = [filter_pieces(layout, shape, reach, rank) for rank in range(ranks)]
+    flows = [tuple(Flow(tiles, boxes, 8) for _, boxes, _ in pieces) for _, pieces in plans]
+    for rank in range(ranks):
+        for peer, parts, *_ in traffic(flows[rank], 1, True, rank, ranks)[0]:
+            mail[rank, peer] = [cut(values, tiles[rank])[within(part.box, tiles[rank])] for part in parts]
+    for rank, (patches, pieces) in enumerate(plans):
         filled = [numpy.full(extents(patch[rank]), -1) for patch in patches]
-        for peer, pieces in traffic(keys[rank], 1, False, rank, ranks)[0].pieces.items():
-            for piece, arrived in zip(pieces, mail.pop((peer, rank)), strict=True):
-                number, _, place = routes[piece.route]
-                filled[number][place][piece.slices] = arrived
+        for peer, parts, *_ in traffic(flows[rank], 1, False, rank, ranks)[0]:
+            for part, arrived in zip(parts, mail.pop((peer, rank)), strict=True):
+                number, boxes, slices = pieces[part.source]
+                filled[number][slices][within(part.box, boxes[rank])] = arrived
         for patch, got in zip(patches, filled):
             if box := patch[rank]:
                 assert (got == values[numpy.ix_(*(numpy.array(span) % n for span, n in zip(box, shape)))]).all()
     assert not mail
 
 
-def test_a_filter_is_planned_among_neighbours(monkeypatch):
+def test_a_filter_is_planned_among_neighbours():
     shape, reach = (1024,) * 2, (margins.Margin(1, 1, filters.WRAP),) * 2
-    patches, _ = filter_routes(balanced(shape, 4096), shape, reach, 0, monkeypatch)
+    patches, _ = filter_pieces(balanced(shape, 4096), shape, reach, 0)
     assert [len(patch.known) for patch in patches] == [9] * 4
+
+
+@pytest.mark.parametrize("shape", [(23, 11), (25, 14, 2), (9, 4)], ids=["as the first", "larger", "smaller"])
+@pytest.mark.parametrize("points", [(range(1, 22), range(11)), (range(-3, 30), range(5, 13)), (range(2), range(0))])
+@pytest.mark.parametrize(("ranks", "widths"), [(35, (1, 0)), (12, (7, 2))])
+def test_a_workunit_gets_all_that_its_points_reach(ranks, widths, points, shape):
+    home = balanced((23, 11), ranks)
+    shards, found = boxes_of(aligned(home, 2, shape), shape), {True: {}, False: {}}
+    for rank, sending in itertools.product(range(ranks), found):
+        flow = Flow(shards, margins.readers(points, home, widths, shape, shards[rank], rank), 8)
+        found[sending] |= {
+            (rank, peer)[:: 1 if sending else -1]: box for peer, box in swaps(flow, sending, rank, ranks)
+        }
+    works = {rank: margins.points_of(points, home, rank) for rank in range(ranks)}
+    assert sum(math.prod(extents(work)) for work in works.values()) == math.prod(extents(points))
+    wanted = {
+        (holder, reader): box
+        for holder, (reader, work) in itertools.product(range(ranks), works.items())
+        if work and (box := common(margins.grown(work, widths, shape), shards[holder]))
+    }
+    assert found[True] == found[False] == wanted
+
+
+def test_a_workunit_is_planned_among_neighbours():
+    home, points = balanced((1024, 1024), 4096), (range(1024),) * 2
+    assert len(margins.readers(points, home, (1, 1), (1024, 1024), home.boxes[2080], 2080).known) == 9
