@@ -32,17 +32,21 @@ def grid(xp, *shape, dtype="float64", seed=0):
     return xp.asarray(scrambled(*shape, dtype=dtype, seed=seed))
 
 
-def assert_same(actual, expected, ulps=0, where="result"):
-    """Shapes, dtypes and values, through nested tuples, lists and dicts. `ulps` is a tolerance, in units of eps."""
+def assert_same(actual, expected, ulps=0, where="result", on_host=False):
+    """Shapes, dtypes and values, through nested tuples, lists and dicts. `ulps` is a tolerance, in units of eps.
+
+    A NumPy array among the actual values has been gathered, which fails unless `on_host` expects that.
+    """
     if isinstance(expected, dict):
         assert list(actual) == list(expected), where
         for key in expected:
-            assert_same(actual[key], expected[key], ulps, f"{where}[{key!r}]")
+            assert_same(actual[key], expected[key], ulps, f"{where}[{key!r}]", on_host)
     elif isinstance(expected, tuple | list):
         assert len(actual) == len(expected), where
         for number, pair in enumerate(zip(actual, expected)):
-            assert_same(*pair, ulps, f"{where}[{number}]")
+            assert_same(*pair, ulps, f"{where}[{number}]", on_host)
     elif isinstance(expected, numpy.ndarray | numpy.generic):
+        assert on_host or not isinstance(actual, numpy.ndarray), f"{where} is a NumPy array"
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), where
         if ulps and expected.dtype.kind in "fc":
             info = numpy.finfo(expected.dtype)
@@ -54,13 +58,13 @@ def assert_same(actual, expected, ulps=0, where="result"):
         assert actual == expected, where
 
 
-def check(program, ulps=0):
+def check(program, ulps=0, on_host=False):
     """Run `program(xp)` with NumPy and with Granum. All that it returns is recorded before any of it is read,
     so many operations share one compiled module."""
     import granum
 
     with numpy.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        assert_same(program(granum), program(numpy), ulps)
+        assert_same(program(granum), program(numpy), ulps, on_host=on_host)
 
 
 def check_error(program):

@@ -116,7 +116,7 @@ def test_scalars_pass_for_numpys():
             [pickle.loads(pickle.dumps(x)), copy.deepcopy(n), numpy.array([x, n]), numpy.zeros(n), numpy.isscalar(x)],
         )
 
-    check(program)
+    check(program, on_host=True)
 
 
 def frozen(xp):

@@ -110,7 +110,7 @@ def test_names_may_be_bytes(folder):
     granum.checkpoint.save(stem, {"a": values})
     assert granum.checkpoint.exists(stem)
     loaded = [granum.load(stem + b".npy"), granum.load(stem + b".npz")["a"], granum.loadtxt(stem + b".txt")]
-    assert_same([*loaded, granum.checkpoint.load(stem)["a"]], [values] * 4)
+    assert_same([*loaded, granum.checkpoint.load(stem)["a"]], [values] * 4, on_host=True)
 
 
 def documented_checksum(values):

@@ -60,7 +60,10 @@ def test_every_ufunc(dtype):
         if expected.dtype.kind == "f" and name not in EITHER_ZERO:
             zeros = expected == 0
             assert_same(
-                numpy.signbit(actual.to_numpy()[zeros]), numpy.signbit(expected[zeros]), where=f"{name} of zero"
+                numpy.signbit(actual.to_numpy()[zeros]),
+                numpy.signbit(expected[zeros]),
+                where=f"{name} of zero",
+                on_host=True,
             )
 
 

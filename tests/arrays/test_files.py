@@ -32,14 +32,14 @@ def test_npy_in_both_orders_and_all_versions(folder, shape):
         native, loaded = values.astype(dtype[1:]), granum.load(folder / "in.npy")
         assert_same(loaded, native)
         granum.save(folder / "at 12:30", loaded)
-        assert_same(numpy.load(folder / "at 12:30.npy"), native)
+        assert_same(numpy.load(folder / "at 12:30.npy"), native, on_host=True)
 
 
 def test_views_and_file_objects(folder):
     values = scrambled(9, 11)
     for pick in (lambda a: a[::-2, 1:], lambda a: a[4], lambda a: a.T[None], lambda a: a[2, 3]):
         granum.save(folder / "view.npy", pick(granum.asarray(values)))
-        assert_same(numpy.load(folder / "view.npy"), pick(values))
+        assert_same(numpy.load(folder / "view.npy"), pick(values), on_host=True)
     stream = io.BytesIO()
     granum.save(stream, values)
     granum.save(stream, 7)
@@ -54,7 +54,7 @@ def test_npz(folder, name):
     getattr(granum, name)(folder / "ours", 2.5, **arrays)
     on_first_rank(getattr(numpy, name), folder / "theirs", 2.5, **arrays)
     with numpy.load(folder / "ours.npz") as ours, granum.load(folder / "theirs.npz") as theirs:
-        assert_same([dict(ours), dict(theirs)], [arrays | {"arr_0": numpy.asarray(2.5)}] * 2)
+        assert_same([dict(ours), dict(theirs)], [arrays | {"arr_0": numpy.asarray(2.5)}] * 2, on_host=True)
 
 
 def test_hdf5(folder):
@@ -63,7 +63,7 @@ def test_hdf5(folder):
     arrays |= {"one": numpy.asarray(3), "none": numpy.zeros((0, 2))}
     granum.save_hdf5(folder / "x.h5", arrays)
     with h5py.File(folder / "x.h5") as root:
-        assert_same({name: root[name][...] for name in arrays}, arrays)
+        assert_same({name: root[name][...] for name in arrays}, arrays, on_host=True)
     assert_same({name: granum.load_hdf5(folder / "x.h5", name) for name in arrays}, arrays)
     with pytest.raises(KeyError):
         granum.load_hdf5(folder / "x.h5", "absent")
@@ -136,7 +136,7 @@ def test_checkpoint(folder):
     state = granum.checkpoint.load(folder)
     assert {name: state[name] for name in plain} == plain
     assert [type(state[name]) for name in ("u", "host", "f")] == [granum.ndarray, numpy.ndarray, numpy.float32]
-    assert_same({name: state[name] for name in arrays}, arrays)
+    assert_same({name: state[name] for name in arrays}, arrays, on_host=True)
     assert [state[name].random() for name in generators] == [rng.random() for rng in generators.values()]
     assert state["a"].spawn(1)[0].random() == generators["a"].spawn(1)[0].random()
     assert sorted(path.name for path in folder.iterdir()) == ["checkpoint.json", "granum-arrays-2"]
@@ -153,10 +153,10 @@ ROWS = ["id,v,place", "9007199254740993,1.5,Oslo", "7,2.5,Rome", "8,,Bern"]
 def test_text_columns_keep_their_dtypes():
     options = {"delimiter": ",", "dtype": "i8,f4,U4", "unpack": True}
     columns = granum.loadtxt(ROWS[1:3], **options)
-    assert_same(columns, numpy.loadtxt(ROWS[1:3], **options))
+    assert_same(columns, numpy.loadtxt(ROWS[1:3], **options), on_host=True)
     assert [type(column) for column in columns] == [granum.ndarray, granum.ndarray, numpy.ndarray]
     options = {"delimiter": ",", "dtype": None, "names": True, "unpack": True}
-    assert_same(granum.genfromtxt(ROWS, **options), numpy.genfromtxt(ROWS, **options))
+    assert_same(granum.genfromtxt(ROWS, **options), numpy.genfromtxt(ROWS, **options), on_host=True)
     with pytest.raises(TypeError, match="Granum arrays hold"):
         granum.loadtxt(ROWS, dtype=str)
 

@@ -29,7 +29,7 @@ def assert_alike(ours, numpys):
         held = ours.data.to_numpy() if isinstance(ours.data, granum.ndarray) else ours.data
         xarray.testing.assert_allclose(ours.copy(data=held), numpys)
     elif sparse.issparse(numpys):
-        assert_same(ours.toarray(), numpys.toarray())
+        assert_same(ours.toarray(), numpys.toarray(), on_host=True)
     else:
         numpy.testing.assert_array_equal(numpy.asarray(ours), numpys, strict=True)
 
@@ -102,7 +102,7 @@ def test_asarray_looks_inside_a_data_array(no_gather):
     d = cube(granum)
     assert granum.asarray(d) is d.data
     assert not granum.shares_memory(granum.array(d), d.data)
-    assert_same(granum.concatenate([d, d]).to_numpy(), numpy.concatenate([cube(numpy)] * 2))
+    assert_same(granum.concatenate([d, d]).to_numpy(), numpy.concatenate([cube(numpy)] * 2), on_host=True)
 
 
 def test_sparse_matrices_and_zarr_take_arrays():
@@ -149,7 +149,7 @@ def test_asarray_reads_this_ranks_part_alone(folder, configure, chunks, split):
     x = granum.asarray(source, split=split)
     own = numpy.zeros(x.shape, int)
     own[x.local_slices] = 1
-    assert_same(source.reads, own)
+    assert_same(source.reads, own, on_host=True)
     assert granum.comm.size == 1 or granum.layout(x).split == ((0,) if chunks == (1, 40) else (1,))
     assert_same(x, scrambled(7, 40, dtype="f4"))
 

@@ -124,7 +124,7 @@ def test_views_outputs_and_nothing_to_do():
     x, host = granum.asarray(values), numpy.empty((12, 10))
     assert_same(ndimage.sobel(x.T[::-1, 7:]), scipy.ndimage.sobel(values.T[::-1, 7:]))
     assert ndimage.laplace(x, host) is host
-    assert_same(host, scipy.ndimage.laplace(values))
+    assert_same(host, scipy.ndimage.laplace(values), on_host=True)
     copy = ndimage.gaussian_filter(x, 0)
     assert ndimage.gaussian_filter(x, 1, output=x) is x
     assert_same((copy, x), (values, scipy.ndimage.gaussian_filter(values, 1)))

@@ -248,7 +248,7 @@ def test_every_bfloat16_is_widened_exactly(tmp_path):
     for _ in range(2):  # interpreted, then compiled
         widened = nn.load_file(path)["w"].to_numpy()
         assert widened.dtype == "f4"
-        assert_same(widened.view("u4"), bits.astype("u4") << 16)
+        assert_same(widened.view("u4"), bits.astype("u4") << 16, on_host=True)
 
 
 def test_bad_files(tmp_path):

@@ -72,7 +72,7 @@ def test_copyto():
         xp.copyto(host, a, where=a > 20)
         return a, b, host
 
-    check(program)
+    check(program, on_host=True)
 
 
 @pytest.mark.ranks(1, 3)

@@ -42,12 +42,12 @@ def test_functions_change_a_numpy_array_in_place():
         numpy.putmask(hosts[8], mask, 0)
         return hosts
 
-    assert_same(program(granum), program(numpy))
+    assert_same(program(granum), program(numpy), on_host=True)
     host, rng = numpy.arange(20.0), granum.random.default_rng(1)
     rng.shuffle(host)
     assert host.tolist() != sorted(host) == list(range(20))
     assert granum.random.default_rng(2).random(out=host) is host
-    assert_same(host, numpy.random.default_rng(2).random(20))
+    assert_same(host, numpy.random.default_rng(2).random(20), on_host=True)
 
 
 def test_vectorize_of_lambdas():

@@ -67,7 +67,7 @@ def test_one_rank_alone_may_mix_scalars_with_numpy():
 
     with counting() as growth:
         if granum.comm.rank == 0:
-            assert_same(program(total), program(exact))
+            assert_same(program(total), program(exact), on_host=True)
             assert granum.allclose(granum.round(total, 1), exact) and granum.argmax(total) == granum.var(total) == 0
     assert growth["launches"] == growth["messages"] == growth["interpreted"] == 0
 

@@ -42,14 +42,16 @@ def test_a_box_that_is_cut_along_five_axes(dtype):
     base = _stream.allocate(shape, numpy.dtype(dtype), _stream.REPLICATED)
     _stream._fill(base, box, bits.state, 0)
     expected = numpy.random.Generator(bits).random(shape, dtype)[numpy.ix_(*box)].ravel()
-    assert_same(context().space.to_host(base.shard()).ravel()[: expected.size], expected)
+    assert_same(context().space.to_host(base.shard()).ravel()[: expected.size], expected, on_host=True)
 
 
 def test_a_shard_far_along_the_stream():
     start, bits = 0x1234_5678_9ABC_DEF1, numpy.random.PCG64(3)
     base = _stream.allocate((9,), numpy.dtype("f8"), _stream.REPLICATED)
     _stream._fill(base, (range(9),), bits.state, start)
-    assert_same(context().space.to_host(base.shard()), numpy.random.Generator(bits.advance(start)).random(9))
+    assert_same(
+        context().space.to_host(base.shard()), numpy.random.Generator(bits.advance(start)).random(9), on_host=True
+    )
 
 
 def test_uniform_is_numpys():
@@ -179,7 +181,7 @@ def test_permutations_are_even_handed():
     counts = numpy.array([seen.count(order) for order in itertools.permutations(range(4))])
     assert counts.sum() == 2400 and ((counts - 100) ** 2 / 100).sum() < 60
     long = rng.permutation(200_000).to_numpy()
-    assert_same(numpy.sort(long), numpy.arange(200_000))
+    assert_same(numpy.sort(long), numpy.arange(200_000), on_host=True)
     assert_alike(numpy.diff(long), numpy.diff(numpy.random.default_rng(1).permutation(200_000)))
     assert abs(numpy.corrcoef(long, numpy.arange(200_000))[0, 1]) < 0.01
 
@@ -252,11 +254,11 @@ def test_shuffles_keep_rows_together():
     rng.shuffle(names)
     for shuffled in (in_place.to_numpy(), rng.permutation(rows).to_numpy(), rng.permutation(rows.T, 1).to_numpy().T):
         assert (shuffled != rows).any()
-        assert_same(shuffled[shuffled[:, 0].argsort()], rows)
+        assert_same(shuffled[shuffled[:, 0].argsort()], rows, on_host=True)
     each_column = rng.permuted(rows, axis=0).to_numpy()
     assert (each_column[:, 1] - each_column[:, 0] != 1).any()
-    assert_same(numpy.sort(each_column, 0), rows)
-    assert_same(numpy.sort(rng.permuted(rows).to_numpy(), None), rows.ravel())
+    assert_same(numpy.sort(each_column, 0), rows, on_host=True)
+    assert_same(numpy.sort(rng.permuted(rows).to_numpy(), None), rows.ravel(), on_host=True)
     assert names != sorted(names) == list("abcdefghijkl")
 
 

@@ -54,10 +54,10 @@ def test_axes_means_dots_and_norms():
         return [numpy.asarray(r) for r in (a.sum(axis=1), v.mean(), v @ v, granum.linalg.norm(v), z.sum())]
 
     found = results(values, vector)
-    assert_same(results(values[:, mixed].copy(), vector[mixed]), found)
+    assert_same(results(values[:, mixed].copy(), vector[mixed]), found, on_host=True)
     sums = numpy.array([math.fsum(row) for row in values])
     expected = [sums, vector.mean(), vector @ vector, numpy.linalg.norm(vector), math.fsum(vector) + 1j * sums[0]]
-    assert_same(found, expected, ulps=16)
+    assert_same(found, expected, ulps=16, on_host=True)
 
 
 def test_a_warm_dot_is_one_pass_and_stores_nothing():

@@ -96,7 +96,7 @@ def test_rounding_does_not_depend_on_the_thread_count(monkeypatch):
     for threads in (1, 5):
         monkeypatch.setattr(scan.context().space, "threads", threads)
         results.append(granum.cumsum(values).to_numpy())
-    assert_same(*results)
+    assert_same(*results, on_host=True)
 
 
 def test_errors():

@@ -87,7 +87,7 @@ def test_dlpack_both_ways():
     shared, copied = granum.from_dlpack(source, copy=False), granum.from_dlpack(source.T, copy=True)
     context().space.xp.from_dlpack(shared)[0] = -1
     assert source[0].tolist() == [-1] * 7
-    assert_same(numpy.from_dlpack(copied, device="cpu"), scrambled(6, 7).T)
+    assert_same(numpy.from_dlpack(copied, device="cpu"), scrambled(6, 7).T, on_host=True)
     with pytest.raises(BufferError):
         granum.from_dlpack(source.T, copy=False)
 

@@ -60,7 +60,7 @@ def test_factorials_are_exact_and_roots_keep_their_digits(compiled):
     near = numpy.array([1 + 1e-9, 2 - 1e-9, 2 + 1e-9, 1.4616321449, 1e-310, 1, 2])
     x = granum.asarray(numpy.concatenate([numpy.arange(2.0, 22), near]))
     gamma, gammaln, digamma, j1 = special.gamma(x), special.gammaln(x), special.psi(x), special.j1(x)
-    assert_same(gamma.to_numpy()[:20], factorials)
+    assert_same(gamma.to_numpy()[:20], factorials, on_host=True)
     slopes = numpy.array([-numpy.euler_gamma, 1 - numpy.euler_gamma, 1 - numpy.euler_gamma])
     numpy.testing.assert_allclose(gammaln.to_numpy()[20:23], (near[:3] - [1, 2, 2]) * slopes, 1e-8)
     assert gammaln.to_numpy()[-2:].tolist() == [0, 0]

@@ -54,7 +54,7 @@ def test_each_chunk_is_written_whole_by_one_rank(folder, monkeypatch, shape, opt
     everyone = granum.comm.allgather(written)
     assert set(collections.Counter(itertools.chain(*everyone)).values()) <= {1}
     assert shape != (7, 9) or "shards" in options or all(everyone)
-    assert_same(zarr.open(folder / "x.zarr")[...], numpy.asarray(values))
+    assert_same(zarr.open(folder / "x.zarr")[...], numpy.asarray(values), on_host=True)
     assert_same(granum.load_zarr(folder / "x.zarr"), numpy.asarray(values))
 
 

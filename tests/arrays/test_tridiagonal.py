@@ -67,7 +67,7 @@ def test_special_values_stay_in_their_line():
         solve_tridiagonal(lower, diagonal, upper, b).to_numpy(),
         line_by_line(lower, diagonal, upper, b, 0),
     )
-    assert_same(numpy.isfinite(actual), numpy.isfinite(expected))
+    assert_same(numpy.isfinite(actual), numpy.isfinite(expected), on_host=True)
     assert_close(actual[:, [0, 1, 2, 3, 5]], expected[:, [0, 1, 2, 3, 5]])
 
 

@@ -85,7 +85,7 @@ def test_at_and_reduceat():
         segments = xp.add.reduceat(a, [0, 4, 4, 1, 10, 7]), xp.add.reduceat(grid(xp, 2, 5), [0, 3], axis=1)
         return a, host, segments
 
-    check(program)
+    check(program, on_host=True)
 
 
 def test_where_with_one_argument():
@@ -102,7 +102,7 @@ def test_a_numpy_array_as_the_output_gets_the_whole_result():
         assert a.sum(0, out=sums) is sums
         return total, masked, sums
 
-    check(program)
+    check(program, on_host=True)
 
 
 def test_python_numbers_and_scalars_as_operands():
