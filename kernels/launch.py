@@ -19,6 +19,9 @@ from .translate import Source, Translation, translate
 
 Argument = tuple[int, ...]  # for each word of a value: a table entry, and what is added to it
 _SLICES = 16
+_HELD = struct.Struct("=qqq")  # `Held` in queue_cuda.cpp
+_HELD_ITEMS = 1 << 22  # a longer launch hides the cost of the next
+_HELD_WORDS = 400  # Kokkos sends a functor of 4 kB by a copy, which no graph can repeat
 _calling = threading.RLock()  # all calls of a workunit share its launch
 
 
@@ -34,6 +37,10 @@ class Task:
 
     def run(self, table: bytes, stream: Stream) -> None:
         raise NotImplementedError
+
+    def queue(self, table: bytes, stream: Stream) -> None:
+        """Run, or join the stream's batch."""
+        self.run(table, stream)
 
     def run_while(self, table: bytes, stream: Stream, progress: Callable[[], bool]) -> None:
         """Run, calling `progress` now and then until it returns true."""
@@ -57,9 +64,20 @@ class Launch(Task):
         if not self.divisible:
             words += arguments["fresh"]
         self.words = (ctypes.c_int64 * len(words))(*words)
+        self.kernel.words = len(words)
+
+    def queue(self, table: bytes, stream: Stream) -> None:
+        held, kernel = stream.held, self.kernel
+        if held is not None and kernel.address and kernel.words < _HELD_WORDS and 0 < self.items <= _HELD_ITEMS:
+            counters.launches += 1
+            held.append(_HELD.pack(kernel.address, kernel.words, len(table)) + bytes(self.words) + table)
+        else:
+            self.run(table, stream)
 
     def run(self, table: bytes, stream: Stream) -> None:
         counters.launches += 1
+        if stream.held:
+            stream.submit()
         if timeline.recording:
             self._traced(table, stream, self.nbytes)
         elif error := self.kernel.entry(self.words, table, stream.instance):
@@ -127,7 +145,8 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
     launch, layout, scalars = _prepare(workunit, tuple(map(_type_of, values)))
     if items <= 0:
         return
-    space.modules.load([launch.kernel])
+    if not hasattr(launch.kernel, "entry"):
+        space.modules.load([launch.kernel])
     entries: list[Any] = [0]
     for value, dtype in zip(values, scalars):
         if dtype is None:

@@ -20,6 +20,8 @@ _PHASES = {"waits": "waiting", "compiles": "compiling"}
 @dataclass(slots=True)
 class Counters:
     launches: int = 0
+    stand_in_launches: int = 0
+    graph_launches: int = 0
     interpreted: int = 0
     flushes: int = 0
     schedules: int = 0
@@ -34,6 +36,8 @@ class Counters:
     bytes_gathered: int = 0
     requests_created: int = 0
     host_staged_bytes: int = 0
+    bytes_to_device: int = 0
+    bytes_to_host: int = 0
 
 
 class Span(NamedTuple):

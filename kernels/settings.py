@@ -23,6 +23,8 @@ class Settings:
     jit: str
     gpu_direct: str
     overlap: str
+    stand_ins: str
+    graphs: str
     pool_reserve: int
     debug: int
     trace: Path | None
@@ -81,6 +83,8 @@ def settings() -> Settings:
         jit="always" if reproducible else jit,  # NumPy and a kernel may differ in the last bit
         gpu_direct=choice("GRANUM_GPU_DIRECT", _SWITCH),
         overlap=choice("GRANUM_OVERLAP", _SWITCH),
+        stand_ins=choice("GRANUM_STAND_INS", _SWITCH),
+        graphs=choice("GRANUM_GRAPHS", _SWITCH),
         pool_reserve=int(number("GRANUM_POOL_RESERVE", 0)),
         debug=int(number("GRANUM_DEBUG", 0)),
         trace=_path("GRANUM_TRACE"),

@@ -9,7 +9,6 @@ from ..comms.job import library
 from ..comms.job.ranks import Job
 from ..comms.transport import gpu_direct
 from ..comms.transport.channels import Network
-from ..kernels.build.background import Builder
 from ..kernels.errors import SetupError
 from ..kernels.monitor import timeline
 from ..kernels.settings import settings
@@ -31,7 +30,7 @@ class Context:
         self.job.configure_openmp()
         with self.job.together("starting"):
             self.space = open_space(self.job.threads, self.job.local_rank)
-        self.builder = Builder(self.space.modules)
+        self.builder = self.space.builder
         self.route = gpu_direct.Route(True, "arrays are in host memory")
         if self.space.device == "gpu":
             self.route = gpu_direct.agree(self.job, self.settings.gpu_direct, gpu_direct.ask_library())

@@ -9,12 +9,17 @@ from ..errors import CompileError, SetupError
 from ..monitor import timeline
 from .crew import crew
 from .modules import Kernel, ModuleCache
+from .toolchain import Errand
 
-_GATHERING_SECONDS = 0.01  # the kernels of one loop are asked for within this, and share a compiler run
+_TIDYING_SECONDS = 0.5
 
 
 class Builder:
     """A build that fails here is tried again, and reported, when somebody has to wait for it."""
+
+    gathering_seconds = 0.01  # the kernels of one loop are asked for within this, and share a compiler run
+    most_workers = 1
+    awaited_at_exit = True  # so that the next run finds the kernel and no compiler is left
 
     def __init__(self, modules: ModuleCache) -> None:
         self._modules = modules
@@ -26,13 +31,15 @@ class Builder:
         self._absent: set[str] = set()  # symbols that were not in the cache, and that no build has brought since
         self._ordered: set[str] = set()
         self._queue: list[Kernel] = []
-        self._worker: threading.Thread | None = None
+        self._workers: list[threading.Thread] = []
         self._hurry = threading.Event()
 
     def offers(self, kernel: Kernel, wanted: bool) -> bool:
         """Whether the kernel can run now. If not, and it is `wanted`, its build begins."""
-        if hasattr(kernel, "entry"):
-            return True
+        return hasattr(kernel, "entry") or self.brings(kernel, wanted)
+
+    def brings(self, kernel: Kernel, wanted: bool) -> bool:
+        """Give the kernel its entry point, if it is built."""
         with self._lock:
             if kernel.symbol not in self._absent and self._modules.attach(kernel):
                 return True
@@ -40,33 +47,52 @@ class Builder:
             if wanted and kernel.symbol not in self._ordered:
                 self._ordered.add(kernel.symbol)
                 self._queue.append(kernel)
-                if self._worker is None:
-                    # Python waits for this thread at exit, so the next run finds the kernel and no compiler is left.
-                    self._worker = threading.Thread(target=self._work, name="granum-builder")
+                if len(self._queue) == 1 and len(self._workers) < self.most_workers:
+                    worker = (threading.Thread if self.awaited_at_exit else Errand)(target=self._work)
+                    self._workers.append(worker)
                     with contextlib.suppress(RuntimeError):  # no thread starts in an exit handler
-                        self._worker.start()
+                        worker.start()
         return False
 
     def _work(self) -> None:
-        self._hurry.wait(_GATHERING_SECONDS)
+        self._hurry.wait(self.gathering_seconds)
         while True:
             with self._lock:
                 kernels, self._queue = self._queue, []
                 if not kernels:
-                    self._worker = None
+                    self._workers.remove(threading.current_thread())
                     return
-            with contextlib.suppress(CompileError, SetupError, OSError):
+            try:
                 self._modules.build(kernels)
+            except InterruptedError:
+                return
+            except (CompileError, SetupError, OSError) as error:
+                self.failed(error)
             with self._lock:
                 self._absent -= {kernel.symbol for kernel in kernels}
 
+    def failed(self, error: Exception) -> None:
+        pass
+
     def finish(self) -> None:
         """Wait for the builds that have begun."""
-        if (worker := self._worker) is not None and worker.is_alive():
+        if workers := [worker for worker in list(self._workers) if worker.is_alive()]:
             self._hurry.set()
             with crew.announce():
-                worker.join()
+                for worker in workers:
+                    worker.join()
             self._hurry.clear()
+
+    def cancel(self) -> None:
+        """End the builds that nobody waits for, as the program ends."""
+        with self._lock:
+            errands = [worker for worker in self._workers if isinstance(worker, Errand) and worker.is_alive()]
+            self._queue = []
+        self._hurry.set()
+        for errand in errands:
+            errand.cancel()
+        for errand in errands:
+            errand.join(_TIDYING_SECONDS)
 
     def load(self, kernels: Iterable[Kernel]) -> None:
         """Wait until these kernels can run."""

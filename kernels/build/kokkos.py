@@ -128,7 +128,7 @@ class Kokkos:
         libraries = ["-nodefaultlibs", "-lm", "-lc", "-lgcc"] if self.toolchain.backend == "openmp" else []
         objects = [source.with_suffix(".o") for source in sources]
         self.toolchain.run(*self._commands(["-I", self.folder / "include", *self._flags()], sources, objects))
-        self.toolchain.run(["-shared", *objects, "-o", output, *libraries])
+        self.toolchain.run(["-shared", *objects, "-o", output, *libraries, *self.toolchain.runtime_links()])
 
     def _commands(self, flags: Arguments, sources: Sequence[Path], objects: list[Path]) -> list[Arguments]:
         return [[*flags, "-c", *self.toolchain.source(source), "-o", path] for source, path in zip(sources, objects)]
@@ -157,9 +157,8 @@ class Kokkos:
         shutil.copytree(INCLUDE, headers, copy_function=shutil.copyfile)
         objects = self._compile_library("the start-up library", self._flags(), sorted(headers.glob("*.cpp")), draft)
         paths = [part for folder in toolchain.runtime_folders() for part in toolchain.linker("-rpath", folder)]
-        commands: list[Arguments] = [
-            ["-shared", *objects, "-o", draft / _LIBRARY, *self._kokkos_links(), "-ldl", *paths]
-        ]
+        links = [*self._kokkos_links(), *toolchain.runtime_links(), "-ldl", *paths]
+        commands: list[Arguments] = [["-shared", *objects, "-o", draft / _LIBRARY, *links]]
         if toolchain.is_gcc:  # clang's precompiled headers do not survive the rename
             header = headers / "granum.hpp"
             commands.append([*self._flags(), "-x", "c++-header", header, "-o", f"{header}.gch"])

@@ -7,6 +7,7 @@ node, so nothing that happens to the cache can harm a module in use.
 
 import ctypes
 import os
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from .. import monitor
 from . import store
 from .crew import crew
 from .kokkos import Kokkos
-from .toolchain import digest
+from .toolchain import Errand, digest
 
 Entry = Callable[[object, bytes, object], bytes | None]
 Announcement = Callable[[], AbstractContextManager[None]]  # tells other ranks of a compile
@@ -24,9 +25,12 @@ _KERNELS_PER_COMPILER = 6  # at the least, since each compiler must first read t
 
 
 class Kernel:
-    """A workunit as Kokkos C++. `entry` is set once it is loaded."""
+    """A workunit as Kokkos C++. `entry` is set once it is loaded. `words` is how many a launch has, once one is made.
 
-    __slots__ = ("label", "python", "cpp", "symbol", "entry")
+    A kernel `over_range` has no teams and is no scan. Once Kokkos runs such a one, `address` is that of its entry.
+    """
+
+    __slots__ = ("label", "python", "cpp", "symbol", "entry", "words", "over_range", "address")
     entry: Entry
 
     def __init__(self, label: str, python: str, cpp: str) -> None:
@@ -35,6 +39,8 @@ class Kernel:
         self.cpp = cpp.replace(SYMBOL, self.symbol)
         monitor.debug(monitor.WORKUNITS, f"workunit {label}\n{python}")
         monitor.debug(monitor.CPP, f"Kokkos C++ of {label}\n{self.cpp}")
+        self.over_range = "Kokkos::" not in cpp
+        self.words = self.address = 0
 
 
 def module_source(kernels: Iterable[Kernel]) -> str:
@@ -55,10 +61,13 @@ class ModuleCache:
         """Give each kernel its entry point. Those that no process has built compile together, as one module."""
         missing = [kernel for kernel in dict.fromkeys(kernels) if not hasattr(kernel, "entry")]
         if missing := [kernel for kernel in missing if not self.attach(kernel)]:
-            self._build(missing, crew.announce)
-            for kernel in missing:
-                if not self.attach(kernel):
-                    raise OSError(f"a kernel that was just built has vanished from {self._copies()}")
+            self._supply(missing)
+
+    def _supply(self, kernels: list[Kernel]) -> None:
+        self._build(kernels, crew.announce)
+        for kernel in kernels:
+            if not self.attach(kernel):
+                raise OSError(f"a kernel that was just built has vanished from {self._copies()}")
 
     def build(self, kernels: Iterable[Kernel]) -> None:
         """Compile and publish the kernels that are not built yet. Any thread may call this: it makes no MPI call."""
@@ -76,6 +85,7 @@ class ModuleCache:
         entry = self._loaded[name][kernel.symbol]
         entry.restype = ctypes.c_char_p
         kernel.entry = entry
+        kernel.address = (ctypes.cast(entry, ctypes.c_void_p).value or 0) * kernel.over_range
         return True
 
     def _copies(self) -> Path:
@@ -101,16 +111,21 @@ class ModuleCache:
                 (copies / symbol).symlink_to(name)
 
     def _build(self, kernels: Iterable[Kernel], announce: Announcement) -> None:
-        """One rank of each node asks, and one of those compiles."""
-        wanted = {kernel.symbol: kernel for kernel in kernels}
+        def compile_here(own: list[Kernel]) -> None:
+            with announce():
+                self._compile(own, len(crew.cores))
+
+        self._share({kernel.symbol: kernel for kernel in kernels}, compile_here)
+
+    def _share(self, wanted: dict[str, Kernel], make: Callable[[list[Kernel]], None]) -> None:
+        """One rank of each node asks for these links, and one of those compiles."""
 
         def is_unbuilt(symbol: str) -> bool:
             self._fetch(symbol)
             return self._lacks(symbol)
 
         def compile_here(symbols: list[str]) -> None:
-            with announce():
-                self._compile([wanted[symbol] for symbol in symbols], len(crew.cores))
+            make([wanted[symbol] for symbol in symbols])
 
         def for_node(symbols: list[str]) -> None:
             if symbols := list(filter(is_unbuilt, symbols)):
@@ -130,9 +145,13 @@ class ModuleCache:
                 source.write_text(module_source(kernels[part::parts]))
             self._kokkos.compile_module(sources, built)
             content = built.read_bytes()
+        self._keep(content, [kernel.symbol for kernel in kernels])
+        if not isinstance(threading.current_thread(), Errand):  # the program has not waited for an errand
+            monitor.counters.compiles += 1
+
+    def _keep(self, content: bytes, links: list[str]) -> None:
         for folder in (self._copies(), self._folder):
-            _publish(folder, content, [kernel.symbol for kernel in kernels])
-        monitor.counters.compiles += 1
+            _publish(folder, content, links)
         store.grown(len(content), self._kokkos.folder)
 
 

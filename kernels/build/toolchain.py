@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -16,6 +17,7 @@ from pathlib import Path
 
 from ..errors import CompileError, SetupError
 from .crew import crew
+from .toolkit import Toolkit, nvcc_of_wheels
 
 INCLUDE = Path(__file__).parent.parent / "include"
 Arguments = Sequence[str | Path]
@@ -34,6 +36,30 @@ def digest(*parts: str | bytes) -> str:
     return hashlib.sha256(b"\0".join(p.encode() if isinstance(p, str) else p for p in parts)).hexdigest()[:32]
 
 
+class Errand(threading.Thread):
+    """A thread whose compilers give way to the program, and do not keep it from ending."""
+
+    def __init__(self, target: Callable[[], None]) -> None:
+        super().__init__(target=target, daemon=True)
+        self.cancelled = False
+        self._processes: list[subprocess.Popen[str]] = []
+
+    def adopt(self, process: subprocess.Popen[str]) -> None:
+        self._processes = [*(other for other in self._processes if other.returncode is None), process]
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, process.pid, 19)
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        for process in self._processes:
+            _kill(process)
+
+
+def _heed_cancelling() -> None:
+    if isinstance(thread := threading.current_thread(), Errand) and thread.cancelled:
+        raise InterruptedError("the program is ending")
+
+
 @dataclass(frozen=True)
 class Toolchain:
     """`flags` suit every compiler of the backend. `options` are the user's words after the compiler's name."""
@@ -48,7 +74,7 @@ class Toolchain:
     def advice(self) -> str:
         if self.backend == "openmp":
             return "install g++, or name a GCC or a clang with OpenMP in CXX"
-        return "install the CUDA toolkit, or name nvcc in CUDACXX"
+        return "install Granum with its cuda13 extra, or the CUDA toolkit, or name nvcc in CUDACXX"
 
     def locate(self) -> Path:
         found = shutil.which(self.compiler)
@@ -65,6 +91,11 @@ class Toolchain:
         except (CompileError, OSError) as error:
             raise self.unusable(error) from None
         return "\n".join(sorted(text.splitlines()))
+
+    @cached_property
+    def toolkit(self) -> Toolkit:
+        command = [str(self.locate()), *self.options, "--dryrun", "-E", "-x", "cu", os.devnull]
+        return Toolkit.of(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stderr)
 
     @property
     def is_gcc(self) -> bool:
@@ -91,6 +122,7 @@ class Toolchain:
                 while waiting and len(running) < len(crew.cores):
                     running.append(self._start(waiting.popleft(), stopping))
                 output, errors = running[0].communicate()
+                _heed_cancelling()
                 if status := running.popleft().returncode:
                     if tries > 1:  # a signal may have killed one of its stages, which its status does not tell
                         stopping.close()
@@ -106,6 +138,7 @@ class Toolchain:
 
         A session of its own keeps a terminal's signals from it, but Slurm signals every process of a step.
         """
+        _heed_cancelling()
         with ExitStack() as restoring:
             restoring.callback(signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, []))
             signal.pthread_sigmask(signal.SIG_BLOCK, _JOB_SIGNALS)
@@ -118,8 +151,12 @@ class Toolchain:
                 stderr=subprocess.PIPE,
                 errors="replace",
                 start_new_session=True,
+                env=os.environ | {"TMPDIR": str(crew.folder())},  # a compiler that is killed leaves its files
             )
             stopping.callback(_stop, process)
+        if isinstance(thread := threading.current_thread(), Errand):
+            thread.adopt(process)
+            _heed_cancelling()
         return process
 
     def source(self, path: Path) -> list[str | Path]:
@@ -128,17 +165,28 @@ class Toolchain:
     def linker(self, *options: str | Path) -> list[str | Path]:
         return [part for option in options for part in ("-Xlinker", option)]
 
+    def runtime_links(self) -> list[str | Path]:
+        """All modules share one CUDA runtime. A wheel has it only under a name that nvcc does not look for."""
+        if self.backend != "cuda":
+            return []
+        runtime = self.toolkit.library("cudart")
+        return ["-cudart=none", *self.linker(runtime)] if runtime else ["-cudart=shared"]
+
     def runtime_folders(self) -> list[Path]:
         """Where the shared libraries are that come with the compiler."""
         if self.backend == "cuda":
-            toolkit = self.locate().resolve().parent.parent
-            return sorted({path.parent for path in toolkit.glob("lib*/libcudart.so*")})
+            return [runtime.parent] if (runtime := self.toolkit.library("cudart")) else []
         found = self._run([[f"-print-file-name={name}"] for name in ("libstdc++.so", "libgomp.so", "libomp.so")])
         return list(dict.fromkeys(Path(path.strip()).resolve().parent for path in found if path.startswith("/")))
 
 
 def _stop(process: subprocess.Popen[str]) -> None:
-    with process, suppress(ProcessLookupError):
+    with process:
+        _kill(process)
+
+
+def _kill(process: subprocess.Popen[str]) -> None:
+    with suppress(ProcessLookupError):
         if process.returncode is None:
             os.killpg(process.pid, signal.SIGKILL)
 
@@ -165,5 +213,6 @@ def openmp_toolchain() -> Toolchain:
 
 def cuda_toolchain(capability: str) -> Toolchain:
     target = f"sm_{capability}"
-    flags = (*_CUDA_FLAGS.split(), f"-arch={target}", "-cudart=shared")
-    return Toolchain("cuda", *_command("CUDACXX", "nvcc"), flags, target)
+    flags = (*_CUDA_FLAGS.split(), f"-arch={target}")
+    default = "nvcc" if shutil.which("nvcc") else nvcc_of_wheels() or "nvcc"
+    return Toolchain("cuda", *_command("CUDACXX", default), flags, target)

@@ -16,10 +16,14 @@ struct Arguments {
   Arguments(const int64_t* words, const char* table) : begin(words[0]), end(words[1]), words(words + 2), table(table) {}
 
   int64_t word() {
+#ifdef __CUDACC_RTC__
+    return *words++;  // a stand-in is given the sums
+#else
     int64_t entry;
     memcpy(&entry, table + 8 * words[0], 8);
     words += 2;
     return entry + words[-1];
+#endif
   }
 
   template <class T>

@@ -3,7 +3,9 @@
 #include "arithmetic.hpp"
 
 #ifdef __CUDACC__
+#ifndef __CUDACC_RTC__
 #include <cuda/std/complex>
+#endif
 namespace granum { namespace platform = cuda::std; }
 #else
 #include <complex>

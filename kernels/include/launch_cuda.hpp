@@ -1,36 +1,42 @@
 // Hands a functor to Kokkos on CUDA.
 #pragma once
+#include "device.hpp"
 #include "stream.hpp"
-
-#define GRANUM_FUNCTION __device__ __forceinline__
-#define GRANUM_SIMD _Pragma("unroll 4")
-#define GRANUM_UNROLL _Pragma("unroll")
 
 namespace granum {
 
 // Light-weight functors travel as kernel arguments; others would wait for constant memory.
-template <class... Traits>
-using Range = Kokkos::RangePolicy<Space, Kokkos::IndexType<int64_t>,
-                                  Kokkos::Experimental::WorkItemProperty::HintLightWeight_t, Traits...>;
+using Range = Kokkos::RangePolicy<Space, Kokkos::IndexType<int64_t>, Kokkos::LaunchBounds<256, 1>,
+                                  Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
+
+constexpr int64_t longest_launch = int64_t(1) << 30;  // Kokkos counts the threads of one in 32 bits
 
 template <class Functor>
-const char* parallel_for(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) try {
-  Kokkos::parallel_for(label, Range<Kokkos::LaunchBounds<256, 1>>(stream->space, arguments.begin, arguments.end), functor);
+const char* launch(const char* label, int64_t begin, int64_t end, Stream* stream, const Functor& functor) try {
+#ifdef GRANUM_HAS_GRAPHS
+  if (stream->renewing) {
+    Kokkos::Impl::ParallelFor<Functor, Range> closure(functor, Range(stream->space, begin, end));
+    renew(*stream->renewing, &closure, end - begin);
+    return nullptr;
+  }
+#endif
+  for (; begin < end; begin += longest_launch)
+    Kokkos::parallel_for(label, Range(stream->space, begin, end - begin < longest_launch ? end : begin + longest_launch), functor);
   return nullptr;
 } catch (const std::exception& error) {
   return failure(error);
 }
 
+template <class Functor>
+const char* parallel_for(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) {
+  return launch(label, arguments.begin, arguments.end, stream, functor);
+}
+
 // The functor's `final` delivers the totals, so the call returns without waiting.
 template <class Functor>
-const char* parallel_reduce(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) try {
-  using Value = typename Functor::value_type;
-  static_assert(sizeof(Value) <= largest_reduction_value);
-  const Kokkos::View<Value, Space::memory_space, Kokkos::MemoryUnmanaged> result(static_cast<Value*>(stream->result));
-  Kokkos::parallel_reduce(label, Range<>(stream->space, arguments.begin, arguments.end), functor, result);
-  return nullptr;
-} catch (const std::exception& error) {
-  return failure(error);
+const char* parallel_reduce(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) {
+  const Reducing<Functor> reducing{functor, arguments.begin, arguments.end, stream->meeting};
+  return launch(label, 0, reducing_threads(arguments.end - arguments.begin), stream, reducing);
 }
 
 template <class Functor, class Value>
@@ -45,16 +51,6 @@ GRANUM_INLINE void join_volatile(const Functor& functor, volatile Value& own, co
   functor.join(values[0], values[1]);
   memcpy(words, values, sizeof(Value));
   for (int k = 0; k < count; ++k) own_words[k] = words[k];
-}
-
-// The value held by the work item `distance` places on, in a range of whole warps.
-template <class T>
-GRANUM_FUNCTION T shuffle_down(T value, int distance) {
-  int words[(sizeof(T) + 3) / 4] = {};
-  memcpy(words, &value, sizeof(T));
-  for (int& word : words) word = __shfl_down_sync(0xffffffff, word, distance);
-  memcpy(&value, words, sizeof(T));
-  return value;
 }
 
 }  // namespace granum

@@ -8,6 +8,9 @@
 #include <vector>
 
 #include "stream.hpp"
+#ifdef __CUDACC__
+#include "device.hpp"
+#endif
 
 static std::vector<granum::Stream*> streams;
 static pthread_t starter;
@@ -45,6 +48,11 @@ extern "C" granum::Stream* granum_stream([[maybe_unused]] void* native) {
 #endif
   void* result = Kokkos::kokkos_malloc<granum::Space::memory_space>(granum::largest_reduction_value);
   streams.push_back(new granum::Stream{space, result});
+#ifdef __CUDACC__
+  auto* meeting = static_cast<granum::Meeting*>(Kokkos::kokkos_malloc<granum::Space::memory_space>(sizeof(granum::Meeting)));
+  cudaMemsetAsync(meeting, 0, sizeof(meeting->arrived), space.cuda_stream());
+  streams.back()->meeting = meeting;
+#endif
   return streams.back();
 }
 
@@ -52,6 +60,7 @@ extern "C" void granum_stop() {
   if (forked || !pthread_equal(starter, pthread_self())) return;  // Kokkos belongs to the thread that started it
   for (granum::Stream* stream : streams) {
     Kokkos::kokkos_free<granum::Space::memory_space>(stream->result);
+    if (stream->meeting) Kokkos::kokkos_free<granum::Space::memory_space>(stream->meeting);
     delete stream;
   }
   streams.clear();

@@ -4,13 +4,19 @@ import ctypes
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
+from ..build.background import Builder
+from ..build.modules import ModuleCache
+from ..build.stand_ins import DeviceModules
 from ..build.toolchain import cuda_toolchain
 from ..errors import SetupError
+from ..monitor import counters
+from ..settings import settings
 from .host import DType, Shape, Space, Stream
 from .memory import Block, Buffer
 
@@ -23,6 +29,7 @@ except ImportError as error:
     ) from None
 
 runtime = cupy.cuda.runtime
+_MOST_STAGED_AT_ONCE = 1 << 16  # bytes of pageable memory that the driver takes over without waiting for the stream
 
 
 class CudaStream(Stream):
@@ -31,18 +38,36 @@ class CudaStream(Stream):
         self.native = native
         self._reached = cupy.cuda.Event(disable_timing=True)
 
+    def use_graphs(self, library: ctypes.CDLL, recorder: Stream) -> None:
+        self.batches, self._recorder, self._replayed = True, recorder, ctypes.pointer(ctypes.c_int())
+        self._submit = library.granum_submit
+        self._submit.restype = ctypes.c_char_p
+
+    def submit(self) -> None:
+        if held := self.held:
+            batch, count = b"".join(held), len(held)
+            held.clear()
+            if error := self._submit(batch, count, self.instance, self._recorder.instance, self._replayed):
+                raise RuntimeError(f"Kokkos could not run a batch of kernels: {error.decode()}")
+            counters.graph_launches += self._replayed[0]
+
     def follow(self, other: Stream) -> None:
         assert isinstance(other, CudaStream)
+        self.submit()
+        other.submit()
         other._reached.record(other.native)
         self.native.wait_event(other._reached)
 
     def finish(self) -> None:
+        self.submit()
         self.native.synchronize()
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
+        self.submit()
         runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self.native.ptr)
 
     def timestamp(self) -> Any:
+        self.submit()
         return self.native.record()
 
 
@@ -60,6 +85,7 @@ class CudaSpace(Space):
     device = "gpu"
     asynchronous = True
     small = 0
+    interprets = False
     xp = cupy
     compute: CudaStream
 
@@ -67,10 +93,19 @@ class CudaSpace(Space):
         self._device = cupy.cuda.Device(local_rank % _count_devices())
         self._device.use()
         super().__init__(cuda_toolchain(self._device.compute_capability), 1, self._device.id)
+        if settings().graphs != "off" and hasattr(self.library, "granum_submit"):
+            self.compute.use_graphs(self.library, self._stream("recorder", urgent=False))
         self.compute.native.__enter__()  # unlike `use`, this outlasts the user's `with stream` blocks
         self._epoch = self.compute.timestamp()
         self._epoch.synchronize()
         self._epoch_seconds = time.perf_counter()
+
+    def _open_modules(self) -> tuple[ModuleCache, Builder]:
+        modules = DeviceModules(self.kokkos, self.library)
+        return modules, modules.builder
+
+    def _submit(self) -> None:
+        self.compute.submit()
 
     def _stream(self, name: str, urgent: bool) -> Stream:
         native = cupy.cuda.Stream(non_blocking=True, priority=-1 if urgent else 0)
@@ -87,6 +122,7 @@ class CudaSpace(Space):
         return memory.ptr, memory
 
     def take_stream(self) -> None:
+        self.compute.submit()
         current = cupy.cuda.get_current_stream()
         if current != self.compute.native:
             self.compute.native.wait_event(current.record())
@@ -119,15 +155,30 @@ class CudaSpace(Space):
             return cupy.empty(shape, dtype)
         reaches = [(n - 1) * stride for n, stride in zip(shape, strides or ())]
         below = sum(reach for reach in reaches if reach < 0)
-        extent = sum(map(abs, reaches)) + dtype.itemsize if strides else int(numpy.prod(shape)) * dtype.itemsize
+        extent = sum(map(abs, reaches)) + dtype.itemsize if strides else prod(shape) * dtype.itemsize
         memory = cupy.cuda.UnownedMemory(address + below, extent, owner, self.device_id)
         return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, -below), strides)
 
     def to_host(self, array: Any) -> NDArray[Any]:
-        with self._borrowed_stream():
-            return numpy.asarray(array.get())
+        counters.bytes_to_host += array.nbytes
+        if not self._is_plain(array):
+            with self._borrowed_stream():
+                return numpy.asarray(array.get())
+        values = numpy.empty(array.shape, array.dtype)
+        self.compute.copy(values.ctypes.data, array.data.ptr, values.nbytes)
+        self.compute.finish()
+        return values
+
+    def _is_plain(self, array: Any) -> bool:
+        """Whether one copy on the compute stream does, which is far quicker than CuPy's way."""
+        return bool(array.size and array.flags.c_contiguous and cupy.cuda.get_current_stream() is self.compute.native)
 
     def from_host(self, array: Any, values: NDArray[Any]) -> None:
+        counters.bytes_to_device += array.nbytes
+        if array.nbytes <= _MOST_STAGED_AT_ONCE and self._is_plain(array):
+            pageable = numpy.empty(array.shape, array.dtype)
+            pageable[...] = values
+            return self.compute.copy(array.data.ptr, pageable.ctypes.data, pageable.nbytes)
         values = numpy.asarray(numpy.broadcast_to(values, array.shape), array.dtype, order="C")
         with self._borrowed_stream():
             if array.flags.c_contiguous:

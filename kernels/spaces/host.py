@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+from ..build.background import Builder
 from ..build.kokkos import Kokkos
 from ..build.modules import ModuleCache
 from ..build.toolchain import Toolchain
@@ -27,10 +28,20 @@ _ALL_MEMORY = memoryview((ctypes.c_char * (1 << 60)).from_address(_PAGE))
 
 
 class Stream:
-    """An ordered queue of work. On the host, work is done when its call returns, so nothing has to wait."""
+    """An ordered queue of work. On the host, work is done when its call returns, so nothing has to wait.
+
+    While `held` is a list, launches may gather there, to go as one batch. Whatever else uses the stream submits them
+    first. Only a stream that `batches` ever holds any.
+    """
+
+    batches = False
 
     def __init__(self, name: str, instance: ctypes.c_void_p) -> None:
         self.name, self.instance = name, instance
+        self.held: list[bytes] | None = None
+
+    def submit(self) -> None:
+        """Queue the launches that are held."""
 
     def follow(self, other: "Stream") -> None:
         """Work queued here from now on starts after all that `other` has been given so far."""
@@ -56,6 +67,7 @@ class Space:
     device = "cpu"
     asynchronous = False
     small = 1 << 15  # elements: NumPy does work up to this size at once, since no kernel would repay its recording
+    interprets = True  # NumPy can reach this memory, and so stand in for a kernel
     xp: Any = numpy
 
     def __init__(self, toolchain: Toolchain, threads: int, device_id: int = 0) -> None:
@@ -68,12 +80,19 @@ class Space:
         if error := self.library.granum_start(threads, device_id):
             raise SetupError(f"Kokkos did not start: {error.decode()}")
         at_shutdown(self.library.granum_stop)
-        self.modules = ModuleCache(self.kokkos)
+        self.modules, self.builder = self._open_modules()
         self._staggers = itertools.cycle(range(0, 16 * 4352, 4352))
-        self.pool = Pool(self._allocate, settings().pool_reserve)
+        self.pool = Pool(self._allocate, settings().pool_reserve, self._submit)
         self.compute = self._stream("compute", urgent=False)
         self.boundary = self._stream("boundary", urgent=True)
         self.copies = self._stream("copies", urgent=True)
+
+    def _open_modules(self) -> tuple[ModuleCache, Builder]:
+        modules = ModuleCache(self.kokkos)
+        return modules, Builder(modules)
+
+    def _submit(self) -> None:
+        """Before memory is given back: launches that are held may still need it."""
 
     def _stream(self, name: str, urgent: bool) -> Stream:
         return Stream(name, ctypes.c_void_p(self.library.granum_stream(None)))

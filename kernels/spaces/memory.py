@@ -45,8 +45,10 @@ def size_class(nbytes: int) -> int:
 
 
 class Pool:
-    def __init__(self, allocate: Callable[[int], Block], reserve: int = 0) -> None:
-        self._allocate = allocate
+    def __init__(
+        self, allocate: Callable[[int], Block], reserve: int = 0, before_freeing: Callable[[], object] = int
+    ) -> None:
+        self._allocate, self._before_freeing = allocate, before_freeing
         self.free: dict[int, list[Block]] = {}
         self.in_use = 0
         self.held = 0  # outside the reserve, in use or cached
@@ -93,6 +95,7 @@ class Pool:
         for size in list(self.free):
             if self.held <= limit:
                 return
+            self._before_freeing()
             blocks = self.free.pop(size)
             reserved = [block for block in blocks if block[1] is self._reserve]
             self.held -= size * (len(blocks) - len(reserved))

@@ -67,9 +67,9 @@ class Compute(Action):
         else:
             table = self.table.pack(*entries, *scalars)
             for task in self.interior:
-                task.run(table, space.compute)
+                task.queue(table, space.compute)
             for task in self.boundary:
-                task.run(table, space.compute)
+                task.queue(table, space.compute)
         for slot, donor in self.donations:
             buffers[slot] = buffers[donor]
         for slot in self.written:
@@ -88,7 +88,7 @@ class Compute(Action):
             exchange.run(table, packs, self.interior, self.boundary, state.settings.overlap != "off", self.reduces)
         else:
             for task in self.interior + self.boundary:
-                task.run(table, state.space.compute)
+                task.queue(table, state.space.compute)
 
 
 def _renew(channel: Channel, message: Message, buffers: Buffers) -> bool:

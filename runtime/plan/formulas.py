@@ -18,7 +18,6 @@ _WORTH_A_COMPILE = 1 << 23
 _WORTH_A_WAIT = 1 << 26
 _LEAST_POINTS = 4096  # what the calls of NumPy alone count for
 _FUNCTION_PASSES = 8  # what `sin` or a complex product counts for
-_MOST_POINTS_FROM_A_DEVICE = 1 << 16
 _MOST_FORMULAS = 1 << 14
 # NumPy and a kernel give the same bits for these, on real numbers.
 _EXACT = frozenset((
@@ -60,16 +59,14 @@ class Formula:
 
     def way(self, state: Context, points: int, count: bool = True) -> Way:
         """Where the two ways may differ in their bits, this depends on global sizes alone, so that ranks agree."""
-        if not self._interpretable or state.settings.jit == "always":
+        if not self._interpretable or state.settings.jit == "always" or not state.space.interprets:
             return BY_KERNEL
         small = points <= state.space.small
         if small and not self._exact:
             return THROUGH_NUMPY  # as it would have gone at once, had nothing been pending
-        first, work = not self.work, self.work + max(points, _LEAST_POINTS) * self._passes
+        work = self.work + max(points, _LEAST_POINTS) * self._passes
         if count:
             self.work = work
-        if not state.space.small:  # NumPy works on copies of a device's memory
-            return THROUGH_NUMPY if first and points <= _MOST_POINTS_FROM_A_DEVICE else BY_KERNEL
         if work >= _WORTH_A_WAIT and not small:
             return BY_KERNEL
         return _WAYS[self._exact and work >= _WORTH_A_LOOK][work >= _WORTH_A_COMPILE]

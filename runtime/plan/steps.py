@@ -139,11 +139,21 @@ class Call(Step):
 
 
 def run_steps(steps: Sequence[Step], state: Context, frame: Frame, origins: Sequence[str]) -> None:
-    buffers = frame.buffers
-    for step in steps:
-        if origins:
-            timeline.begin_step(origins[max(step.ops)])
-        step.run(state, frame, steps)
-        for slot in step.released:
-            buffers[slot] = None
-        frame.done += 1
+    """On a GPU, the launches between two messages or calls go as one batch, which a graph replays if it recurs."""
+    buffers, stream = frame.buffers, state.space.compute
+    batch: list[bytes] | None = [] if stream.batches and len(steps) > 1 and not origins else None
+    try:
+        for step in steps:
+            if origins:
+                timeline.begin_step(origins[max(step.ops)])
+            if batch and type(step) is not Fused:
+                stream.submit()
+            stream.held = batch if type(step) is Fused else None
+            step.run(state, frame, steps)
+            for slot in step.released:
+                buffers[slot] = None
+            frame.done += 1
+    finally:
+        if batch:
+            stream.submit()
+        stream.held = None
