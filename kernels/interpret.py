@@ -1,4 +1,4 @@
-"""Evaluates a block through NumPy, where the work is too small or too rare to repay a kernel."""
+"""Evaluates a block through NumPy, where the work is too small or too rare to repay a kernel. Host memory only."""
 
 import itertools
 import struct
@@ -77,7 +77,7 @@ def _take(source: _Source, distances: Any) -> Any:
     space, places = source.space, source.places + distances
     first = int(places.min())
     line = space.array(source.address + first * source.dtype.itemsize, source.dtype, (int(places.max()) - first + 1,))
-    return space.to_host(line[places - first])
+    return line[places - first]
 
 
 def _tiles(shape: Shape) -> Iterator[Tile]:
@@ -101,12 +101,11 @@ class Interpreted(Task):
 
     def run(self, table: bytes, stream: Stream) -> None:
         counters.interpreted += 1
-        stream.finish()
         self._evaluate(table)
 
     @numpy.errstate(all="ignore")
     def _evaluate(self, table: bytes) -> None:
-        body, block, space = self.body, self.block, self.space
+        body, block = self.body, self.block
         arrays = [self._window(table, array) for array in range(len(body.arrays))]
         values: dict[str, Any] = {}
         for number, dtype in enumerate(body.constants):
@@ -114,9 +113,9 @@ class Interpreted(Task):
             values[f"c{number}"] = cast(complex(*parts) if dtype.kind == "c" else parts[0], dtype)
         if block.fresh:
             for array, operator, _ in body.reductions:
-                space.from_host(arrays[array], identity(operator))
+                arrays[array][...] = identity(operator)
         points = prod(block.shape)
-        if points > 2 * _TILE and space.xp is numpy:
+        if points > 2 * _TILE:
             for tile in _tiles(block.shape):
                 self._evaluate_tile(table, arrays, values, tile)
         elif points:
@@ -128,7 +127,7 @@ class Interpreted(Task):
             if body.arrays[array] is None:
                 values[f"x{array}"] = self._positions(self.block.accesses[array], tile)
             else:
-                values[f"x{array}"] = space.to_host(_part(arrays[array], tile))
+                values[f"x{array}"] = _part(arrays[array], tile)
         if program.takes:
             for name in {operands[0] for operator, operands in body.steps if operator.takes}:
                 access = self.block.accesses[int(name[1:])]
@@ -137,12 +136,12 @@ class Interpreted(Task):
         for result, function, operands in program.calls:
             values[result] = function(*[values[name] for name in operands])
         for number, (array, _) in enumerate(body.stores):
-            space.from_host(_part(arrays[array], tile), values[f"out{number}"])
+            _part(arrays[array], tile)[...] = values[f"out{number}"]
         for number, (array, operator, _) in enumerate(body.reductions, len(body.stores)):
             ufunc, target = getattr(numpy, operator.name), _part(arrays[array], tile)
             terms = numpy.broadcast_to(values[f"out{number}"], list(map(len, self._spans(tile))))
             result = ufunc.reduce(terms, self.reduced, operator.output, keepdims=True, initial=identity(operator))
-            space.from_host(target, ufunc(space.to_host(target), result))
+            target[...] = ufunc(target, result)
 
     def _window(self, table: bytes, array: int) -> Any:
         """The block's part of an array, with broadcast axes at length one."""

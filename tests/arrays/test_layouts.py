@@ -6,6 +6,7 @@ from folders import folder as folder
 from folders import on_first_rank
 
 import granum
+from granum.runtime.context import context
 from support import assert_same, counting, scrambled
 
 
@@ -26,7 +27,9 @@ def test_resplit(axis):
     assert (seen.split, seen.replicated, seen.shape) == (cut(axis % 3), not cut(0), x.shape)
     assert granum.layout(x * 2) == seen == granum.layout(granum.resplit(values, seen))
     assert granum.layout(x.T).split == cut(2 - axis % 3)
-    assert_same(x.local, values[::-1][seen.slices(granum.comm.rank) or (slice(0),) * 3], on_host=True)
+    assert_same(
+        context().space.to_host(x.local), values[::-1][seen.slices(granum.comm.rank) or (slice(0),) * 3], on_host=True
+    )
     assert_same(x, values[::-1])
 
 
@@ -39,7 +42,7 @@ def test_resplit_is_a_copy_and_moves_nothing_needlessly():
     assert_same(x, scrambled(7, 9))
     whole = granum.resplit(x, ())
     assert granum.layout(whole).replicated
-    assert_same(whole.local, scrambled(7, 9), on_host=True)
+    assert_same(context().space.to_host(whole.local), scrambled(7, 9), on_host=True)
 
 
 def test_odd_arrays_and_bad_requests():
