@@ -32,7 +32,7 @@ class Context:
             self.space = open_space(self.job.threads, self.job.local_rank)
         self.builder = self.space.builder
         self.route = gpu_direct.Route(True, "arrays are in host memory")
-        if self.space.device == "gpu":
+        if not self.space.on_host:
             self.route = gpu_direct.agree(self.job, self.settings.gpu_direct, gpu_direct.ask_library())
             if self.route.direct:
                 gpu_direct.prove(self.job, self.space, self.route)

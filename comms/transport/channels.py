@@ -43,7 +43,7 @@ class Network:
 
     def __init__(self, job: Job, space: Space, staged: bool) -> None:
         self.job, self.space, self.staged = job, space, staged
-        self.on_host = staged or not space.asynchronous
+        self.on_host = staged or space.on_host
         self._links: dict[tuple[int, bool], OrderedDict[str, Channel]] = {}
         self._link_bytes = max(_CACHED_BYTES // job.size, _LEAST_LINK_BYTES)
         self._collectives: OrderedDict[object, Allgather] = OrderedDict()

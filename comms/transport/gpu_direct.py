@@ -11,7 +11,7 @@ import numpy
 from mpi4py import MPI
 
 from ...kernels.errors import SetupError
-from ...kernels.spaces.host import Space
+from ...kernels.spaces.host import Space, address
 from ..job.ranks import Job
 
 _MPICH_CUDA = 0  # MPIX_GPU_SUPPORT_CUDA
@@ -66,9 +66,9 @@ def prove(job: Job, space: Space, route: Route) -> None:
     )
     before, after = (job.rank - 1) % job.size, (job.rank + 1) % job.size
     for nbytes in _TRIAL_BYTES:
-        sent, arrived = (space.xp.asarray(numpy.full(nbytes, n, numpy.uint8)) for n in (job.rank % 255 + 1, 0))
+        sent, arrived = (space.to_device(numpy.full(nbytes, n, numpy.uint8)) for n in (job.rank % 255 + 1, 0))
         space.to_host(sent), space.to_host(arrived)  # the copies to the device are over
-        source, target = (array.data.ptr if space.device == "gpu" else array.ctypes.data for array in (sent, arrived))
+        source, target = address(sent), address(arrived)
         job.barrier()
         try:
             with _last_words(f"granum: {problem}\n"):

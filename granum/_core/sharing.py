@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..comms.geometry.layouts import REPLICATED, Box, Layout, make_layout
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import DType
+from ..kernels.spaces.host import address
 from ..kernels.spaces.memory import Buffer
 from ..runtime.context import context
 from ..runtime.graph import record, residence, transfer
@@ -23,7 +24,7 @@ from .namespace import public
 
 __all__ = ["from_local", "from_dlpack"]
 
-_CPU, _CUDA = 1, 2  # DLPack's devices
+_CPU = 1  # in DLPack
 
 
 def _untangled(array: ndarray) -> ndarray:
@@ -58,7 +59,7 @@ def local_slices(array: ndarray) -> tuple[slice, ...]:
 
 def dlpack_device(array: ndarray) -> tuple[int, int]:
     space = context().space
-    return (_CUDA, space.device_id) if space.device == "gpu" else (_CPU, 0)
+    return space.dlpack_kind, space.device_id
 
 
 def dlpack(array: ndarray, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None) -> Any:
@@ -72,13 +73,13 @@ def dlpack(array: ndarray, stream: Any = None, max_version: Any = None, dl_devic
         residence.spread(array._base)
     # CuPy cannot mark memory as read-only.
     shareable = device == own and (type(array) is scalar or array._base.layout is REPLICATED)
-    shareable = shareable and (array._writeable or space.device == "cpu")
+    shareable = shareable and (array._writeable or space.on_host)
     if copy is False and not shareable:
         raise BufferError("this array cannot be exported as a whole without a copy; each rank's shard is `.local`")
     if shareable and not copy and type(array) is not scalar:
         exported = local(array)
     else:
-        exported = array.to_numpy() if device[0] == _CPU else space.xp.asarray(array.to_numpy())
+        exported = array.to_numpy() if device[0] == _CPU else space.to_device(array.to_numpy())
     return exported.__dlpack__(stream=stream, max_version=max_version)
 
 
@@ -96,7 +97,7 @@ def _obstacle(values: Any) -> str:
     on_host = isinstance(values, numpy.ndarray)
     if not values.size:
         return ""
-    if on_host and context().space.device == "gpu":
+    if on_host and not context().space.on_host:
         return "it is in host memory, and the job runs on the GPU"
     if not values.flags.c_contiguous:
         return "it is not contiguous in row-major order"
@@ -106,8 +107,8 @@ def _obstacle(values: Any) -> str:
 
 
 def _wrapped(values: Any, shape: Shape, layout: Layout, writeable: bool) -> ndarray:
-    address = values.ctypes.data if isinstance(values, numpy.ndarray) else values.data.ptr
-    base = Base(shape, as_dtype(values.dtype), layout, Buffer(address if values.size else 0, values.nbytes, values))
+    buffer = Buffer(address(values) if values.size else 0, values.nbytes, values)
+    base = Base(shape, as_dtype(values.dtype), layout, buffer)
     base.expose()
     return ndarray(base, whole(shape), writeable)
 

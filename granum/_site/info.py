@@ -36,14 +36,13 @@ def _ranges(numbers: Collection[int]) -> str:
 
 def _seat(state: Context) -> Seat:
     job, space = state.job, state.space
-    gpu = space.xp.cuda.Device(space.device_id).pci_bus_id if space.device == "gpu" else None
-    visible = space.xp.cuda.runtime.getDeviceCount() if gpu else 0
+    gpu, visible = space.gpus()
     host = socket.gethostname()
     return Seat(host, job.cores, os.cpu_count() or 1, space.threads, job.sharers, space.describe(), gpu, visible)
 
 
 def _vector_math(state: Context) -> str:
-    if state.space.device == "gpu":
+    if not state.space.on_host:
         return "not needed"
     if hasattr(state.space.library, "granum_sin"):
         return "yes"
@@ -54,7 +53,7 @@ def _facts(state: Context) -> dict[str, str]:
     settings, kokkos = state.settings, state.space.kokkos
     number = state.space.library.granum_kokkos_version()
     compiler = shutil.which(kokkos.toolchain.compiler)
-    route = "not needed" if state.space.device == "cpu" else "yes" if state.route.direct else "no, through the host"
+    route = "not needed" if state.space.on_host else "yes" if state.route.direct else "no, through the host"
     return {
         "Granum": f"{__version__} in {os.path.dirname(os.path.dirname(__file__))}",
         "Python": f"{sys.version.split()[0]}, NumPy {numpy.__version__}, {library.BINDING}",

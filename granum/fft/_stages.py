@@ -13,9 +13,9 @@ from .._numpy.shapes import concatenate, reshape_temporary, swapaxes
 from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, on_grid, seen_through
 from ..comms.geometry.views import Shape
 from ..kernels.operations import DType
-from ..runtime.algorithms.blas import vendor
+from ..kernels.workunits.blocks import multiply_by
 from ..runtime.algorithms.blocks import block_in, place, redistributed
-from ..runtime.algorithms.scratch import address
+from ..runtime.algorithms.scratch import address, run
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base
@@ -25,9 +25,7 @@ _LONGEST_CHIRP = math.isqrt(2**63 - 1)
 
 
 def _library(name: str, values: Any, **options: Any) -> Any:
-    state = context()
-    threads = {} if state.space.asynchronous else {"workers": state.job.threads}
-    return getattr(vendor("fft"), name)(values, **options, **threads)
+    return context().space.vendor.fft(name, values, **options)
 
 
 def _is_whole(layout: Layout, axis: int) -> bool:
@@ -91,7 +89,7 @@ def _by_chirps(array: ndarray, inverse: bool, norm: str) -> ndarray:
     distances = apply("minimum", length // 2 - abs(arange(length) - length // 2), n)
     spectrum = complex_transform(chirp(distances, not inverse), (0,), False, "backward", owned=True)
     spectrum = spectrum * complex_transform(resized(array * weights, last, length), (last,), False, "backward")
-    scale = n**-0.5 if norm == "ortho" else 1 / n if inverse == (norm == "backward") else 1.0
+    scale = _scale(n, inverse, norm)
     return complex_transform(spectrum, (last,), True, "backward", owned=True)[..., :n] * weights * scale
 
 
@@ -119,11 +117,33 @@ def complex_transform(
         if layout is None:
             array, axes, owned = _long_transform(array, axes[-1], inverse, norm), axes[:-1], False
             continue
-        array, owned = from_base(_writable(array, layout, owned)), True
         ready = tuple(sorted(axis for axis in axes if _is_whole(layout, axis)))
-        _transform_in_place(array._base.shard(), ready, inverse, norm)
-        axes = tuple(axis for axis in axes if axis not in ready)
+        if not owned and array._view.whole and array._base.layout is layout:
+            array = _transformed_copy(array._base, layout, ready, inverse, norm)
+        else:
+            array = from_base(_writable(array, layout, owned))
+            _transform_in_place(array._base.shard(), ready, inverse, norm)
+        axes, owned = tuple(axis for axis in axes if axis not in ready), True
     return array
+
+
+def _transformed_copy(base: Base, layout: Layout, axes: Shape, inverse: bool, norm: str) -> ndarray:
+    space, result = context().space, record.new_base(base.shape, base.dtype, layout)
+    values, target = base.shard(), result.shard()
+    space.take_stream()
+    if values.size and space.vendor.transforms_apart(values, axes):
+        space.vendor.transform_into(target, values, axes, inverse)
+        if (scale := _scale(math.prod(values.shape[axis] for axis in axes), inverse, norm)) != 1:
+            parts = target.reshape(-1).view(target.real.dtype)
+            run(multiply_by, parts.size, parts, parts.dtype.type(scale))
+    else:
+        place(target, values)
+        _transform_in_place(target, axes, inverse, norm)
+    return from_base(result)
+
+
+def _scale(n: int, inverse: bool, norm: str) -> float:
+    return float(n**-0.5 if norm == "ortho" else 1 / n if inverse == (norm == "backward") else 1)
 
 
 def _transform_in_place(values: Any, axes: Shape, inverse: bool, norm: str) -> None:

@@ -129,7 +129,8 @@ def _run_routine(*given: Any) -> list[ndarray]:
             failed = True
         else:
             for base, values in zip(bases, found if len(results) > 1 else [found]):
-                place(base.shard(), context().space.xp.asarray(values, base.dtype).reshape(base.shard().shape))
+                values = context().space.to_device(values).astype(base.dtype, copy=False)
+                place(base.shard(), values.reshape(base.shard().shape))
     if any(context().job.meet(name, failed)):
         raise LinAlgError(failure)
     return [_spread(base, stack + core) for base, (core, _) in zip(bases, results)]

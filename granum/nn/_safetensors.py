@@ -55,7 +55,7 @@ def _own_part(tensor: NDArray[Any]) -> Base:
     layout = REPLICATED if small else in_flat_order(tensor.shape, state.ranks)
     box = layout.box(tensor.shape, state.rank)
     part = tensor[:0] if box is None else tensor[transfer.slices(box)] if box else tensor
-    if state.space.device == "cpu" and tensor.size and tensor.flags.aligned:
+    if state.space.on_host and tensor.size and tensor.flags.aligned:
         base = Base(tensor.shape, tensor.dtype, layout, Buffer(part.ctypes.data, part.nbytes, part))
         base.pinned = True  # no kernel may reuse this memory for its result
         return base

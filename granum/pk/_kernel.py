@@ -14,6 +14,7 @@ from ..kernels.body import ZERO
 from ..kernels.language import AccType, Type, ViewType
 from ..kernels.launch import Argument, Launch
 from ..kernels.operations import TABLE, DType, identity, resolve
+from ..kernels.spaces.host import address
 from ..kernels.spaces.memory import Buffer
 from ..kernels.translate import POLICY, Pattern, Source, translate_launch
 from ..runtime.context import context
@@ -32,7 +33,7 @@ def mailbox() -> tuple[Buffer, Any]:
     space = context().space
     memory = space.xp.zeros(_TOTALS + _SLOT * _MOST_TOTALS, numpy.uint8)
     wait_for_device()  # these zeros, and the user's first arrays, may come from another stream
-    return Buffer(memory.data.ptr if space.device == "gpu" else memory.ctypes.data, memory.nbytes, memory), memory
+    return Buffer(address(memory), memory.nbytes, memory), memory
 
 
 def number_type(name: str, value: Any) -> DType:

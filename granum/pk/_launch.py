@@ -68,7 +68,7 @@ class _Guests:
         space = context().space
         array, writeable = borrow(value)
         if not isinstance(array, numpy.ndarray):
-            foreign = array is not value or space.xp.cuda.get_current_stream().ptr != space.compute.native.ptr  # type: ignore[attr-defined]
+            foreign = array is not value or not space.owns_stream()
             if foreign:
                 wait_for_device()
             self.shared |= foreign
@@ -116,7 +116,7 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
         rank, mode, (items, described) = policy.rank, policy.mode, policy.words(policy.box)
         words = [*described]
     checked, count = mode == "Debug" or Defaults.checked, len(words)
-    guests = _Guests() if state.space.asynchronous else None
+    guests = None if state.space.on_host else _Guests()
     key: list[Any] = [workunit, pattern, rank, mode, checked]
     for name, value in values.items():
         kind = type(value)

@@ -181,7 +181,7 @@ def launch_sharded(
             operands[name] = _Operand(name, value, indices)
     for name, a in operands.items():
         large = a.view.size * a.base.dtype.itemsize >= openmp.CACHE_BYTES * state.ranks
-        large = large and state.space.device == "cpu" and a.view.shape[-1] >= openmp.STREAMED_ROW
+        large = large and not state.space.lockstep and a.view.shape[-1] >= openmp.STREAMED_ROW
         large = large and sum(other.base.head() is a.base.head() for other in operands.values()) == 1
         form = len(a.view.shape), _is_contiguous(a.view)
         described.append((name, a.base.dtype, *form, a.reach, a.refusal, a.declared, large))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy
 
 from .._core.convert import as_dtype, as_shape
-from ..kernels.spaces.host import host_array
 from ..runtime.context import context
 from ..runtime.graph.foreign import borrow
 from ._names import Layout, element_type
@@ -26,13 +25,8 @@ class View:
         extents, element, memory = as_shape(shape), as_dtype(element_type(dtype)), context().space
         left = getattr(layout, "name", "") == "LayoutLeft"
         extents = extents[::-1] if left else extents
-        self.managed = memory.device == "gpu" and prod(extents) > 0
-        if self.managed:
-            block = memory.xp.cuda.malloc_managed(prod(extents) * element.itemsize)
-            data = host_array(block.ptr, element, extents, None, block)
-            data[...] = 0
-        else:
-            data = numpy.zeros(extents, element)
+        self.managed = not memory.on_host and prod(extents) > 0
+        data = memory.shared_zeros(extents, element)
         self.data: Any = data.T if left else data
 
     @classmethod

@@ -13,7 +13,7 @@ from .._core.library_calls import Result, library_call
 from .._numpy.creation import zeros
 from .._numpy.shapes import stack
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
-from ..runtime.algorithms.blas import require_scipy
+from ..kernels.spaces.vendor import require_scipy
 from ..runtime.algorithms.blocks import block_in
 from ..runtime.algorithms.csr import Entries, LocalRows
 from ..runtime.context import context

@@ -1,11 +1,12 @@
 """The CUDA space. CuPy supplies memory, streams and events; Kokkos runs the kernels."""
 
 import ctypes
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy
 from numpy.typing import NDArray
@@ -17,11 +18,14 @@ from ..build.toolchain import cuda_toolchain
 from ..errors import SetupError
 from ..monitor import counters
 from ..settings import settings
-from .host import DType, Shape, Space, Stream
+from .host import DType, Shape, Space, Stream, host_array
 from .memory import Block, Buffer
+from .vendor import Vendor
 
 try:
     import cupy
+
+    from .cuda_vendor import CudaVendor
 except ImportError as error:
     raise SetupError(
         "GRANUM_BACKEND=cuda needs CuPy: install Granum with its cuda12 or cuda13 extra, to match your toolkit, "
@@ -71,6 +75,19 @@ class CudaStream(Stream):
         return self.native.record()
 
 
+class _Inherited:
+    """Takes the place of all that leads to the device, in a child process."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise SetupError(
+            "this process was forked from one that uses a GPU, which CUDA does not let it share: "
+            'start workers with multiprocessing.get_context("spawn"), or give them NumPy arrays and let them use NumPy'
+        )
+
+    def finish(self) -> None:
+        """The child has queued nothing."""
+
+
 def _count_devices() -> int:
     try:
         return int(runtime.getDeviceCount())
@@ -83,9 +100,10 @@ def _count_devices() -> int:
 
 class CudaSpace(Space):
     device = "gpu"
-    asynchronous = True
+    asynchronous = lockstep = True
+    on_host = False
     small = 0
-    interprets = False
+    dlpack_kind = 2
     xp = cupy
     compute: CudaStream
 
@@ -99,10 +117,18 @@ class CudaSpace(Space):
         self._epoch = self.compute.timestamp()
         self._epoch.synchronize()
         self._epoch_seconds = time.perf_counter()
+        os.register_at_fork(after_in_child=self._disown)
 
     def _open_modules(self) -> tuple[ModuleCache, Builder]:
         modules = DeviceModules(self.kokkos, self.library)
         return modules, modules.builder
+
+    def _open_vendor(self) -> Vendor:
+        return CudaVendor(self.threads)
+
+    def _disown(self) -> None:
+        self._parents = self.pool, self.compute  # freeing these would call CUDA
+        self.pool = self.compute = self.vendor = self.xp = cast(Any, _Inherited())
 
     def _submit(self) -> None:
         self.compute.submit()
@@ -137,9 +163,12 @@ class CudaSpace(Space):
         finally:
             current.use()
 
-    def release_cached(self) -> None:
-        super().release_cached()
-        cupy.get_default_memory_pool().free_all_blocks()
+    def owns_stream(self) -> bool:
+        return bool(self.compute.native.ptr == cupy.cuda.get_current_stream().ptr)
+
+    def wait_for_others(self) -> None:
+        self.compute.submit()
+        runtime.deviceSynchronize()
 
     def capacity(self) -> int:
         return int(self._device.mem_info[1])
@@ -159,6 +188,37 @@ class CudaSpace(Space):
         memory = cupy.cuda.UnownedMemory(address + below, extent, owner, self.device_id)
         return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, -below), strides)
 
+    def shared_zeros(self, shape: Shape, dtype: DType) -> NDArray[Any]:
+        if 0 in shape:
+            return numpy.zeros(shape, dtype)
+        block = self.xp.cuda.malloc_managed(prod(shape) * dtype.itemsize)
+        zeros = host_array(block.ptr, dtype, shape, None, block)
+        zeros[...] = 0
+        return zeros
+
+    def borrow(self, source: Any) -> tuple[Any, bool]:
+        # CuPy follows each protocol's rule for the producer's stream.
+        if isinstance(source, cupy.ndarray):
+            device, writeable = source.data.device_id, True
+        elif (interface := getattr(source, "__cuda_array_interface__", None)) is not None:
+            start, writeable = interface["data"][0], not interface["data"][1]
+            device = runtime.pointerGetAttributes(start).device if start else self.device_id
+        else:
+            device, writeable = source.__dlpack_device__()[1], True
+        if device not in (self.device_id, -1):  # an array without elements may be on none
+            raise ValueError(f"this array is on GPU {device}, but this rank works on GPU {self.device_id}")
+        described = isinstance(source, cupy.ndarray) or hasattr(source, "__cuda_array_interface__")
+        return self.xp.asarray(source) if described else self.xp.from_dlpack(source), writeable
+
+    def to_device(self, values: Any) -> Any:
+        if isinstance(values, cupy.ndarray):
+            return values
+        values = numpy.asarray(values)
+        array = self.xp.empty(values.shape, values.dtype)
+        if values.size:
+            self.from_host(array, values)
+        return array
+
     def to_host(self, array: Any) -> NDArray[Any]:
         counters.bytes_to_host += array.nbytes
         if not self._is_plain(array):
@@ -171,7 +231,7 @@ class CudaSpace(Space):
 
     def _is_plain(self, array: Any) -> bool:
         """Whether one copy on the compute stream does, which is far quicker than CuPy's way."""
-        return bool(array.size and array.flags.c_contiguous and cupy.cuda.get_current_stream() is self.compute.native)
+        return bool(array.size and array.flags.c_contiguous and self.owns_stream())
 
     def from_host(self, array: Any, values: NDArray[Any]) -> None:
         counters.bytes_to_device += array.nbytes
@@ -192,6 +252,9 @@ class CudaSpace(Space):
         if isinstance(timestamp, float):
             return timestamp
         return self._epoch_seconds + float(cupy.cuda.get_elapsed_time(self._epoch, timestamp)) / 1000
+
+    def gpus(self) -> tuple[str | None, int]:
+        return self._device.pci_bus_id, runtime.getDeviceCount()
 
     def describe(self) -> str:
         return f"CUDA, GPU {self.device_id} ({runtime.getDeviceProperties(self.device_id)['name'].decode()})"

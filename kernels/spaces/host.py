@@ -19,6 +19,7 @@ from ..errors import SetupError
 from ..settings import settings
 from ..shutdown import at_shutdown
 from .memory import Block, Buffer, Pool
+from .vendor import Vendor
 
 Shape = tuple[int, ...]
 DType = numpy.dtype[Any]
@@ -61,13 +62,20 @@ def host_array(address: int, dtype: DType, shape: Shape, strides: Shape | None, 
     return numpy.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
+def address(array: Any) -> int:
+    """Of the first element of an array of any space's own module."""
+    return int(array.ctypes.data if isinstance(array, numpy.ndarray) else array.data.ptr)
+
+
 class Space:
     """The OpenMP space, and the interface that the CUDA space overrides. `xp` is the array module of its memory."""
 
     device = "cpu"
-    asynchronous = False
+    asynchronous = False  # work is only queued when its call returns
+    on_host = True  # NumPy can reach this memory, and so stand in for a kernel
+    lockstep = False  # threads are many and step together, so neighbouring elements should go to neighbouring items
     small = 1 << 15  # elements: NumPy does work up to this size at once, since no kernel would repay its recording
-    interprets = True  # NumPy can reach this memory, and so stand in for a kernel
+    dlpack_kind = 1
     xp: Any = numpy
 
     def __init__(self, toolchain: Toolchain, threads: int, device_id: int = 0) -> None:
@@ -81,6 +89,7 @@ class Space:
             raise SetupError(f"Kokkos did not start: {error.decode()}")
         at_shutdown(self.library.granum_stop)
         self.modules, self.builder = self._open_modules()
+        self.vendor = self._open_vendor()
         self._staggers = itertools.cycle(range(0, 16 * 4352, 4352))
         self.pool = Pool(self._allocate, settings().pool_reserve, self._submit)
         self.compute = self._stream("compute", urgent=False)
@@ -90,6 +99,9 @@ class Space:
     def _open_modules(self) -> tuple[ModuleCache, Builder]:
         modules = ModuleCache(self.kokkos)
         return modules, Builder(modules)
+
+    def _open_vendor(self) -> Vendor:
+        return Vendor(self.threads)
 
     def _submit(self) -> None:
         """Before memory is given back: launches that are held may still need it."""
@@ -114,8 +126,16 @@ class Space:
     def take_stream(self) -> None:
         """Have calls of `xp` and of vendor libraries queue on the compute stream, in order with the kernels."""
 
+    def owns_stream(self) -> bool:
+        """Whether calls of `xp` queue on the compute stream now."""
+        return True
+
+    def wait_for_others(self) -> None:
+        """Other libraries use streams of their own, which Granum cannot know."""
+
     def release_cached(self) -> None:
         self.pool.trim(0)
+        self.vendor.release_cached()
 
     def capacity(self) -> int:
         """All the memory of this space, in bytes."""
@@ -134,6 +154,18 @@ class Space:
             return numpy.ndarray(shape, dtype, _ALL_MEMORY, address - _PAGE, strides)
         return host_array(address, dtype, shape, strides, owner)
 
+    def shared_zeros(self, shape: Shape, dtype: DType) -> NDArray[Any]:
+        """A NumPy array that kernels can reach too."""
+        return numpy.zeros(shape, dtype)
+
+    def borrow(self, source: Any) -> tuple[Any, bool]:
+        """An `xp` array over another library's array on a GPU, and whether it may be written."""
+        raise ValueError("this array is on a GPU, but the job runs on the CPU: set GRANUM_BACKEND=cuda")
+
+    def to_device(self, values: Any) -> Any:
+        """As an `xp` array; not a copy if the values are in this space already."""
+        return numpy.asarray(values)
+
     def to_host(self, array: Any) -> NDArray[Any]:
         """The values of an `xp` array, after all queued work; not a copy if they are on the host already."""
         return numpy.asarray(array)
@@ -143,6 +175,10 @@ class Space:
 
     def seconds(self, timestamp: Any) -> float:
         return float(timestamp)
+
+    def gpus(self) -> tuple[str | None, int]:
+        """The address on the bus of this rank's GPU, and how many the rank can see."""
+        return None, 0
 
     def describe(self) -> str:
         return f"OpenMP, {self.threads} thread{'s' * (self.threads != 1)}"

@@ -149,11 +149,28 @@ def count_owners(chunk, counts, width, owners, length, total):
 
 
 @language.workunit
-def owners_to_slots(chunk, cursors, width, owners, length, total):
-    for k in range(chunk * length, min(chunk * length + length, total)):
-        cursor = chunk * width + owners[k]
-        owners[k] = cursors[cursor]
-        cursors[cursor] += 1
+def add_up_tallies(item, tallies, totals, width, length, count, carrying):
+    """First the total of each stretch of rows, then the running sums with the earlier stretches' totals carried in."""
+    stretch = item // width
+    column = item - stretch * width
+    total = 0
+    if carrying:
+        for earlier in range(stretch):
+            total += totals[earlier * width + column]
+    for row in range(stretch * length, min(stretch * length + length, count)):
+        total += tallies[row * width + column]
+        if carrying:
+            tallies[row * width + column] = total
+    if not carrying:
+        totals[item] = total
+
+
+@language.workunit
+def owners_to_slots(chunk, ends, firsts, width, owners, length, total):
+    for k in range(min(chunk * length + length, total) - 1, chunk * length - 1, -1):
+        owner = owners[k]
+        ends[chunk * width + owner] -= 1
+        owners[k] = firsts[owner] + ends[chunk * width + owner]
 
 
 @language.workunit
@@ -161,7 +178,9 @@ def count_marks(chunk, counts, marks, length, total):
     count = 0
     for k in range(chunk * length, min(chunk * length + length, total)):
         count += marks[k] != 0
-    counts[chunk] = count
+    counts[chunk + 1] = count
+    if chunk == 0:
+        counts[0] = 0
 
 
 # Both loops store every element and advance past the marked ones, which spares a branch that cannot be predicted.

@@ -204,7 +204,7 @@ def _deliver(
 def lanes_for(elements: int) -> int:
     """Each thread of a CPU looks through all places for those of its lane. A GPU has no lanes, and sorts them."""
     space = context().space
-    if space.device == "gpu":
+    if space.lockstep:
         return 0
     return 1 << space.threads.bit_length() - 1 if elements >= _LEAST_PARALLEL else 1
 

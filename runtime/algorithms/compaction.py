@@ -14,7 +14,7 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
 from ..graph.record import laid_out
-from .scratch import address, chunks, flat_shard, on_device, run, scratch, words
+from .scratch import add_up, address, chunks, flat_shard, run, scratch, words
 
 
 def in_stretches(counts: Sequence[int], owners: Sequence[int]) -> Layout:
@@ -66,17 +66,18 @@ def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None) ->
     marks = flat_shard(laid_out(*mask, layout))
     values = None if source is None else flat_shard(laid_out(*source, layout))
     count, length = chunks(len(marks))
-    counts = scratch(count)
-    run(indexed.count_marks, count, counts, words(marks), length, len(marks))
-    starts = numpy.concatenate([[0], state.space.to_host(counts).cumsum()])
-    total, kept = int(starts[-1]), REPLICATED
+    starts = scratch(count + 1)
+    run(indexed.count_marks, count, starts, words(marks), length, len(marks))
+    add_up(starts)
+    own = state.space.to_host(starts[-1:])
+    total, kept = int(own[0]), REPLICATED
     if layout is not REPLICATED:
-        totals = alltoall.share(state.job, starts[-1:])[list(layout.boxes), 0].tolist()
+        totals = alltoall.share(state.job, own)[list(layout.boxes), 0].tolist()
         total = sum(totals)
         kept = in_stretches(totals, list(layout.boxes)) if total else REPLICATED
     result = allocate((total,), dtype, kept)
-    if starts[-1] and (box := layout.box(shape, state.rank)) is not None:
-        common = words(flat_shard(result)), on_device(starts), words(marks), length
+    if own[0] and (box := layout.box(shape, state.rank)) is not None:
+        common = words(flat_shard(result)), starts, words(marks), length
         if values is None:
             run(indexed.list_marked, count, *common, int(numpy.ravel_multi_index([s.start for s in box], shape)))
         else:

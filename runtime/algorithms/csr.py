@@ -72,9 +72,9 @@ class LocalRows:
         self.sent, self.received = _by_peer(wanted, asked), _by_peer(range(len(halo)), counts)
 
     def _interior_work(self, x: Any, y: Any) -> list[Work]:
-        on_gpu = context().space.asynchronous
-        length = 1 if on_gpu else _ROWS_PER_ITEM
-        parts = _PROGRESS_PARTS if (self.sent or self.received) and not on_gpu else 1
+        space = context().space
+        length = 1 if space.lockstep else _ROWS_PER_ITEM
+        parts = _PROGRESS_PARTS if (self.sent or self.received) and not space.asynchronous else 1
         product = (y, x, *self.interior, y.dtype.type(0))
         return [
             partial(run, multiply_rows, -(-(end - begin) // length), *product, begin, end, length)

@@ -138,7 +138,7 @@ class _LU(_Factorization):
     def accept(self, step: int, panel: _Panel) -> None:
         first, count = self.spans[step].start, min(panel.values.shape)
         self.pivots[first : first + count] = panel.notes[:count] + first
-        width, length = self.own.shape[1], 1 if self.state.space.asynchronous else 128
+        width, length = self.own.shape[1], 1 if self.state.space.lockstep else 128
         run(swap_rows, -(-width // length), self.own[first:], panel.notes, count, width, length)
         if self.owns(step):
             place(self.columns(step)[first:], panel.values)

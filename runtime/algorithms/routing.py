@@ -9,7 +9,7 @@ from ...comms.transport import alltoall
 from ...kernels.body import contiguous_strides
 from ...kernels.workunits import indexed
 from ..context import context
-from .scratch import Local, address, chunks, on_device, run, run_length, scratch, table, words
+from .scratch import Local, add_up, address, chunks, on_device, run, run_length, scratch, table, words
 
 ROUND_BYTES = 32 << 20  # an exchange this small, over all ranks, is not worth cutting into rounds
 _FEW_RANKS = 4
@@ -104,14 +104,13 @@ class Route:
 
     def __init__(self, owners: Local) -> None:
         state, total = context(), len(owners)
-        width = state.ranks + 8 * (state.space.device == "cpu")  # keeps the threads' counters on separate cache lines
+        width = state.ranks + 8 * (not state.space.lockstep)  # keeps the threads' counters on separate cache lines
         count, length = chunks(total, width)
         tallies = scratch(count * width)
         run(indexed.count_owners, count, tallies, width, owners, length, total)
-        by_owner = state.space.to_host(tallies).reshape(count, width).T
-        starts = by_owner.cumsum().reshape(width, count) - by_owner
-        run(indexed.owners_to_slots, count, on_device(starts.T), width, owners, length, total)
-        sent = by_owner.sum(axis=1)[: state.ranks]
+        add_up(tallies, width)
+        sent = state.space.to_host(tallies[-width:])[: state.ranks].copy()
+        run(indexed.owners_to_slots, count, tallies, on_device(sent.cumsum() - sent), width, owners, length, total)
         self.slots = owners
         self._sent, self._received = sent.tolist(), alltoall.swap_counts(state.job, sent).tolist()
         self.arriving: int = sum(self._received)

@@ -29,7 +29,7 @@ _MOST_REPLICATED_TOTALS = 4096
 def tiling(outer: int, length: int, inner: int, dtype: DType) -> tuple[int, int]:
     """The steps along the axis and the columns of one work item. Where it shows in the rounding, sizes alone decide."""
     space = context().space
-    if space.device == "gpu":
+    if space.lockstep:
         return length if inner >= _GPU_COALESCED and outer * inner >= _GPU_ENOUGH_ITEMS else _GPU_RUN, 1
     tiles = ceil_divide(inner, _CPU_COLUMNS)
     width = ceil_divide(inner, tiles)

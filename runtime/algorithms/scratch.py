@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from math import isqrt
 from typing import Any
 
 import numpy
 
 from ...kernels import launch
 from ...kernels.operations import INT64, DType
+from ...kernels.spaces.host import address as address
+from ...kernels.workunits import indexed
 from ..context import context
 from ..graph.bases import Base
 
@@ -28,10 +31,6 @@ def flat_shard(base: Base) -> Local:
     return base.shard().reshape(-1)
 
 
-def address(array: Local) -> int:
-    return int(array.ctypes.data if isinstance(array, numpy.ndarray) else array.data.ptr)
-
-
 def words(array: Local) -> launch.Pointer:
     """Elements that are only moved, so that all dtypes of one size share a kernel."""
     return launch.Pointer(address(array), _WORDS[array.dtype.itemsize])
@@ -40,7 +39,7 @@ def words(array: Local) -> launch.Pointer:
 def on_device(values: Any) -> Local:
     """Small host data, which the caller no longer needs."""
     context().space.take_stream()
-    return context().space.xp.asarray(numpy.ascontiguousarray(values))
+    return context().space.to_device(numpy.ascontiguousarray(values))
 
 
 @lru_cache(maxsize=256)
@@ -60,12 +59,26 @@ def chunks(total: int, state_per_chunk: int = 1) -> tuple[int, int]:
     """The count and length of the stretches into which to cut a pass that must go through each in order."""
     space = context().space
     count = min(total // 4096, space.threads)
-    if space.device == "gpu":
+    if space.lockstep:
         count = min(total // 32, _MOST_GPU_CHUNKS, 8 * _MOST_GPU_CHUNKS // state_per_chunk)
     count = max(count, 1)
     return count, -(-total // count)
 
 
+def add_up(tallies: Local, width: int = 1) -> None:
+    """Replace the chunks' rows of `width` tallies by their running sums, where they lie."""
+    count = len(tallies) // width
+    if context().space.on_host:
+        rows = tallies.reshape(count, width)
+        rows.cumsum(axis=0, out=rows)
+        return
+    length = isqrt(count) + 1
+    items = -(-count // length) * width
+    totals = scratch(items)
+    for carrying in (False, True):
+        run(indexed.add_up_tallies, items, tallies, totals, width, length, count, carrying)
+
+
 def run_length(on_gpu: int = 1) -> int:
     """How many neighbouring elements one item takes. On a GPU, neighbours belong to neighbouring threads."""
-    return on_gpu if context().space.device == "gpu" else 2048
+    return on_gpu if context().space.lockstep else 2048

@@ -51,7 +51,7 @@ def _argsort_rows(keys: Local, order: Local, length: int) -> None:
     if not len(keys):
         return
     space, rows, orders = context().space, keys.reshape(-1, length), order.reshape(-1, length)
-    twice = space.device == "cpu" and keys.dtype.itemsize > 2 and 64 <= length < 1 << 31
+    twice = not space.vendor.sorts_stably_at_speed and keys.dtype.itemsize > 2 and 64 <= length < 1 << 31
 
     def work(part: slice) -> None:
         chosen = part if len(rows) > 1 else 0  # CuPy sorts one axis faster than one row
@@ -64,14 +64,9 @@ def _argsort_rows(keys: Local, order: Local, length: int) -> None:
         run(ordering.drop_numbers, len(order), order)
 
 
-def sorts_by_bits() -> bool:
-    """CuPy may sort floats by radix, where a NaN with a sign would come first, and zeros might not be equal."""
-    return context().space.device == "gpu"
-
-
 def _keys(base: Base, view: View, layout: Layout, indirect: bool) -> Base:
     """Fit for the library's sort, and a copy if that is to be in place."""
-    signs_matter = base.dtype.kind == "f" and sorts_by_bits()
+    signs_matter = base.dtype.kind == "f" and context().space.vendor.sorts_by_bits
     if indirect and not signs_matter:
         return laid_out(base, view, layout)
     keys = record.copy(base, view, layout)
@@ -108,7 +103,7 @@ def _like(base: Base) -> Base:
 def _merge(columns: list[Base], cuts: Sequence[int]) -> None:
     """Merge this rank's sorted runs of the first column. A second column's elements go with their keys."""
     cuts, spare = sorted(set(cuts)), None
-    length = 16 if context().space.device == "gpu" else 1 << 14
+    length = 16 if context().space.lockstep else 1 << 14
     while len(cuts) > 2:
         spare = spare or [_like(column) for column in columns]
         (keys, *tags), (new_keys, *new_tags) = map(flat_shard, columns), map(flat_shard, spare)
@@ -128,7 +123,7 @@ def _sorted_shards(base: Base, view: View, layout: Layout, indirect: bool) -> li
     keys = flat_shard(source)
     count = len(keys)
     length = max(-(-count // state.space.threads), LEAST_RUN)
-    if indirect and state.space.device == "cpu":
+    if indirect and not state.space.vendor.sorts_stably_at_speed:
         length = LEAST_RUN
     even = count // length * length
     if indirect:

@@ -12,7 +12,6 @@ from ...comms.geometry.views import Shape, View
 from ...kernels.operations import DType
 from ...kernels.spaces.memory import Buffer
 from ..context import context
-from ..cores import share_with_blas
 
 BUSY = -1
 CLOSED = -1  # the gate before the first array
@@ -40,7 +39,7 @@ class Gate:
         self.most = min(state.small, max(self.sharded_from - 1, self.whole_max, 0))
         self.profile = state.profile
         if state.ranks > 1:  # small products go straight to NumPy's BLAS
-            share_with_blas("numpy")
+            context().space.vendor.prepare()
 
 
 gate = Gate()

@@ -10,10 +10,7 @@ _HOST_DEVICES = (1, 3)  # DLPack's CPU, and pinned memory
 
 
 def wait_for_device() -> None:
-    """Other libraries use streams of their own, which Granum cannot know."""
-    space = context().space
-    if space.asynchronous:
-        space.xp.cuda.runtime.deviceSynchronize()
+    context().space.wait_for_others()
 
 
 def borrow(source: Any) -> tuple[Any, bool]:
@@ -22,16 +19,11 @@ def borrow(source: Any) -> tuple[Any, bool]:
     if hasattr(type(source), "local_slices"):
         raise TypeError("this takes an array of one rank, such as `x.local`, not a Granum array")
     if not isinstance(source, numpy.ndarray) and isinstance(source, space.xp.ndarray):
-        return source, True
+        return space.borrow(source)
     interface = getattr(source, "__cuda_array_interface__", None)
     exported = hasattr(source, "__dlpack__") and not isinstance(source, numpy.ndarray)
     if interface is not None or (exported and source.__dlpack_device__()[0] not in _HOST_DEVICES):
-        if space.device != "gpu":
-            raise ValueError("this array is on a GPU, but the job runs on the CPU: set GRANUM_BACKEND=cuda")
-        # CuPy follows each protocol's rule for the producer's stream.
-        if interface is None:
-            return space.xp.from_dlpack(source), True
-        return space.xp.asarray(source), not interface["data"][1]
+        return space.borrow(source)
     if exported:
         array = numpy.from_dlpack(source)
     elif hasattr(source, "__array_interface__"):

@@ -59,7 +59,7 @@ class Formula:
 
     def way(self, state: Context, points: int, count: bool = True) -> Way:
         """Where the two ways may differ in their bits, this depends on global sizes alone, so that ranks agree."""
-        if not self._interpretable or state.settings.jit == "always" or not state.space.interprets:
+        if not self._interpretable or state.settings.jit == "always" or not state.space.on_host:
             return BY_KERNEL
         small = points <= state.space.small
         if small and not self._exact:

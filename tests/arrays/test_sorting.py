@@ -36,7 +36,7 @@ def test_dtypes_that_libraries_sort_differently():
 
 @pytest.mark.ranks(1, 3)
 def test_keys_for_a_radix_sort_have_no_signed_nan_and_leave_the_input_alone(monkeypatch):
-    monkeypatch.setattr(sorting, "sorts_by_bits", lambda: True)
+    monkeypatch.setattr(context().space.vendor, "sorts_by_bits", True)
     a = granum.asarray(SPECIAL)
     assert_same(both(granum, a), both(numpy, SPECIAL))
     assert numpy.signbit(granum.sort(a).to_numpy()).sum() == numpy.signbit(SPECIAL[SPECIAL == SPECIAL]).sum()

@@ -1,0 +1,115 @@
+"""The libraries that work on a space's local blocks: BLAS, LAPACK and FFT. On the host, NumPy's and SciPy's."""
+
+import ctypes
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy
+
+from ..operations import DType
+
+PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+
+
+class Matrices(NamedTuple):
+    """A stack of matrices as BLAS takes it: by columns unless `turned`, and with distances in elements."""
+
+    address: int
+    turned: int
+    leading: int
+    step: int
+
+
+class Gemm(NamedTuple):
+    """`c = alpha * a @ b + beta * c`, `stacked` times. `factors` holds alpha and beta, in the dtype of all."""
+
+    sizes: tuple[int, int, int]  # m, n, k
+    a: Matrices
+    b: Matrices
+    c: Matrices
+    factors: Any
+    stacked: int
+
+
+def require_scipy() -> None:
+    if not find_spec("scipy"):
+        raise ModuleNotFoundError("this function needs SciPy: pip install 'granum[linalg]'")
+
+
+@cache
+def _share_cores(library: str, threads: int) -> None:
+    """Once for each library, since NumPy and SciPy each bring a BLAS that would take all of the node's cores."""
+    import_module("threadpoolctl").threadpool_limits(threads, "blas")
+
+
+@cache
+def _scipy(name: str, threads: int) -> Any:
+    require_scipy()
+    import_module("scipy.linalg")
+    _share_cores("scipy", threads)
+    return import_module(f"scipy.{name}")
+
+
+@cache
+def _gemm(prefix: str, threads: int) -> Callable[..., None] | None:
+    """SciPy's own wrapper copies strided blocks, so this is the routine that it exports for Cython."""
+    if not find_spec("scipy"):
+        return None
+    capsule = import_module("scipy.linalg.cython_blas").__pyx_capi__[f"{prefix}gemm"]
+    _share_cores("scipy", threads)
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    routine = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 13)(routine)
+
+
+class Vendor:
+    sorts_by_bits = False  # floats by radix, where a NaN with a sign comes first and the two zeros differ
+    sorts_stably_at_speed = False
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+
+    def prepare(self) -> None:
+        """Before a call of the array module that reaches its BLAS or LAPACK."""
+        _share_cores("numpy", self._threads)
+
+    def library(self, name: str) -> Any:
+        """`linalg` or `fft`, with SciPy's interface."""
+        return _scipy(name, self._threads)
+
+    @contextmanager
+    def raising_failures(self) -> Iterator[None]:
+        with warnings.catch_warnings(action="ignore"), numpy.errstate(all="ignore"):
+            yield
+
+    def prefers_gemm(self, dtype: DType, axes: int, accumulates: bool) -> bool:
+        """Over the array module's `matmul`. NumPy's cannot accumulate."""
+        return accumulates and axes == 2 and _gemm(PREFIXES[dtype.char], self._threads) is not None
+
+    def gemm(self, call: Gemm) -> None:
+        sizes, a, b, c, factors, _ = call
+        routine, alpha = _gemm(PREFIXES[factors.dtype.char], self._threads), factors.ctypes.data
+        assert routine is not None
+        m, n, k, lda, ldb, ldc = (ctypes.byref(ctypes.c_int(n)) for n in (*sizes, a.leading, b.leading, c.leading))
+        turns = [b"T" if matrix.turned else b"N" for matrix in (a, b)]
+        routine(*turns, m, n, k, alpha, a.address, lda, b.address, ldb, alpha + factors.itemsize, c.address, ldc)
+
+    def fft(self, name: str, values: Any, **options: Any) -> Any:
+        return getattr(self.library("fft"), name)(values, **options, workers=self._threads)
+
+    def transforms_apart(self, values: Any, axes: tuple[int, ...]) -> bool:
+        """Whether `transform_into` can spare the copy that a transform in place begins with."""
+        return False
+
+    def transform_into(self, target: Any, values: Any, axes: tuple[int, ...], inverse: bool) -> None:
+        """A complex transform without any scaling."""
+        raise NotImplementedError
+
+    def release_cached(self) -> None:
+        pass
