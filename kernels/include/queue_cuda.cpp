@@ -201,8 +201,9 @@ Graph* graph_for(const Batch& batch, Stream* stream, const Stream* recorder) {
 }  // namespace
 
 // Each launch is one kernel over a range. `replayed` tells whether they went as a graph.
-extern "C" const char* granum_submit(const Held* held, int count, Stream* stream, const Stream* recorder, int* replayed) try {
+extern "C" const char* granum_submit(const void* packed, int count, Stream* stream, const Stream* recorder, int* replayed) try {
   static Batch batch;
+  auto* held = static_cast<const Held*>(packed);
   batch.launches.clear();
   batch.values.resize(std::max<size_t>(count, batch.values.size()));
   for (int k = 0; k < count; ++k, held = held->next()) {
