@@ -20,7 +20,7 @@ def _open(toolchain: Toolchain) -> ctypes.CDLL:
     toolkit = toolchain.toolkit
     path = toolkit.library("nvrtc")
     try:
-        library = ctypes.CDLL(path or import_module("cuda.pathfinder").load_nvidia_dynamic_lib("nvrtc").abs_path)
+        library = ctypes.CDLL(str(path or import_module("cuda.pathfinder").load_nvidia_dynamic_lib("nvrtc").abs_path))
     except (ImportError, OSError, RuntimeError) as error:
         raise SetupError(f"NVRTC was not found ({str(error).splitlines()[0]})") from None
     major, minor = ctypes.c_int(), ctypes.c_int()
