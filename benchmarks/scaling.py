@@ -4,6 +4,7 @@ python benchmarks/scaling.py measure     the heat3d step on this node's cores
 python benchmarks/scaling.py model       a model of that step and of a sum on many ranks, from the real planner
 python benchmarks/scaling.py plan        time and memory of the planners for one rank of 4,096, without MPI
 python benchmarks/scaling.py messages    a CG step's messages on 4, 16 and 64 ranks, as Open MPI counts them
+python benchmarks/scaling.py start       calls to the shared cache at a warm start, as strace counts them
 """
 
 import argparse
@@ -31,6 +32,7 @@ from granum.comms.geometry.layouts import balanced, seen_through
 from granum.comms.geometry.messages import Flow, traffic
 from granum.comms.job import gather
 from granum.comms.transport import alltoall, collectives, exchange
+from granum.kernels.settings import settings
 from granum.kernels.workunits.filters import WRAP
 from granum.runtime.algorithms import routing, sorting, summa
 from granum.runtime.context import context
@@ -222,8 +224,8 @@ def cg_steps(steps: int) -> None:
 def messages() -> None:
     def sent(ranks: int, steps: int) -> numpy.ndarray:
         with tempfile.TemporaryDirectory() as folder:
-            settings = {"enable": 2, "enable_output": 3, "filename": f"{folder}/rank"}
-            environment = os.environ | {f"OMPI_MCA_pml_monitoring_{name}": str(v) for name, v in settings.items()}
+            options = {"enable": 2, "enable_output": 3, "filename": f"{folder}/rank"}
+            environment = os.environ | {f"OMPI_MCA_pml_monitoring_{name}": str(v) for name, v in options.items()}
             command = [
                 "mpirun",
                 "--oversubscribe",
@@ -245,11 +247,25 @@ def messages() -> None:
         print(f"| {ranks} | {(sent(ranks, 52) - sent(ranks, 2)).max() / 50:.1f} |", flush=True)
 
 
+def start() -> None:
+    program = "import granum as np; u = np.ones((600, 600)); float((np.roll(u, 1, 0) + u).sum())"
+    cache, environment = str(settings().cache_dir), os.environ | {"GRANUM_JIT": "always"}
+    print("| ranks of the node | file calls to the cache, of all ranks |\n|---|---|")
+    for ranks in (2, 4, 8):
+        job = ["mpirun", "-n", str(ranks), sys.executable, "-c", program]
+        subprocess.run(job, env=environment, check=True)
+        with tempfile.NamedTemporaryFile("r") as log:
+            tracer = ["strace", "-f", "-y", "-e", "trace=%file,%desc", "-o", log.name]
+            subprocess.run([*tracer, *job], env=environment, check=True)
+            print(f"| {ranks} | {sum(cache in line and '/origin' not in line for line in log)} |", flush=True)
+
+
 COMMANDS = {
     "measure": measure,
     "model": model,
     "plan": plan,
     "messages": messages,
+    "start": start,
     "step": lambda: step_time(options.side),
     "plan-once": lambda: plan_once(options.name, options.memory),
     "cg": lambda: cg_steps(options.steps),

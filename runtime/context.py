@@ -1,5 +1,6 @@
 """The job, the execution space and the network of this process. They start with the first array."""
 
+import os
 from functools import cache
 from math import prod
 
@@ -18,6 +19,7 @@ from . import profiling, tracing
 
 _COMMON_SETTINGS = ("backend", "shard_min", "whole_max", "reproducible", "jit", "gather")
 _communicator = library.WORLD
+_lost_gpu = False
 
 
 class Context:
@@ -41,6 +43,7 @@ class Context:
         self.network = Network(self.job, self.space, staged=not self.route.direct)
         self.capacity: int = max(self.job.share(self.space.capacity()))
         at_shutdown(self._stop)
+        os.register_at_fork(after_in_child=self._forked)
         self.profile = profiling.start(self.job) if self.settings.profile else None
         if self.settings.trace is not None:
             timeline.attributing = True
@@ -66,7 +69,18 @@ class Context:
     def default_layout(self, shape: Shape) -> Layout:
         return REPLICATED if not shape or self.replicates(prod(shape)) else balanced(shape, self.ranks)
 
+    def _forked(self) -> None:
+        """A child has its parent's arrays in host memory, but neither its messages nor its GPU."""
+        global _lost_gpu
+        self.job.cut_off()
+        self.network = Network(self.job, self.space, self.network.staged)
+        if self.space.device == "gpu":
+            _lost_gpu = True
+            context.cache_clear()
+
     def _stop(self) -> None:
+        if _lost_gpu:
+            return
         self.space.compute.finish()
         if library.is_running():
             self.network.close()
@@ -74,6 +88,8 @@ class Context:
 
 @cache
 def context() -> Context:
+    if _lost_gpu:
+        raise RuntimeError("a forked process cannot use its parent's GPU: use multiprocessing.get_context('spawn')")
     return Context(_communicator)
 
 

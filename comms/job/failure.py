@@ -110,8 +110,12 @@ def abort_on_uncaught_exception() -> None:
             _report_signals(this_rank())
 
 
+def is_forked() -> bool:
+    return os.getpid() != _PID
+
+
 def _among_others() -> bool:
-    return MPI.Is_initialized() and not MPI.Is_finalized() and MPI.COMM_WORLD.Get_size() > 1 and os.getpid() == _PID
+    return MPI.Is_initialized() and not MPI.Is_finalized() and MPI.COMM_WORLD.Get_size() > 1 and not is_forked()
 
 
 class _TracedExit(SystemExit):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy
 from mpi4py import MPI
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from ...kernels.build.crew import crew
 from ...kernels.monitor import timeline
 from . import binding, launcher
+from .failure import is_forked
 from .gather import Gathering, Parts, even_parts, pieces
 from .launcher import variable
 from .lockstep import checksum, course
@@ -29,8 +30,20 @@ _MEETING_TAG, _PARTS_TAG = 0, 1
 Value = TypeVar("Value")
 
 
+class _Unreachable:
+    """In place of a communicator. A forked child would take its parent's messages."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise RuntimeError(
+            "a process that was forked from one of several ranks cannot reach the others: give it NumPy arrays, or "
+            "start it with multiprocessing.get_context('spawn'), which makes it a job of its own"
+        )
+
+
 class Job:
     def __init__(self, communicator: MPI.Intracomm) -> None:
+        if is_forked() and MPI.COMM_WORLD.Get_size() > 1:
+            communicator = cast(MPI.Intracomm, _Unreachable())
         launcher.refuse_mismatch()
         self.rank, self.size = communicator.Get_rank(), communicator.Get_size()
         self.watch, self.crowded = Watch(), True
@@ -61,6 +74,12 @@ class Job:
         share = max(len(self.cores) // self.sharers, 1)
         self.threads = variable("OMP_NUM_THREADS") or min(share, variable("SLURM_CPUS_PER_TASK") or share)
         self.crowded = self.threads * self.sharers > len(self.cores)
+
+    def cut_off(self) -> None:
+        """In a forked child: from here on, whatever needs another rank fails."""
+        self.arrivals.clear()
+        if self.size > 1:
+            self.comm = self.meetings = cast(MPI.Intracomm, _Unreachable())
 
     def bind_threads(self, openmp: ctypes.CDLL) -> None:
         binding.spread(openmp, self.threads, self._seat, self.sharers)

@@ -40,6 +40,71 @@ def test_a_spawned_worker_is_a_job_of_its_own(top, tmp_path):
     assert job.stdout == "(1, 4999950000) (2, 4999950000)\n", job.stderr
 
 
+FORKING = """
+    import multiprocessing, os, random, numpy, granum
+
+    def total(k):
+        x = granum.ones(200_000) * k
+        for _ in range(30 * (k == 3)):  # a kernel that no cache holds
+            x = x + 1 - 1 if random.getrandbits(1) else x - 1 + 1
+        return float(x.sum())
+
+    def saved(k):
+        granum.save("worker.npy", granum.sort(granum.arange(200_000)[::-1] * k))
+        return int(numpy.load("worker.npy")[-1])
+
+    def in_worker(function, *arguments):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            try:
+                return pool.apply_async(function, arguments).get(100)
+            except RuntimeError as error:
+                return error
+"""
+
+
+@pytest.mark.backend("openmp")
+def test_a_worker_that_is_forked_from_one_rank_computes(tmp_path):
+    """Before the first array; with the parent's threads running and work pending; with a compile; with a file."""
+    script = f"""{FORKING}
+    first = in_worker(total, 2)
+    total(1)
+    pending = granum.arange(200_000) % 2
+    def of_parent(): return int(pending.sum())
+    print(first, in_worker(of_parent), in_worker(total, 2), in_worker(total, 3), in_worker(saved, 2), of_parent())
+    """
+    job = run_job(script, cwd=tmp_path, OMP_NUM_THREADS=2, GRANUM_JIT="always")
+    assert job.stdout == "400000.0 100000 400000.0 600000.0 399998 100000\n", job.stderr
+
+
+@pytest.mark.backend("openmp")
+def test_a_worker_that_is_forked_from_one_of_several_ranks_sends_nothing(tmp_path):
+    script = f"""{FORKING}
+    def small(): return float(granum.ones(9).sum())
+    def shifted(): return granum.roll(granum.ones(200_000), 1).local.size
+    refused = [in_worker(total, 2)]
+    total(1), shifted()
+    refused += [in_worker(total, 1), in_worker(shifted), in_worker(saved, 2)]
+    granum.print(*refused, in_worker(small), total(2), sep="\\n")
+    """
+    job = run_job(script, ranks=2, cwd=tmp_path)
+    *refused, small, total = job.stdout.splitlines() or pytest.fail(job.stderr)
+    assert ["get_context('spawn')" in line for line in refused] == [True] * 4 and (small, total) == ("9.0", "400000.0")
+
+
+def test_a_forked_worker_is_refused_the_gpu():
+    script = f"""{FORKING}
+    from granum.runtime.context import context
+    total(1)
+    device, context().space.device = context().space.device, "gpu"
+    print(in_worker(total, 2))
+    context().space.device = device
+    print(total(2))
+    """
+    job = run_job(script)
+    assert job.stdout.startswith("a forked process cannot use its parent's GPU"), job.stderr
+    assert job.stdout.endswith("\n400000.0\n")
+
+
 @pytest.mark.backend("openmp")
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 @pytest.mark.parametrize(
