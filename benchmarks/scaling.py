@@ -10,6 +10,7 @@ python benchmarks/scaling.py start       calls to the shared cache at a warm sta
 import argparse
 import itertools
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -96,7 +97,7 @@ def model() -> None:
         alone, wire = 16 * SIDE**3 / MEMORY, len(sends) * LATENCY + sent / NETWORK
         packing = 3 * sent / MEMORY  # read, packed, and read again by the boundary
         turns = gather.rounds(0, ranks)
-        summing = sum(LATENCY + 16 * len(turn.known) / NETWORK for turn in turns)  # a total and a mark from each rank
+        summing = sum(LATENCY + 16 * len(turn.known) / NETWORK for turn in turns)  # a total and a fingerprint
         shares = [
             f"{alone / (busy + packing):.0%}" for busy in (max(alone, wire), alone + wire, max(alone, wire) + summing)
         ]
@@ -257,7 +258,9 @@ def start() -> None:
         with tempfile.NamedTemporaryFile("r") as log:
             tracer = ["strace", "-f", "-y", "-e", "trace=%file,%desc", "-o", log.name]
             subprocess.run([*tracer, *job], env=environment, check=True)
-            print(f"| {ranks} | {sum(cache in line and '/origin' not in line for line in log)} |", flush=True)
+            # Each rank reads a link in TMPDIR, whose answer is a path in the cache.
+            calls = sum(cache in line and not re.search(r"/origin|readlink resumed", line) for line in log)
+            print(f"| {ranks} | {calls} |", flush=True)
 
 
 COMMANDS = {

@@ -33,14 +33,14 @@ class Context:
         with self.job.together("starting"):
             self.space = open_space(self.job.threads, self.job.local_rank)
         self.builder = self.space.builder
-        self.route = gpu_direct.Route(True, "arrays are in host memory")
+        self.gpu_direct = gpu_direct.Verdict(True, "arrays are in host memory")
         if not self.space.on_host:
-            self.route = gpu_direct.agree(self.job, self.settings.gpu_direct, gpu_direct.ask_library())
-            if self.route.direct:
-                gpu_direct.prove(self.job, self.space, self.route)
+            self.gpu_direct = gpu_direct.agree(self.job, self.settings.gpu_direct, gpu_direct.ask_library())
+            if self.gpu_direct.direct:
+                gpu_direct.prove(self.job, self.space, self.gpu_direct)
         else:
             self.job.bind_threads(self.space.library)
-        self.network = Network(self.job, self.space, staged=not self.route.direct)
+        self.network = Network(self.job, self.space, staged=not self.gpu_direct.direct)
         self.capacity: int = max(self.job.share(self.space.capacity()))
         at_shutdown(self._stop)
         os.register_at_fork(after_in_child=self._forked)
@@ -74,7 +74,7 @@ class Context:
         global _lost_gpu
         self.job.cut_off()
         self.network = Network(self.job, self.space, self.network.staged)
-        if self.space.device == "gpu":
+        if not self.space.on_host:
             _lost_gpu = True
             context.cache_clear()
 

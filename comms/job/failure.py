@@ -63,7 +63,7 @@ def this_rank() -> str:
     return f"rank {MPI.COMM_WORLD.Get_rank()} of {MPI.COMM_WORLD.Get_size()}"
 
 
-def place(frame: FrameType | None) -> str:
+def source_line(frame: FrameType | None) -> str:
     """The innermost caller outside Granum, as file:line."""
     while frame is not None and frame.f_code.co_filename.startswith((_PACKAGE, contextlib.__file__)):
         frame = frame.f_back
@@ -135,8 +135,8 @@ class _TracedExit(SystemExit):
 
 
 def _exit(status: Any = None, /) -> NoReturn:
-    """`sys.exit`, with a note of the status and the place for the rest of the job."""
-    raise _TracedExit(*([] if status is None else [status])).at(place(sys._getframe(1)))
+    """`sys.exit`, with a note of the status and the line for the rest of the job."""
+    raise _TracedExit(*([] if status is None else [status])).at(source_line(sys._getframe(1)))
 
 
 def _leave_unstarted() -> None:
@@ -162,7 +162,7 @@ def _report_signals(rank: str) -> None:
 
     def die(number: int, _: object = None) -> None:
         if once.acquire(blocking=False):
-            where = place(sys._current_frames().get(main))
+            where = source_line(sys._current_frames().get(main))
             os.write(2, f"granum: {rank} got {signal.Signals(number).name} at {where}\n".encode(errors="replace"))
             ctypes.CDLL(None).signal(number, None)  # Python lets the main thread alone restore the default
             os.kill(os.getpid(), number)

@@ -56,8 +56,8 @@ def rounds(rank: int, size: int) -> tuple[Round, ...]:
     while len(group) > 1:
         low, high = group[: len(group) // 2], group[len(group) // 2 :]
         group, other = (low, high) if rank in low else (high, low)
-        place = group.index(rank)
-        found.append(Round(group, other[place :: len(group)], other, other[place % len(other)]))
+        seat = group.index(rank)
+        found.append(Round(group, other[seat :: len(group)], other, other[seat % len(other)]))
     return tuple(found[::-1])
 
 

@@ -21,7 +21,7 @@ from . import binding, launcher
 from .failure import is_forked
 from .gather import Gathering, Parts, even_parts, pieces
 from .launcher import variable
-from .lockstep import checksum, course
+from .lockstep import checksum, history
 from .watch import LOOK_SECONDS, Watch
 
 _EAGER_POLLS = 20_000
@@ -47,7 +47,7 @@ class Job:
         launcher.refuse_mismatch()
         self.rank, self.size = communicator.Get_rank(), communicator.Get_size()
         self.watch, self.crowded = Watch(), True
-        self.arrivals: dict[int, Any] = {}  # by sender, the channels whose marks the next wait checks
+        self.arrivals: dict[int, Any] = {}  # by sender, the channels whose fingerprints the next wait checks
         self.comm, duplicated = communicator.Idup()
         self.wait([duplicated])
         self.meetings = self.comm.Dup()  # for allgathers, so that they cannot pair up with halos
@@ -112,15 +112,17 @@ class Job:
                         os.sched_yield()
         while self.arrivals:
             sender, channel = self.arrivals.popitem()
-            mark, channel.mark.value = channel.mark.value, 0
-            if mark and mark != course.mark:  # a halo that was still valid has not travelled
+            fingerprint, channel.fingerprint.value = channel.fingerprint.value, 0
+            if fingerprint and fingerprint != history.fingerprint:  # a halo that was still valid has not travelled
                 self.watch.out_of_step(sender)
 
-    def compare(self, marks: NDArray[numpy.int64]) -> None:
-        """End the job unless every rank has come here by the same course."""
-        listed = marks.tolist()
-        if listed.count(course.mark) != self.size:
-            self.watch.out_of_step(next(rank for rank, mark in enumerate(listed) if mark != course.mark))
+    def compare(self, fingerprints: NDArray[numpy.int64]) -> None:
+        """End the job unless every rank has come here with the same history."""
+        listed = fingerprints.tolist()
+        if listed.count(history.fingerprint) != self.size:
+            self.watch.out_of_step(
+                next(rank for rank, fingerprint in enumerate(listed) if fingerprint != history.fingerprint)
+            )
 
     def meet(self, subject: str, number: int = 0) -> list[int]:
         """Wait until all ranks have come for the same `subject`, and return each one's `number`.
@@ -129,9 +131,9 @@ class Job:
         """
         if self.size == 1:
             return [number]
-        course.advance(checksum(subject))
+        history.advance(checksum(subject))
         everyone = numpy.empty((self.size, 2), numpy.int64)
-        everyone[self.rank] = course.mark, number
+        everyone[self.rank] = history.fingerprint, number
         self.arrivals.clear()
         self.wait([Gathering(self.meetings, _MEETING_TAG, even_parts(everyone.ctypes.data, 16, self.size), everyone)])
         self.compare(everyone[:, 0])

@@ -14,13 +14,13 @@ import numpy
 from mpi4py import MPI
 
 from ...kernels.settings import settings
-from .failure import GRACE_SECONDS, JobError, ending, place, say, this_rank
+from .failure import GRACE_SECONDS, JobError, ending, say, source_line, this_rank
 from .gather import Gathering, even_parts
-from .lockstep import checksum, course
+from .lockstep import checksum, history
 
 LOOK_SECONDS = 0.1
 REPORT_SECONDS = 600.0
-_ANSWER = numpy.dtype([(name, "i8") for name in ("position", "mark", "ended", "status", "notices")])
+_ANSWER = numpy.dtype([(name, "i8") for name in ("position", "fingerprint", "ended", "status", "notices")])
 _COMPILING, _COMPILED, _ALARM = range(3)  # notices are empty messages with these tags
 
 
@@ -55,7 +55,7 @@ class Watch:
             say(f"{self._standing()}; that was {waited:.0f} seconds ago, and it goes on waiting (see GRANUM_TIMEOUT)")
 
     def out_of_step(self, other: int | None = None, ended: bool = False) -> NoReturn:
-        """`other` is a rank of the job's communicator that has taken another course."""
+        """`other` is a rank of the job's communicator that has another history."""
         assert self._comm is not None
         them = "another rank"
         if other is not None:
@@ -91,7 +91,7 @@ class Watch:
     def _standing(self) -> str:
         if self._ended:
             return f"{this_rank()} {ending.exit.account}"
-        return f"{this_rank()} began to wait at {place(sys._getframe())}"
+        return f"{this_rank()} began to wait at {source_line(sys._getframe())}"
 
     def _notify(self, tag: int) -> None:
         if self._comm is not None:
@@ -119,7 +119,13 @@ class Watch:
     def _answer(self) -> None:
         if self._comm is not None:
             answers = self._answers
-            answers[self._comm.Get_rank()] = course.position, course.mark, self._ended, ending.exit.status, self._sent
+            answers[self._comm.Get_rank()] = (
+                history.position,
+                history.fingerprint,
+                self._ended,
+                ending.exit.status,
+                self._sent,
+            )
             memory = even_parts(answers.ctypes.data, answers.itemsize, len(answers))
             self._roll_call = Gathering(self._roll_calls, 0, memory, answers)
 
@@ -127,8 +133,8 @@ class Watch:
         assert self._roll_call is not None
         if not self._roll_call.Test():
             return False
-        for rank, (position, mark, ended, _, _) in enumerate(self._answers.tolist()):
-            if course.contradicts(position, mark):
+        for rank, (position, fingerprint, ended, _, _) in enumerate(self._answers.tolist()):
+            if history.contradicts(position, fingerprint):
                 if ending.exit.status:
                     self._fail_by_exit()
                 self.out_of_step(rank, bool(ended))
@@ -140,7 +146,7 @@ class Watch:
     def _leave(self) -> None:
         """Answer roll calls until all ranks have ended, so that nobody waits for this one in vain."""
         self._ended = True
-        course.advance(checksum("the end"))
+        history.advance(checksum("the end"))
         since = looked = time.monotonic()
         while True:
             if self._roll_call is None or self._roll_call_is_over():

@@ -1,4 +1,4 @@
-"""Exchanges whose sizes depend on the data: every rank has a stretch of bytes for every other."""
+"""Swaps whose sizes depend on the data: every rank has a stretch of bytes for every other."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -52,7 +52,7 @@ def _stage_others(network: Network, target: int, source: int, starts: Sequence[i
         stage(network.space.compute, target + begin, source + begin, end - begin)
 
 
-def exchange(network: Network, source: int, sent: Sequence[int], target: int, received: Sequence[int]) -> None:
+def swap(network: Network, source: int, sent: Sequence[int], target: int, received: Sequence[int]) -> None:
     """Collective. At both addresses of the execution space, the ranks' stretches of so many bytes lie in order."""
     job, compute = network.job, network.space.compute
     sent_starts, received_starts = ([0, *accumulate(sizes)] for sizes in (sent, received))

@@ -9,12 +9,12 @@ from ...kernels.monitor import counters
 from ...kernels.spaces.host import Space
 from ..geometry.messages import Message
 from ..job.gather import pieces
-from ..job.lockstep import course
+from ..job.lockstep import history
 from ..job.ranks import Job
 from .collectives import Allgather, tag_for
 from .staging import Port
 
-_MARK_BYTES = 8
+_FINGERPRINT_BYTES = 8
 _CHANNELS_PER_LINK = 8
 _CACHED_BYTES = 256 << 20
 _LEAST_LINK_BYTES = 16 << 20
@@ -24,14 +24,14 @@ _COLLECTIVES = 32
 class Channel(Port):
     """One end of a recurring message. `carrying` holds the stamps of the buffers whose elements are in it.
 
-    In host memory, the message ends with the sender's `mark`.
+    In host memory, the message ends with the sender's `fingerprint`.
     """
 
-    __slots__ = ("peer", "requests", "carrying", "mark")
+    __slots__ = ("peer", "requests", "carrying", "fingerprint")
     peer: int
     requests: list[MPI.Prequest]
     carrying: object
-    mark: ctypes.c_int64 | None
+    fingerprint: ctypes.c_int64 | None
 
 
 class Network:
@@ -49,11 +49,11 @@ class Network:
         self._collectives: OrderedDict[object, Allgather] = OrderedDict()
 
     def channel(self, message: Message, sending: bool) -> Channel:
-        """The channel for a message that may travel before the next wait, which checks its mark."""
+        """The channel for a message that may travel before the next wait, which checks its fingerprint."""
         channel = self._find(message, sending)
-        if channel.mark is not None:
+        if channel.fingerprint is not None:
             if sending:
-                channel.mark.value = course.mark
+                channel.fingerprint.value = history.fingerprint
             else:
                 self.job.arrivals[message.peer] = channel
         return channel
@@ -80,12 +80,12 @@ class Network:
         return channel
 
     def _open(self, message: Message, sending: bool) -> Channel:
-        spare = _MARK_BYTES * self.on_host
+        spare = _FINGERPRINT_BYTES * self.on_host
         channel = Channel(self.space, message.nbytes, self.staged, spare)
-        channel.mark = None
+        channel.fingerprint = None
         if self.on_host:
-            channel.mark = ctypes.c_int64.from_address(channel.wire.address + message.nbytes)
-            channel.mark.value = 0
+            channel.fingerprint = ctypes.c_int64.from_address(channel.wire.address + message.nbytes)
+            channel.fingerprint.value = 0
         start = self.job.comm.Send_init if sending else self.job.comm.Recv_init
         channel.peer = message.peer
         # MPI may start requests in any order, so each piece of a long message has its own tag.

@@ -12,7 +12,7 @@ from ...kernels.monitor import counters
 from ...kernels.spaces.host import Space, host_array
 from ...kernels.spaces.memory import Buffer
 from ..job import gather
-from ..job.lockstep import course
+from ..job.lockstep import history
 from ..job.ranks import Job
 from .staging import Port, stage
 
@@ -31,15 +31,15 @@ def tag_for(nbytes: int) -> int:
 class Allgather:
     """Brings each rank's partial results to all, which then join them in one order and get the same bits.
 
-    Each rank's mark travels behind its results; beside them, in host memory, if they stay on the device.
+    Each rank's fingerprint travels behind its results; beside them, in host memory, if they stay on the device.
     """
 
     def __init__(self, job: Job, space: Space, nbytes: int, staged: bool, on_host: bool) -> None:
         self._job, self._on_host = job, on_host
         self.own, self.all = Port(space, nbytes, staged), Port(space, nbytes * job.size, staged)
         part = numpy.dtype(f"V{nbytes}")
-        self._table = numpy.zeros(job.size, [*[("part", part)] * on_host, ("mark", "i8")])
-        self._marks = self._table["mark"]
+        self._table = numpy.zeros(job.size, [*[("part", part)] * on_host, ("fingerprint", "i8")])
+        self._fingerprints = self._table["fingerprint"]
         memories = [gather.even_parts(self._table.ctypes.data, self._table.itemsize, job.size)]
         if on_host:
             parts = self._table["part"]
@@ -56,14 +56,14 @@ class Allgather:
         job = self._job
         counters.messages += 1
         counters.bytes_sent += self.own.nbytes
-        course.advance(self.own.nbytes)
-        self._marks[job.rank] = course.mark
+        history.advance(self.own.nbytes)
+        self._fingerprints[job.rank] = history.fingerprint
         if self._on_host:
             self._packing[0][...] = self._packing[1]
         for requests in self._rounds:
             MPI.Prequest.Startall(requests)
             job.wait(requests)
-        job.compare(self._marks)
+        job.compare(self._fingerprints)
         if self._on_host:
             self._unpacking[0][...] = self._unpacking[1]
 

@@ -20,48 +20,48 @@ _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
 _SIGACTION_BYTES = 256  # room for the C structure
 
 
-class Route(NamedTuple):
+class Verdict(NamedTuple):
     direct: bool
     reason: str
 
 
-def ask_library() -> Route:
+def ask_library() -> Verdict:
     """A device pointer can crash an MPI that does not expect one, so only the library's own word counts."""
     if "CRAY MPICH" in MPI.Get_library_version().upper():
         enabled = os.environ.get("MPICH_GPU_SUPPORT_ENABLED") == "1"
-        return Route(enabled, f"Cray MPICH, and MPICH_GPU_SUPPORT_ENABLED is {'' if enabled else 'not '}1")
+        return Verdict(enabled, f"Cray MPICH, and MPICH_GPU_SUPPORT_ENABLED is {'' if enabled else 'not '}1")
     library = ctypes.CDLL(MPI.__file__)
     if hasattr(library, "MPIX_GPU_query_support"):
         answer = ctypes.c_int(0)
         library.MPIX_GPU_query_support(_MPICH_CUDA, ctypes.byref(answer))
-        return Route(bool(answer.value), f"MPIX_GPU_query_support says {'yes' if answer.value else 'no'}")
+        return Verdict(bool(answer.value), f"MPIX_GPU_query_support says {'yes' if answer.value else 'no'}")
     if hasattr(library, "MPIX_Query_cuda_support"):
         aware = bool(library.MPIX_Query_cuda_support())
-        return Route(aware, f"MPIX_Query_cuda_support says {'yes' if aware else 'no'}")
-    return Route(False, "the MPI library has no query for CUDA support")
+        return Verdict(aware, f"MPIX_Query_cuda_support says {'yes' if aware else 'no'}")
+    return Verdict(False, "the MPI library has no query for CUDA support")
 
 
-def agree(job: Job, setting: str, own: Route) -> Route:
-    """The one route of all ranks, given this rank's GRANUM_GPU_DIRECT and its library's answer."""
-    answers: list[tuple[str, Route]] = job.share((setting, own), "GPU-direct")
+def agree(job: Job, setting: str, own: Verdict) -> Verdict:
+    """The one verdict of all ranks, given this rank's GRANUM_GPU_DIRECT and its library's answer."""
+    answers: list[tuple[str, Verdict]] = job.share((setting, own), "GPU-direct")
     wishes = {wish for wish, _ in answers}
-    unable = [f"{route.reason} on rank {rank}" for rank, (_, route) in enumerate(answers) if not route.direct]
+    unable = [f"{verdict.reason} on rank {rank}" for rank, (_, verdict) in enumerate(answers) if not verdict.direct]
     if "on" in wishes and unable:
         raise SetupError(
             f"GRANUM_GPU_DIRECT=on, but this MPI cannot take device memory ({unable[0]}): "
             "use a CUDA-aware MPI, or set GRANUM_GPU_DIRECT=auto to stage through the host"
         )
     if "off" in wishes:
-        return Route(False, "GRANUM_GPU_DIRECT=off")
-    return Route(False, unable[0]) if unable else own
+        return Verdict(False, "GRANUM_GPU_DIRECT=off")
+    return Verdict(False, unable[0]) if unable else own
 
 
-def prove(job: Job, space: Space, route: Route) -> None:
+def prove(job: Job, space: Space, verdict: Verdict) -> None:
     """Collective: pass device memory round the ranks. Some libraries answer for their build, not for this machine."""
     if job.size == 1:
         return
     problem = (
-        f"MPI claims to take device memory ({route.reason}), but failed at it: set GRANUM_GPU_DIRECT=off to stage "
+        f"MPI claims to take device memory ({verdict.reason}), but failed at it: set GRANUM_GPU_DIRECT=off to stage "
         "through the host, or use an MPI whose transport is built for CUDA (UCX; on a Cray, the GTL library)"
     )
     before, after = (job.rank - 1) % job.size, (job.rank + 1) % job.size

@@ -11,7 +11,7 @@ from .._core.array import from_base, ndarray
 from .._core.convert import as_array, as_dtype
 from ..comms.geometry import margins
 from ..kernels.workunits.filters import CONSTANT, MIRROR, NEAREST, REFLECT, WRAP
-from ..runtime.algorithms.filters import extended, stored
+from ..runtime.algorithms.filters import extended
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.foreign import borrow, fill
@@ -78,8 +78,8 @@ def map_overlap(
     reach = tuple(_margin(*pair, dtypes) for pair in zip(depths, ends))
     if not sources[0].size:
         return sources[0].astype(dtypes[0])
-    first = stored(sources[0]._base, sources[0]._view)
-    bases = [first, *(stored(other._base, other._view, first.layout) for other in sources[1:])]
+    first = record.laid_out(sources[0]._base, sources[0]._view)
+    bases = [first, *(record.laid_out(other._base, other._view, first.layout) for other in sources[1:])]
     parts, places = zip(*[extended(base, reach) for base in bases])
     state.space.compute.finish()
     values = dtype = None

@@ -17,7 +17,7 @@ from ..kernels.build.modules import SYMBOL, Kernel
 from ..kernels.errors import CompileError, SetupError
 from ..kernels.monitor import counters
 from ..kernels.settings import settings
-from ..runtime.algorithms.blocks import exchange
+from ..runtime.algorithms.shards import exchange
 from ..runtime.context import context
 from .info import report
 

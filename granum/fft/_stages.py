@@ -14,8 +14,8 @@ from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, 
 from ..comms.geometry.views import Shape
 from ..kernels.operations import DType
 from ..kernels.workunits.blocks import multiply_by
-from ..runtime.algorithms.blocks import block_in, place, redistributed
 from ..runtime.algorithms.scratch import address, run
+from ..runtime.algorithms.shards import copy_into, redistributed, shards_in
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base
@@ -137,7 +137,7 @@ def _transformed_copy(base: Base, layout: Layout, axes: Shape, inverse: bool, no
             parts = target.reshape(-1).view(target.real.dtype)
             run(multiply_by, parts.size, parts, parts.dtype.type(scale))
     else:
-        place(target, values)
+        copy_into(target, values)
         _transform_in_place(target, axes, inverse, norm)
     return from_base(result)
 
@@ -151,12 +151,12 @@ def _transform_in_place(values: Any, axes: Shape, inverse: bool, norm: str) -> N
     if axes:
         result = _library("ifftn" if inverse else "fftn", values, axes=axes, norm=norm, overwrite_x=True)
         if address(result) != address(values):
-            place(values, result)
+            copy_into(values, result)
 
 
 def _local_real(name: str, values: Any, result: Base, **options: Any) -> ndarray:
     if values.size:
-        place(result.shard(), _library(name, values, **options))
+        copy_into(result.shard(), _library(name, values, **options))
     return from_base(result)
 
 
@@ -172,7 +172,7 @@ def real_forward(array: ndarray, axis: int, norm: str, dtype: DType) -> ndarray:
     layout, half = _layout_for(array, (axis,)), array.shape[axis] // 2 + 1
     if layout is None:
         return copy(resized(_long_transform(array.astype(dtype), axis, False, norm), axis, half))
-    values = block_in(array._base, array._view, layout).values
+    values = shards_in(array._base, array._view, layout).values
     return _local_real("rfft", values, _new_like(array.shape, layout, axis, half, dtype), axis=axis, norm=norm)
 
 

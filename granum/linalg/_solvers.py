@@ -17,7 +17,7 @@ from .._numpy.shapes import broadcast_to, moveaxis, reshape_temporary
 from ..comms.geometry.layouts import REPLICATED, balanced
 from ..runtime.algorithms import factorizations
 from ..runtime.algorithms.blas import vendor
-from ..runtime.algorithms.blocks import block_in, place, redistributed
+from ..runtime.algorithms.shards import copy_into, redistributed, shards_in
 from ..runtime.context import context
 from ..runtime.graph.window import window
 from ._stacks import adjoint, floating, is_spread, matrices, on_stacks, real_dtype
@@ -105,10 +105,10 @@ def lu(a: Any, permute_l: bool = False, *, p_indices: bool = False) -> tuple[nda
 def _solve_leaf(triangle: ndarray, x: ndarray, **options: bool) -> None:
     """Each rank solves for some of the columns."""
     ranks, solve_locally = context().ranks, vendor("linalg").solve_triangular
-    corner = block_in(triangle._base, triangle._view, REPLICATED).values
+    corner = shards_in(triangle._base, triangle._view, REPLICATED).values
     solved = redistributed(x._base, x._view, balanced(x.shape, ranks, (1,)) if ranks > 1 else REPLICATED)
     if (own := solved.shard()).size:
-        place(own, solve_locally(corner, own, check_finite=False, **options))
+        copy_into(own, solve_locally(corner, own, check_finite=False, **options))
     x[...] = from_base(solved)
 
 

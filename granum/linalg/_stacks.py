@@ -16,7 +16,7 @@ from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import DType
 from ..runtime.algorithms.blas import array_module, raising_failures
-from ..runtime.algorithms.blocks import block_in, place, redistributed
+from ..runtime.algorithms.shards import copy_into, redistributed, shards_in
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base
@@ -117,7 +117,7 @@ def on_stacks(
 def _run_routine(*given: Any) -> list[ndarray]:
     *arrays, (name, function, options, results, failure) = given
     stack = arrays[0].shape[:-2]
-    blocks = [block_in(array._base, array._view, _layout(stack, array.shape[-2:])).values for array in arrays]
+    blocks = [shards_in(array._base, array._view, _layout(stack, array.shape[-2:])).values for array in arrays]
     cores = [(core if core or stack else (1,), dtype) for core, dtype in results]
     bases = [record.new_base(stack + core, dtype, _layout(stack, core)) for core, dtype in cores]
     failed = False
@@ -130,7 +130,7 @@ def _run_routine(*given: Any) -> list[ndarray]:
         else:
             for base, values in zip(bases, found if len(results) > 1 else [found]):
                 values = context().space.to_device(values).astype(base.dtype, copy=False)
-                place(base.shard(), values.reshape(base.shard().shape))
+                copy_into(base.shard(), values.reshape(base.shard().shape))
     if any(context().job.meet(name, failed)):
         raise LinAlgError(failure)
     return [_spread(base, stack + core) for base, (core, _) in zip(bases, results)]

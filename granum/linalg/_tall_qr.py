@@ -10,7 +10,7 @@ from .._core.convert import as_array
 from .._numpy.creation import eye, zeros
 from ..comms.geometry.layouts import make_layout, on_grid
 from ..runtime.algorithms.blas import array_module, gemm
-from ..runtime.algorithms.blocks import block_in, place
+from ..runtime.algorithms.shards import copy_into, shards_in
 from ..runtime.context import context
 from ..runtime.graph import record
 from ._stacks import adjoint, on_stacks
@@ -44,19 +44,19 @@ def _tsqr(array: ndarray, mode: str, most_parts: int) -> list[ndarray]:
         return whole_qr(array, mode, limited=False)
     by_rows = on_grid(array.shape, (parts, 1))
     stacked = make_layout([[0, *range(2 * n, (parts + 2) * n, n)], [0, n]], [range(parts), [0]])
-    own, head = block_in(array._base, array._view, by_rows).values, n * (rank == 0)
+    own, head = shards_in(array._base, array._view, by_rows).values, n * (rank == 0)
     triangles = record.new_base(((parts + 1) * n, n), array.dtype, stacked)
     if rank < parts:
         local = array_module().linalg.qr(own[head:], mode)
-        place(triangles.shard()[:head], own[:head])
-        place(triangles.shard()[head:], local if mode == "r" else local[1])
+        copy_into(triangles.shard()[:head], own[:head])
+        copy_into(triangles.shard()[head:], local if mode == "r" else local[1])
     joined = _tsqr(from_base(triangles), mode, parts // _FAN_IN)
     if mode == "r":
         return joined
-    turn = block_in(joined[0]._base, joined[0]._view, stacked).values
+    turn = shards_in(joined[0]._base, joined[0]._view, stacked).values
     q = record.new_base(array.shape, array.dtype, by_rows)
     if rank < parts:
-        place(q.shard()[:head], turn[:head])
+        copy_into(q.shard()[:head], turn[:head])
         gemm(local[0], turn[head:], q.shard()[head:])
     return [from_base(q), joined[1]]
 

@@ -13,9 +13,9 @@ from ..comms.geometry.layouts import REPLICATED
 from ..comms.geometry.views import Shape
 from ..kernels.operations import FLOAT32, promote
 from ..runtime.algorithms import tridiagonal
-from ..runtime.algorithms.filters import stored
 from ..runtime.context import context
 from ..runtime.graph import record
+from ..runtime.graph.record import laid_out
 
 _NAMES = ("lower", "diagonal", "upper")
 
@@ -58,7 +58,7 @@ def solve_tridiagonal(lower: Any, diagonal: Any, upper: Any, b: Any, axis: int =
 @library_call(like_first, can_fail=True)
 def _solve(source: ndarray, lower: ndarray, diagonal: ndarray, upper: ndarray, axis: int) -> ndarray:
     shape, dtype, diagonals = source.shape, source.dtype, (lower, diagonal, upper)
-    right = stored(source._base, source._view)
+    right = laid_out(source._base, source._view)
 
     # One matrix for all lines is factored once on every rank, if that is no more than a rank's share.
     shared = all(extent == 1 for values in diagonals for k, extent in enumerate(values.shape) if k != axis)

@@ -14,8 +14,8 @@ from .._numpy.creation import zeros
 from .._numpy.shapes import stack
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
 from ..kernels.spaces.vendor import require_scipy
-from ..runtime.algorithms.blocks import block_in
 from ..runtime.algorithms.csr import Entries, LocalRows
+from ..runtime.algorithms.shards import shards_in
 from ..runtime.context import context
 from ..runtime.graph import record
 
@@ -112,7 +112,7 @@ class csr_array:
 
 @library_call(lambda x, matrix, dtype: Result(matrix.shape[:1], dtype))
 def _multiply(x: ndarray, matrix: csr_array, dtype: Any) -> ndarray:
-    own = block_in(x._base, x._view, matrix._layouts[1]).values
+    own = shards_in(x._base, x._view, matrix._layouts[1]).values
     result = record.new_base(matrix.shape[:1], dtype, matrix._layouts[0])
     matrix._rows.multiply(own, result.shard())
     return from_base(result)

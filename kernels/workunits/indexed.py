@@ -13,7 +13,7 @@ from .. import language
 
 
 @language.workunit
-def move(item, dense, spread, places, geometry, last, listed, run, runs, dense_origin, spread_origin, outward):
+def copy_rows(item, dense, spread, places, geometry, last, listed, run, runs, dense_origin, spread_origin, outward):
     """Along the axis `listed`, dense index k is spread index places[k]."""
     rest = pk.quotient(item, runs)
     begin = (item - rest * runs) * run

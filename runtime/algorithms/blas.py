@@ -8,8 +8,8 @@ import numpy
 
 from ...kernels.spaces.vendor import Gemm, Matrices
 from ..context import context
-from .blocks import place, unset
 from .scratch import address
+from .shards import copy_into, unset
 
 _LONGEST = 2**31 - 1  # BLAS counts in 32 bits
 
@@ -46,7 +46,7 @@ def _stored(matrix: Any) -> tuple[Matrices, Any]:
     storage = _storage(matrix)
     if storage is None or min(matrix.strides) < 0:
         copy = unset(matrix.shape, matrix.dtype)
-        place(copy, matrix)
+        copy_into(copy, matrix)
         return _stored(copy)
     step = matrix.strides[0] // matrix.itemsize if matrix.ndim > 2 and len(matrix) > 1 else 0
     return Matrices(address(matrix), *storage, step), matrix
@@ -78,4 +78,4 @@ def gemm(a: Any, b: Any, c: Any, sign: int = 0) -> None:
         if not sign:
             xp.matmul(a, b, out=c)
         else:
-            place(c, xp.matmul(a if sign > 0 else -a, b, out=unset(c.shape, c.dtype)), add=True)
+            copy_into(c, xp.matmul(a if sign > 0 else -a, b, out=unset(c.shape, c.dtype)), add=True)

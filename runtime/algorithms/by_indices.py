@@ -19,7 +19,7 @@ from ..graph import record
 from ..graph.bases import Base, Viewed, allocate
 from ..graph.calls import REDISTRIBUTE, Algorithm
 from ..graph.record import laid_out
-from .routing import Route, Strided, geometry, in_rounds, line, move, packed, round_length
+from .routing import Route, Strided, copy_rows, geometry, in_rounds, line, packed, round_length
 from .scratch import Local, flat_shard, run, run_length, scratch, table, words
 
 _LEAST_PARALLEL = 1 << 15  # elements
@@ -133,7 +133,7 @@ def gather(source: Viewed, index: Viewed, axes: range) -> Base:
         for stretch, route in in_rounds(range(most), length, lambda stretch: rows.route(flat[stretch])):
             _fetch(rows, route, flat[stretch], dense._replace(origin=stretch.start * dense.strides[rows.listed]))
     else:
-        move(rows.shape(len(flat)), rows.listed, dense, *rows.at(flat))
+        copy_rows(rows.shape(len(flat)), rows.listed, dense, *rows.at(flat))
     return (
         record.copy(result, whole(shape), REPLICATED) if state.replicates(size) and layout is not REPLICATED else result
     )
@@ -143,7 +143,7 @@ def _fetch(rows: _Rows, route: Route, flat: Local, dense: Strided) -> None:
     wanted = route.send(line(flat), (len(flat),))
     shape = rows.shape(len(wanted))
     answers = scratch(prod(shape), rows.memory.dtype)
-    move(shape, rows.listed, packed(answers, shape, rows.listed), *rows.at(wanted))
+    copy_rows(shape, rows.listed, packed(answers, shape, rows.listed), *rows.at(wanted))
     route.answer(answers, dense, rows.shape(len(flat)), rows.listed)
 
 
@@ -196,7 +196,7 @@ def _deliver(
         shape = rows.shape(len(flat))
         dense = packed(values, shape, rows.listed)
     if operation is None and not ordered:
-        move(shape, rows.listed, dense, *rows.at(flat), outward=True)
+        copy_rows(shape, rows.listed, dense, *rows.at(flat), outward=True)
     elif len(flat):
         _update(shape, rows.listed, dense, *rows.at(flat), operation)
 

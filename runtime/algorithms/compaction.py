@@ -40,7 +40,7 @@ def evened(base: Base) -> Base:
     # These cuts depend on the data and will not come again, so a plan and a persistent exchange would be wasted.
     result = allocate(base.shape, base.dtype, new)
     source, target = address(base.shard()), address(result.shard())
-    alltoall.exchange(state.network, source, overlaps(old, new), target, overlaps(new, old))
+    alltoall.swap(state.network, source, overlaps(old, new), target, overlaps(new, old))
     return result
 
 
@@ -63,11 +63,11 @@ def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None) ->
         return allocate((0,), dtype)
     record.compute((source or mask)[0])
     layout = _flat_layout(*(source or mask))
-    marks = flat_shard(laid_out(*mask, layout))
+    truths = flat_shard(laid_out(*mask, layout))
     values = None if source is None else flat_shard(laid_out(*source, layout))
-    count, length = chunks(len(marks))
+    count, length = chunks(len(truths))
     starts = scratch(count + 1)
-    run(indexed.count_marks, count, starts, words(marks), length, len(marks))
+    run(indexed.count_marks, count, starts, words(truths), length, len(truths))
     add_up(starts)
     own = state.space.to_host(starts[-1:])
     total, kept = int(own[0]), REPLICATED
@@ -77,7 +77,7 @@ def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None) ->
         kept = in_stretches(totals, list(layout.boxes)) if total else REPLICATED
     result = allocate((total,), dtype, kept)
     if own[0] and (box := layout.box(shape, state.rank)) is not None:
-        common = words(flat_shard(result)), starts, words(marks), length
+        common = words(flat_shard(result)), starts, words(truths), length
         if values is None:
             run(indexed.list_marked, count, *common, int(numpy.ravel_multi_index([s.start for s in box], shape)))
         else:

@@ -15,8 +15,8 @@ from ...comms.transport import alltoall
 from ...kernels.operations import INT64
 from ...kernels.workunits.csr import add_to_rows, multiply_rows, pack_elements
 from ..context import context
-from .blocks import Work, exchange, unset
 from .scratch import address, run
+from .shards import Work, exchange, unset
 
 _ROWS_PER_ITEM = 256
 _PROGRESS_PARTS = 4
@@ -68,7 +68,7 @@ class LocalRows:
         counts = numpy.diff(numpy.searchsorted(halo, cuts))
         asked = alltoall.swap_counts(state.job, counts)
         wishes, wanted = _uploaded(halo - numpy.repeat(cuts[:-1], counts)), unset((int(asked.sum()),), INT64)
-        alltoall.exchange(state.network, address(wishes), (8 * counts).tolist(), address(wanted), (8 * asked).tolist())
+        alltoall.swap(state.network, address(wishes), (8 * counts).tolist(), address(wanted), (8 * asked).tolist())
         self.sent, self.received = _by_peer(wanted, asked), _by_peer(range(len(halo)), counts)
 
     def _interior_work(self, x: Any, y: Any) -> list[Work]:

@@ -21,8 +21,8 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base
 from .blas import array_module, gemm, raising_failures, vendor
-from .blocks import Block, Route, Work, block_of, move, place, unset
 from .scratch import run
+from .shards import Delivery, Shards, Work, copy_into, move, shards_of, unset
 
 _NARROWEST, _WIDEST = 32, 256
 _BLOCKS_PER_RANK = 16
@@ -47,7 +47,7 @@ class _Factorization:
         self.own = unset((rows, sum(map(len, self.spans[state.rank :: state.ranks]))), base.dtype)
         record.compute(base)
         for dealt in self._rounds():
-            move([Route(block_of(base, view), dealt)])
+            move([Delivery(shards_of(base, view), dealt)])
 
     def factor(self, block: Any, panel: _Panel) -> None:
         raise NotImplementedError
@@ -72,10 +72,10 @@ class _Factorization:
         """This rank's blocks to the right of a panel."""
         return range(step + 1 + (self.state.rank - step - 1) % self.state.ranks, len(self.spans), self.state.ranks)
 
-    def _rounds(self) -> Iterator[Block]:
+    def _rounds(self) -> Iterator[Shards]:
         for first in range(0, len(self.spans), self.state.ranks):
             boxes = [(range(self.shape[0]), span) for span in self.spans[first : first + self.state.ranks]]
-            yield Block((*boxes, *[None] * (self.state.ranks - len(boxes))), self.columns(first))
+            yield Shards((*boxes, *[None] * (self.state.ranks - len(boxes))), self.columns(first))
 
     def _share(self, step: int, port: Port, meanwhile: list[Work]) -> _Panel:
         """Factor a block on its owner and broadcast it."""
@@ -114,7 +114,7 @@ class _Factorization:
         result = record.new_base(self.shape, self.dtype)
         assert result.layout is not None
         for dealt in self._rounds():
-            move([Route(dealt, Block(boxes_of(result.layout, self.shape), result.shard()))])
+            move([Delivery(dealt, Shards(boxes_of(result.layout, self.shape), result.shard()))])
         return result
 
 
@@ -132,7 +132,7 @@ class _LU(_Factorization):
 
     def factor(self, block: Any, panel: _Panel) -> None:
         factors, pivots = _local_lu(block)
-        place(panel.values, factors)
+        copy_into(panel.values, factors)
         panel.notes[: len(pivots)] = pivots
 
     def accept(self, step: int, panel: _Panel) -> None:
@@ -141,11 +141,11 @@ class _LU(_Factorization):
         width, length = self.own.shape[1], 1 if self.state.space.lockstep else 128
         run(swap_rows, -(-width // length), self.own[first:], panel.notes, count, width, length)
         if self.owns(step):
-            place(self.columns(step)[first:], panel.values)
+            copy_into(self.columns(step)[first:], panel.values)
         if later := self.after(step):
             top = self.columns(later[0], later[-1])[first : first + count]
             solve = partial(vendor("linalg").solve_triangular, lower=True, unit_diagonal=True, check_finite=False)
-            place(top, solve(panel.values[:count, :count], top))
+            copy_into(top, solve(panel.values[:count, :count], top))
 
     def updates(self, step: int, panel: _Panel, blocks: range) -> list[Work]:
         first, count = self.spans[step].start, min(panel.values.shape)
@@ -167,17 +167,17 @@ class _Cholesky(_Factorization):
         except numpy.linalg.LinAlgError:
             panel.notes.fill(1)
             return
-        place(panel.values[:width], corner)
+        copy_into(panel.values[:width], corner)
         if len(block) > width:
             solve = vendor("linalg").solve_triangular
-            place(panel.values[width:], solve(corner.conj(), block[width:].T, lower=True, check_finite=False).T)
+            copy_into(panel.values[width:], solve(corner.conj(), block[width:].T, lower=True, check_finite=False).T)
 
     def accept(self, step: int, panel: _Panel) -> None:
         if self.state.space.to_host(panel.notes)[0]:
             raise numpy.linalg.LinAlgError("Matrix is not positive definite")
         if self.owns(step):
             self.columns(step)[: self.spans[step].start].fill(0)
-            place(self.columns(step)[self.spans[step].start :], panel.values)
+            copy_into(self.columns(step)[self.spans[step].start :], panel.values)
 
     def updates(self, step: int, panel: _Panel, blocks: range) -> list[Work]:
         def update(block: int) -> None:
@@ -196,9 +196,9 @@ def lu(base: Base, view: View) -> tuple[Base, NDArray[Any]]:
         factorization = _LU(base, view)
         return factorization.run(), numpy.array(state.space.to_host(factorization.pivots))
     record.compute(base)
-    factors, pivots = _local_lu(block_of(base, view).values)
+    factors, pivots = _local_lu(shards_of(base, view).values)
     result = record.new_base(view.shape, base.dtype)
-    place(result.shard(), factors)
+    copy_into(result.shard(), factors)
     return result, state.space.to_host(pivots)
 
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from ...comms.geometry import margins
 from ...comms.geometry.boxes import FewBoxes, extents, within
-from ...comms.geometry.layouts import Box, Layout
-from ...comms.geometry.views import View, whole
+from ...comms.geometry.layouts import Box
+from ...comms.geometry.views import whole
 from ...kernels.emit.writer import ceil_divide
 from ...kernels.operations import INT64, DType
 from ...kernels.workunits import filters
@@ -17,9 +17,9 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base, Viewed
 from ..graph.calls import LIBRARY, Algorithm
-from . import blocks
-from .blocks import Block, Route
+from . import shards
 from .scratch import on_device, run, run_length, table
+from .shards import Delivery, Shards
 
 
 class Filter(NamedTuple):
@@ -33,20 +33,10 @@ class Filter(NamedTuple):
     divisor: float = 1.0
 
 
-def stored(base: Base, view: View, layout: Layout | None = None) -> Base:
-    """A computed base with the view's values: in `layout`, or else where they lie."""
-    if view.whole:
-        record.compute(base)
-    if not view.whole or layout not in (None, base.layout):
-        base = record.copy(base, view, layout)
-        record.compute(base)
-    return base
-
-
-def _filling(base: Base, boxes: FewBoxes, values: Any) -> list[Route]:
+def _filling(base: Base, boxes: FewBoxes, values: Any) -> list[Delivery]:
     """What fills `values` with this rank's box of a computed base."""
-    source, pieces = blocks.block_of(base, whole(base.shape)), margins.unwrapped(boxes, base.shape, context().rank)
-    return [Route(source, Block(parts, values[slices])) for parts, slices in pieces]
+    source, pieces = shards.shards_of(base, whole(base.shape)), margins.unwrapped(boxes, base.shape, context().rank)
+    return [Delivery(source, Shards(parts, values[slices])) for parts, slices in pieces]
 
 
 def extended(base: Base, around: margins.Margins) -> tuple[Any, tuple[slice, ...]]:
@@ -60,15 +50,15 @@ def extended(base: Base, around: margins.Margins) -> tuple[Any, tuple[slice, ...
     sources = margins.needed(boxes, base.shape, reach)
     own, held = boxes[state.rank], sources[state.rank]
     if own is None or held is None:
-        blocks.move(_filling(base, sources, blocks.unset((0,), base.dtype)))
+        shards.move(_filling(base, sources, shards.unset((0,), base.dtype)))
         return None, ()
     wanted = tuple(
         range(span.start - margin.before, span.stop + margin.after) if margin.past_edges else present
         for span, present, margin in zip(own, held, around)
     )
     room = tuple(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(wanted, held))
-    values = blocks.unset(extents(room), base.dtype)
-    blocks.move(_filling(base, sources, values[within(held, room)]))
+    values = shards.unset(extents(room), base.dtype)
+    shards.move(_filling(base, sources, values[within(held, room)]))
     for axis, (span, filled, extent, margin) in enumerate(zip(room, held, base.shape, around)):
         lines = values.swapaxes(0, axis)
         for side in filter(None, (range(span.start, filled.start), range(filled.stop, span.stop))):
@@ -83,7 +73,7 @@ def extended(base: Base, around: margins.Margins) -> tuple[Any, tuple[slice, ...
 
 def filtered(source: Viewed, how: Filter, dtype: DType) -> Base:
     """A new, computed base in the layout of the view, which has axes and elements. Collective."""
-    base = stored(*source)
+    base = record.laid_out(*source)
     assert base.layout is not None
     state, shape = context(), base.shape
     result = record.new_base(shape, dtype, base.layout)
@@ -120,9 +110,9 @@ def filtered(source: Viewed, how: Filter, dtype: DType) -> Base:
 
     interior, slabs = margins.regions(base.layout, shape, reach, state.rank)
     needs = [margins.needed(slab, shape, reach) for slab in slabs]
-    patches = [blocks.unset(extents(need[state.rank]), base.dtype) for need in needs]
-    routes = [route for need, patch in zip(needs, patches) for route in _filling(base, need, patch)]
-    blocks.move(routes, [lambda: apply(interior, base.shard(), own)])
+    patches = [shards.unset(extents(need[state.rank]), base.dtype) for need in needs]
+    deliveries = [delivery for need, patch in zip(needs, patches) for delivery in _filling(base, need, patch)]
+    shards.move(deliveries, [lambda: apply(interior, base.shard(), own)])
     for slab, need, patch in zip(slabs, needs, patches):
         apply(slab[state.rank], patch, need[state.rank])
     return result

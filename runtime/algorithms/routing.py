@@ -11,7 +11,7 @@ from ...kernels.workunits import indexed
 from ..context import context
 from .scratch import Local, add_up, address, chunks, on_device, run, run_length, scratch, table, words
 
-ROUND_BYTES = 32 << 20  # an exchange this small, over all ranks, is not worth cutting into rounds
+ROUND_BYTES = 32 << 20  # a swap this small, over all ranks, is not worth cutting into rounds
 _FEW_RANKS = 4
 _MOST_ARRIVING = 16  # times what a rank sends in a round: two shares
 
@@ -39,7 +39,7 @@ def geometry(shape: Shape, listed: int, dense: Shape, spread: Shape) -> tuple[li
     return axes, position
 
 
-def move(shape: Shape, listed: int, dense: Strided, spread: Strided, places: Local, outward: bool = False) -> None:
+def copy_rows(shape: Shape, listed: int, dense: Strided, spread: Strided, places: Local, outward: bool = False) -> None:
     """Fill `dense` from the `places` of `spread`, or the other way if `outward`, when equal places get any row."""
     if 0 in shape:
         return
@@ -48,7 +48,7 @@ def move(shape: Shape, listed: int, dense: Strided, spread: Strided, places: Loc
     runs = -(-axes[-1][0] // length)
     items = prod(axis[0] for axis in axes[:-1]) * runs
     arrays = words(dense.memory), words(spread.memory), places, table(*(n for axis in axes for n in axis))
-    run(indexed.move, items, *arrays, len(axes) - 1, position, length, runs, dense.origin, spread.origin, outward)
+    run(indexed.copy_rows, items, *arrays, len(axes) - 1, position, length, runs, dense.origin, spread.origin, outward)
 
 
 def line(memory: Local) -> Strided:
@@ -88,11 +88,11 @@ def in_rounds(
             waiting += [span[start : start + shorter] for start in range(0, len(span), shorter)][::-1]
 
 
-def exchange(values: Local, sent: Sequence[int], received: Sequence[int], width: int = 1) -> Local:
+def _swap_rows(values: Local, sent: Sequence[int], received: Sequence[int], width: int = 1) -> Local:
     """Collective. The counts are of rows of `width` elements, one count for each rank."""
     arrived, size = scratch(sum(received) * width, values.dtype), width * values.dtype.itemsize
     outgoing, incoming = ([count * size for count in counts] for counts in (sent, received))
-    alltoall.exchange(context().network, address(values), outgoing, address(arrived), incoming)
+    alltoall.swap(context().network, address(values), outgoing, address(arrived), incoming)
     return arrived
 
 
@@ -118,10 +118,10 @@ class Route:
     def send(self, rows: Strided, shape: Shape, listed: int = 0) -> Local:
         """The rows that arrive here, packed."""
         outgoing = scratch(prod(shape), rows.memory.dtype)
-        move(shape, listed, rows, packed(outgoing, shape, listed), self.slots, outward=True)
-        return exchange(outgoing, self._sent, self._received, prod(shape[:listed] + shape[listed + 1 :]))
+        copy_rows(shape, listed, rows, packed(outgoing, shape, listed), self.slots, outward=True)
+        return _swap_rows(outgoing, self._sent, self._received, prod(shape[:listed] + shape[listed + 1 :]))
 
     def answer(self, answers: Local, rows: Strided, shape: Shape, listed: int = 0) -> None:
         """Bring a packed row for each point that arrived back to the point's own place in `rows`."""
-        incoming = exchange(answers, self._received, self._sent, prod(shape[:listed] + shape[listed + 1 :]))
-        move(shape, listed, rows, packed(incoming, shape, listed), self.slots)
+        incoming = _swap_rows(answers, self._received, self._sent, prod(shape[:listed] + shape[listed + 1 :]))
+        copy_rows(shape, listed, rows, packed(incoming, shape, listed), self.slots)

@@ -20,7 +20,7 @@ from ..graph import record
 from ..graph.bases import Base, allocate
 from ..graph.record import laid_out
 from .compaction import evened, in_stretches
-from .routing import line, move
+from .routing import copy_rows, line
 from .scratch import Local, address, flat_shard, on_device, run, scratch, words
 from .searching import search_local
 
@@ -162,7 +162,7 @@ def _send_counts(keys: Local, layout: Layout, size: int) -> list[int]:
     start, count = layout.boxes[state.rank][0].start if len(keys) else size, spots.shape[1]
     samples = scratch(count, keys.dtype)
     if len(keys):
-        move((count,), 0, line(samples), line(keys), on_device(spots[holders.index(state.rank)] - start))
+        copy_rows((count,), 0, line(samples), line(keys), on_device(spots[holders.index(state.rank)] - start))
     samples = alltoall.share(state.job, state.space.to_host(samples))[holders].ravel()
     chosen = choose_splitters(samples, state.ranks)
     splitters = on_device(samples[chosen])
@@ -186,7 +186,7 @@ def sort_line(base: Base, view: View, indirect: bool) -> Base:
         columns[number] = allocate(view.shape, column.dtype, layout)
         outgoing, incoming = ([count * column.dtype.itemsize for count in counts] for counts in (sent, received))
         addresses = address(column.shard()), address(columns[number].shard())
-        alltoall.exchange(state.network, addresses[0], outgoing, addresses[1], incoming)
+        alltoall.swap(state.network, addresses[0], outgoing, addresses[1], incoming)
     del column
     _merge(columns, [0, *accumulate(received)])
     return evened(columns[-1])

@@ -178,15 +178,15 @@ def replacing(file: Name) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing_folder(folder: Name, marks: Sequence[str]) -> Iterator[Path]:
-    """`replacing` for a folder. One that exists must be empty, or hold one of the files `marks`."""
+def replacing_folder(folder: Name, telltales: Sequence[str]) -> Iterator[Path]:
+    """`replacing` for a folder. One that exists must be empty, or hold one of the files `telltales`."""
     job, path = context().job, common_path(folder)
     draft = _draft_beside(path)
     aside = draft.with_name(draft.name.replace(".partial", ".replaced", 1))
     try:
         with job.together("starting a folder"):
             if job.rank == 0:
-                if path.exists() and (names := os.listdir(path)) and not set(marks) & set(names):
+                if path.exists() and (names := os.listdir(path)) and not set(telltales) & set(names):
                     raise FileExistsError(errno.EEXIST, "A folder with other content is not replaced", str(path))
                 draft.mkdir()
         yield draft

@@ -22,7 +22,7 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base
 from .blas import gemm
-from .blocks import Block, Route, Work, block_of, move, new_block, place, rounds_for, sum_over_ranks
+from .shards import Delivery, Shards, Work, copy_into, move, new_shards, rounds_for, shards_of, sum_over_ranks
 
 _PRODUCTS_PER_MOVE = 64  # multiplications that take as long as one element's way to another rank
 _LEAST_PANEL = 1 << 16  # elements
@@ -200,7 +200,7 @@ def _multiplications(a: Any, b: Any, c: Any, sign: int, in_parts: bool) -> list[
 def multiply(left: Base, left_view: View, right: Base, right_view: View, shape: Shape) -> Base:
     """The product, of the given shape, of two views with one BLAS dtype and as many axes. Neither is empty."""
     assert left.layout is not None and right.layout is not None
-    state, operands = context(), (block_of(left, left_view), block_of(right, right_view))
+    state, operands = context(), (shards_of(left, left_view), shards_of(right, right_view))
     if left.layout is REPLICATED and right.layout is REPLICATED and state.replicates(prod(shape)):
         result = record.new_base(shape, left.dtype, REPLICATED)
         gemm(operands[0].values, operands[1].values, result.shard())
@@ -208,16 +208,16 @@ def multiply(left: Base, left_view: View, right: Base, right_view: View, shape: 
     layouts = seen_through(left.layout, left_view), seen_through(right.layout, right_view)
     plan = _plan(*layouts, (left_view.shape, right_view.shape), shape)
     result = record.new_base(shape, left.dtype, None if plan.partials else plan.layout)
-    product = new_block(plan.partials, left.dtype).values if plan.partials else result.shard()
+    product = new_shards(plan.partials, left.dtype).values if plan.partials else result.shard()
     pending: list[Work] = []
     for number, step in enumerate(plan.steps):
-        routes, panels = [], []
+        deliveries, panels = [], []
         for operand, boxes, index in zip(operands, step.fetched, step.held):
             if boxes is not None:
-                routes.append(Route(operand, new_block(boxes, left.dtype)))
-            panels.append(operand.values[index] if index else routes[-1].target.values if step.busy else None)
-        if routes or pending:
-            move(routes, pending)
+                deliveries.append(Delivery(operand, new_shards(boxes, left.dtype)))
+            panels.append(operand.values[index] if index else deliveries[-1].target.values if step.busy else None)
+        if deliveries or pending:
+            move(deliveries, pending)
         more = number + 1 < len(plan.steps)
         pending = _multiplications(panels[0], panels[1], product, min(number, 1), more) if step.busy else []
     for work in pending:
@@ -226,10 +226,10 @@ def multiply(left: Base, left_view: View, right: Base, right_view: View, shape: 
         result.shard().fill(0)
     if plan.partials and result.layout is REPLICATED:
         if box := plan.partials[state.rank]:
-            place(result.shard()[within(box, tuple(map(range, shape)))], product)
+            copy_into(result.shard()[within(box, tuple(map(range, shape)))], product)
         sum_over_ranks(result.shard())
     elif plan.partials:
         assert result.layout is not None
-        total = Block(boxes_of(result.layout, shape), result.shard())
-        move([Route(Block(plan.partials, product), total, add=True)], rounds=rounds_for(shape, left.dtype))
+        total = Shards(boxes_of(result.layout, shape), result.shard())
+        move([Delivery(Shards(plan.partials, product), total, add=True)], rounds=rounds_for(shape, left.dtype))
     return result

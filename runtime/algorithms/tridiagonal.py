@@ -22,9 +22,9 @@ from ...kernels.workunits import tridiagonal
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base
-from . import blocks
-from .blocks import Block, Route
+from . import shards
 from .scratch import flat_shard, run, run_length, scratch, table
+from .shards import Delivery, Shards
 
 _BYTE = numpy.dtype(numpy.uint8)
 _MOST_BATCHES = 32
@@ -86,7 +86,7 @@ class _Lines:
         return line // self._lanes * self._tiles + line % self._lanes // self._width
 
     def carry(self, first: int, dtype: DType) -> Any:
-        values = blocks.unset((2, self.count), dtype)
+        values = shards.unset((2, self.count), dtype)
         values[0], values[1] = first, 0
         return values
 
@@ -101,10 +101,10 @@ class _Lines:
                 run(workunit, items, self._tiling, first, batch.start, batch.stop, carry, *arguments)
             if self._stages > 1 and turn + 1 < turns:
                 sent, received = [
-                    Block(boxes, carry if (box := boxes[rank]) is None else carry[None, :, box[2].start : box[2].stop])
+                    Shards(boxes, carry if (box := boxes[rank]) is None else carry[None, :, box[2].start : box[2].stop])
                     for boxes in _handover(self._layout, self._axis, self._batches, turn, direction, rank)
                 ]
-                blocks.move([Route(sent, received)])
+                shards.move([Delivery(sent, received)])
 
 
 def solve(lower: Base, diagonal: Base, upper: Base, b: Base, axis: int) -> Base:

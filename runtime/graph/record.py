@@ -84,10 +84,11 @@ def copy(base: Base, view: View, layout: Layout | None = None) -> Base:
     return define(copy_as(base.dtype), view.points(), [(base, view)], layout)
 
 
-def laid_out(base: Base, view: View, layout: Layout) -> Base:
-    """A computed base with the view's values in `layout`: `base` itself if it is one."""
-    compute(base)
-    if not view.whole or base.layout is not layout:
+def laid_out(base: Base, view: View, layout: Layout | None = None) -> Base:
+    """A computed base with the view's values in `layout`, or else where they lie: `base` itself if it is one."""
+    if view.whole:
+        compute(base)
+    if not view.whole or (layout is not None and base.layout is not layout):
         base = copy(base, view, layout)
         compute(base)
     return base

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from weakref import ref
 
 from ...comms.geometry.views import View
-from ...comms.job.lockstep import course
+from ...comms.job.lockstep import history
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType
 from ..context import context
@@ -129,7 +129,7 @@ class Results:
                 self._bases[slot] = make(self.base(source))
             else:
                 base = Base(*self._replay.forms[slot], self._frame.layouts[slot], self._frame.buffers[slot])
-                base.serial = hash((course.mark, slot)) if self._replay.mark and base.shape else 0
+                base.serial = hash((history.fingerprint, slot)) if self._replay.fingerprint and base.shape else 0
                 self._bases[slot] = base
         return self._bases[slot]
 
@@ -141,7 +141,11 @@ class Replay:
         for head in list(window.heads):
             window.slot(head, False)
         bases, ops = list(window.slots), window.node.ops()
-        self.forms, self.derived, self.mark = [(base.shape, base.dtype) for base in bases], trace.derived, window.mark
+        self.forms, self.derived, self.fingerprint = (
+            [(base.shape, base.dtype) for base in bases],
+            trace.derived,
+            window.fingerprint,
+        )
         self._node, self._views, self._constants = window.node, list(window.views), window.constants
         self._origins, self._readings = window.origins, trace.readings
         self._parameters = [(k, c.position, c.part) for k, c in enumerate(self._constants) if type(c) is Parameter]
@@ -200,8 +204,8 @@ class Replay:
         exposed = False
         for slot, base in given.items():
             frame.buffers[slot], exposed = base.buffer, exposed or (base.head().pinned and base.exposed)
-        if self.mark:
-            course.advance(self.mark, *[base.serial for base in given.values() if base.shape])
+        if self.fingerprint:
+            history.advance(self.fingerprint, *[base.serial for base in given.values() if base.shape])
         for slot in self._written:
             given[slot].head().version += 1
         if state.ranks == 1:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ...comms.geometry.halos import Halos, Read, reach
 from ...comms.geometry.layouts import REPLICATED, Box, Layout, seen_through
 from ...comms.geometry.views import View, select, whole
-from ...comms.job.lockstep import course
+from ...comms.job.lockstep import history
 from ...comms.transport.collectives import complete, send_to_first
 from ...kernels.monitor import counters
 from ...kernels.operations import DType
@@ -29,7 +29,7 @@ def _part(values: NDArray[Any], box: Box) -> NDArray[Any]:
 def upload(values: NDArray[Any], dtype: DType, layout: Layout | None = None) -> Base:
     """Each rank copies its own part of `values`, which is the same on all of them."""
     state, base = context(), record.new_base(values.shape, dtype, layout)
-    course.number(base, values.size)
+    history.number(base, values.size)
     assert base.layout is not None
     if values.size and (box := base.layout.box(base.shape, state.rank)) is not None:
         state.space.from_host(base.shard(), _part(values, box))

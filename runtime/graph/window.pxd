@@ -14,7 +14,7 @@ cdef class Window:
     cdef public Node node
     cdef public dict slots, views, heads
     cdef public list constants, origins
-    cdef public long mark, held_bytes, joined
+    cdef public long fingerprint, held_bytes, joined
     cpdef clear(self)
     @cython.locals(head=Base)
     cpdef slot(self, Base base, bint written)

@@ -6,7 +6,7 @@ from weakref import ref
 
 from ...comms.geometry.layouts import REPLICATED
 from ...comms.geometry.views import View
-from ...comms.job.lockstep import course
+from ...comms.job.lockstep import history
 from ...kernels.monitor import counters, timeline
 from ..context import context
 from ..nodes import CALL, DEFINE, REDUCE, UPDATE, Constant, Op, Read
@@ -46,7 +46,7 @@ class _Leftover:
 
 
 class Window:
-    """`slots` and `views` number the bases and the views. `mark` sums up the large operations, for the lockstep check.
+    """`slots` and `views` number the bases and the views. `fingerprint` sums up the large operations, for lockstep.
 
     While a fused function is recorded, `trace` is its recording and nothing may run.
     """
@@ -63,7 +63,7 @@ class Window:
         self.heads: dict[Base, None] = {}  # of the families that have a member here
         self.constants: list[Any] = []
         self.origins: list[str] = []
-        self.mark = self.held_bytes = self.joined = 0
+        self.fingerprint = self.held_bytes = self.joined = 0
 
     @property
     def pending(self) -> bool:
@@ -131,9 +131,9 @@ class Window:
         reads = [operand for operand in operands if type(operand) is tuple]
         if view.shape and max([view.size] + [read.size for _, read in reads]) >= gate.sharded_from:
             facts = [(base.serial, read.code) for base, read in reads if read.base_shape]
-            self.mark = hash((self.mark, operator.code, view.code, target.serial, tuple(facts)))
+            self.fingerprint = hash((self.fingerprint, operator.code, view.code, target.serial, tuple(facts)))
             if target.buffer is None and not target.serial:
-                target.serial = hash((self.mark, course.mark))
+                target.serial = hash((self.fingerprint, history.fingerprint))
 
     def flush(self, reason: str = "a value is needed", spared: Base | None = None) -> None:
         """Run the recorded operations. `spared` is not stored unless it turns out to live on."""
@@ -170,8 +170,8 @@ class Window:
     def _flush(self, spared: Base | None, front: Node) -> None:
         state, node, slots, heads, origins = context(), self.node, self.slots, self.heads, self.origins
         counters.flushes += 1
-        if self.mark:
-            course.advance(self.mark)
+        if self.fingerprint:
+            history.advance(self.fingerprint)
         frame = Frame(list(self.views), self.constants, [base.layout for base in slots], [b.buffer for b in slots])
         described, pending = describe(slots, frame.layouts), slots.get(spared) if spared is not None else None
         rest = ops_between(front, node)

@@ -171,9 +171,9 @@ def test_rounds_get_shorter_only_where_points_crowd(configure, monkeypatch):
 
 def test_messages_go_in_pieces_and_through_the_host(monkeypatch):
     monkeypatch.setattr(gather, "LARGEST_MESSAGE", 24)
-    exchange = alltoall.exchange
+    swap = alltoall.swap
     network = SimpleNamespace(job=context().job, space=context().space, staged=True)
-    monkeypatch.setattr(alltoall, "exchange", lambda _, *rest: exchange(network, *rest))
+    monkeypatch.setattr(alltoall, "swap", lambda _, *rest: swap(network, *rest))
     a, index = granum.arange(60.0), granum.arange(59, -1, -1)
     granum.sync()
     with counting() as grown:

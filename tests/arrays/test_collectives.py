@@ -57,10 +57,10 @@ def test_values_of_any_length_are_shared():
 @pytest.mark.backend("openmp")
 def test_memory_that_does_not_arrive_fails_the_trial_of_gpu_direct(monkeypatch):
     state = context()
-    gpu_direct.prove(state.job, state.space, state.route)
+    gpu_direct.prove(state.job, state.space, state.gpu_direct)
     monkeypatch.setattr(state.space, "to_host", lambda array: array * (state.rank != 1))
     with pytest.raises(granum.SetupError, match="set GRANUM_GPU_DIRECT=off"):
-        gpu_direct.prove(state.job, state.space, state.route)
+        gpu_direct.prove(state.job, state.space, state.gpu_direct)
 
 
 def test_a_file_gets_its_hints_and_a_sync_between_rounds(configure, monkeypatch, tmp_path):

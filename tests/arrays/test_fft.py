@@ -67,7 +67,7 @@ def test_helpers():
 
 @pytest.mark.ranks(2, 4)
 def test_a_round_trip_is_two_transposes_in_a_steady_state(monkeypatch):
-    monkeypatch.setattr("granum.runtime.algorithms.blocks._ROUND_BYTES", 1000)
+    monkeypatch.setattr("granum.runtime.algorithms.shards._ROUND_BYTES", 1000)
     values = normal(12, 12, 12, dtype="complex128")
     a = granum.asarray(values)
     for _ in range(3):

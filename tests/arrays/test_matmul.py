@@ -5,7 +5,7 @@ from matrices import FLOATS, assert_close, check_close, few_compiles, normal  # 
 import granum
 from granum._core.array import from_base
 from granum.comms.geometry.layouts import REPLICATED, on_grid
-from granum.runtime.algorithms import blocks, summa
+from granum.runtime.algorithms import shards, summa
 from support import check, check_error, counting, grid
 
 SHAPES = [
@@ -18,7 +18,7 @@ SHAPES = [
 def cut(values, grid):
     array = granum.asarray(values)
     layout = REPLICATED if grid is None or granum.comm.size == 1 else on_grid(values.shape, grid)
-    return from_base(blocks.redistributed(array._base, array._view, layout))
+    return from_base(shards.redistributed(array._base, array._view, layout))
 
 
 @pytest.fixture

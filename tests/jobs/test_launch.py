@@ -95,9 +95,9 @@ def test_a_forked_worker_is_refused_the_gpu():
     script = f"""{FORKING}
     from granum.runtime.context import context
     total(1)
-    device, context().space.device = context().space.device, "gpu"
+    on_host, context().space.on_host = context().space.on_host, False
     print(in_worker(total, 2))
-    context().space.device = device
+    context().space.on_host = on_host
     print(total(2))
     """
     job = run_job(script)
@@ -129,7 +129,7 @@ def test_bound_threads_use_all_cores_whatever_was_loaded_first(ranks, first):
 def test_an_mpi_that_crashes_on_device_memory_names_the_remedy():
     script = """
         import ctypes, mmap, types, numpy
-        from granum.comms.transport.gpu_direct import Route, prove
+        from granum.comms.transport.gpu_direct import Verdict, prove
         from granum.runtime.context import context
 
         def unreadable(values):  # as device memory is to the host
@@ -138,7 +138,7 @@ def test_an_mpi_that_crashes_on_device_memory_names_the_remedy():
             return array
 
         space = types.SimpleNamespace(device="cpu", xp=types.SimpleNamespace(asarray=unreadable), to_host=id)
-        prove(context().job, space, Route(True, "it says yes"))
+        prove(context().job, space, Verdict(True, "it says yes"))
     """
     job = run_job(script, ranks=2)
     assert job.returncode != 0 and "(it says yes), but failed at it: set GRANUM_GPU_DIRECT=off" in job.stderr

@@ -1,4 +1,4 @@
-"""Local blocks as vendor libraries take them, and their way between ranks outside the window."""
+"""Shards as vendor libraries take them, and their way between ranks outside the window."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -28,18 +28,18 @@ _ROUND_BYTES = 1 << 19
 _MOST_ROUNDS = 8
 
 
-class Block(NamedTuple):
+class Shards(NamedTuple):
     """The box that each rank has of some array, and this rank's elements."""
 
     boxes: Boxes
     values: Any
 
 
-class Route(NamedTuple):
+class Delivery(NamedTuple):
     """Each target box gets what the source boxes have of it. With `add`, they are added to it, by rank."""
 
-    source: Block
-    target: Block
+    source: Shards
+    target: Shards
     add: bool = False
 
 
@@ -53,12 +53,12 @@ def _geometry(layout: Layout, view: View, itemsize: int) -> tuple[Boxes, int, Sh
     return boxes, start_of(view, box, shard) * itemsize, extents(box), strides
 
 
-def block_of(base: Base, view: View) -> Block:
+def shards_of(base: Base, view: View) -> Shards:
     """A view, not empty, of a computed base, in place."""
     assert base.layout is not None and base.buffer is not None
     context().space.take_stream()
     boxes, offset, shape, strides = _geometry(base.layout, view, base.dtype.itemsize)
-    return Block(boxes, context().space.array(base.buffer.address + offset, base.dtype, shape, strides, base.buffer))
+    return Shards(boxes, context().space.array(base.buffer.address + offset, base.dtype, shape, strides, base.buffer))
 
 
 def unset(shape: Shape, dtype: DType) -> Any:
@@ -66,11 +66,11 @@ def unset(shape: Shape, dtype: DType) -> Any:
     return scratch(prod(shape), dtype).reshape(shape)
 
 
-def new_block(boxes: Boxes, dtype: DType) -> Block:
-    return Block(boxes, unset(extents(boxes[context().rank]), dtype))
+def new_shards(boxes: Boxes, dtype: DType) -> Shards:
+    return Shards(boxes, unset(extents(boxes[context().rank]), dtype))
 
 
-def place(target: Any, source: Any, add: bool = False) -> None:
+def copy_into(target: Any, source: Any, add: bool = False) -> None:
     """`target[...] = source` or `target += source`, for local arrays of one shape that do not overlap."""
     state = context()
     if not target.size or (target.size < _SMALL and state.settings.jit != "always"):
@@ -90,7 +90,7 @@ def place(target: Any, source: Any, add: bool = False) -> None:
     if len(axes) > 4:
         shortest = min((extent, axis) for axis, extent in enumerate(target.shape) if extent > 1)[1]
         for pair in zip(target.swapaxes(0, shortest), source.swapaxes(0, shortest)):
-            place(pair[0], pair[1], add)
+            copy_into(pair[0], pair[1], add)
         return
     shape, to_steps, at_steps = zip(*[(1, 0, 0)] * (4 - len(axes)), *axes)
     runs = -(-shape[3] // run_length())
@@ -129,35 +129,37 @@ def exchange(
     return {channel.peer: channel.buffer.address for channel in receiving}
 
 
-def move(routes: Sequence[Route], meanwhile: Sequence[Work] = (), rounds: int = 1) -> None:
+def move(deliveries: Sequence[Delivery], meanwhile: Sequence[Work] = (), rounds: int = 1) -> None:
     """Collective: one message each way between two ranks in a round. More `rounds` need smaller buffers."""
-    flows = tuple([Flow(source.boxes, target.boxes, target.values.itemsize, add) for source, target, add in routes])
+    flows = tuple([Flow(source.boxes, target.boxes, target.values.itemsize, add) for source, target, add in deliveries])
     state = context()
     sent, received = (traffic(flows, rounds, sending, state.rank, state.ranks) for sending in (True, False))
     for turn in range(rounds):
-        _move(routes, sent[turn], received[turn], () if turn else meanwhile)
+        _move(deliveries, sent[turn], received[turn], () if turn else meanwhile)
 
 
-def _move(routes: Sequence[Route], sent: list[Message], received: list[Message], meanwhile: Sequence[Work]) -> None:
+def _move(
+    deliveries: Sequence[Delivery], sent: list[Message], received: list[Message], meanwhile: Sequence[Work]
+) -> None:
     space, rank, parts = context().space, context().rank, {message.peer: message.parts for message in sent}
 
     def packed(start: int, part: Part) -> Any:
-        return space.array(start + part.offset, routes[part.source].target.values.dtype, extents(part.box))
+        return space.array(start + part.offset, deliveries[part.source].target.values.dtype, extents(part.box))
 
-    def held(block: Block, part: Part) -> Any:
-        return block.values[within(part.box, block.boxes[rank] or ())]
+    def held(array: Shards, part: Part) -> Any:
+        return array.values[within(part.box, array.boxes[rank] or ())]
 
     def pack(peer: int, start: int) -> None:
         for part in parts[peer]:
-            place(packed(start, part), held(routes[part.source].source, part))
+            copy_into(packed(start, part), held(deliveries[part.source].source, part))
 
     outgoing, incoming = ({m.peer: m.nbytes for m in messages if m.peer != rank} for messages in (sent, received))
     arrived = exchange(outgoing, incoming, pack, meanwhile)
     for message in received:
         for part in message.parts:
-            source, target, add = routes[part.source]
+            source, target, add = deliveries[part.source]
             values = held(source, part) if message.peer == rank else packed(arrived[message.peer], part)
-            place(held(target, part), values, add)
+            copy_into(held(target, part), values, add)
 
 
 def sum_over_ranks(values: Any) -> None:
@@ -169,12 +171,12 @@ def sum_over_ranks(values: Any) -> None:
 
     for turn in gather.rounds(state.rank, state.ranks):
         sizes = dict.fromkeys(turn.targets, values.nbytes), {turn.source: values.nbytes}
-        other = at(exchange(*sizes, lambda _, start: place(at(start), values), ())[turn.source])
+        other = at(exchange(*sizes, lambda _, start: copy_into(at(start), values), ())[turn.source])
         if turn.source > state.rank:
-            place(values, other, add=True)
+            copy_into(values, other, add=True)
         else:  # of two NaNs, the first is kept
-            place(other, values, add=True)
-            place(values, other)
+            copy_into(other, values, add=True)
+            copy_into(values, other)
 
 
 def rounds_for(shape: Shape, dtype: DType) -> int:
@@ -185,15 +187,15 @@ def redistributed(base: Base, view: View, layout: Layout) -> Base:
     """A new, computed base with the view's values, moved through buffers of a small part of a shard."""
     record.compute(base)
     result = record.new_base(view.shape, base.dtype, layout)
-    route = Route(block_of(base, view), Block(boxes_of(layout, view.shape), result.shard()))
-    move([route], rounds=1 if base.layout is REPLICATED else rounds_for(view.shape, base.dtype))
+    delivery = Delivery(shards_of(base, view), Shards(boxes_of(layout, view.shape), result.shard()))
+    move([delivery], rounds=1 if base.layout is REPLICATED else rounds_for(view.shape, base.dtype))
     return result
 
 
-def block_in(base: Base, view: View, layout: Layout) -> Block:
+def shards_in(base: Base, view: View, layout: Layout) -> Shards:
     """The view's values in `layout`, to be read only: in place if they lie so already."""
     record.compute(base)
     assert base.layout is not None
     if seen_through(base.layout, view) is layout:
-        return block_of(base, view)
-    return Block(boxes_of(layout, view.shape), redistributed(base, view, layout).shard())
+        return shards_of(base, view)
+    return Shards(boxes_of(layout, view.shape), redistributed(base, view, layout).shard())
