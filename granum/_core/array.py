@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from ..comms.geometry.views import Shape, View, whole
 from ..kernels.operations import DType, copy_as
 from ..runtime.context import context
-from ..runtime.graph import record, transfer
+from ..runtime.graph import record, transfer, turns
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
 from . import deferral, gathers, handle, native, numbers
@@ -73,7 +73,11 @@ class ndarray(Operators):
         return result if type(result) is ndarray else surfaced(result)
 
     def _apply_in_place(self, name: str, other: Any) -> Any:
-        return elementwise.deliver(name, elementwise.apply(name, self, other), self)
+        turns.take()  # no other thread or handler may write between the read and the write
+        try:
+            return elementwise.deliver(name, elementwise.apply(name, self, other), self)
+        finally:
+            turns.give()
 
     def _compact(self) -> None:
         self._point_at(*masks.compacted(self))

@@ -18,7 +18,7 @@ from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
 from ..comms.geometry.views import Shape, make_view
 from ..kernels.operations import INT64, UFUNCS, DType, resolve
 from ..runtime.algorithms import scan
-from ..runtime.graph import calls
+from ..runtime.graph import calls, turns
 from . import creation, reductions, scans, selection
 from .creation import arange, full
 from .selection import nonzero
@@ -96,7 +96,13 @@ class ufunc(ElementwiseShortcut):
             if "out" in options:
                 raise TypeError("cannot specify 'out' as both a positional and keyword argument")
             options["out"] = outputs + (None,) * (self.nargs - len(arguments))
-        return self._call(arguments[: self.nin], **options)
+        if "out" not in options:
+            return self._call(arguments[: self.nin], **options)
+        turns.take()  # as for an operator in place
+        try:
+            return self._call(arguments[: self.nin], **options)
+        finally:
+            turns.give()
 
     def _call(
         self,

@@ -36,6 +36,10 @@ def give() -> None:
         _run_handlers()
 
 
+def is_mine() -> bool:
+    return _lock._is_owned()
+
+
 def _run_handlers() -> None:
     handler, number, frame = _waiting.pop(0)
     try:

@@ -10,7 +10,7 @@ cdef long BUSY, CLOSED
 
 @cython.final
 cdef class Window:
-    cdef public object leftover, trace
+    cdef public object leftover, _trace
     cdef public Node node
     cdef public dict slots, views, heads
     cdef public list constants, origins

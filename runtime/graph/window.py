@@ -53,7 +53,7 @@ class Window:
 
     def __init__(self) -> None:
         self.leftover: _Leftover | None = None
-        self.trace: Any = None
+        self._trace: Any = None
         self.clear()
 
     def clear(self) -> None:
@@ -66,15 +66,21 @@ class Window:
         self.fingerprint = self.held_bytes = self.joined = 0
 
     @property
+    def trace(self) -> Any:
+        """Another thread's recording is none of the caller's business."""
+        return self._trace if self._trace is not None and turns.is_mine() else None
+
+    @trace.setter
+    def trace(self, recording: Any) -> None:
+        self._trace = recording
+
+    @property
     def pending(self) -> bool:
         return self.node.length > 0 or self.leftover is not None
 
     def refuse_in_trace(self, action: str) -> None:
         """For work that replaying a fused function's operations would not repeat."""
-        turns.take()
-        tracing = self.trace is not None
-        turns.give()
-        if tracing:
+        if self.trace is not None:
             raise TypeError(f"a function under granum.fuse cannot {action}: do that outside it")
 
     def slot(self, base: Base, written: bool) -> int:

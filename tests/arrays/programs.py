@@ -162,7 +162,8 @@ class Program:
         self.arrays, self.scalars, self.rng = arrays + made[-2:], scalars, outer
 
 
-_FUSIBLE = "new new assign assign update update out reduce scalar element reshape take put mask product scan".split()
+_FUSIBLE = ["new", "assign", "update"] * 2 + ["out", "reduce", "scalar", "element", "reshape"]
+_FUSIBLE += ["take", "put", "mask", "product", "scan"]
 KINDS = [*_FUSIBLE, "reshape", "select", "drop", "drop", "fused"]
 
 

@@ -104,7 +104,9 @@ def test_a_long_loop_without_reads_reaches_a_steady_state():
     with counting() as growth:
         check(lambda xp: program(xp, 300))
     assert (growth["compiles"], growth["requests_created"]) == (0, 0)
-    assert RANKS > 1 or growth["launches"] == 300
+    # A step has one interior launch; on several ranks it may add a pack and a boundary launch for each neighbour.
+    assert growth["launches"] <= 300 * (1 + 2 * min(RANKS - 1, 2)) and growth["interpreted"] == 0
+    assert growth["messages"] <= 300 * min(RANKS - 1, 2) + 8
 
 
 @pytest.mark.ranks(4)

@@ -1,15 +1,21 @@
-"""Ctrl-C in the middle of a flush."""
+"""Signal handlers that raise or save, and threads, in the middle of Granum's work."""
 
+import random
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy
 import pytest
+from programs import random_program
 
 import granum
 from granum.kernels.launch import Launch
+from granum.runtime.graph import replay
 from support import assert_same, grid, scrambled
 
+pytestmark = pytest.mark.ranks(1)
 
-@pytest.mark.ranks(1)
+
 def test_no_step_runs_twice_or_is_lost(configure, monkeypatch):
     def interrupted(*arguments, run=Launch.run):
         run(*arguments)
@@ -25,3 +31,99 @@ def test_no_step_runs_twice_or_is_lost(configure, monkeypatch):
         granum.sync()
     signal.signal(signal.SIGINT, previous)
     assert_same([x, y], [scrambled(30) + 1, scrambled(20) + 1])
+
+
+class MixedLoop:
+    """Each statement changes one array by one operation. `done` counts those that have returned."""
+
+    def __init__(self, xp):
+        self.xp, self.done = xp, 0
+        self.arrays = [grid(xp, *shape, dtype="i8") for shape in [(200, 200), (40_000,), (9,), (6, 6)]]
+
+    def advance(self):
+        xp, (large, line, small, table), turn = self.xp, self.arrays, self.done // 9
+        match self.done % 9:
+            case 0:
+                large += 1
+            case 1:
+                large[1:-1] = large[2:] ^ large[:-2]
+            case 2:
+                small[turn % 9] = large[turn % 200, 7]
+            case 3:
+                line[...] = xp.cumsum(line ^ large.reshape(-1))
+            case 4:
+                small += line.sum()
+            case 5:
+                table[turn % 6] = table @ small[:6]
+            case 6:
+                line[line % 3 == 0] = turn
+            case 7:
+                line[small % 1000] = 5
+            case 8:
+                large[turn % 200] += line[:200]
+        self.done += 1
+
+    def is_at(self, arrays):
+        return all(numpy.array_equal(*pair) for pair in zip(self.arrays, arrays, strict=True))
+
+
+@pytest.mark.parametrize("raises", [True, False], ids=["raises", "saves"])
+def test_a_handler_at_any_moment_finds_a_prefix_of_the_program(raises, tmp_path):
+    ours, model, rng, path = MixedLoop(granum), MixedLoop(numpy), random.Random(0), tmp_path / "state.npz"
+    saved_at = []
+
+    def handler(*_):
+        if raises:
+            raise TimeoutError
+        granum.savez(path, *ours.arrays)
+        saved_at.append(ours.done)
+
+    for _ in range(18):
+        ours.advance()
+    previous = signal.signal(signal.SIGALRM, handler)
+    try:
+        for moment in range(1000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 2e-3))
+                while not saved_at:
+                    ours.advance()
+            except TimeoutError:
+                done, found = ours.done, [array.to_numpy() for array in ours.arrays]
+            else:
+                with numpy.load(path) as file:
+                    done, found = saved_at.pop(), list(file.values())
+            while model.done < done:
+                model.advance()
+            if not model.is_at(found):  # the statement under way has had its effect, then
+                model.advance()
+                assert model.is_at(found), f"moment {moment}, in statement {done}"
+                ours.done += raises
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert ours.done > 100
+
+
+@pytest.mark.backend("openmp")
+def test_random_programs_on_four_threads(monkeypatch, configure):
+    from granum.runtime.context import context
+
+    monkeypatch.setattr(context().space, "small", 12)
+    monkeypatch.setattr(replay, "BY_KERNEL", None)
+    configure(jit="auto")
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda seed: random_program(granum, seed), range(24)))
+    assert_same(results, [random_program(numpy, seed) for seed in range(24)])
+
+
+def test_threads_lose_no_update_of_one_array():
+    x = granum.zeros(50_000)
+
+    def count(_):
+        for _ in range(500):
+            granum.add(x, 1, out=x)
+        return float((x * 2).min())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert max(pool.map(count, range(4))) == 4000
+    assert_same(x, numpy.full(50_000, 2000.0))

@@ -3,10 +3,10 @@
 import os
 
 import pytest
+from programs import random_program
 
 from granum.runtime.context import context
 from granum.runtime.graph import replay
-from programs import random_program
 from support import check
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:2").split(":")))

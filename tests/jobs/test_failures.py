@@ -44,6 +44,35 @@ FAILURES = {
     ),
     "other array": ("if rank == 0: print('wrong', (x * x).sum())\n(y * y).sum()", ["different operations"]),
     "read against reduction": ("if rank == 0: print('wrong', x.to_numpy())\nx.sum()", ["different operations"]),
+    "fused call on one rank": (
+        """
+        bump = np.fuse(lambda a: a.__iadd__(1))
+        bump(x), x.sum()
+        if rank == 0: bump(x)
+        print('wrong', x.sum())
+        """,
+        ["different operations"],
+    ),
+    "threads in another order": (
+        """
+        import threading
+        def total(a):
+            time.sleep(0.3 * ((a is x) == rank))
+            print('right' if a.sum() == 50 * (1 + (a is y)) else 'wrong')
+        for a in x, y: threading.Thread(target=total, args=[a]).start()
+        time.sleep(5)
+        """,
+        ["different operations"],
+    ),
+    "threads at once": (
+        """
+        import threading
+        if rank == 1: time.sleep(2)
+        for _ in range(2): threading.Thread(target=x.sum).start()
+        time.sleep(5)
+        """,
+        ["two threads use Granum at once"],
+    ),
     "other halo": ("z = np.roll(x if rank else y, 1) + x\nprint('wrong', z.local)", ["different operations"]),
 }
 

@@ -1,0 +1,116 @@
+"""Counts of schedules, flushes and messages for each kind of loop, with the default settings."""
+
+import numpy
+import pytest
+
+import granum
+from granum.runtime.context import context
+from support import assert_same, counting, grid
+
+pytestmark = pytest.mark.backend("openmp")
+RANKS = granum.comm.size
+LARGE = 300  # the side of a square that is past the limit of small work
+
+
+@pytest.fixture(autouse=True)
+def defaults(configure):
+    configure(shard_min=16384, whole_max=1 << 23, jit="auto")
+
+
+def steady_counts(loop, *shapes, turns=40):
+    """What `turns` more turns cost, once as many have run. The arrays are compared with NumPy's."""
+    ours, numpys = ([grid(xp, *shape, seed=k) for k, shape in enumerate(shapes)] for xp in (granum, numpy))
+    for t in range(turns):
+        loop(granum, t, *ours)
+    context().builder.finish()
+    with counting() as growth:
+        for t in range(turns, 2 * turns):
+            loop(granum, t, *ours)
+    for t in range(2 * turns):
+        loop(numpy, t, *numpys)
+    assert_same(ours, numpys, ulps=1000)
+    return growth
+
+
+def elements(xp, t, table):
+    table[t + 1, t] = min(table[t, t] + 1, table[t + 1, t + 1])
+
+
+def rows(xp, t, table):
+    table[t + 1] = (table[t + 1] + table[t]) / 3
+    table[:, t] *= 0.5
+
+
+def growing_products(xp, t, table):
+    table[t, 0] += table[1, :t] @ table[:t, 2][::-1] / 1e4
+
+
+def tiny_algebra(xp, t, table):
+    table[:3, :3] = xp.linalg.inv(table[:3, :3] / 100 + 4 * xp.eye(3))
+    table[4, :6] = xp.concatenate([table[0, :3], table[1, :3]]) / xp.linalg.norm(table[:2, :3])
+
+
+def neighbour_lists(xp, t, table):
+    table[t, 0] = table[1][table[2, t : t + 5].astype(int)].max()
+
+
+@pytest.mark.parametrize("loop", [elements, rows, growing_products, tiny_algebra, neighbour_lists])
+def test_small_work_on_a_large_array_records_and_sends_nothing(loop):
+    growth = steady_counts(loop, (LARGE, LARGE))
+    assert [growth[name] for name in ("flushes", "schedules", "launches", "messages")] == [0, 0, 0, 0]
+    assert growth["direct"] >= 40
+
+
+def test_always_turns_the_shortcut_off(configure):
+    configure(jit="always")
+    growth = steady_counts(rows, (LARGE, LARGE))
+    assert growth["direct"] == growth["interpreted"] == 0 < growth["launches"]
+
+
+def test_a_moving_slice_keeps_its_schedule():
+    def loop(xp, t, a, b):
+        a[t + 1 :, t + 1 :] -= 0.5 * b[t:-1, t:-1]
+        getattr(xp, "sync", list)()
+
+    growth = steady_counts(loop, (LARGE, LARGE), (LARGE, LARGE))
+    assert (growth["schedules"], growth["flushes"]) == (0, 40)
+    assert growth["messages"] <= 3 * 40
+
+
+def test_sources_edges_and_probes_join_the_window():
+    def loop(xp, t, u, v, trace):
+        for old, new in (u, v), (v, u):
+            new[1:-1, 1:-1] = 0.25 * (old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2])
+            new[0], new[:, -1] = new[1], new[:, -2]
+            new[100, 150] += t
+        trace[t] = u[9, 9]
+
+    growth = steady_counts(loop, (LARGE, LARGE), (LARGE, LARGE), (80,))
+    # On several ranks, one alone may use the element, so it is read at once.
+    assert growth["flushes"] <= (4 if RANKS == 1 else 3 * 40)
+
+
+def test_a_repeated_loop_cuts_its_windows_once():
+    def loop(xp, t, a):
+        for _ in range(40):
+            a[1:] = 0.5 * (a[1:] + a[:-1])
+
+    growth = steady_counts(loop, (40_000,))
+    assert growth["flushes"] > 5
+    assert growth["schedules"] <= 1  # of the last, shorter window
+
+
+def test_a_kernel_is_compiled_only_once_it_pays():
+    def run(turns):
+        with counting() as growth:
+            for _ in range(turns):
+                x[1:] = x[1:] * 3 - x[:-1] // 7 + (x[:-1] & 5)
+                granum.sync()
+                context().builder.finish()
+        return growth
+
+    x = grid(granum, 40_000, dtype="i2")
+    few = run(3)
+    assert (few["compiles"], few["launches"]) == (0, 0)
+    run(150)
+    assert run(3)["launches"] > 0

@@ -1,0 +1,33 @@
+"""GRANUM_PROFILE."""
+
+import re
+
+import pytest
+
+from support import finish_job, start_job
+
+SCRIPT = """\
+import time
+import granum as np
+a = np.ones((400, 400))
+for t in range(7):
+    a[1:] += a[:-1]
+    total = a.sum()
+time.sleep(1.5)
+a.to_numpy()
+"""
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_profile_charges_the_users_own_lines(ranks, tmp_path):
+    (tmp_path / "slow.py").write_text(SCRIPT)
+    job = finish_job(start_job([tmp_path / "slow.py"], ranks, GRANUM_PROFILE=1))
+    assert job.returncode == 0, job.stderr
+    rows = {int(line): row.split() for row, line in re.findall(r"^([ \d.]+) slow\.py:(\d+)", job.stderr, re.MULTILINE)}
+    times = [float(row[0]) for row in rows.values()]
+    assert times == sorted(times, reverse=True)
+    assert float(rows[7][1]) > 1000, "the sleep counts as Python's time on its own line"
+    assert "slow.py:7  time.sleep(1.5)" in job.stderr
+    assert "7 flushes at slow.py:6: a reduction to a scalar" in job.stderr
+    if ranks > 1:
+        assert int(rows[8][-1]) >= 400 * 400 * 8 // ranks, "bytes gathered"
