@@ -14,6 +14,7 @@ from ..monitor import counters
 Block = tuple[int, Any]  # an address, and the object whose death frees it
 _ALIGNMENT = 256
 _SLACK = 32 << 20
+_TRAIL = 4  # so many earlier sizes within a factor of two below a new one mean that an array is growing
 stamps = itertools.count(1)
 
 
@@ -50,6 +51,7 @@ class Pool:
     ) -> None:
         self._allocate, self._before_freeing = allocate, before_freeing
         self.free: dict[int, list[Block]] = {}
+        self._sizes: set[int] = set()  # all that were ever allocated
         self.in_use = 0
         self.held = 0  # outside the reserve, in use or cached
         self._reserve: Any = None
@@ -74,10 +76,20 @@ class Pool:
         if len(self._unused_reserve) >= size:
             address, self._unused_reserve = self._unused_reserve.start, self._unused_reserve[size:]
             return address, self._reserve
+        if size not in self._sizes:
+            self._drop_trail(size)
+            self._sizes.add(size)
         # A loop may need different sizes in turn, so the cache gets as much again as the peak in use.
         self.trim(2 * max(counters.peak_bytes, self.in_use + size) + _SLACK - size)
         counters.allocations += 1
         return self._fresh_block(size)
+
+    def _drop_trail(self, size: int) -> None:
+        """A growing array leaves a row of sizes behind it. If it was a loop after all, its next turn gets them back."""
+        trail = [other for other in self._sizes if size // 2 <= other < size]
+        if len(trail) >= _TRAIL:
+            for outgrown in self.free.keys() & trail:
+                self._give_back(outgrown)
 
     def _fresh_block(self, size: int) -> Block:
         for _ in range(2):
@@ -95,9 +107,12 @@ class Pool:
         for size in list(self.free):
             if self.held <= limit:
                 return
-            self._before_freeing()
-            blocks = self.free.pop(size)
-            reserved = [block for block in blocks if block[1] is self._reserve]
-            self.held -= size * (len(blocks) - len(reserved))
-            if reserved:
-                self.free.setdefault(size, []).extend(reserved)
+            self._give_back(size)
+
+    def _give_back(self, size: int) -> None:
+        self._before_freeing()
+        blocks = self.free.pop(size)
+        reserved = [block for block in blocks if block[1] is self._reserve]
+        self.held -= size * (len(blocks) - len(reserved))
+        if reserved:
+            self.free.setdefault(size, []).extend(reserved)

@@ -60,6 +60,27 @@ def test_ever_new_sizes_do_not_pile_up(monkeypatch):
         assert device.used() <= 2 * size_class(size * MIB) + 64 * MIB
 
 
+def test_a_growing_array_leaves_no_trail(monkeypatch):
+    monkeypatch.setattr("granum.kernels.spaces.memory.counters.peak_bytes", 1000 * MIB)  # of some earlier work
+    device = Device(10**12)
+    pool = Pool(device.allocate)
+    for step in range(1, 3000):
+        array = pool.take(step * 1600)  # while the last one is alive
+    assert device.used() <= 4 * array.nbytes
+
+
+def test_a_loop_over_near_sizes_stops_allocating(monkeypatch):
+    monkeypatch.setattr("granum.kernels.spaces.memory.counters.peak_bytes", 1000 * MIB)
+    device = Device(10**12)
+    pool = Pool(device.allocate)
+    calls = []
+    for _ in range(3):
+        for size in range(16, 24):
+            pool.take(size * MIB)
+        calls.append(device.calls)
+    assert calls[1] == calls[2]
+
+
 def test_a_reserve_is_carved_up_and_kept():
     device = Device(10 * MIB)
     pool = Pool(device.allocate, reserve=4 * MIB)
