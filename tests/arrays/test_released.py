@@ -1,0 +1,74 @@
+"""What earlier releases stored still loads, and what they offered is still there.
+
+A folder of tests/released holds what that commit wrote: `state()` as a checkpoint and as a pickle, and its public names
+with their parameters. Never write those files again.
+"""
+
+import inspect
+import json
+import pickle
+from functools import reduce
+
+import numpy
+import pytest
+
+import granum
+from support import ROOT, assert_same
+
+RELEASES = pytest.mark.parametrize("release", [ROOT / "tests/released/e791061"], ids=lambda folder: folder.name)
+
+
+def state(xp):
+    u = xp.arange(35.0).reshape(5, 7) / 3
+    return {"u": u, "view": u[::-2, 1], "mask": u > 4, "z": u.astype("complex64") * 1j, "total": u[2, 2]}
+
+
+def assert_is_the_stored_state(loaded):
+    wanted = state(numpy)
+    assert_same({name: loaded[name] for name in wanted}, wanted)
+    assert type(loaded["u"]) is granum.ndarray and isinstance(loaded["total"], granum.scalar)
+    assert type(loaded["host"]) is numpy.ndarray and loaded["host"].tolist() == [0, 1, 2]
+    assert loaded["rest"] == {1: (None, "é", float("inf"), 2j, [7])}
+    # Each generator had drawn three numbers.
+    assert_same(loaded["rng"].random(4), numpy.random.default_rng(5).random(7)[3:])
+    assert loaded["legacy"].rand(4).tolist() == granum.random.RandomState(6).rand(7)[3:].tolist()
+
+
+@RELEASES
+def test_checkpoints_load(release):
+    assert_is_the_stored_state(granum.checkpoint.load(release / "checkpoint"))
+
+
+@RELEASES
+def test_pickles_load(release):
+    assert_is_the_stored_state(pickle.loads((release / "state.pickle").read_bytes()))
+
+
+def lost(names):
+    """The dotted names that are gone, or that no longer take one of their parameters by keyword."""
+
+    def is_kept(name, parameters):
+        try:
+            value = reduce(getattr, name.split(".")[1:], granum)
+        except AttributeError:
+            return False
+        now = inspect.signature(value).parameters.values() if parameters else ()
+        return set(parameters) <= {p.name for p in now if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+
+    return [name for name, parameters in names.items() if not is_kept(name, parameters)]
+
+
+@RELEASES
+def test_no_name_or_parameter_is_lost(release):
+    names = json.loads((release / "names.json").read_text())
+    assert len(names) > 1000 and lost(names) == []
+
+
+def test_a_loss_is_found():
+    names = {"granum.sum": ["a", "axis"], "granum.linalg.solved": [], "granum.mean": ["a", "dim"]}
+    assert lost(names) == ["granum.linalg.solved", "granum.mean"]
+
+
+def test_a_reduction_is_still_a_scalar():
+    total = granum.ones(50_000).sum() * 2
+    assert isinstance(total, granum.scalar) and total.to_numpy() == 100_000
