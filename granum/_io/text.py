@@ -1,7 +1,10 @@
 """Text files, through NumPy's own readers and writer."""
 
+import inspect
+import itertools
 import lzma
 import os
+import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -21,6 +24,7 @@ from .damage import as_value_error
 from .table import as_column
 
 _OF_DECOMPRESSORS = (EOFError, OSError, zlib.error, lzma.LZMAError)
+_WAYS_OUT = "check `delimiter`, `skip_header`, `skip_footer` and `missing_values`"
 
 
 def write_in_sequence(
@@ -36,13 +40,16 @@ def write_in_sequence(
         storage.funnel([(array._base, array._view) for array in arrays], consume, whole_rows)
 
 
-def _read(reader: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _options(reader: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """All by name. The default encoding drops a byte order mark, which would spoil the first cell."""
+    given = {"encoding": "utf-8-sig"} | inspect.signature(reader).bind(*arguments, **options).arguments
+    return given | {"fname": os.fsdecode(given["fname"])} if isinstance(given["fname"], bytes) else given
+
+
+def _read(reader: Callable[..., Any], options: dict[str, Any]) -> Any:
     job = context().job
-    arguments = (
-        tuple(os.fsdecode(value) if isinstance(value, bytes) else value for value in arguments[:1]) + arguments[1:]
-    )
     with job.together("reading text"), as_value_error("the text cannot be read", _OF_DECOMPRESSORS):
-        values = reader(*arguments, **options)
+        values = reader(**options)
     unpacked = isinstance(values, list)  # the fields of a structured dtype
     parts = values if unpacked else [values]
     if not all(part.dtype.isnative for part in parts):
@@ -55,12 +62,40 @@ def _read(reader: Callable[..., Any], arguments: tuple[Any, ...], options: dict[
 
 def loadtxt(*arguments: Any, **options: Any) -> Any:
     """`numpy.loadtxt`. Every rank parses the whole file, and keeps its part. A structured dtype gives a table."""
-    return _read(numpy.loadtxt, arguments, options)
+    return _read(numpy.loadtxt, _options(numpy.loadtxt, arguments, options))
+
+
+def _guessing_dtypes(**options: Any) -> Any:
+    try:
+        return numpy.genfromtxt(**options)
+    except TypeError as error:
+        if not isinstance(error.__context__, ValueError):  # NumPy trips when a word follows integers
+            raise
+        raise ValueError(f"{error.__context__} in a column of integers: {_WAYS_OUT}, or give `dtype`") from None
+
+
+def _naming_a_bad_cell(fname: Any, **options: Any) -> Any:
+    """NumPy reads what is no number as NaN without a word, so a first, strict pass looks for such a cell."""
+    first, second = itertools.tee(fname) if isinstance(fname, Iterator) else (fname, fname)
+    try:
+        return numpy.genfromtxt(first, **options, loose=False)
+    except ValueError as error:
+        if not str(error).startswith("Cannot convert"):
+            raise
+        advice = f"{_WAYS_OUT}; `loose=True` accepts it, and `loose=False` refuses it"
+        warnings.warn(f"{error}, so it and any like it are read as missing: {advice}", UserWarning, stacklevel=4)
+    return numpy.genfromtxt(second, **options)
 
 
 def genfromtxt(*arguments: Any, **options: Any) -> Any:
-    """`numpy.genfromtxt`. Every rank parses the whole file, and keeps its part. `names` gives a table of columns."""
-    return _read(numpy.genfromtxt, arguments, options)
+    """`numpy.genfromtxt`. Every rank parses the whole file, and keeps its part. `names` gives a table of columns.
+
+    A cell that is neither a number nor one of `missing_values` is read as missing, with a warning unless `loose=True`.
+    """
+    given = _options(numpy.genfromtxt, arguments, options)
+    usual = numpy.genfromtxt if "loose" in given else _naming_a_bad_cell
+    with as_value_error("the text has no line of names, or too few columns", (IndexError,)):
+        return _read(_guessing_dtypes if given.get("dtype", float) is None else usual, given)
 
 
 def savetxt(
