@@ -233,6 +233,10 @@ class ndarray(Operators):
         """The whole array, on every rank."""
         return public.ravel(self, order).to_numpy().tobytes() if self.ndim else self.to_numpy().tobytes()
 
+    def tofile(self, fid: Any, sep: str = "", format: str = "%s") -> None:
+        """Write the elements in row-major order with no header, each rank its own; or with `sep`, as text."""
+        public._tofile(self, fid, sep, format)
+
     def _one_element(self, refusal: Exception) -> Any:
         if self.size != 1:
             raise refusal

@@ -25,9 +25,13 @@ from ..runtime.context import context
 from ..runtime.graph.bases import Base
 from .damage import as_value_error
 from .hdf5 import load_hdf5, save_hdf5
+from .raw import fromfile
 from .text import genfromtxt, loadtxt, savetxt, write_in_sequence
 
-__all__ = ["load", "save", "savez", "savez_compressed", "loadtxt", "genfromtxt", "savetxt", "load_hdf5", "save_hdf5"]
+__all__ = [
+    "load", "save", "savez", "savez_compressed", "loadtxt", "genfromtxt", "savetxt", "load_hdf5", "save_hdf5",
+    "fromfile",
+]  # fmt: skip
 
 File = storage.Name | IO[bytes]
 _HEADER_READERS: dict[tuple[int, int], Callable[..., Any]] = {

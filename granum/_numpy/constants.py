@@ -17,6 +17,8 @@ from numpy import (
     complex128,
     complexfloating,
     csingle,
+    datetime64,
+    datetime_as_string,
     double,
     dtype,
     dtypes,
@@ -45,6 +47,7 @@ from numpy import (
     integer,
     intp,
     isdtype,
+    isnat,
     issubdtype,
     iterable,
     little_endian,
@@ -63,6 +66,7 @@ from numpy import (
     short,
     signedinteger,
     single,
+    timedelta64,
     typecodes,
     typename,
     ubyte,
@@ -88,6 +92,7 @@ __all__ = [
     "e", "euler_gamma", "inf", "nan", "pi", "newaxis", "True_", "False_", "little_endian", "s_", "index_exp",
     "ndindex", "iterable", "base_repr", "binary_repr", "format_float_positional", "format_float_scientific",
     "printoptions", "get_printoptions", "set_printoptions", "geterr", "errstate", "seterr",
+    "datetime64", "timedelta64", "datetime_as_string", "isnat",
 ]  # fmt: skip
 
 

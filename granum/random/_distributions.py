@@ -12,8 +12,9 @@ from .._core.convert import as_array, as_shape
 from .._core.elementwise import apply
 from .._core.numbers import OURS
 from .._numpy import reductions
-from .._numpy.creation import asarray
+from .._numpy.creation import asarray, full
 from .._numpy.products import matmul
+from .._numpy.shapes import stack
 from ..comms.geometry.views import Shape
 from ..kernels.operations import FLOAT64, INT64, DType
 from ..runtime.context import context
@@ -245,6 +246,29 @@ class Distributions:
         A seed gives the same array on any number of ranks, but not the one that NumPy gives.
         """
         return self._draw(laws.negative_binomial, size, n, p)
+
+    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> ndarray:
+        """How `n` trials fall among outcomes with the chances `pvals`, along a new last axis.
+
+        A seed gives the same array on any number of ranks, but not the one that NumPy gives. Every rank holds `pvals`,
+        which is one vector, and the outcomes are drawn in halves: about log2 of their number of binomial draws.
+        """
+        trials, chances = parameter(n, INT64), numpy.array(pvals, FLOAT64)
+        if chances.ndim != 1:
+            raise ValueError("pvals must be one vector of chances")
+        shape = shape_for(size, trials)
+        for (least,) in extremes(trials)[:1]:
+            CHECKER.multinomial(least, chances, size=0)
+        chances[-1] = max(1 - chances[:-1].sum(), 0)  # as in NumPy, the last outcome takes what is left
+        levels = (len(chances) - 1).bit_length()
+        padded = numpy.pad(chances, (0, 2**levels - len(chances)))
+        counts = full((*shape, 1), as_array(trials)[..., None], INT64)
+        for level in range(levels):
+            first, second = padded.reshape(2**level, 2, -1).sum(-1).T
+            share = numpy.divide(first, first + second, out=numpy.zeros_like(first), where=first > 0)
+            taken = laws.binomial(partial(draw, self._bits, counts.shape), counts, as_array(share))
+            counts = stack([taken, counts - taken], -1).reshape(*shape, 2 ** (level + 1))
+        return counts[..., : len(chances)].copy()
 
     def dirichlet(self, alpha: Any, size: Any = None) -> ndarray:
         """Shares that sum to one along a new last axis, with the concentrations `alpha`.

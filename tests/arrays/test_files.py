@@ -1,5 +1,6 @@
 """Files and checkpoints, against NumPy's and h5py's own readers and writers."""
 
+import contextlib
 import errno
 import fcntl
 import io
@@ -33,6 +34,28 @@ def test_npy_in_both_orders_and_all_versions(folder, shape):
         assert_same(loaded, native)
         granum.save(folder / "at 12:30", loaded)
         assert_same(numpy.load(folder / "at 12:30.npy"), native, on_host=True)
+
+
+def test_files_without_a_header(folder):
+    values, path = scrambled(9, 11, dtype="i4"), folder / "raw.bin"
+    granum.asarray(values).T[::2].tofile(path)
+    assert path.read_bytes() == values.T[::2].tobytes()
+    for dtype, options in [("i4", {}), (">i2", {"count": 7, "offset": 6}), ("f8", {"offset": 4}), ("u1", {"count": 0})]:
+        wanted = numpy.fromfile(path, dtype, **options)
+        assert_same(granum.fromfile(path, dtype, **options), wanted.astype(wanted.dtype.newbyteorder("=")))
+    with path.open("rb") as stream:
+        stream.seek(8)
+        assert_same(granum.fromfile(stream, "i4", 3), values[2:5, 0])
+    with pytest.raises(ValueError, match="holds 54 elements"):
+        granum.fromfile(path, "i4", 55)
+    with pytest.raises(FileNotFoundError):
+        granum.fromfile(folder / "none.bin")
+    granum.asarray(values).tofile(folder / "raw.txt", ", ", "%03d")
+    assert (folder / "raw.txt").read_text() == ", ".join(f"{value:03d}" for value in values.flat)
+    assert_same(granum.fromfile(folder / "raw.txt", "i4", sep=","), values.ravel())
+    stream = io.BytesIO()
+    granum.asarray(values).tofile(stream)
+    assert stream.getvalue() == values.tobytes()
 
 
 def test_views_and_file_objects(folder):
@@ -159,6 +182,38 @@ def test_text_columns_keep_their_dtypes():
     assert_same(granum.genfromtxt(ROWS, **options), numpy.genfromtxt(ROWS, **options), on_host=True)
     with pytest.raises(TypeError, match="Granum arrays hold"):
         granum.loadtxt(ROWS, dtype=str)
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [("1;2.5\n3;4", "1;2.5"), ('"1","2.5"\n"3","4"', '"1"'), ("a,b\n1,2", "a"), ("1,2\n3,\N{MINUS SIGN}4", ".4")],
+)
+def test_a_cell_that_is_no_number_is_named(text, cell):
+    wanted = numpy.genfromtxt(io.StringIO(text), delimiter=",")
+    for source in (io.StringIO(text), text.splitlines()):
+        with pytest.warns(UserWarning, match=f"'{cell}'.* read as missing"):
+            assert_same(granum.genfromtxt(source, delimiter=","), wanted)
+
+
+@pytest.mark.filterwarnings("error")
+def test_text_that_needs_no_warning(folder):
+    wanted, stream = numpy.array([[1, numpy.nan], [3, 4]]), io.StringIO("1,\n3,4\n5,6\n")
+    assert_same(granum.genfromtxt(stream, delimiter=",", max_rows=2), wanted)
+    assert stream.read() == "5,6\n"
+    assert_same(granum.genfromtxt(["1 n/a", "3 4"], missing_values="n/a"), wanted)
+    assert_same(granum.genfromtxt(["1 n/a", "3 4"], loose=True), wanted)
+    on_first_rank((folder / "marked.csv").write_text, "1,nan\r\n3,4\r\n", "utf-8-sig")
+    assert_same(
+        [read(folder / "marked.csv", delimiter=",") for read in (granum.loadtxt, granum.genfromtxt)], [wanted] * 2
+    )
+
+
+@pytest.mark.filterwarnings("ignore:genfromtxt. Empty input")
+def test_text_that_trips_numpy_is_a_value_error():
+    with pytest.raises(ValueError, match="no line of names"):
+        granum.genfromtxt([], names=True, dtype=None)
+    with contextlib.suppress(ValueError):  # some releases of NumPy make it a column of strings
+        assert granum.genfromtxt(["1,2", "Total,2"], delimiter=",", dtype=None)["f0"].tolist() == ["1", "Total"]
 
 
 def test_text_columns_by_name():

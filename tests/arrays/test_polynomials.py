@@ -25,6 +25,26 @@ def test_fits():
     check(program, ulps=10**5)
 
 
+def test_roots_and_division():
+    def program(xp):
+        cubic, pair = xp.asarray([0, 2, -12, 22, -12, 0]), xp.asarray([1 + 2j, 3, 1 - 2j])
+        found = [xp.roots(p) for p in (cubic, [1, 0, 4], xp.asarray([2, 1], "f4"), [3, 0, 0], [0, 0], [1j, 2])]
+        made = xp.poly(cubic), xp.poly(pair), xp.poly(pair[:2]), xp.poly(xp.asarray([[2, 1], [0, 3]])), xp.poly([])
+        return found, made, xp.polydiv(cubic, [1, -1]), xp.polydiv(cubic, [2, 0, 1]), xp.polydiv([1, 2], cubic[1:])
+
+    check(program, ulps=1000)
+
+
+def test_poly1d_of_a_fit_is_evaluated_on_the_shards():
+    def program(xp):
+        x = xp.linspace(1, 2, 23)
+        curve = xp.poly1d(xp.polyfit(x, x * x + x + 3, 2))
+        others = curve.deriv(), xp.polyder(curve), curve * curve + 1, xp.polyadd(curve, x[:2]), xp.polyint(curve)
+        return curve(x), xp.polyval(curve, x), [other(x) for other in others], curve.order
+
+    check(program, ulps=10**5)
+
+
 def test_bits():
     def program(xp):
         flags, packed = grid(xp, 3, 19) > 50, grid(xp, 3, 2, dtype="u1") * 2 + 1
@@ -42,6 +62,9 @@ def test_bits():
         lambda xp: xp.polyfit(xp.ones(3), xp.ones(4), 1),
         lambda xp: xp.polyfit(xp.ones(3), xp.ones(3), -1),
         lambda xp: xp.polyder(xp.ones(3), -1),
+        lambda xp: xp.roots(xp.ones((2, 2))),
+        lambda xp: xp.roots([1, xp.nan, 2]),
+        lambda xp: xp.poly(xp.ones((2, 3))),
         lambda xp: xp.packbits(xp.ones(3)),
         lambda xp: xp.packbits(xp.ones(3, bool), bitorder="middle"),
         lambda xp: xp.unpackbits(xp.ones(3, int)),

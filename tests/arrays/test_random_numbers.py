@@ -156,6 +156,21 @@ def test_parameters_that_are_arrays():
             assert_alike(sample[:, column], reference[:, column])
 
 
+@pytest.mark.ranks(1, 3)
+def test_multinomial():
+    ours, chances = granum.random.default_rng(1), [0.1, 0, 0.45, 0.2, 0.1]  # the last takes what is left
+    sample, reference = (rng.multinomial(30, chances, SAMPLES) for rng in (ours, numpy.random.default_rng(2)))
+    assert_same(sample.sum(1), numpy.full(SAMPLES, 30))
+    assert not sample[:, 1].any()
+    for column in (0, 2, 3, 4):
+        assert_alike(sample[:, column], reference[:, column])
+    assert_same(ours.multinomial([0, 4], [1, 0], (3, 2)), numpy.tile([[0, 0], [4, 0]], (3, 1, 1)))
+    assert_same(granum.random.multinomial(7, [1.0]), numpy.array([7]))
+    for trials, bad in [(-1, [1.0]), (3, [0.7, 0.7, 0.1]), (3, [-0.5, 1]), (3, [])]:
+        with pytest.raises(ValueError):
+            ours.multinomial(trials, bad)
+
+
 @pytest.mark.ranks(3)
 def test_integers_reach_both_ends_of_their_dtype():
     rng = granum.random.default_rng(0)
