@@ -2,8 +2,8 @@
 
     python benchmarks/climate.py [--days 2048] [--folder DIR]      2,048 days of 360 x 728 are 2 GiB
 
-It needs `dask[array,diagnostics]`. Without the second extra, Dask keeps an ImportError and with it the frames that first
-imported it, so an array that they hold is never freed.
+It needs `dask[array,diagnostics]`. Without the second extra, Dask keeps an ImportError and with it the frames that
+first imported it, so an array that they hold is never freed.
 
 Each library reads the same Zarr store, runs the example's `analyse`, and writes a store. Times leave out imports.
 """

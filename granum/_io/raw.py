@@ -58,10 +58,12 @@ def tofile(array: ndarray, file: Any, sep: str, format: str) -> None:
             return storage.write(draft, 0, array._base, array._view)
 
     def write(target: Any, slabs: list[Iterator[NDArray[Any]]]) -> None:
+        stream: Any
         with target.open("wb") if isinstance(target, Path) else nullcontext(target) as stream:
+            between = sep if hasattr(stream, "encoding") else sep.encode()
             for number, slab in enumerate(slabs[0]):
                 if sep:
-                    stream.write(sep * (number > 0) if hasattr(stream, "encoding") else sep.encode() * (number > 0))
+                    stream.write(between * (number > 0))
                     slab.tofile(stream, sep, format)
                 else:
                     stream.write(slab.tobytes())

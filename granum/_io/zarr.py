@@ -65,10 +65,9 @@ def _write_chunks(folder: Path, arrays: dict[str, ndarray]) -> None:
 
     with ThreadPoolExecutor(1) as flusher:
         for name, array in arrays.items():
-            with job.together(f"opening {name}"):
-                # Zarr's search for chunks of nothing but fill values would take as long as compressing them.
-                with library("zarr").config.set({"array.write_empty_chunks": True}):
-                    target = library("zarr").open_array(str(folder), path=name, mode="r+")
+            # Zarr's search for chunks of nothing but fill values would take as long as compressing them.
+            with job.together(f"opening {name}"), library("zarr").config.set({"array.write_empty_chunks": True}):
+                target = library("zarr").open_array(str(folder), path=name, mode="r+")
             unit = target.shards or target.chunks
             chunked.write(partial(_store, target, persist, unit), array._base, array._view, unit)
         with job.together("flushing a store"):

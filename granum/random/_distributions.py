@@ -268,7 +268,7 @@ class Distributions:
             share = numpy.divide(first, first + second, out=numpy.zeros_like(first), where=first > 0)
             taken = laws.binomial(partial(draw, self._bits, counts.shape), counts, as_array(share))
             counts = stack([taken, counts - taken], -1).reshape(*shape, 2 ** (level + 1))
-        return counts[..., : len(chances)].copy()
+        return asarray(counts[..., : len(chances)], copy=True)
 
     def dirichlet(self, alpha: Any, size: Any = None) -> ndarray:
         """Shares that sum to one along a new last axis, with the concentrations `alpha`.
