@@ -137,7 +137,7 @@ def test_an_mpi_that_crashes_on_device_memory_names_the_remedy():
             ctypes.CDLL(None).mprotect(ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes), 0)
             return array
 
-        space = types.SimpleNamespace(device="cpu", xp=types.SimpleNamespace(asarray=unreadable), to_host=id)
+        space = types.SimpleNamespace(to_device=unreadable, to_host=id)
         prove(context().job, space, Verdict(True, "it says yes"))
     """
     job = run_job(script, ranks=2)
