@@ -8,6 +8,7 @@ python benchmarks/scaling.py start       calls to the shared cache at a warm sta
 """
 
 import argparse
+import gc
 import itertools
 import os
 import re
@@ -170,6 +171,7 @@ def plan_once(name: str, memory: bool) -> None:
             imagining.enter_context(patch.object(module, "context", lambda: state))
         imagining.enter_context(patch.object(alltoall, "swap_counts", lambda _, counts: counts))
         one_from_each()  # loads its kernels
+        gc.collect()  # or one that the imports have made due may fall into the timing
         if memory:
             tracemalloc.start()
         begin = time.process_time()

@@ -19,7 +19,7 @@ def volume(box: Box) -> int:
 
 
 def span_overlap(a: range, b: range) -> range:
-    return range(max(a.start, b.start), min(a.stop, b.stop))
+    return range(a.start if a.start > b.start else b.start, a.stop if a.stop < b.stop else b.stop)  # max is slow
 
 
 def overlap(first: Box, second: Box) -> Box:

@@ -26,7 +26,9 @@ class Layout:
     def boxes(self) -> dict[int, Box]:
         """Each owner's shard, in the order of the blocks."""
         spans = [[range(*ends) for ends in itertools.pairwise(cuts)] for cuts in self.cuts]
-        ranks = (self.origin + sum(parts) for parts in itertools.product(*self.owners))
+        ranks = [self.origin]
+        for owners in self.owners:
+            ranks = [so_far + owner for so_far in ranks for owner in owners]
         return dict(zip(ranks, itertools.product(*spans)))
 
     def box(self, shape: Shape, rank: int) -> Box | None:

@@ -98,10 +98,9 @@ def swaps(flow: Flow, sending: bool, rank: int, ranks: int) -> Swaps:
     own, others = (sources[rank], targets) if sending else (targets[rank], sources)
     if own is None or not all(own):
         return []
-    tiled = isinstance(sources, Tiling)
     if add or (isinstance(sources, Tiling) and sources.layout is not REPLICATED):
         return list(overlaps(others, own, ranks))
-    if tiled:  # every rank has it all, so nothing travels
+    if isinstance(sources, Tiling):  # every rank has it all, so nothing travels
         others = FewBoxes({} if (here := others[rank]) is None else {rank: here})
 
     def lacks(receiver: int) -> bool:
