@@ -3,7 +3,7 @@
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -49,7 +49,7 @@ class Task:
 
 
 class Launch(Task):
-    __slots__ = ("kernel", "words", "items", "nbytes", "divisible")
+    __slots__ = ("kernel", "words", "items", "nbytes", "divisible", "_held")
 
     def __init__(
         self, translation: Translation, items: int, arguments: Mapping[str, Argument], nbytes: int = 0
@@ -64,15 +64,31 @@ class Launch(Task):
         if not self.divisible:
             words += arguments["fresh"]
         self.words = (ctypes.c_int64 * len(words))(*words)
-        self.kernel.words = len(words)
+        self.kernel.words, self._held = len(words), b""
+
+    def changed(self, items: int, numbers: Iterable[tuple[int, int]]) -> "Launch":
+        """Another launch, with other numbers at some places of the words."""
+        other = Launch.__new__(Launch)
+        other.kernel, other.items, other.nbytes, other.divisible = self.kernel, items, 0, self.divisible
+        other.words, other._held = type(self.words).from_buffer_copy(self.words), b""
+        other.words[1] = items
+        for place, number in numbers:
+            other.words[place] = number
+        return other
 
     def queue(self, table: bytes, stream: Stream) -> None:
-        held, kernel = stream.held, self.kernel
-        if held is not None and kernel.address and kernel.words < _HELD_WORDS and 0 < self.items <= _HELD_ITEMS:
+        held = stream.held
+        if held is not None and (self._held or self._may_be_held(len(table))):
             counters.launches += 1
-            held.append(_HELD.pack(kernel.address, kernel.words, len(table)) + bytes(self.words) + table)
+            held.append(self._held + table)
         else:
             self.run(table, stream)
+
+    def _may_be_held(self, table_bytes: int) -> bool:
+        kernel = self.kernel
+        if kernel.address and kernel.words < _HELD_WORDS and 0 < self.items <= _HELD_ITEMS:
+            self._held = _HELD.pack(kernel.address, kernel.words, table_bytes) + bytes(self.words)
+        return bool(self._held)
 
     def run(self, table: bytes, stream: Stream) -> None:
         counters.launches += 1

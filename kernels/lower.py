@@ -1,8 +1,9 @@
 """Turns a body and its blocks into launches: orders and merges the axes, emits the workunit, binds its arguments."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
+from typing import Any
 
 from .body import SCRATCH, ZERO, Access, Block, Body, Shape, contiguous_strides
 from .emit import cuda, openmp
@@ -59,6 +60,7 @@ class Lowering:
         self._backend, self._emitter = backend, EMITTERS[backend]
         self._serial = serial  # the result must not depend on the count of threads
         self.scratch_bytes = 0
+        self.resizable: Resizable | None = None  # its launch, if it has made just one of a kind that can be
 
     def tasks(
         self, body: Body, blocks: Sequence[Block], constants: Sequence[int] = (), reduced: Shape = (), guide: int = 0
@@ -76,7 +78,10 @@ class Lowering:
         loops = Loops(len(kept), len(summed), inner, kinds)
         if self._emitter is openmp:
             loops = loops._replace(streamed=openmp.streamed(body, loops, max((b.shape for b in blocks), key=prod)))
-        return [self._launches(body, loops, block, constants) for block in blocks]
+        tasks = [self._launches(body, loops, block, constants) for block in blocks]
+        simple = len(blocks) == 1 and not (kept and summed) and max(map(len, kept + summed)) <= 1
+        self.resizable = Resizable(self, body, loops, kept + summed, tasks[0][0]) if simple else None
+        return tasks
 
     def _arrange(
         self, body: Body, blocks: Sequence[Block], reduced: Shape, guide: int
@@ -146,6 +151,36 @@ class Lowering:
             reductions=tuple((len(operators) + k, operator, f"x{k}") for k, operator in enumerate(operators)),
         )
         return self.tasks(finish, [Block(shape, (*partials, *results), block.fresh)], reduced=(0,))[0]
+
+
+class Resizable:
+    """A launch that serves other extents too, given the same strides and axes of length one, and no axes to merge."""
+
+    def __init__(self, lowering: Lowering, body: Body, loops: Loops, runs: list[Run], launch: Any) -> None:
+        self._lowering, self._body, self._loops, self._runs, self._launch = lowering, body, loops, runs, launch
+
+    def resized(self, shape: Shape) -> Task | None:
+        lowering, body, loops = self._lowering, self._body, self._loops
+        extents = tuple([shape[run[0]] if run else 1 for run in self._runs])
+        if lowering._emitter is openmp and openmp.streamed(body, loops, extents) != loops.streamed:
+            return None
+        tiling, places = lowering._emitter.tile(body, loops, extents, lowering._serial), self._places
+        numbers = [*zip(places.values(), extents), *[(places[name], n) for name, n in tiling.arguments.items()]]
+        resized: Task = self._launch.changed(tiling.items, numbers)
+        return resized
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        """Of each parameter's number among the words. The extents come first, and then the tiling's."""
+        parameters = translated(self._lowering._backend, self._body, self._loops).parameters
+        return {name: 2 * position + 3 for position, name in enumerate(parameters)}
+
+
+def may_merge(shape: Shape, strides: Sequence[Shape]) -> bool:
+    """Whether one loop could walk two axes of all these arrays."""
+    long = [axis for axis in range(len(shape)) if shape[axis] > 1]
+    pairs = [(outer, inner) for outer in long for inner in long if outer != inner]
+    return any([all([own[outer] == own[inner] * shape[inner] for own in strides]) for outer, inner in pairs])
 
 
 def _traffic(body: Body, block: Block) -> int:

@@ -1,6 +1,7 @@
 cimport cython
 
 @cython.final
+@cython.no_gc
 cdef class View:
     cdef readonly tuple base_shape, shape, axes, offsets, shifts, key, strides, form
     cdef readonly object offset, size
@@ -10,6 +11,7 @@ cdef class View:
     cpdef View points(self)
 
 cdef dict _views
-@cython.locals(view=View)
+@cython.locals(view=View, own=Py_ssize_t)
 cpdef View make_view(base_shape, shape, axes, offsets, shifts=*)
+@cython.locals(own=Py_ssize_t)
 cpdef View select(View view, index)

@@ -90,7 +90,7 @@ def ascending(span: range) -> range:
 def make_view(
     base_shape: Shape, shape: Sequence[int], axes: Sequence[Axis], offsets: Sequence[int], shifts: Shape = ()
 ) -> View:
-    walked = tuple([axis if extent != 1 and axis[1] else NO_AXIS for extent, axis in zip(shape, axes)])
+    walked = tuple([axes[own] if shape[own] != 1 and axes[own][1] else NO_AXIS for own in range(len(shape))])
     key = (base_shape, tuple(shape), walked, tuple(offsets), shifts or (0,) * len(shape))
     view = _views.get(key)
     if view is None:
@@ -132,19 +132,20 @@ def whole(shape: Shape) -> View:
 
 def select(view: View, index: Sequence[int | slice | None]) -> View:
     """Basic indexing. `index` covers every axis, and its integers are in range and not negative."""
-    shape, axes, offsets = [], [], list(view.offsets)
-    remaining = zip(view.shape, view.axes)
+    shape, axes, offsets, own = [], [], list(view.offsets), 0
     for item in index:
         if item is None:
             shape.append(1)
             axes.append(NO_AXIS)
             continue
-        extent, (axis, step) = next(remaining)
+        extent, (axis, step) = view.shape[own], view.axes[own]
+        own += 1
         if isinstance(item, slice):
-            span = range(extent)[item]
-            shape.append(len(span))
-            axes.append((axis, step * span.step))
-            item = span.start if span else 0
+            start, stop, stride = item.indices(extent)
+            length = max(-((start - stop) // stride), 0)
+            shape.append(length)
+            axes.append((axis, step * stride))
+            item = start if length else 0
         if step:
             offsets[axis] += step * item
     return make_view(view.base_shape, shape, axes, offsets)

@@ -12,9 +12,10 @@ from ..kernels.operations import BOOL, COMPARISONS, DType, Kind, Operator, copy_
 from ..runtime.graph import record
 from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
-from . import deferral, masks, numbers
+from . import deferral, handle, masks
 from .array import ndarray, scalar
 from .convert import as_array, as_mask, as_scalar
+from .numbers import PLAIN
 from .symbols import Symbol
 
 _WEAK = frozenset((int, float, complex))
@@ -45,40 +46,57 @@ def kind_of(prepared: Any) -> Kind:
 
 def apply(name: str, *inputs: Any) -> ndarray:
     """An operation of the table."""
-    # Most calls are arrays of one shape, scalars and Python numbers; they never leave this function.
+    return _apply(name, inputs)
+
+
+def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
+    """Most calls are on arrays, scalars and Python numbers; they never leave this function."""
     kinds: list[Kind] = []
     operands: list[Any] = []
-    points = None
+    points, alike = None, True
     for value in inputs:
         kind = type(value)
-        if kind is ndarray and value._lazy is None:
-            view, base = value._view, value._base
+        if kind is ndarray:
+            array = value
+            if array._lazy is not None:
+                return _apply_generally(name, inputs)
+            array._settle()
+            view, base = array._known_view, array._known_base
             if points is None:
                 points = view.points()
-            elif points.shape != view.shape:
-                return _apply_generally(name, inputs)
+            elif points is not view.points() and points.shape != view.shape:
+                alike = False
             kinds.append(base.dtype)
             operands.append((base, view))
         elif kind is float or kind is int:
             kinds.append(kind)
             operands.append(value)
-        elif kind is scalar or kind in numbers.PLAIN:
+        elif kind is scalar or kind in PLAIN:
             kinds.append(value.dtype)
             operands.append(value._scalar)
         else:
             return _apply_generally(name, inputs)
-    if name == "power" or points is None or not points.shape:
+    if name == "power" or (points is not None and alike and not points.shape):
         return _apply_generally(name, inputs)
     operator = resolve(name, *kinds)
-    for position, value in enumerate(operands):
+    for position in range(len(operands)):
+        value = operands[position]
         kind = type(value)
         if kind is float or kind is int:
             dtype = operator.inputs[position]
-            if dtype.kind == "f":
-                operands[position] = float(value)
-            elif kind is float or value not in _INTEGER_RANGES.get(dtype, ()):
+            if dtype.kind != "f" and (kind is float or value not in _INTEGER_RANGES.get(dtype, ())):
                 return _apply_generally(name, inputs)
-    return ndarray(record.define(operator, points, operands), points)
+            if points is None:
+                operands[position] = Scalar(dtype, dtype.type(value))
+            elif dtype.kind == "f":
+                operands[position] = float(value)
+    if points is None:
+        return scalar(record.combine(operator, operands))
+    if not alike:
+        shape = broadcast_shapes(*[value.shape for value in inputs if type(value) not in _WEAK])
+        points = whole(shape)
+        operands = [(value[0], broadcast(value[1], shape)) if type(value) is tuple else value for value in operands]
+    return handle.over(record.define(operator, points, operands), points, True)
 
 
 def _apply_generally(name: str, given: Sequence[Any]) -> ndarray:
@@ -214,8 +232,10 @@ def assign(target: ndarray, value: Any) -> None:
         raise ValueError("assignment destination is read-only")
     if type(value) is not ndarray or value._view.shape != view.shape:
         value = fitted(as_array(value, target.dtype), view.shape)
-    warn_of_lost_imaginary_part(value.dtype, target._base.dtype)
-    record.write(target._base, view, operand(value, target._base.dtype, view.shape))
+    base = target._base
+    if value.dtype is not base.dtype:
+        warn_of_lost_imaginary_part(value.dtype, base.dtype)
+    record.write(base, view, operand(value, base.dtype, view.shape))
 
 
 def fitted(value: ndarray, shape: Shape) -> ndarray:

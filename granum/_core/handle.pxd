@@ -20,6 +20,7 @@ cdef class Handle:
     cdef object __weakref__
     cpdef _point_at(self, Base base, View view)
     cdef _resolve(self)
+    cdef _settle(self)
     cpdef _extents(self)
     @cython.locals(result=Handle)
     cpdef _viewing(self, host)
@@ -35,6 +36,8 @@ cpdef product(left, right)
 cdef bint _store(Handle array, index, value) except -1
 cpdef unary(function, operand)
 cpdef bint is_small(Handle array) except -1
+@cython.locals(array=Handle)
+cpdef over(Base base, View view, bint writeable)
 @cython.locals(head=Base, array=Handle)
 cpdef wrap(result)
 @cython.locals(array=Handle)

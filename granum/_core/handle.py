@@ -71,6 +71,11 @@ class Handle:
         strides = tuple([stride // size for stride in host.strides])
         self._known_base, self._known_view = strided(base, native.distance(host, origin) // size, host.shape, strides)
 
+    def _settle(self) -> None:
+        """After this, `_known_base` and `_known_view` hold."""
+        if self._known_view is None:
+            self._resolve()
+
     @property
     def _base(self) -> Base:
         if self._known_view is None:
@@ -200,6 +205,14 @@ def is_array(value: Any) -> bool:
 
 def is_small(array: Handle) -> bool:
     return type(array) is _array_class and is_open() and array._size <= gate.most
+
+
+def over(base: Base, view: View, writeable: bool) -> Any:
+    """The array for a view of a base, sooner than its class would make it."""
+    array = native.blank(_array_class)
+    array._head, array._epoch, array._size, array._writeable = base.head(), 0, view.size, writeable
+    array._host, array._known_base, array._known_view, array._lazy = None, base, view, None
+    return array
 
 
 def wrap(result: Any) -> Any:

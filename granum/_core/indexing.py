@@ -7,10 +7,14 @@ from typing import Any
 import numpy
 
 from ..comms.geometry.views import View, select
-from . import elementwise, index_arrays, probes
+from ..runtime.graph.bases import gate
+from ..runtime.graph.window import window
+from . import device_elements, elementwise, handle, index_arrays, probes
 from .array import ndarray, scalar
 
-_PLAIN_BOUNDS = frozenset((int, type(None)))
+
+def _is_plain(bound: Any) -> bool:
+    return bound is None or type(bound) is int
 
 
 def _hashable(index: Any) -> tuple[Any, ...] | None:
@@ -19,8 +23,8 @@ def _hashable(index: Any) -> tuple[Any, ...] | None:
     for item in index if isinstance(index, tuple) else (index,):
         if type(item) is slice:
             start, stop, step = bounds = item.start, item.stop, item.step
-            if not (type(start) in _PLAIN_BOUNDS and type(stop) in _PLAIN_BOUNDS and type(step) in _PLAIN_BOUNDS):
-                bounds = tuple(map(_slice_bound, bounds))  # type: ignore[assignment]
+            if not (_is_plain(start) and _is_plain(stop) and _is_plain(step)):
+                bounds = _slice_bound(start), _slice_bound(stop), _slice_bound(step)
             key.append(bounds)
         elif type(item) is int or item is None or item is Ellipsis:
             key.append(item)
@@ -54,26 +58,37 @@ def _integer(item: Any) -> int:
         ) from None
 
 
+def _selected(view: View, key: tuple[Any, ...]) -> View:
+    shape, indexed, gap = view.shape, 0, -1
+    for axis in range(len(key)):
+        if key[axis] is Ellipsis:
+            if gap >= 0:
+                raise IndexError("an index can only have a single ellipsis ('...')")
+            gap = axis
+        elif key[axis] is not None:
+            indexed += 1
+    if indexed > len(shape):
+        raise IndexError(f"too many indices for array: array is {len(shape)}-dimensional, but {indexed} were indexed")
+    if gap >= 0 or indexed < len(shape):
+        gap = gap if gap >= 0 else len(key)
+        key = key[:gap] + ((None, None, None),) * (len(shape) - indexed) + key[gap + 1 :]
+    items: list[Any] = []
+    axis = 0
+    for item in key:
+        if type(item) is int:
+            if not -shape[axis] <= item < shape[axis]:
+                raise IndexError(f"index {item} is out of bounds for axis {axis} with size {shape[axis]}")
+            item %= shape[axis]
+        elif item is not None:
+            item = slice(item[0], item[1], item[2])
+        axis += item is not None
+        items.append(item)
+    return select(view, items)
+
+
 @lru_cache(maxsize=4096)
 def _select(view: View, key: tuple[Any, ...]) -> View:
-    if key.count(Ellipsis) > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
-    indexed = len(key) - key.count(None) - key.count(Ellipsis)
-    if indexed > len(view.shape):
-        raise IndexError(
-            f"too many indices for array: array is {len(view.shape)}-dimensional, but {indexed} were indexed"
-        )
-    gap = key.index(Ellipsis) if Ellipsis in key else len(key)
-    index: list[int | slice | None] = []
-    axes = enumerate(view.shape)
-    for item in (*key[:gap], *[(None, None, None)] * (len(view.shape) - indexed), *key[gap + 1 :]):
-        if item is not None:
-            axis, extent = next(axes)
-            if type(item) is int and not -extent <= item < extent:
-                raise IndexError(f"index {item} is out of bounds for axis {axis} with size {extent}")
-            item = item % extent if type(item) is int else slice(*item)
-        index.append(item)
-    return select(view, index)
+    return _selected(view, key)
 
 
 def view_of(array: ndarray, index: Any) -> ndarray:
@@ -88,15 +103,22 @@ def get(array: ndarray, index: Any) -> Any:
     if key is None:
         return index_arrays.get(array, index)
     view = _select(array._view, key)
-    if view.shape or Ellipsis in key:
-        return array._through(view)
-    return array if type(array) is scalar else probes.read(array._through(view))
+    if not view.shape and Ellipsis not in key:
+        if type(array) is scalar:
+            return array
+        if not handle.is_open() and gate.defers and window.trace is None:
+            return device_elements.read(array._base, view)
+        return probes.read(array._through(view))
+    return handle.over(array._known_base, view, array._writeable) if type(array) is ndarray else array._through(view)
 
 
 def put(array: ndarray, index: Any, value: Any) -> None:
     key = _hashable(index)
     if key is None:
         return index_arrays.put(array, index, value)
-    target = array._through(_select(array._view, key))
-    if not target._put_at_once(value):
+    view = _select(array._view, key)
+    if gate.defers and not view.shape and array._writeable and device_elements.store(array._base, view, value):
+        return
+    target = handle.over(array._base, view, array._writeable)
+    if not (handle.is_small(target) and target._put_at_once(value)):
         elementwise.assign(target, value)

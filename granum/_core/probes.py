@@ -44,11 +44,10 @@ def read(element: ndarray) -> Any:
     base, view, site = element._base, element._view, None
     if window.trace is not None:
         return scalar(record.element(base, view))
-    state = context()
-    if state.ranks == 1 and (element._head.readable == BUSY or state.space.asynchronous):
+    if context().ranks == 1 and element._head.readable == BUSY:
         frame = user_frame(sys._getframe())
         site = frame and (frame.f_code, frame.f_lasti)
-        if site in _sites and (state.space.asynchronous or residence.may_join()):
+        if site in _sites and residence.may_join():
             return scalar(record.element(base, view))
     at_once = handle.is_open() and handle.ready([element], None, False)
     number = numbers.ours((element._host if at_once else element.to_numpy())[()])

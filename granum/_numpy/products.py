@@ -10,6 +10,7 @@ from .._core.convert import as_array, as_dtype
 from ..comms.geometry.views import Shape, View, whole, with_unit_axes
 from ..kernels.operations import DType, resolve
 from ..runtime.algorithms import summa
+from ..runtime.context import context
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import LIBRARY, Algorithm
 from .reductions import reduce, wide
@@ -20,6 +21,7 @@ __all__ = ["dot", "vdot", "matmul"]
 _LARGE_MATRIX = 1 << 16  # elements
 _TINY_PRODUCT = 512  # multiplications: a BLAS call for each such product of a long stack would cost more
 _LONG_STACK = 256
+_SMALL_ON_DEVICE = 1 << 12  # multiplications: a kernel can join a graph, where a call of cuBLAS would end it
 
 
 def _product(left: Viewed, right: Viewed, shape: Shape) -> Base:
@@ -97,6 +99,7 @@ def _as_matrices(left: View, right: View, dtype: DType) -> tuple[Shape, Shape, S
         or not (left.size and right.size)
         or k == 1
         or m * n == 1
+        or (m * n * k * prod(stack) <= _SMALL_ON_DEVICE and not context().space.on_host)
         or (m * n * k <= _TINY_PRODUCT and prod(stack) >= _LONG_STACK)
         or (has_vector and dtype == "f8" and max(left.size, right.size) >= _LARGE_MATRIX)
     ):

@@ -1,5 +1,6 @@
 """Loops for a GPU: neighbouring work items take neighbouring elements, and each takes several."""
 
+from functools import lru_cache
 from math import prod
 
 from ..body import Body, Shape
@@ -12,6 +13,7 @@ _ENOUGH_ITEMS = 1 << 18
 _SHORTEST_SPLIT = 32
 
 
+@lru_cache(maxsize=1024)
 def _depth(body: Body) -> int:
     """Elements for each work item: enough loads in flight, few enough registers."""
     return 4 if len(body.loads()) <= 8 and len(body.steps) <= 24 else 2 if len(body.steps) <= 96 else 1

@@ -220,14 +220,11 @@ class CudaSpace(Space):
         return array
 
     def to_host(self, array: Any) -> NDArray[Any]:
+        if self._is_plain(array):
+            return self.read(array.data.ptr, array.dtype, array.size).reshape(array.shape)
         counters.bytes_to_host += array.nbytes
-        if not self._is_plain(array):
-            with self._borrowed_stream():
-                return numpy.asarray(array.get())
-        values = numpy.empty(array.shape, array.dtype)
-        self.compute.copy(values.ctypes.data, array.data.ptr, values.nbytes)
-        self.compute.finish()
-        return values
+        with self._borrowed_stream():
+            return numpy.asarray(array.get())
 
     def _is_plain(self, array: Any) -> bool:
         """Whether one copy on the compute stream does, which is far quicker than CuPy's way."""

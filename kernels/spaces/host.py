@@ -16,6 +16,7 @@ from ..build.kokkos import Kokkos
 from ..build.modules import ModuleCache
 from ..build.toolchain import Toolchain
 from ..errors import SetupError
+from ..monitor import counters
 from ..settings import settings
 from ..shutdown import at_shutdown
 from .memory import Block, Buffer, Pool
@@ -169,6 +170,14 @@ class Space:
     def to_host(self, array: Any) -> NDArray[Any]:
         """The values of an `xp` array, after all queued work; not a copy if they are on the host already."""
         return numpy.asarray(array)
+
+    def read(self, address: int, dtype: DType, count: int) -> NDArray[Any]:
+        """A copy on the host of so many elements, after all queued work."""
+        values = numpy.empty(count, dtype)
+        self.compute.copy(values.ctypes.data, address, values.nbytes)
+        self.compute.finish()
+        counters.bytes_to_host += values.nbytes * (not self.on_host)
+        return values
 
     def from_host(self, array: Any, values: NDArray[Any]) -> None:
         array[...] = values

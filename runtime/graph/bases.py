@@ -15,6 +15,8 @@ from ..context import context
 
 BUSY = -1
 CLOSED = -1  # the gate before the first array
+_SMALL_ON_DEVICE = 1 << 15
+_LARGEST_DEFERRED = 1 << 22  # a larger reduction takes the device longer than a flush takes the host
 
 Viewed = tuple["Base", View]
 
@@ -22,12 +24,13 @@ Viewed = tuple["Base", View]
 class Gate:
     """The sizes that decide how work runs, where the quickest paths can read them.
 
-    NumPy does work of up to `most` elements at once. Work of `sharded_from` elements or more may be sharded.
+    NumPy does work of up to `most` elements at once. Work of `sharded_from` elements or more may be sharded. Work of up to
+    `small` elements is planned as if its slices moved. One rank on a GPU `defers` reductions of up to so many elements.
     """
 
     def __init__(self) -> None:
         self.most = CLOSED
-        self.sharded_from = self.whole_max = self.count = 0
+        self.sharded_from = self.whole_max = self.count = self.small = self.defers = 0
         self.probe: Any = None  # the element that was last read at the price of a flush
         self.profile: Any = None
 
@@ -37,6 +40,8 @@ class Gate:
         self.sharded_from = settings.shard_min if state.ranks > 1 else 1 << 62
         self.whole_max = settings.whole_max if state.small and state.ranks > 1 else 0
         self.most = min(state.small, max(self.sharded_from - 1, self.whole_max, 0))
+        self.small = self.most if state.space.on_host else min(_SMALL_ON_DEVICE, max(self.sharded_from - 1, 0))
+        self.defers = _LARGEST_DEFERRED if state.ranks == 1 and not state.space.on_host else 0
         self.profile = state.profile
         if state.ranks > 1:  # small products go straight to NumPy's BLAS
             context().space.vendor.prepare()

@@ -151,7 +151,7 @@ def reduce(operator: Operator, base: Base, view: View, axes: Shape) -> Base:
 
 
 def reduce_to_scalar(operator: Operator, base: Base, view: View) -> Scalar:
-    """Starts at once on every rank, so that any one of them can read the result alone."""
+    """On several ranks it starts at once, so that any one of them can read the result alone."""
     if not view.size:
         return Scalar(operator.output, identity(operator))
     return reduce_to_scalars([(operator, base, view)], base)[0]
@@ -162,7 +162,7 @@ def reduce_to_scalars(reductions: Sequence[tuple[Operator, Base, View]], spared:
     turns.take()
     try:
         results = [reduce(operator, base, view, tuple(range(len(view.shape)))) for operator, base, view in reductions]
-        if window.trace is not None:
+        if window.trace is not None or max([view.size for _, _, view in reductions]) <= gate.defers:
             return [Scalar(result.dtype, base=result) for result in results]
         window.flush("a reduction to a scalar", spared)
     finally:
@@ -181,12 +181,16 @@ def element(base: Base, view: View) -> Scalar:
 def combine(operator: Operator, operands: Sequence[Scalar]) -> Scalar:
     """Scalars alone. Outside a fused function this never touches MPI, so one rank may do it while others do not."""
     size = sum([operand.size for operand in operands])
-    if all([operand.known for operand in operands]) or (size >= _LARGEST_FORMULA and window.trace is None):
+    on_host = size >= _LARGEST_FORMULA and window.trace is None and not gate.defers
+    if on_host or all([operand.known for operand in operands]):
         return Scalar(operator.output, evaluate(operator, operands))
     formula = Scalar(operator.output)
     formula.operator, formula.operands, formula.size = operator, operands, size + 1
     if formula.size > _LARGEST_FORMULA:
-        formula.base, formula.size = define(operator, whole(()), operands), 1
+        base = define(operator, whole(()), operands)
+        if window.trace is None:  # a running total must not keep all of its terms
+            return Scalar(operator.output, base=base)
+        formula.base, formula.size = base, 1
     return formula
 
 

@@ -103,13 +103,13 @@ class Trace:
 def recording(arguments: Sequence[Base]) -> Iterator[Trace]:
     """Operations in this block do not run. Its last act is to make a `Replay` of them. The window is empty."""
     gate.open()
-    most, gate.most = gate.most, 0
+    most, small, gate.most, gate.small = gate.most, gate.small, 0, 0
     try:
         window.trace = Trace(arguments)
         yield window.trace
     finally:
         heads = [base.head() for base in window.slots]
-        window.trace, gate.most = None, most
+        window.trace, gate.most, gate.small = None, most, small
         window.clear()
         for head in heads:
             if head.buffer is not None:

@@ -22,7 +22,7 @@ class Scalar:
     __slots__ = ("dtype", "base", "operator", "operands", "size", "reader", "_value")
 
     def __init__(self, dtype: DType, value: Any = None, base: Base | None = None) -> None:
-        self.reader: Callable[[], Any] | None = None  # in a fused function, finds the value of an element it was given
+        self.reader: Callable[[], Any] | None = None  # finds the value of an element whose read is recorded
         self.dtype, self._value, self.base = dtype, value, base
         self.operator: Operator | None = None
         self.operands: Sequence[Scalar] = ()
@@ -53,7 +53,8 @@ class Scalar:
             elif self.base is not None and (self.operator is None or self.base.buffer is not None):
                 if self.base.buffer is None:
                     window.flush()
-                self._value = context().space.to_host(self.base.shard())[()]
+                assert self.base.buffer is not None
+                self._value = context().space.read(self.base.buffer.address, self.dtype, 1)[0]
             elif self.operator is not None:
                 self._value = evaluate(self.operator, self.operands)
         return self._value

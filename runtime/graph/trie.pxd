@@ -7,7 +7,9 @@ cdef class Node:
     cdef public long length
     cdef dict children, _schedules
     cdef object _op
+    cdef Node _last
     cdef long _cut
+    @cython.locals(child=Node)
     cpdef Node after(self, key)
     cpdef op(self)
     cpdef schedule(self, slots, live, spared, views)

@@ -21,14 +21,18 @@ class Node:
         self.length: int = 0 if parent is None else parent.length + 1
         self.children: dict[Any, Node] = {}
         self._op: Op | None = None
+        self._last: Node | None = None
         self._cut = 0
         self._schedules: dict[Any, list[Schedule]] | None = None
 
     def after(self, key: Any) -> "Node":
-        child = self.children.get(key)
-        if child is None:
-            child = self.children[key] = Node(self, key)
-            trie.nodes += 1
+        child = self._last
+        if child is None or child.key != key:  # a loop takes the same way again, and comparing is quicker than hashing
+            child = self.children.get(key)
+            if child is None:
+                child = self.children[key] = Node(self, key)
+                trie.nodes += 1
+            self._last = child
         return child
 
     def op(self) -> Op:

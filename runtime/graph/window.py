@@ -130,7 +130,7 @@ class Window:
             else:
                 plain.append(operand)
         slot, own, points = self.slot(target, True), self.number(view), self.number(view.points())
-        self.node = self.node.after((kind, operator, slot, own, points, tuple(plain), detail, view.size <= gate.most))
+        self.node = self.node.after((kind, operator, slot, own, points, tuple(plain), detail, view.size <= gate.small))
 
     def _add_to_mark(self, operator: Any, target: Base, view: View, operands: Sequence[Any]) -> None:
         """Source lines, scalars and small work have no part in it."""

@@ -13,8 +13,8 @@ from ...kernels.body import ZERO, Access, Block, contiguous_strides
 from ...kernels.build.modules import Kernel
 from ...kernels.interpret import Interpreter
 from ...kernels.launch import Launch
-from ...kernels.lower import Lowering
-from ...kernels.monitor import counters
+from ...kernels.lower import Lowering, Resizable, may_merge
+from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType, Operator
 from ..context import context
 from ..nodes import DEFINE, REDUCE, Op, Position, Read
@@ -163,34 +163,50 @@ class _Local:
         self._constants = lay_out_table(self._model, signature)
         self._allocated = sorted(flow.defined & stored - set(dict(donors)))
         self._results = [(slot, REPLICATED) for op in formula.ops for slot in op.results()]
+        self._resizable: dict[object, Resizable | None] = {}
 
     def bind(self, views: tuple[View, ...], interpreted: bool, spares: bool) -> Binding:
-        state, formula, points, body = context(), self._formula, views[0], self._body
-        dtypes, accesses = formula.dtypes, []
+        formula, points, strides = self._formula, views[0], []
+        dtypes = formula.dtypes
         allocations = [(slot, points.size * dtypes[slot].itemsize) for slot in self._allocated]
         for array in self._arrays:
             if type(array) is Read:
-                accesses.append(Access(self._entries.get(array, ZERO), 0, views[array.view].strides))
+                strides.append(views[array.view].strides)
             elif type(array) is Total:
-                count, strides = _totals(points.shape, formula.reduced)
+                count, steps = _totals(points.shape, formula.reduced)
                 allocations.append((array.slot, count * dtypes[array.slot].itemsize))
-                accesses.append(Access(self._entries[array], 0, strides))
+                strides.append(steps)
             elif type(array) is Position:
-                accesses.append(Access(ZERO, 0, array.weights))
+                strides.append(array.weights)
+        step = self._model.with_allocations(allocations)
+        if self._body.stores or self._body.reductions:
+            self._lower(step, views, strides, interpreted)
+        return Binding([step], REPLICATED, self._results, [], spares, [])
+
+    def _lower(self, step: Compute, views: tuple[View, ...], strides: list[Shape], interpreted: bool) -> None:
+        """Slices that grow or shrink need only new numbers in an earlier launch."""
+        formula, points = self._formula, views[0]
+        leading, key = guide(formula.flow, self._body, self._arrays, views), None
+        if not (interpreted or timeline.recording or (len(points.shape) > 1 and may_merge(points.shape, strides))):
+            key = (leading, *strides, *[extent == 1 for extent in points.shape])
+            if (earlier := self._resizable.get(key)) and (task := earlier.resized(points.shape)):
+                step.interior = [task]
+                return
+        accesses = [Access(self._entries.get(array, ZERO), 0, own) for array, own in zip(self._arrays, strides)]
         if formula.flow.defined:
             accesses.append(Access(ZERO, 0, points.strides))
-        step = self._model.with_allocations(allocations)
-        if body.stores or body.reductions:
-            lowering = Interpreter(state.space) if interpreted else Lowering(state.space.backend, state.ranks > 1)
-            leading = guide(formula.flow, body, self._arrays, views)
-            block = Block(points.shape, tuple(accesses))
-            step.interior = lowering.tasks(body, [block], self._constants, formula.reduced, leading)[0]
-            step.scratch_bytes = lowering.scratch_bytes
-        return Binding([step], REPLICATED, self._results, [], spares, [])
+        state, block = context(), Block(points.shape, tuple(accesses))
+        lowering = Interpreter(state.space) if interpreted else Lowering(state.space.backend, state.ranks > 1)
+        step.interior = lowering.tasks(self._body, [block], self._constants, formula.reduced, leading)[0]
+        step.scratch_bytes = lowering.scratch_bytes
+        if key is not None and isinstance(lowering, Lowering) and len(self._resizable) < _MOST_BINDINGS:
+            self._resizable[key] = lowering.resizable
 
 
 def _totals(shape: Shape, reduced: Shape) -> tuple[int, Shape]:
     """The count of a reduction's results, and their strides along the axes of its points."""
+    if len(reduced) == len(shape):
+        return 1, (0,) * len(shape)
     kept = tuple([1 if axis in reduced else extent for axis, extent in enumerate(shape)])
     return prod(kept), tuple([0 if axis in reduced else step for axis, step in enumerate(contiguous_strides(kept))])
 
