@@ -57,7 +57,10 @@ def as_shape(shape: Any) -> Shape:
 
 def as_axes(axis: Any, ndim: int) -> Shape:
     """Ascending axes; None means all."""
-    return tuple(range(ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, ndim)))
+    every = tuple(range(ndim))
+    if axis is None or (type(axis) is tuple and axis == every and all([type(own) is int for own in axis])):
+        return every
+    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 
 def check_device(device: Any) -> None:

@@ -14,6 +14,7 @@ from ..runtime.graph.bases import Base
 from ..runtime.graph.replay import Replay, Results, Trace, recording
 from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
+from . import handle
 from .array import ndarray, scalar
 from .captures import Captures
 from .shortcuts import surfaced
@@ -23,13 +24,16 @@ _MOST_SIGNATURES = 64
 _MOST_RECORDINGS = 8  # of one signature; past these, calls that fit none run the function itself
 
 
-class _Call(NamedTuple):
+class _Call:
     """The arguments, sorted into what a signature holds and what each replay is given."""
 
-    key: list[Any]
-    arrays: list[ndarray]
-    numbers: list[Any]
-    containers: list[Any]
+    __slots__ = ("key", "arrays", "numbers", "containers")
+
+    def __init__(self) -> None:
+        self.key: list[Any] = []
+        self.arrays: list[ndarray] = []
+        self.numbers: list[Any] = []
+        self.containers: list[Any] = []
 
 
 class _Static(NamedTuple):
@@ -59,7 +63,7 @@ def _flatten(values: Any, call: _Call) -> None:
             call.numbers.append(value)
             call.key.append(kind)
         elif kind is scalar:
-            call.arrays.append(ndarray(value._scalar.base or value._base, value._view, False))
+            call.arrays.append(handle.over(value._scalar.base or value._base, value._view, False))
             call.key.append(scalar)
         elif kind is not _Static and (kind is dict or _is_sequence(value)):
             call.containers.append(value)
@@ -105,18 +109,28 @@ class _Builders:
 
     def afresh(self, result: Any) -> Builder:
         if type(result) is dict:
-            named = {name: self.of(item) for name, item in result.items()}
-            return lambda *replay: {name: part(*replay) for name, part in named.items()}
+            return partial(_dictionary, {name: self.of(item) for name, item in result.items()})
         if type(result) is Symbol:
             return partial(_number, result.place)
         if _is_sequence(result):
-            parts, make = [self.of(item) for item in result], _maker(result)
-            return lambda *replay: make([part(*replay) for part in parts])
+            return partial(_sequence, _maker(result), [self.of(item) for item in result])
         if type(result) is scalar and result._scalar.size:
             return partial(_scalar, self._trace.wanted(result._scalar.base or result._base))
         if type(result) is ndarray:
             return partial(_array, self._trace.wanted(result._base), result._view, result._writeable)
-        return lambda *replay: result
+        return partial(_constant, result)
+
+
+def _dictionary(parts: dict[Any, Builder], results: Results, values: list[Any], call: _Call) -> Any:
+    return {name: part(results, values, call) for name, part in parts.items()}
+
+
+def _sequence(make: Any, parts: list[Builder], results: Results, values: list[Any], call: _Call) -> Any:
+    return make([part(results, values, call) for part in parts])
+
+
+def _constant(value: Any, results: Results, values: list[Any], call: _Call) -> Any:
+    return value
 
 
 def _argument(field: str, place: int, results: Results, values: list[Any], call: _Call) -> Any:
@@ -132,7 +146,7 @@ def _scalar(slot: int, results: Results, values: list[Any], call: _Call) -> Any:
 
 
 def _array(slot: int, view: Any, writeable: bool, results: Results, values: list[Any], call: _Call) -> ndarray:
-    return ndarray(results.base(slot), view, writeable)
+    return handle.over(results.base(slot), view, writeable)
 
 
 def _contents(container: Any) -> list[Any]:
@@ -184,7 +198,7 @@ class _Recording:
 
 def _replay(function: Callable[..., Any], known: dict[Any, list[_Recording]], given: Any) -> tuple[bool, Any]:
     """Whether a recording serves this call, and its result."""
-    call = _Call([], [], [], [])
+    call = _Call()
     _flatten(given, call)
     if window.pending:
         window.flush("a fused function is called")

@@ -39,7 +39,8 @@ def contract(left: ndarray, right: ndarray) -> ndarray:
     """The sum of products along the last axis. The products are never stored."""
     dtype = resolve("multiply", left.dtype, right.dtype).output
     terms = left.astype("f4") * right if dtype == "f2" else left * right
-    return reduce("add", terms, (terms.ndim - 1,), wide(dtype)).astype(dtype, copy=False)
+    total = reduce("add", terms, (terms.ndim - 1,), wide(dtype))
+    return total if total.dtype is dtype else total.astype(dtype, copy=False)
 
 
 def deliver(result: ndarray, out: Any, casting: Any = "same_kind") -> ndarray:

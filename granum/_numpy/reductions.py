@@ -57,10 +57,10 @@ def reduction(
     name: str, a: Any, axis: Any, dtype: DTypeLike | None, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> ndarray:
     array = as_array(a)
-    plain = axis is dtype is out is initial is None and where is True and not keepdims
-    if plain and name == "add" and array.dtype.char in "dD":  # the sums of a solver's loop
-        return reduce(name, array, tuple(range(array.ndim)), array.dtype)
     axes = () if not array.ndim and axis in (0, -1) else as_axes(axis, array.ndim)
+    plain = dtype is out is initial is None and where is True and not keepdims
+    if plain and name == "add" and array.dtype.char in "dD":  # the sums of a solver's loop
+        return reduce(name, array, axes, array.dtype)
     if dtype is None and name in ("add", "multiply"):
         dtype = out.dtype if isinstance(out, ndarray) else _sum_dtype(array.dtype)
     target = array.dtype if dtype is None else as_dtype(dtype)

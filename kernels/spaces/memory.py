@@ -21,8 +21,6 @@ stamps = itertools.count(1)
 class Buffer:
     """Memory in the execution space. `stamp` changes with every write; `exposed` memory may change unseen."""
 
-    __slots__ = ("address", "nbytes", "owner", "stamp", "exposed")
-
     def __init__(self, address: int, nbytes: int, owner: Any) -> None:
         self.address, self.nbytes, self.owner = address, nbytes, owner
         self.stamp = next(stamps)
@@ -30,8 +28,9 @@ class Buffer:
 
 
 class _Lease(Buffer):
-    __slots__ = ("pool",)
-    pool: "Pool"
+    def __init__(self, block: Block, nbytes: int, pool: "Pool") -> None:
+        self.address, self.owner = block
+        self.nbytes, self.pool, self.stamp, self.exposed = nbytes, pool, next(stamps), False
 
     def __del__(self) -> None:
         self.pool.in_use -= self.nbytes
@@ -64,9 +63,7 @@ class Pool:
     def take(self, nbytes: int) -> Buffer:
         size = size_class(nbytes)
         blocks = self.free.get(size)
-        address, owner = blocks.pop() if blocks else self._new_block(size)
-        lease = _Lease(address, size, owner)
-        lease.pool = self
+        lease = _Lease(blocks.pop() if blocks else self._new_block(size), size, self)
         self.in_use += size
         if self.in_use > counters.peak_bytes:
             counters.peak_bytes = self.in_use

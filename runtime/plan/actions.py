@@ -48,7 +48,8 @@ class Compute(Action):
 
     def with_allocations(self, allocations: list[tuple[int, int]]) -> "Compute":
         """Another with the same table, and no tasks yet."""
-        return Compute(allocations, self.donations, self.written, self.slots, self.firsts, self.constants, self.table)
+        table = self.slots, self.firsts, self.constants, self.table
+        return Compute(allocations, self.donations, self.written, *table, 0, [], [], [], [], [])
 
     def tasks(self) -> list[Task]:
         return [*(task for tasks in self.packs for task in tasks), *self.interior, *self.boundary]
@@ -58,14 +59,13 @@ class Compute(Action):
         for slot, nbytes in self.allocations:
             buffers[slot] = space.pool.take(nbytes)
         scratch = space.pool.take(self.scratch_bytes) if self.scratch_bytes else None
-        entries = [0, scratch.address if scratch else 0, *[buffers[slot].address for slot in self.slots]]
-        for entry, (view, itemsize) in enumerate(self.firsts, 2):
-            entries[entry] += views[view].offset * itemsize
-        scalars = [constants[position] for position in self.constants]
+        entries = _addresses(scratch, buffers, self.slots, self.firsts, views)
         if self.sends or self.receives:
-            self._exchange(state, buffers, entries, scalars)
+            self._exchange(state, buffers, entries, [constants[position] for position in self.constants])
         else:
-            table = self.table.pack(*entries, *scalars)
+            for position in self.constants:
+                entries.append(constants[position])
+            table = self.table.pack(*entries)
             for task in self.interior:
                 task.queue(table, space.compute)
             for task in self.boundary:
@@ -89,6 +89,18 @@ class Compute(Action):
         else:
             for task in self.interior + self.boundary:
                 task.queue(table, state.space.compute)
+
+
+def _addresses(scratch: Any, buffers: Buffers, slots: list[int], firsts: list[Any], views: Sequence[View]) -> list[Any]:
+    entries = [0, 0 if scratch is None else scratch.address]
+    for number in range(len(slots)):
+        address = buffers[slots[number]].address
+        if firsts:
+            view = views[firsts[number][0]]
+            if view.offset:
+                address += view.offset * firsts[number][1]
+        entries.append(address)
+    return entries
 
 
 def _renew(channel: Channel, message: Message, buffers: Buffers) -> bool:

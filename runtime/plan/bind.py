@@ -25,6 +25,7 @@ from .dataflow import Dataflow, Donors, Total
 from .formulas import Formula
 
 _MOST_BINDINGS = 256  # of one variant
+_MOST_RESIZED = 32  # these are cheap to make, and a slice that shrinks would keep the garbage collector busy
 
 
 @dataclass(slots=True)
@@ -37,6 +38,7 @@ class Binding:
     spare_slots: list[None]
     spares_operand: bool
     missing: list[Kernel]  # those of its kernels that are not known to be loaded
+    resized: bool = False
 
 
 class Variant:
@@ -88,7 +90,8 @@ class Variant:
         if layout is REPLICATED and _is_local(views, layouts):
             self._local = self._local or _Local(self.formula, *self._storage(REPLICATED, None, True))
             binding = self._local.bind(views, interpreted, self._spared is not None)
-            self._bindings[tuple([view.form for view in views]), given, interpreted] = binding
+            if len(self._bindings) < _MOST_RESIZED or not binding.resized:
+                self._bindings[tuple([view.form for view in views]), given, interpreted] = binding
         else:
             binding = self._spread(views, list(layouts), layout, interpreted)
             self._bindings[views, layouts, given, interpreted] = binding
@@ -179,19 +182,18 @@ class _Local:
             elif type(array) is Position:
                 strides.append(array.weights)
         step = self._model.with_allocations(allocations)
-        if self._body.stores or self._body.reductions:
-            self._lower(step, views, strides, interpreted)
-        return Binding([step], REPLICATED, self._results, [], spares, [])
+        resized = bool(self._body.stores or self._body.reductions) and self._lower(step, views, strides, interpreted)
+        return Binding([step], REPLICATED, self._results, [], spares, [], resized)
 
-    def _lower(self, step: Compute, views: tuple[View, ...], strides: list[Shape], interpreted: bool) -> None:
-        """Slices that grow or shrink need only new numbers in an earlier launch."""
+    def _lower(self, step: Compute, views: tuple[View, ...], strides: list[Shape], interpreted: bool) -> bool:
+        """Returns whether new numbers in an earlier launch were enough, as for slices that grow or shrink."""
         formula, points = self._formula, views[0]
         leading, key = guide(formula.flow, self._body, self._arrays, views), None
         if not (interpreted or timeline.recording or (len(points.shape) > 1 and may_merge(points.shape, strides))):
             key = (leading, *strides, *[extent == 1 for extent in points.shape])
             if (earlier := self._resizable.get(key)) and (task := earlier.resized(points.shape)):
                 step.interior = [task]
-                return
+                return True
         accesses = [Access(self._entries.get(array, ZERO), 0, own) for array, own in zip(self._arrays, strides)]
         if formula.flow.defined:
             accesses.append(Access(ZERO, 0, points.strides))
@@ -201,6 +203,7 @@ class _Local:
         step.scratch_bytes = lowering.scratch_bytes
         if key is not None and isinstance(lowering, Lowering) and len(self._resizable) < _MOST_BINDINGS:
             self._resizable[key] = lowering.resizable
+        return False
 
 
 def _totals(shape: Shape, reduced: Shape) -> tuple[int, Shape]:

@@ -56,15 +56,27 @@ class Step:
         raise NotImplementedError
 
 
+def _picked(items: list[Any], places: list[int]) -> list[Any]:
+    return [items[place] for place in places]
+
+
+def _are(items: list[Any], places: list[int], expected: Any) -> bool:
+    for number in range(len(places)):
+        if items[places[number]] is not expected[number]:
+            return False
+    return True
+
+
 class Fused(Step):
     """`whole` has the operations whose layout this step chooses; a step that `follows` takes that layout."""
 
-    __slots__ = ("variant", "slots", "views", "constants", "whole", "follows")
+    __slots__ = ("variant", "slots", "views", "constants", "whole", "follows", "_last")
 
     def __init__(self, variant: Variant, numbering: Numbering, whole: list[Op] | None, follows: bool) -> None:
         self.variant, self.whole, self.follows = variant, whole, follows
         self.slots, self.views, self.constants = numbering
         self.kind = "reduce" if variant.formula.flow.reductions else "map"
+        self._last: tuple[tuple[View, ...], list[Any], Binding | None] | None = None  # views, layouts, and kernels for them
 
     def _bind(self, frame: Frame, views: tuple[View, ...], interpreted: bool) -> Binding:
         layouts, layout = frame.layouts, None
@@ -90,19 +102,24 @@ class Fused(Step):
         return binding if way.allowed and not binding.missing else None
 
     def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
-        views = tuple([frame.views[k] for k in self.views])
-        way = frame.way or self.variant.formula.way(state, views[0].size)
-        compiled = self._ready(state, frame, views, rest, way) if way.allowed or way.wanted else None
+        slots, buffers, layouts, last = self.slots, frame.buffers, frame.layouts, self._last
+        if last is not None and _are(frame.views, self.views, last[0]) and _are(layouts, slots, last[1]):
+            views, compiled = last[0], last[2]
+        else:
+            views = tuple(_picked(frame.views, self.views))
+            way = frame.way or self.variant.formula.way(state, views[0].size)
+            compiled = self._ready(state, frame, views, rest, way) if way.allowed or way.wanted else None
+            if compiled and way is BY_KERNEL and not self.follows:
+                self._last = views, _picked(layouts, slots), compiled
         binding = compiled or self._bind(frame, views, True)
         if timeline.profile is not None:
             timeline.profile.enter("kernels")
-        slots, buffers = self.slots, frame.buffers
-        own = [buffers[slot] for slot in slots] + binding.spare_slots
-        constants = [frame.constants[position] for position in self.constants]
+        own, constants = _picked(buffers, slots), _picked(frame.constants, self.constants)
+        own += binding.spare_slots
         for action in binding.actions:
             action.run(state, own, constants, views)
         for number, layout in binding.results:
-            frame.layouts[slots[number]], buffers[slots[number]] = layout, own[number]
+            layouts[slots[number]], buffers[slots[number]] = layout, own[number]
         if binding.spares_operand:
             frame.spared = BY_KERNEL if compiled else Way()
 
@@ -146,9 +163,10 @@ def run_steps(steps: Sequence[Step], state: Context, frame: Frame, origins: Sequ
         for step in steps:
             if origins:
                 timeline.begin_step(origins[max(step.ops)])
-            if batch and type(step) is not Fused:
-                stream.submit()
-            stream.held = batch if type(step) is Fused else None
+            if batch is not None:
+                if type(step) is not Fused:
+                    stream.submit()
+                stream.held = batch if type(step) is Fused else None
             step.run(state, frame, steps)
             for slot in step.released:
                 buffers[slot] = None
