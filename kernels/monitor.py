@@ -23,6 +23,7 @@ class Counters:
     stand_in_launches: int = 0
     graph_launches: int = 0
     interpreted: int = 0
+    blocked: int = 0
     flushes: int = 0
     schedules: int = 0
     bindings: int = 0
@@ -81,6 +82,11 @@ class Timeline:
         self.origin = os.path.basename(origin)
         if self.profile is not None:
             self.profile.begin_step(origin)
+
+    def remark(self, text: str, origin: str = "") -> None:
+        """For the profile, about a source line: that of the running step, unless another is given."""
+        if self.profile is not None:
+            self.profile.remark(text, origin)
 
     @contextmanager
     def during(self, phase: str) -> Iterator[None]:

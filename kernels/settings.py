@@ -25,6 +25,7 @@ class Settings:
     overlap: str
     stand_ins: str
     graphs: str
+    blocking: str
     pool_reserve: int
     debug: int
     trace: Path | None
@@ -85,6 +86,7 @@ def settings() -> Settings:
         overlap=choice("GRANUM_OVERLAP", _SWITCH),
         stand_ins=choice("GRANUM_STAND_INS", _SWITCH),
         graphs=choice("GRANUM_GRAPHS", _SWITCH),
+        blocking=choice("GRANUM_BLOCKING", _SWITCH),
         pool_reserve=int(number("GRANUM_POOL_RESERVE", 0)),
         debug=int(number("GRANUM_DEBUG", 0)),
         trace=_path("GRANUM_TRACE"),

@@ -32,6 +32,7 @@ class Account:
 class Profile:
     def __init__(self) -> None:
         self._accounts: dict[str, Account] = {}
+        self._remarks: Counter[tuple[str, str]] = Counter()
         self._began = self._last = time.perf_counter()
         self._phase, self._step_line = "python", ""
         self._sent = self._gathered = 0
@@ -84,6 +85,9 @@ class Profile:
         self._charge(self._step_line)
         self._phase, self._step_line = "planning", origin
 
+    def remark(self, text: str, origin: str) -> None:
+        self._remarks[origin or self._step_line, text] += 1
+
     def end_flush(self, outer: tuple[str, str]) -> None:
         self._charge(self._step_line)
         self._phase, self._step_line = outer
@@ -106,6 +110,8 @@ class Profile:
             lines.append(f"{times}{counts}  {os.path.basename(line)}  {text}")
         for (line, reason), count in reasons.most_common(_SHOWN // 2):
             lines.append(f"granum: {count} flush{'es' * (count != 1)} at {os.path.basename(line)}: {reason}")
+        for (line, text), count in self._remarks.most_common(_SHOWN // 2):
+            lines.append(f"granum: {count} time{'s' * (count != 1)} at {os.path.basename(line)}: {text}")
         return "\n".join(lines) + "\n"
 
 

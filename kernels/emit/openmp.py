@@ -97,10 +97,14 @@ def _sweep(writer: Writer) -> None:
     elif writer.loops.streamed:
         _stream_rows(writer, rows)
     else:
-        loop = "interleaved" if _is_long_chain(writer.body) else "simd"
-        with writer.block(rows), writer.block(f"for i{last} in pk.{loop}(first, last)"):
+        with writer.block(rows), writer.block(f"for i{last} in pk.{map_loop(writer.body)}(first, last)"):
             writer.load()
             writer.compute()
+
+
+def map_loop(body: Body) -> str:
+    """The kind of a map's innermost loop."""
+    return "interleaved" if _is_long_chain(body) else "simd"
 
 
 def _is_long_chain(body: Body) -> bool:

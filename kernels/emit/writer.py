@@ -161,5 +161,9 @@ class Writer:
             strides = [f"s{array}_{k}: pk.int64" for k in axes if k != loops.inner or loops.kinds[array] == STRIDED]
             rows.append([f"a{array}: {'pk.int64' if dtype is None else f'pk.Span[{stored_name(dtype)}]'}", *strides])
         rows.append([f"c{number}: {type_name(dtype)}" for number, dtype in enumerate(body.constants)])
+        return self.workunit(body.label(), rows)
+
+    def workunit(self, name: str, rows: Sequence[Sequence[str]]) -> str:
+        """The lines so far, under these rows of parameters."""
         parameters = [f"    {', '.join(row)}," for row in rows if row]
-        return "\n".join(["@pk.workunit", f"def {body.label()}(", *parameters, "):", *self._lines, ""])
+        return "\n".join(["@pk.workunit", f"def {name}(", *parameters, "):", *self._lines, ""])

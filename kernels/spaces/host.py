@@ -25,6 +25,7 @@ from .vendor import Vendor
 Shape = tuple[int, ...]
 DType = numpy.dtype[Any]
 _PAGE, _HUGE_PAGE = 4096, 2 << 20
+_SC_LEVEL2_CACHE_SIZE, _LEAST_CACHE = 191, 512 << 10  # glibc's name, and what is assumed where it knows no size
 # NumPy makes an array over a part of a buffer far sooner than one from an address.
 _ALL_MEMORY = memoryview((ctypes.c_char * (1 << 60)).from_address(_PAGE))
 
@@ -141,6 +142,10 @@ class Space:
     def capacity(self) -> int:
         """All the memory of this space, in bytes."""
         return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+
+    def cache_bytes(self) -> int:
+        """The size of the largest cache that a core has to itself."""
+        return max(int(_libc.sysconf(_SC_LEVEL2_CACHE_SIZE)), _LEAST_CACHE)
 
     def staging(self, nbytes: int) -> Buffer:
         """Host memory that streams can copy to and from without blocking."""

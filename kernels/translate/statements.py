@@ -18,6 +18,7 @@ from .unit import Unit
 from .values import NOTHING, Value, concrete, convert, cpp_type, identifier, is_weak, kind_of, last_name
 
 _LOOP_HINTS = {"range": "", "simd": "GRANUM_SIMD ", "interleaved": "GRANUM_INTERLEAVE ", "unrolled": "GRANUM_UNROLL "}
+_WHOLE = (ViewType, TupleType, SpanType)  # what a variable can stand for, besides a number
 
 
 class _Widened(Exception):
@@ -199,11 +200,11 @@ class Function:
             place = self._expressions.place(target)
         elif isinstance(target, ast.Name):
             if target.id not in self._variables:
-                whole = value.type if isinstance(value.type, ViewType | TupleType) else concrete(value)
+                whole = value.type if isinstance(value.type, _WHOLE) else concrete(value)
                 self._declare(target.id, whole, inferred=True)
             self._make_room(target.id, value)
             place = self._variables[target.id]
-            if isinstance(place.type, ViewType | TupleType):
+            if isinstance(place.type, _WHOLE):
                 if value.type != place.type:
                     raise TypeError(f"{target.id} already stands for another array, or has another type")
                 self._emit(f"{place.code} = {value.code};")

@@ -4,6 +4,7 @@ from typing import Any
 
 from ...comms.geometry.views import View
 from ..nodes import Constant, Op, Position, Read, Slot
+from ..plan.blocking.step import forget_bindings
 from ..plan.formulas import forget_formulas
 from ..plan.fusion import cheapest_cut
 from ..plan.schedule import Schedule
@@ -91,6 +92,7 @@ class Trie:
     def forget(self) -> None:
         self.root, self.nodes, self.schedules = Node(None, None), 0, 0
         forget_formulas()
+        forget_bindings()
 
 
 trie = Trie()

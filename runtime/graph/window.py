@@ -220,7 +220,7 @@ class Window:
         self, ops: list[Op], schedule: Schedule | None, frame: Frame, bases: list[Any], slots: Any, origins: list[str]
     ) -> None:
         """After a failed compile or allocation, what has not run is pending again, so that no array is lost."""
-        finished = {number for step in schedule.steps[: frame.done] for number in step.ops} if schedule else set()
+        finished = {number for step in frame.steps[: frame.done] for number in step.ops}
         if schedule is not None and schedule.recipe is not None and frame.spared is not None:
             finished -= {number for number, op in enumerate(ops) if op.slot == schedule.recipe.slot}
         wanted = {slot for slot, base in enumerate(bases) if base is not None}

@@ -39,7 +39,7 @@ THROUGH_NUMPY, BY_KERNEL = Way(), Way(True, True, True)
 _WAYS = [[Way(allowed, wanted) for wanted in (False, True)] for allowed in (False, True)]
 
 
-def _is_exact(op: Op) -> bool:
+def is_exact(op: Op) -> bool:
     kinds = {dtype.kind for dtype in (*op.operator.inputs, op.operator.output)}
     if op.operator.name in ("copy", "take", "where") or kinds <= set("biu"):
         return True
@@ -52,24 +52,24 @@ class Formula:
         self.reduced: tuple[int, ...] = next((op.detail for op in ops if op.kind == REDUCE), ())
         self.variants: dict[object, object] = {}
         self.work = 0
-        self._exact = all(map(_is_exact, ops))
+        self.exact = all(map(is_exact, ops))
         self._interpretable = all(op.operator.interpretable for op in ops)
-        cheap = (_is_exact(op) or op.kind == REDUCE or op.operator.name in ("maximum", "minimum") for op in ops)
-        self._passes = len(self.flow.loads) + sum(1 if is_cheap else _FUNCTION_PASSES for is_cheap in cheap)
+        cheap = (is_exact(op) or op.kind == REDUCE or op.operator.name in ("maximum", "minimum") for op in ops)
+        self.passes = len(self.flow.loads) + sum(1 if is_cheap else _FUNCTION_PASSES for is_cheap in cheap)
 
     def way(self, state: Context, points: int, count: bool = True) -> Way:
         """Where the two ways may differ in their bits, this depends on global sizes alone, so that ranks agree."""
         if not self._interpretable or state.settings.jit == "always" or not state.space.on_host:
             return BY_KERNEL
         small = points <= state.space.small
-        if small and not self._exact:
+        if small and not self.exact:
             return THROUGH_NUMPY  # as it would have gone at once, had nothing been pending
-        work = self.work + max(points, _LEAST_POINTS) * self._passes
+        work = self.work + max(points, _LEAST_POINTS) * self.passes
         if count:
             self.work = work
         if work >= _WORTH_A_WAIT and not small:
             return BY_KERNEL
-        return _WAYS[self._exact and work >= _WORTH_A_LOOK][work >= _WORTH_A_COMPILE]
+        return _WAYS[self.exact and work >= _WORTH_A_LOOK][work >= _WORTH_A_COMPILE]
 
 
 class Numbering(NamedTuple):

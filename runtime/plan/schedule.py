@@ -2,6 +2,7 @@
 
 fuse       cuts the operations into groups                              fusion.py
 store      decides which results reach memory, and when each dies       here
+block      runs several sweeps in one pass over memory                  blocking/
 name       makes each group a formula, shared with other windows        formulas.py
 place      chooses the layout of a step's points, as it comes to run    placement.py
 bind       turns it into this rank's messages and launches              bind.py
@@ -12,15 +13,21 @@ from typing import NamedTuple, cast
 
 from ...comms.geometry.views import View, may_overlap
 from ...kernels import monitor
-from ...kernels.monitor import counters
+from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType
 from ..context import Context, context
 from ..nodes import DEFINE, UPDATE, WRITE, Op, Read, Slot
 from . import fusion
 from .bind import Variant
+from .blocking.chains import Finder
+from .blocking.plan import FITS, Arrangement, Geometry, Survey
+from .blocking.step import Blocked
 from .formulas import formula_of
 from .fusion import Group
 from .steps import Call, Frame, Fused, Step, run_steps
+
+
+_MOST_ARRANGEMENTS = 8
 
 
 class Recipe(NamedTuple):
@@ -43,17 +50,26 @@ class Schedule:
         groups = list(fusion.groups(ops, slots, overlaps, context().ranks == 1))
         stored = alive | _carried(ops, groups)
         self.recipe = None if spared is None else _recipe(ops, slots, groups, stored, spared)
-        deaths = _deaths(ops, groups, alive | (self.recipe.inputs if self.recipe else set()))
         self.ops, self._answers, self._checked = ops, overlaps.answers, views
         self._dtypes = [slot.dtype for slot in slots]
         self.results = [slot for op in ops for slot in op.results() if live[slot]]
-        self.steps: list[Step] = []
+        self._slots, self._groups, self._alive, self._stored = slots, groups, alive, stored
+        self.steps = self._steps(groups)
+        maps = [step for step in self.steps if step.kind == "map"]
+        self._map_points = list({ops[step.ops[0]].points for step in maps}) if len(maps) > 1 else []
+        self._survey: Survey | None = None
+        self._arranged: dict[Geometry, tuple[Arrangement, list[Step]]] = {}
+
+    def _steps(self, groups: list[Group]) -> list[Step]:
+        steps, slots = [], self._slots
+        deaths = _deaths(self.ops, groups, self._alive | (self.recipe.inputs if self.recipe else set()))
         related = {number for number, slot in enumerate(slots) if slot.family != number}
         related |= {slots[number].family for number in related}
         for group, dying in zip(groups, deaths):
-            step = self._step(group, stored, set(dying) - related)
+            step = self._step(group, self._stored, set(dying) - related)
             step.ops, step.released = group.numbers, dying
-            self.steps.append(step)
+            steps.append(step)
+        return steps
 
     def _step(self, group: Group, stored: set[int], dying: set[int]) -> Step:
         ops = [self.ops[number] for number in group.numbers]
@@ -75,18 +91,53 @@ class Schedule:
 
     def run(self, state: Context, frame: Frame, origins: Sequence[str] = ()) -> None:
         """`origins` has the user's source line of each operation, if a trace or a profile wants it."""
+        frame.steps = self.steps
+        for points in self._map_points:
+            if frame.views[points].size >= state.blocks_from:
+                frame.steps = self._blocked(state, frame, origins)
+                break
+        else:
+            if origins and len(self.steps) > 2 and self._map_points:
+                why = "GRANUM_BLOCKING is off" if state.settings.blocking == "off" else FITS
+                timeline.remark(f"not blocked, since {why}", origins[-1])
         if state.settings.debug:
-            self._report()
-        run_steps(self.steps, state, frame, origins)
+            self._report(frame.steps)
+        run_steps(frame.steps, state, frame, origins)
+
+    def _blocked(self, state: Context, frame: Frame, origins: Sequence[str]) -> list[Step]:
+        self._survey = self._survey or Survey(self.ops)
+        geometry = self._survey.geometry(frame.views, frame.layouts)
+        if (found := self._arranged.get(geometry)) is None:
+            if len(self._arranged) >= _MOST_ARRANGEMENTS:
+                self._arranged.clear()
+            found = self._arranged[geometry] = self._arrange(state, frame.views, geometry)
+        arrangement, steps = found
+        for number, note in arrangement.notes if origins else ():
+            timeline.remark(note, origins[number])
+        if frame.way is not None or arrangement.is_due(state):
+            return steps
+        if origins and arrangement.blocks:
+            timeline.remark("not blocked yet, since the work so far would not repay a compiler", origins[-1])
+        return self.steps
+
+    def _arrange(self, state: Context, views: list[View], geometry: Geometry) -> tuple[Arrangement, list[Step]]:
+        finder = Finder(self.ops, self._slots, views, geometry.apart, state.small)
+        arrangement = Arrangement(finder, self._groups, self._alive, geometry.moving)
+        if not arrangement.blocks:
+            return arrangement, self.steps
+        steps = self._steps(arrangement.groups)
+        for placed in arrangement.blocks:
+            steps[placed.start] = Blocked(placed, steps[placed.start : placed.start + placed.count], self.ops)
+        return arrangement, steps
 
     def later(self) -> Fused:
         """The step that computes the spared slot."""
         assert self.recipe is not None
         return fused(self.recipe.ops, self._dtypes, {self.recipe.slot}, set(), follows=True)
 
-    def _report(self) -> None:
-        monitor.debug(monitor.FLUSHES, f"flush: {len(self.ops)} operations in {len(self.steps)} steps")
-        for step in self.steps:
+    def _report(self, steps: Sequence[Step]) -> None:
+        monitor.debug(monitor.FLUSHES, f"flush: {len(self.ops)} operations in {len(steps)} steps")
+        for step in steps:
             monitor.debug(monitor.STEPS, f"  {step.kind}: {' '.join(self.ops[k].operator.name for k in step.ops)}")
 
 

@@ -27,7 +27,9 @@ class Frame:
     way: Way | None = None  # for all formulas, whatever work they have done
     shared_layout: Layout | None = None  # of kernels that were cut from one group
     spared: Way | None = None  # how the spared operand would have been computed, once a step has left it out
+    steps: "Sequence[Step]" = ()
     done: int = 0  # steps
+    covered: int = 0  # steps whose work a block has done, counted from the first of all
 
 
 class Stored(NamedTuple):
@@ -78,12 +80,17 @@ class Fused(Step):
         self.kind = "reduce" if variant.formula.flow.reductions else "map"
         self._last: tuple[tuple[View, ...], list[Any], Binding | None] | None = None  # views, layouts, and kernels for them
 
-    def _bind(self, frame: Frame, views: tuple[View, ...], interpreted: bool) -> Binding:
-        layouts, layout = frame.layouts, None
+    def layout(self, frame: Frame, ops: Sequence[Op]) -> Layout:
+        """That of its points. `ops` are its operations in the window."""
+        return self._given_layout(frame) or placement.choose_layout(ops, frame.views, frame.layouts)
+
+    def _given_layout(self, frame: Frame) -> Layout | None:
         if self.whole is not None:
-            layout = frame.shared_layout = placement.choose_layout(self.whole, frame.views, layouts)
-        elif self.follows:
-            layout = frame.shared_layout
+            frame.shared_layout = placement.choose_layout(self.whole, frame.views, frame.layouts)
+        return frame.shared_layout if self.follows else None
+
+    def _bind(self, frame: Frame, views: tuple[View, ...], interpreted: bool) -> Binding:
+        layouts, layout = frame.layouts, self._given_layout(frame) if self.follows else None
         return self.variant.bind(views, tuple([layouts[k] for k in self.slots]), layout, interpreted)
 
     def _ready(
@@ -92,10 +99,7 @@ class Fused(Step):
         """The binding to kernels, unless NumPy stands in this time."""
         binding = self._bind(frame, views, False)
         if binding.missing and way.awaited:
-            # One compiler run serves the rest of the window too.
-            ahead = Frame(frame.views, [], list(frame.layouts), [], frame.way, frame.shared_layout)
-            later = [kernel for step in rest[frame.done :] for kernel in step.rehearse(state, ahead)]
-            state.builder.load([*binding.missing, *later])
+            state.builder.load([*binding.missing, *rehearse(rest, state, frame)])
             binding.missing = []
         elif binding.missing:
             binding.missing = [kernel for kernel in binding.missing if not state.builder.offers(kernel, way.wanted)]
@@ -155,19 +159,29 @@ class Call(Step):
         return []
 
 
+def rehearse(steps: Sequence[Step], state: Context, frame: Frame) -> list[Kernel]:
+    """The kernels that the remaining steps will wait for, so that one compiler run can serve them all."""
+    ahead, kernels = Frame(frame.views, [], list(frame.layouts), [], frame.way, frame.shared_layout), []
+    for ahead.done in range(frame.done, len(steps)):
+        if ahead.done >= ahead.covered:
+            kernels += steps[ahead.done].rehearse(state, ahead)
+    return kernels
+
+
 def run_steps(steps: Sequence[Step], state: Context, frame: Frame, origins: Sequence[str]) -> None:
     """On a GPU, the launches between two messages or calls go as one batch, which a graph replays if it recurs."""
     buffers, stream = frame.buffers, state.space.compute
     batch: list[bytes] | None = [] if stream.batches and len(steps) > 1 and not origins else None
     try:
         for step in steps:
-            if origins:
-                timeline.begin_step(origins[max(step.ops)])
-            if batch is not None:
-                if type(step) is not Fused:
-                    stream.submit()
-                stream.held = batch if type(step) is Fused else None
-            step.run(state, frame, steps)
+            if frame.done >= frame.covered:
+                if origins:
+                    timeline.begin_step(origins[max(step.ops)])
+                if batch is not None:
+                    if type(step) is not Fused:
+                        stream.submit()
+                    stream.held = batch if type(step) is Fused else None
+                step.run(state, frame, steps)
             for slot in step.released:
                 buffers[slot] = None
             frame.done += 1

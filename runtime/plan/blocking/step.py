@@ -1,0 +1,117 @@
+"""The step that runs a block."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, cast
+
+from ....comms.geometry.layouts import REPLICATED, Layout
+from ....comms.geometry.views import View, whole
+from ....kernels.build.modules import Kernel
+from ....kernels.launch import Launch
+from ....kernels.monitor import counters, timeline
+from ...context import Context
+from ...nodes import DEFINE, Op
+from ..actions import Compute
+from ..steps import Frame, Fused, Step, rehearse
+from .block import Block
+from .cores import Cores
+from .grid import Refusal
+from .plan import Placed
+
+_ORIGIN = whole(())
+
+
+class _Bound(NamedTuple):
+    action: Compute
+    spares: dict[int, int]  # for each slot that gets a new buffer, the one that holds it meanwhile
+    missing: list[Kernel]
+
+
+class _Bindings:
+    """Those of one block, by the layouts of its slots. A refusal is kept as its reason."""
+
+    def __init__(self, block: Block, anchored: tuple[int, ...]) -> None:
+        self._block, self._anchored = block, anchored
+        self._known: dict[tuple[Layout, ...], _Bound | str] = {}
+
+    def find(self, state: Context, layouts: tuple[Layout, ...]) -> _Bound | str:
+        if layouts not in self._known:
+            counters.bindings += 1
+            try:
+                self._known[layouts] = self._bind(state, layouts)
+            except Refusal as refusal:
+                self._known[layouts] = str(refusal)
+        return self._known[layouts]
+
+    def _bind(self, state: Context, layouts: tuple[Layout, ...]) -> _Bound:
+        binder = Cores(state, self._block, layouts)
+        action, fields = binder.action, self._block.fields
+        sizes = {field.slot: field.dtype.itemsize for field in fields}
+        views = {slot: view for view, slot in enumerate(self._anchored, 1)}
+        action.firsts = [(views.get(slot, 0), sizes.get(slot, 0)) for slot in action.slots]
+        kernels = [task.kernel for task in action.tasks() if isinstance(task, Launch)]
+        return _Bound(action, {fields[field].slot: spare for field, spare in binder.spares.items()}, kernels)
+
+
+_bindings_of = lru_cache(maxsize=64)(_Bindings)
+
+
+def forget_bindings() -> None:
+    _bindings_of.cache_clear()
+
+
+class Blocked(Step):
+    """Stands for the first of its `members`, and does the work of all, unless their layouts forbid it."""
+
+    __slots__ = ("members", "ops_of", "names", "bindings", "sweeps")
+
+    def __init__(self, placed: Placed, members: Sequence[Step], ops: Sequence[Op]) -> None:
+        self.members, self.names = cast(Sequence[Fused], members), placed.names
+        self.ops, self.released, self.kind = members[0].ops, members[0].released, "block"
+        self.ops_of = [[ops[number] for number in member.ops] for member in members]
+        self.bindings = _bindings_of(placed.block, tuple(placed.names.anchors))
+        self.sweeps = sum([stage.sweep for stage in placed.block.stages])
+
+    def _bind(self, state: Context, frame: Frame) -> tuple[_Bound | str, Frame]:
+        """Each result gets the layout that its own step would give it, on which later steps count."""
+        after = Frame(frame.views, [], list(frame.layouts), [], frame.way, frame.shared_layout)
+        for member, ops in zip(self.members, self.ops_of):
+            layout = REPLICATED if state.ranks == 1 else member.layout(after, ops)
+            for op in ops:
+                if op.kind == DEFINE:
+                    after.layouts[op.slot] = layout
+        if state.ranks == 1:
+            after.shared_layout = REPLICATED
+        return self.bindings.find(state, tuple([after.layouts[slot] for slot in self.names.slots])), after
+
+    def _cover(self, frame: Frame, after: Frame) -> None:
+        frame.layouts[:], frame.shared_layout = after.layouts, after.shared_layout
+        frame.covered = frame.done + len(self.members)
+
+    def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
+        bound, after = self._bind(state, frame)
+        if isinstance(bound, str):
+            timeline.remark(f"not blocked, since {bound}")
+            self.members[0].run(state, frame, rest)
+            return
+        if bound.missing:
+            state.builder.load([*bound.missing, *rehearse(rest, state, frame)])
+            bound.missing.clear()
+        if timeline.profile is not None:
+            timeline.remark(f"blocked {self.sweeps} sweeps into one pass")
+            timeline.profile.enter("kernels")
+        slots, constants, anchors = self.names
+        own = [frame.buffers[slot] for slot in slots] + [None] * len(bound.spares)
+        views: list[View] = [_ORIGIN, *[frame.views[view] for view in anchors.values()]]
+        bound.action.run(state, own, [frame.constants[position] for position in constants], views)
+        for slot, buffer in zip(slots, own):
+            frame.buffers[slot] = buffer
+        counters.blocked += self.sweeps
+        self._cover(frame, after)
+
+    def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
+        bound, after = self._bind(state, frame)
+        if isinstance(bound, str):
+            return self.members[0].rehearse(state, frame)
+        self._cover(frame, after)
+        return bound.missing
