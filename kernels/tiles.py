@@ -1,6 +1,6 @@
 """Launches the tiles of a temporal block on CPU cores.
 
-One kernel serves a set of bodies, however often and in whatever order they come: a table of orders tells it.
+One kernel serves a set of kinds of rows, however often and in whatever order they come: a table of orders tells it.
 """
 
 import struct
@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy
 
-from .body import ZERO, Body, Shape
-from .emit import tiles
+from .body import ZERO, Shape
+from .emit.tiles import Kind, emit
 from .emit.writer import ceil_divide
 from .launch import Launch, Task
-from .operations import DType
 from .spaces.host import Stream
 from .translate import Source, Translation, translate
 from .workunits.tiles import CURSOR_WORDS, RECORD_WORDS, clip_orders
@@ -38,12 +37,12 @@ class Place(NamedTuple):
 
 
 class Order(NamedTuple):
-    """Run a body, `lag` rows behind the front, on the points of `box` that lie `near` a tile's first corner.
+    """Work `lag` rows behind the front, on the points of `box` that lie `near` a tile's first corner.
 
-    `constants` is the table entry of its first constant.
+    It has a place for each row of its kind. `constants` is the table entry of its first constant.
     """
 
-    body: Body
+    kind: Kind
     lag: int
     box: Box
     near: Box
@@ -53,19 +52,15 @@ class Order(NamedTuple):
 
 class TileKernel(NamedTuple):
     translation: Translation
-    kinds: dict[Body, int]
-
-
-def copy_of(dtype: DType) -> Body:
-    return Body((dtype, dtype), stores=((1, "x0"),))
+    kinds: dict[Kind, int]
 
 
 @lru_cache(maxsize=256)
-def tile_kernel(bodies: frozenset[Body]) -> TileKernel:
-    ordered = sorted(bodies, key=repr)
-    functions = {f.__name__: f for body in ordered for operator, _ in body.steps for f in operator.functions}
-    source = Source(tiles.emit(ordered), namespace=functions | {"clip_orders": clip_orders})
-    return TileKernel(translate(source), {body: kind for kind, body in enumerate(ordered)})
+def tile_kernel(kinds: frozenset[Kind]) -> TileKernel:
+    ordered = sorted(kinds, key=repr)
+    functions = {f.__name__: f for kind in ordered for operator, _ in kind.body.steps for f in operator.functions}
+    source = Source(emit(ordered), namespace=functions | {"clip_orders": clip_orders})
+    return TileKernel(translate(source), {kind: number for number, kind in enumerate(ordered)})
 
 
 def record_bytes(orders: Sequence[Order]) -> int:
@@ -114,7 +109,7 @@ class Tiles(NamedTuple):
         return tasks
 
     def _words(self, order: Order) -> list[int]:
-        words = [self.kernel.kinds[order.body], order.lag, len(order.places), order.constants]
+        words = [self.kernel.kinds[order.kind], order.lag, len(order.places), order.constants]
         words += [end for span in (*order.box, *order.near) for end in (span.start, span.stop)]
         for entry, origin, strides, steps, rows, shift in order.places:
             words += (entry, origin, *strides, *steps, rows, shift)

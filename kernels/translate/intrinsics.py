@@ -106,6 +106,11 @@ def past_cache(expressions: Expressions, name: str, arguments: list[ast.expr]) -
     return Value(f"granum::{name}({codes})", INT64 if name == "past_line_start" else NOTHING)
 
 
+def prefetch(address: str) -> Value:
+    """`pk.prefetch(address)`, on OpenMP. Without the `asm`, GCC drops a function that does nothing else."""
+    return Value(f'[&] {{ __builtin_prefetch(reinterpret_cast<char*>({address}), 0, 2); asm(""); }}()', NOTHING)
+
+
 def extent(view: Value, axis: ast.expr | int) -> Value:
     assert isinstance(view.type, ViewType)
     number = axis.value if isinstance(axis, ast.Constant) else axis

@@ -112,7 +112,9 @@ class Function:
         if name not in self.nested:
             raise TypeError(f"{name} is not a function defined inside this one")
         inner = Function(self._source, self.nested[name], given, self._unit, self)
-        header = f"[&]({inner._signature()}) -> {cpp_type(inner.result)} {{"
+        # `@pk.outlined` gives a function all registers, where a long caller would leave its loops too few.
+        outlined = "outlined" in map(last_name, self.nested[name].decorator_list)
+        header = f"[&]({inner._signature()}){' __attribute__((noinline))' * outlined} -> {cpp_type(inner.result)} {{"
         code = "\n".join([header, *inner._declarations, *inner._lines, "}"])
         return code, list(inner.parameters.values()), inner.result
 

@@ -137,8 +137,13 @@ class Schedule:
 
     def _report(self, steps: Sequence[Step]) -> None:
         monitor.debug(monitor.FLUSHES, f"flush: {len(self.ops)} operations in {len(steps)} steps")
-        for step in steps:
-            monitor.debug(monitor.STEPS, f"  {step.kind}: {' '.join(self.ops[k].operator.name for k in step.ops)}")
+        covered = 0
+        for number, step in enumerate(steps):
+            if isinstance(step, Blocked):
+                monitor.debug(monitor.STEPS, f"  block of {step.sweeps} sweeps:")
+                covered = number + len(step.members)
+            names = " ".join(self.ops[k].operator.name for k in step.ops)
+            monitor.debug(monitor.STEPS, f"{'  ' * (number < covered)}  {step.kind}: {names}")
 
 
 def fused(

@@ -37,7 +37,7 @@ class Pass(NamedTuple):
     sweep: bool
     reads: tuple[Tap, ...]
     writes: tuple[Tap, ...]
-    work: int  # for each point, in passes of NumPy
+    work: int  # for each point, in loads and simple operations
     code: Code
 
 
@@ -105,7 +105,8 @@ class Builder:
         for position, dtype in zip(signature.constants, signature.body.constants):
             constants += numbering.constants[position : position + len(table_format(dtype))]
         reads, writes = (tuple([taps[access] for access in part]) for part in (stage.reads, stage.writes))
-        return Pass(stage.box, stage.sweep, reads, writes, formula.passes, code)
+        work = formula.passes - sum([op.operator.name == "copy" for op in stage.ops])
+        return Pass(stage.box, stage.sweep, reads, writes, work, code)
 
 
 def _carried(stages: Sequence[Stage]) -> set[int]:

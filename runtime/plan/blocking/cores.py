@@ -11,18 +11,20 @@ from ....comms.geometry.halos import overlap
 from ....comms.geometry.layouts import Box, Layout
 from ....comms.geometry.views import Shape
 from ....kernels.body import SCRATCH, contiguous_strides
+from ....kernels.emit.tiles import PREFETCH, Kind, copy_of
 from ....kernels.emit.writer import ceil_divide
 from ....kernels.launch import Task
-from ....kernels.tiles import Order, Place, Tiles, copy_of, record_bytes, tile_kernel
+from ....kernels.tiles import Order, Place, Tiles, record_bytes, tile_kernel
 from ...context import Context
 from .binding import Binder, Held, Region
-from .block import Block, Move
+from .block import Block, Code, Move
 from .boxes import AXES, box_of, corner_of, dot, extents_of, images, meet, moved, spread, volume, without
 from .grid import NO_SHIFT, Field, Tap
 
 _LANES = 8  # rows begin and end at multiples of this, where they may
 _LINE_BYTES = 64
-_NEAREST_CACHE = 24 << 10  # bytes, for the rows that one stage hands to the next
+_STEP_BYTES = 64 << 10  # of the rows that one stage hands to the next
+_LINE_OF_POINTS = 24 << 10  # bytes of a tile that is one row
 _WIDTH = 512
 _NARROWEST = 64
 _MOST_ROWS = 64
@@ -69,16 +71,16 @@ def rings_for(moves: Sequence[Move], fields: Sequence[Field]) -> Rings:
 
 
 def tile_for(extents: Shape, halo: Shape, rings: Rings, cache: int) -> tuple[int, int, int]:
-    """The height and the width of a tile whose rings fit the cache, and how many rows a move takes at a time."""
+    """The height and the width of a tile whose rings stay near the core, and how many rows a move takes at a time."""
     point = max(sum(rings.itemsizes), 1)
-    points = cache // (point * rings.rows)
+    points = 2 * cache // (point * rings.rows)
     if extents[0] == extents[1] == 1:
-        width = max(_NEAREST_CACHE // point, _WIDTH)
+        width = max(_LINE_OF_POINTS // point, _WIDTH)
     else:
         width = max(min(_WIDTH, points - halo[2]), _NARROWEST)
     width = _evenly(extents[2], width, _LANES)
     height = _evenly(extents[1], max(points // (width + halo[2]) - halo[1], 2 * halo[1], 1), 1)
-    rows = _NEAREST_CACHE // (point * (height + halo[1]) * (width + halo[2]))
+    rows = _STEP_BYTES // (point * (height + halo[1]) * (width + halo[2]))
     return height, width, min(max(rows, 1), _MOST_ROWS, extents[0])
 
 
@@ -86,13 +88,20 @@ def _evenly(extent: int, most: int, unit: int) -> int:
     return ceil_divide(ceil_divide(extent, ceil_divide(extent, most)), unit) * unit
 
 
+def _kind_of(code: Code) -> tuple[Kind, list[Tap]]:
+    """With a tap for each of its rows. Shifts along a row are compiled in, which spares registers."""
+    rows: dict[Tap, int] = {}
+    arrays = [(rows.setdefault(Tap(field, (*shift[:2], 0)), len(rows)), shift[2]) for field, shift in code.taps]
+    return Kind(code.body, tuple(arrays)), list(rows)
+
+
 class Cores(Binder):
     def __init__(self, state: Context, block: Block, layouts: Sequence[Layout]) -> None:
         super().__init__(state, block, layouts)
         self.rings = rings_for(self.moves, block.fields)
-        bodies = {stage.code.body for stage in block.stages if stage.code.body.stores}
-        bodies |= {copy_of(block.fields[field].dtype) for field in self.rings.of_field}
-        kernel, workers = tile_kernel(frozenset(bodies)), state.space.threads
+        kinds = {_kind_of(stage.code)[0] for stage in block.stages if stage.code.body.stores}
+        kinds |= {copy_of(block.fields[field].dtype) for field in self.rings.of_field}
+        kernel, workers = tile_kernel(frozenset([*kinds, PREFETCH])), state.space.threads
         plans = [_Tiling(self, region) for region in self.regions(dict(block.results))]
         share = max([plan.worker_bytes for plan in plans], default=0)
         memory = self.reserve(share * workers)
@@ -127,7 +136,26 @@ class _Tiling:
         self.patching: list[Task] = []  # saves what the region needs from outside
         self.saves: list[Order] = []  # what its tiles need from each other
         self.orders = [order for move, lag in zip(binder.moves, rings.lags) for order in self._orders(move, lag)]
+        self._add_prefetches()
         self.worker_bytes = self._ring_bytes + max(record_bytes(self.orders), record_bytes(self.saves))
+
+    def _add_prefetches(self) -> None:
+        """Between the sweeps, ask bit by bit for the memory that the next front copies: it arrives meanwhile."""
+        large = [order for order in self.orders if 4 * volume(order.box) > volume(self.region.box)]
+        large = [order for order in large if 4 * volume(order.near) > volume(self._tile)]
+        far = [(order, place) for order in large for place in order.places if not place.rows and place.strides[2]]
+        sweeps = [order for order in large if all([place.rows for place in order.places])]
+        if self.size[0] == 1 or not far or not sweeps:
+            return
+        axis, parts = 1 if self.size[1] > 1 else 2, max(len(sweeps) // len(far), 1)
+        for number, (order, place) in enumerate(far):
+            span = order.near[axis]
+            length = ceil_divide(len(span), parts)
+            for part, start in enumerate(span[::length]):
+                near = (*order.near[:axis], range(start, min(start + length, span.stop)), *order.near[axis + 1 :])
+                sweep = sweeps[(number * parts + part) % len(sweeps)]
+                ahead = self.rows * (self.orders.index(order) < self.orders.index(sweep))
+                self.orders.insert(self.orders.index(sweep), Order(PREFETCH, order.lag - ahead, order.box, near, (place,)))
 
     def _aligned(self, near: Box) -> Box:
         """With whole vectors in each row. What is computed beyond the box, nothing will need."""
@@ -156,20 +184,21 @@ class _Tiling:
     def _orders(self, move: Move, lag: int) -> Iterator[Order]:
         if move.stage is not None:
             stage, shifts = self._block.stages[move.stage], self._binder.shares.reach.stages[move.stage]
-            near, places = self._aligned(spread(self._tile, shifts)), tuple(map(self._in_ring, stage.code.taps))
+            kind, rows = _kind_of(stage.code)
+            near, places = self._aligned(spread(self._tile, shifts)), tuple(map(self._in_ring, rows))
             wanted = spread(self.region.box, shifts)
             wanted = (*wanted[:2], range(wanted[2].start - _LANES, wanted[2].stop + _LANES))
             for shift in images(stage.box, self._block.periods, wanted):
                 box = overlap(moved(stage.box, shift), wanted)
-                yield Order(stage.code.body, lag, box, near, places, self._binder.first_constant + stage.code.constants)
+                yield Order(kind, lag, box, near, places, self._binder.first_constant + stage.code.constants)
         elif move.writes:
             tap = move.writes[0]
             for box, near, source in self._sources(tap.field):
                 yield Order(copy_of(self._block.fields[tap.field].dtype), lag, box, near, (source, self._in_ring(tap)))
         elif (own := self._binder.own((tap := move.reads[0]).field)) is not None:
-            body = copy_of(self._block.fields[tap.field].dtype)
+            kind = copy_of(self._block.fields[tap.field].dtype)
             for box in self.region.results.get(tap.field, ()):
-                yield Order(body, lag, box, self._tile, (self._in_ring(tap), _place(own)))
+                yield Order(kind, lag, box, self._tile, (self._in_ring(tap), _place(own)))
 
     def _sources(self, field: int) -> Iterator[tuple[Box, Box, Place]]:
         """Where the tiles find a field's old values."""

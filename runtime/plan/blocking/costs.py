@@ -26,7 +26,7 @@ class Device(NamedTuple):
     cached: int
 
 
-_DEVICES = {"cpu": Device(0.6, (32, 16, 8, 6, 4, 3, 2, 1), 16 << 20), "gpu": Device(0.3, (), 32 << 20)}
+_DEVICES = {"cpu": Device(0.55, (32, 16, 8, 6, 4, 3, 2, 1), 16 << 20), "gpu": Device(0.3, (), 32 << 20)}
 
 
 def device_of(state: Context) -> Device:
@@ -86,14 +86,14 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
     def overlapping(shifts: Sequence[range]) -> float:
         return prod([1 + (len(span) - 1) / size for span, size in zip(shifts, tile)])
 
-    plain, blocked = 0.0, float(exchange)
+    plain, computing, copying = 0.0, 0.0, 0.0
     for stage, shifts in zip(block.stages, reach.stages):
         points = volume(stage.box) * share
         touched = [field for taps in (stage.code.loads(), stage.code.stores()) for field in {tap.field for tap in taps}]
         traffic = sum([fields[field].dtype.itemsize for field in touched if fields[field].whole])
         plain += points * max(traffic, stage.work * device.operation)
         plain += exchange * any([any(shift) for _, shift in stage.reads])
-        blocked += points * stage.work * device.operation * overlapping(shifts)
+        computing += points * stage.work * device.operation * overlapping(shifts)
     unread, results = overwritten_by(block.stages), dict(block.results)
     for move in moves:
         if move.stage is None:
@@ -103,5 +103,6 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
             else:
                 points = volume(fields[field].box) - (volume(unread[field]) if field in unread else 0)
                 points *= overlapping(reach.fields[field])
-            blocked += points * share * fields[field].dtype.itemsize
+            copying += points * share * fields[field].dtype.itemsize
+    blocked = max(computing, copying) + min(computing, copying) / 2 + exchange  # the two overlap in part
     return blocked / plain if plain else 1.0

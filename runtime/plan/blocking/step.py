@@ -67,7 +67,7 @@ class Blocked(Step):
 
     def __init__(self, placed: Placed, members: Sequence[Step], ops: Sequence[Op]) -> None:
         self.members, self.names = cast(Sequence[Fused], members), placed.names
-        self.ops, self.released, self.kind = members[0].ops, members[0].released, "block"
+        self.ops, self.released, self.kind = members[0].ops, members[0].released, "map"
         self.ops_of = [[ops[number] for number in member.ops] for member in members]
         self.bindings = _bindings_of(placed.block, tuple(placed.names.anchors))
         self.sweeps = sum([stage.sweep for stage in placed.block.stages])

@@ -1,0 +1,158 @@
+"""Temporal blocking gives the bits of the plain schedule, and NumPy's. `FUZZ_SEEDS=0:500` widens the random loops."""
+
+import os
+
+import numpy
+import pytest
+from stencil_loops import Loop
+
+import granum
+from granum.runtime.context import context
+from granum.runtime.plan.blocking import cores
+from support import assert_same, counting, grid
+
+SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:14").split(":")))
+
+
+@pytest.fixture
+def blocking(configure, monkeypatch):
+    """Everything is sharded and blocked, in tiles so small that these arrays have many."""
+    monkeypatch.setattr(context(), "cache_bytes", 10_000)
+    monkeypatch.setattr(cores, "_LINE_OF_POINTS", 0)
+    monkeypatch.setattr(cores, "_WIDTH", 64)
+    return lambda mode: configure(blocking=mode, jit="always", shard_min=0)
+
+
+def jacobi(u, v, steps):
+    for _ in range(steps):
+        v[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+        u, v = v, u
+    return u, v
+
+
+def bits(arrays):
+    return [numpy.asarray(array).tobytes() for array in arrays]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_loops(blocking, seed):
+    loop = Loop(seed)
+    blocking("on")
+    with counting() as on:
+        blocked = loop.run(granum)
+    blocking("off")
+    with counting() as off:
+        plain = loop.run(granum)
+    assert bits(blocked) == bits(plain), loop
+    assert_same(blocked, loop.run(numpy), where=repr(loop))
+    assert not off["blocked"]
+    # On several ranks, reading an element runs the window.
+    assert on["blocked"] or ("probe" in loop.extras and granum.comm.size > 1), loop
+
+
+def test_functions_that_round_in_their_own_way(blocking):
+    def run():
+        u = grid(granum, 37, 91) / 50
+        for step in range(6):
+            u = granum.sin(granum.roll(u, 1, 0)) + granum.exp(-u * granum.roll(u, -1, 1) ** 2) / (step + 1)
+        return bits([u])
+
+    blocking("on")
+    with counting() as counts:
+        blocked = run()
+    blocking("off")
+    assert counts["blocked"] >= 6 and blocked == run()
+
+
+def test_deep_halos_send_a_quarter_of_the_messages_at_most(blocking):
+    counts = {}
+    for mode in ("off", "on"):
+        blocking(mode)
+        u, v = jacobi(grid(granum, 300, 310), grid(granum, 300, 310, seed=1), 64)
+        with counting() as counts[mode]:
+            u, v = jacobi(u, v, 64)
+        assert_same((u, v), jacobi(grid(numpy, 300, 310), grid(numpy, 300, 310, seed=1), 128))
+    assert counts["on"]["blocked"] == 64
+    assert 4 * counts["on"]["messages"] <= counts["off"]["messages"]
+    assert bool(counts["on"]["messages"]) == (granum.comm.size > 1)
+
+
+@pytest.mark.ranks(1)
+def test_a_loop_with_a_source_and_a_probe_reaches_a_steady_state(blocking):
+    def run(xp, turns, state=None):
+        u, v, trace, t = state or (grid(xp, 40, 70), grid(xp, 40, 70, seed=1), xp.asarray(numpy.zeros(100)), 0)
+        for _ in range(turns):
+            for _ in range(8):
+                u, v = jacobi(u, v, 1)
+                u[0], u[:, -1], u[20, 30] = u[1], u[:, -2], t
+                trace[t], t = u[22, 31], t + 1
+            granum.sync()
+        return u, v, trace, t
+
+    blocking("on")
+    state = run(granum, 3)
+    with counting() as counts:
+        state = run(granum, 4, state)
+    assert_same(state, run(numpy, 7))
+    assert counts["blocked"] == 32
+    assert [counts[name] for name in ("schedules", "bindings", "compiles", "allocations")] == [0] * 4
+
+
+def test_a_result_that_one_rank_alone_keeps(blocking):
+    def run(xp):
+        u, kept = grid(xp, 30, 41), []
+        for _ in range(5):
+            around = xp.roll(u, 1, 0) + xp.roll(u, -1, 1)
+            u = around - u
+            kept += [around] * (granum.comm.rank == 0)
+        del around
+        return u
+
+    blocking("on")
+    with counting() as counts:
+        assert_same(run(granum), run(numpy))
+    assert counts["blocked"]
+
+
+def test_arrays_that_must_not_be_blocked(blocking):
+    """Each loop changes an array that it also reads from afar, transposed, or under another shape."""
+
+    def far(u, v):
+        v[1:] = u[:-1] + u[-1]
+
+    def transposed(u, v):
+        v[1:] = u[:-1] + u.T[1:]
+
+    def reshaped(u, v):
+        v.reshape(-1)[1:] = u.reshape(-1)[:-1]
+        v[1:] += u[:-1]
+
+    def run(xp, sweep):
+        u, v = grid(xp, 24, 24), grid(xp, 24, 24, seed=1)
+        for _ in range(3):
+            sweep(u, v)
+            u, v = jacobi(v, u, 2)
+        return u, v
+
+    blocking("on")
+    for sweep in (far, transposed, reshaped):
+        assert_same(run(granum, sweep), run(numpy, sweep), where=sweep.__name__)
+
+
+def test_under_fuse(blocking):
+    blocking("on")
+    fused, state = granum.fuse(lambda u, v: jacobi(u, v, 4)), (grid(granum, 33, 70), grid(granum, 33, 70, seed=1))
+    with counting() as counts:
+        state = fused(*fused(*state))
+    assert_same(state, jacobi(grid(numpy, 33, 70), grid(numpy, 33, 70, seed=1), 8))
+    assert counts["blocked"] == 8
+
+
+@pytest.mark.ranks(1)
+def test_the_cost_model_blocks_large_grids_only(configure):
+    configure(blocking="auto", jit="always")
+    for size, blocked in ((600, 0), (3000, 8)):
+        u, v = granum.ones((size, size)), granum.zeros((size, size))
+        with counting() as counts:
+            jacobi(u, v, 8)
+        assert counts["blocked"] == blocked
