@@ -105,7 +105,7 @@ def _over_rows(writer: _RowWriter, along: str) -> None:
     if repeatable:
         writer.line(f"whole = width if width < {lanes} else width & {-lanes}")
     with writer.block("for plane in range(rows)"):
-        with writer.block("for line in range(height)"), writer.block(f"for part in range(1 + (whole < width))"):
+        with writer.block("for line in range(height)"), writer.block("for part in range(1 + (whole < width))"):
             writer.line(f"{along}(at, line, width - {lanes} if part else 0, width if part else whole)")
         for row in dict(writer.kind.rows):
             writer.line(f"moved = {_cursor(row, 0)} + {_cursor(row, 1)}")

@@ -32,7 +32,7 @@ def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
             return False
         window.settle_leftover()
         if any([base.head().readable == BUSY for base in bases]) or (target and target.head().writable == BUSY):
-            if joins and not any(map(_is_sharded, everything)) and may_join():
+            if joins and not any(map(_may_be_gathered, everything)) and may_join():
                 return False
             window.flush("small work needs a value")
         for base in dict.fromkeys(everything):
@@ -51,6 +51,11 @@ def may_join() -> bool:
 
 def _is_sharded(base: Base) -> bool:
     return base.mirror is not None or (base.layout is not None and base.layout is not REPLICATED)
+
+
+def _may_be_gathered(base: Base) -> bool:
+    """Whether small work on it must be counted. Otherwise that may join the window, as a loop's edges had better."""
+    return _is_sharded(base) and (base.mirror is not None or prod(base.head().shape) <= max(gate.whole_max, gate.most))
 
 
 def _credit(head: Base) -> int:

@@ -26,7 +26,6 @@ from .formulas import formula_of
 from .fusion import Group
 from .steps import Call, Frame, Fused, Step, run_steps
 
-
 _MOST_ARRANGEMENTS = 8
 
 

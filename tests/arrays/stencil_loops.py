@@ -18,7 +18,18 @@ class Loop:
         self.dtype = numpy.dtype(pick(["f8", "f8", "f8", "f4", "i4", "c16"]))
         self.radius, self.steps = pick([1, 1, 2]), self.random.randint(2, 11)
         self.shifts = [self._shift() for _ in range(self.random.randint(2, 5))]
-        extras = ("edges", "ghosts", "source", "probe", "receivers", "coefficient", "profile", "mask", "snapshot", "sum")
+        extras = (
+            "edges",
+            "ghosts",
+            "source",
+            "probe",
+            "receivers",
+            "coefficient",
+            "profile",
+            "mask",
+            "snapshot",
+            "sum",
+        )
         self.extras = {extra for extra in extras if self.random.random() < 0.25}
         self.point = tuple(self.random.randrange(extent) for extent in self.shape)
         self.inner = self._shifted((0,) * axes)

@@ -1,17 +1,17 @@
 """What binding a block means on either kind of device: its table, its messages, and where each element lies.
 
-    +--+--------------+     A rank's home, with neighbours to the north and west. The interior depends on the rank's
-    |  rim            |     own shards alone, and runs while the halos travel. The rims are as thick as the halos
-    +--+--------------+     are deep.
-    |  |   interior   |
-    +--+--------------+
++--+--------------+     A rank's home, with neighbours to the north and west. The interior depends on the rank's
+|  rim            |     own shards alone, and runs while the halos travel. The rims are as thick as the halos
++--+--------------+     are deep.
+|  |   interior   |
++--+--------------+
 """
 
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ....comms.geometry.halos import overlap
+from ....comms.geometry.boxes import overlap, volume
 from ....comms.geometry.layouts import Box, Layout
 from ....comms.geometry.views import Shape
 from ....kernels.body import SCRATCH, Access, contiguous_strides
@@ -21,7 +21,7 @@ from ...context import Context
 from ..actions import Compute
 from ..assemble import FIRST_SLOT_ENTRY, copy_tasks
 from .block import Block, moves_of, written_by
-from .boxes import AXES, corner_of, dot, extents_of, hull, images, meet, moved, spread, volume, without
+from .boxes import AXES, corner_of, dot, extents_of, hull, images, meet, moved, spread, without
 from .grid import Field
 from .shares import Shares, in_base
 
@@ -165,7 +165,9 @@ class Binder:
         regions = []
         for box, fields in boxes:
             shards = {field: overlap(own.box, box) for field in results if field in fields and (own := self.own(field))}
-            parts = {f: [overlap(shard, part) for part in results[f] if meet(shard, part)] for f, shard in shards.items()}
+            parts = {
+                f: [overlap(shard, part) for part in results[f] if meet(shard, part)] for f, shard in shards.items()
+            }
             if any(parts.values()):
                 remote = any([self.received(field, box) for field in self.loaded])
                 regions.append(Region(box, {field: found for field, found in parts.items() if found}, remote))

@@ -2,17 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from math import prod
 
-from ....comms.geometry.halos import overlap
+from ....comms.geometry.boxes import overlap
 from ....comms.geometry.layouts import Box
 from ....comms.geometry.views import Shape
 
 AXES = range(3)
-
-
-def volume(box: Box) -> int:
-    return prod(map(len, box))
 
 
 def moved(box: Box, shift: Shape) -> Box:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from ....comms.geometry.halos import overlap
+from ....comms.geometry.boxes import overlap, volume
 from ....comms.geometry.layouts import Box, Layout
 from ....comms.geometry.views import Shape
 from ....kernels.body import SCRATCH, contiguous_strides
@@ -18,7 +18,7 @@ from ....kernels.tiles import Order, Place, Tiles, record_bytes, tile_kernel
 from ...context import Context
 from .binding import Binder, Held, Region
 from .block import Block, Code, Move
-from .boxes import AXES, box_of, corner_of, dot, extents_of, images, meet, moved, spread, volume, without
+from .boxes import AXES, box_of, corner_of, dot, extents_of, images, meet, moved, spread, without
 from .grid import NO_SHIFT, Field, Tap
 
 _LANES = 8  # rows begin and end at multiples of this, where they may
@@ -155,7 +155,9 @@ class _Tiling:
                 near = (*order.near[:axis], range(start, min(start + length, span.stop)), *order.near[axis + 1 :])
                 sweep = sweeps[(number * parts + part) % len(sweeps)]
                 ahead = self.rows * (self.orders.index(order) < self.orders.index(sweep))
-                self.orders.insert(self.orders.index(sweep), Order(PREFETCH, order.lag - ahead, order.box, near, (place,)))
+                self.orders.insert(
+                    self.orders.index(sweep), Order(PREFETCH, order.lag - ahead, order.box, near, (place,))
+                )
 
     def _aligned(self, near: Box) -> Box:
         """With whole vectors in each row. What is computed beyond the box, nothing will need."""
@@ -177,7 +179,9 @@ class _Tiling:
     def _in_ring(self, tap: Tap) -> Place:
         start, strides = self._ring_places[self._binder.rings.of_field[tap.field]]
         flat = (0, *strides[1:])
-        origin = start + dot(tap.shift, flat) - dot(corner_of(self._plane), flat) - dot(corner_of(self.region.box), flat)
+        origin = (
+            start + dot(tap.shift, flat) - dot(corner_of(self._plane), flat) - dot(corner_of(self.region.box), flat)
+        )
         steps = tuple([-size * stride for size, stride in zip(self.size, flat)])
         return Place(SCRATCH, origin, strides, steps, self._ring_rows, tap.shift[0])
 
@@ -232,7 +236,9 @@ class _Tiling:
             steps = [step * size for step in contiguous_strides((*self.counts, *extents_of(side)))]
             strides, start = tuple(steps[3:]), self._binder.reserve(steps[0] * self.counts[0])
             origin = start - dot(corner_of(side), strides) - dot(corner_of(self.region.box), strides)
-            margins.append((side, Place(SCRATCH, origin, strides, tuple([steps[k] - self.size[k] * strides[k] for k in AXES]))))
+            margins.append(
+                (side, Place(SCRATCH, origin, strides, tuple([steps[k] - self.size[k] * strides[k] for k in AXES])))
+            )
         return margins
 
     def _save(self, field: int, box: Box, near: Box, source: Place, target: Place) -> None:

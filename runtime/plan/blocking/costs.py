@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from ....comms.geometry.boxes import volume
 from ....comms.geometry.layouts import balanced
 from ....comms.geometry.views import Shape
 from ...context import Context
 from . import cores
 from .block import Block, moves_of, overwritten_by, reach_of
-from .boxes import extents_of, hull, volume
+from .boxes import extents_of, hull
 from .chains import Link
 from .grid import Grid
 

@@ -137,7 +137,9 @@ class Arrangement:
             done += len(run)
             if _sweeps(run) > 1 and (forced or costs.pays(costs.time_ratio(state, chain.grid, guess(run)))):
                 kept, doomed = self._needed_after(run) | self._alive, overwritten_by(_stages(links[done:]))
-                self.blocks.append(Placed(start + done - len(run), len(run), *builder.block(_stages(run), kept, doomed)))
+                self.blocks.append(
+                    Placed(start + done - len(run), len(run), *builder.block(_stages(run), kept, doomed))
+                )
                 self._count(run)
 
     def _needed_after(self, run: Sequence[Link]) -> set[int]:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ....comms.geometry.halos import Message, Part, overlap
+from ....comms.geometry.boxes import overlap, volume
 from ....comms.geometry.layouts import REPLICATED, Box, Layout
+from ....comms.geometry.messages import Demand, Message, plan
 from .block import Block, overwritten_by, reach_of
-from .boxes import contains, hull, images, meet, moved, spread, volume, without
+from .boxes import contains, hull, images, meet, moved, spread, without
 from .grid import NOWHERE, Field, Refusal
 
-_PART_ALIGNMENT = 16
 _MOST_WORK = 1.5  # of all ranks together, over the size of the grid
 
 
@@ -106,22 +106,21 @@ class Shares:
         everything = hull([self._block.fields[alike[0]].box for alike in self._alike.values()])
         if sum([volume(duty.home) for duty in duties if duty.home]) > _MOST_WORK * volume(everything):
             raise Refusal("its arrays are sharded in different ways")
-        for peer, duty in enumerate(duties):
-            if peer != self._rank:
-                self.sends += self._parcels(peer, self._rank, duty)
-                self.receives += self._parcels(peer, peer, self.duty)
+        peers = [peer for peer in range(len(duties)) if peer != self._rank]
+        self.sends = self._parcels([(peer, self._rank, duties[peer]) for peer in peers])
+        self.receives = self._parcels([(peer, peer, self.duty) for peer in peers])
 
-    def _parcels(self, peer: int, holder: int, duty: Duty) -> list[Parcel]:
-        """One, or none."""
-        places = [(field, box) for field in self.inputs for box in self._wanted(field, holder, duty)]
-        parts, key, nbytes = [], [], 0
-        for number, box in places:
-            field = self._block.fields[number]
-            offset, part = -(-nbytes // _PART_ALIGNMENT) * _PART_ALIGNMENT, in_base(field, box)
-            parts.append(Part(field.slot, part, offset))
-            key.append((field.dtype.itemsize, field.shape, part))
-            nbytes = offset + volume(part) * field.dtype.itemsize
-        return [Parcel(Message(peer, tuple(parts), nbytes, repr(key)), places)] if parts else []
+    def _parcels(self, links: list[tuple[int, int, Duty]]) -> list[Parcel]:
+        """Each link has a peer, the rank that holds the values, and the duty that needs them."""
+        demands, places = [], dict[int, list[tuple[int, Box]]]()
+        for number in self.inputs:
+            field, swaps = self._block.fields[number], []
+            for peer, holder, duty in links:
+                for box in self._wanted(number, holder, duty):
+                    swaps.append((peer, in_base(field, box)))
+                    places.setdefault(peer, []).append((number, box))
+            demands.append(Demand(field.slot, field.dtype.itemsize, field.shape, swaps))
+        return [Parcel(message, places[message.peer]) for message in plan(demands)]
 
     def _wanted(self, field: int, holder: int, duty: Duty) -> list[Box]:
         """Disjoint boxes of the holder's shard, on which a rank's duty depends."""
