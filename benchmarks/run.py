@@ -1,10 +1,11 @@
 """Times the reference workloads in Granum and in its peers, and checks that all get the same results.
 
     python benchmarks/run.py numpy jax granum granum:2 heat:2 --rounds 5
-    GRANUM_BACKEND=cuda python benchmarks/run.py numpy cupy jax granum
+    GRANUM_BACKEND=cuda python benchmarks/run.py cupy jax granum
 
 Each library runs in a process of its own, or under mpirun if a rank count follows its name. The first is the
-reference for the results. A time is the median of the warm steps, with a wait after each. With several rounds the
+reference for the results. A time is the median of the warm steps, with a wait after each. The three stencils run
+as loops of 64 steps with one wait at the end, which JAX gets whole under `jit`. With several rounds the
 libraries take turns, and each time and the copy bandwidth is the best of its rounds.
 """
 
@@ -25,7 +26,7 @@ from unittest.mock import MagicMock
 
 import numpy
 
-from workloads import WORKLOADS, assign
+from workloads import OTHERS, STENCILS, WORKLOADS, assign
 
 ON_GPU = os.environ.get("GRANUM_BACKEND", "").lower() in ("cuda", "gpu")
 CHECKED_STEPS = 2
@@ -36,6 +37,22 @@ KEEP_MEMORY = (
 ARRAYS_MOVED = {"triad": 3, "heat2d": 2, "heat3d": 2, "gray_scott": 4}  # at the least, in one step
 
 
+def in_a_loop(step: Any, count: int) -> Any:
+    def run(*state: Any) -> Any:
+        for _ in range(count):
+            state = step(*state)
+        return state
+
+    return run
+
+
+def in_jax_loop(step: Any, count: int) -> Any:
+    """Two steps a turn bring swapped grids back to their places, which spares XLA a copy."""
+    import jax
+
+    return lambda *state: jax.lax.fori_loop(0, count // 2, lambda _, arrays: step(*step(*arrays)), state)
+
+
 class Library(NamedTuple):
     xp: Any
     wait: Callable[[Any], object] = lambda state: None
@@ -43,6 +60,7 @@ class Library(NamedTuple):
     put: Callable[[Any, Any, Any], Any] = assign
     prepare: Callable[[Any, Any], Any] = lambda step, state: step
     release: Callable[[], object] = lambda: None
+    loop: Callable[[Any, int], Any] = in_a_loop
 
 
 def under_jit(step: Any, state: Any) -> Any:
@@ -85,6 +103,7 @@ def open_library(name: str) -> Library:
             jax.block_until_ready,
             put=lambda array, index, value: array.at[index].set(value),
             prepare=under_jit,
+            loop=in_jax_loop,
         )
     if name == "heat":
         sys.modules["torchvision"] = sys.modules["torchvision.transforms"] = MagicMock()  # only its loaders use it
@@ -95,18 +114,20 @@ def open_library(name: str) -> Library:
     return Library(numpy)
 
 
-def measure(library: Library, workload: str, scale: float, steps: int) -> dict[str, Any]:
-    state, step = WORKLOADS[workload](library.xp, scale, library.put)
-    step, times, samples = library.prepare(step, state), [], []
-    for number in range(1, CHECKED_STEPS + steps + 1):
+def measure(library: Library, workload: str, scale: float, steps: int, loop: int) -> dict[str, Any]:
+    state, step = (WORKLOADS | OTHERS)[workload](library.xp, scale, library.put)
+    count, times, samples = loop if workload in STENCILS else 1, [], []
+    warm_up, steps = (CHECKED_STEPS, steps) if count == 1 else (1, steps // 4)
+    step = library.prepare(step if count == 1 else library.loop(step, count), state)
+    for number in range(1, warm_up + steps + 1):
         begin = time.perf_counter()
         state = step(*state)
         library.wait(state)
-        times.append(time.perf_counter() - begin)
-        if number == CHECKED_STEPS:
+        times.append((time.perf_counter() - begin) / count)
+        if number == warm_up:
             strided = (a[tuple(slice(None, None, n // 23 + 1) for n in a.shape)] if a.ndim else a for a in state)
             samples = [numpy.ravel(library.to_host(array)).tolist() for array in strided]
-    return {"ms": 1e3 * median(times[CHECKED_STEPS:] or times[-1:]), "samples": samples, "bytes": state[0].size * 8}
+    return {"ms": 1e3 * median(times[warm_up:] or times[-1:]), "samples": samples, "bytes": state[0].size * 8}
 
 
 def copy_bandwidth(cores: int) -> float:
@@ -140,7 +161,7 @@ def work(options: argparse.Namespace) -> None:
     library, results = open_library(name), {}
     steps = 0 if name == "numpy" and ON_GPU else 3 if name in ("numpy", "heat") else options.steps
     for workload in options.workloads:
-        results[workload] = measure(library, workload, options.scale, steps)
+        results[workload] = measure(library, workload, options.scale, steps, options.loop)
         library.release()
     Path(options.worker, f"{os.getpid()}.json").write_text(json.dumps(results))
 
@@ -151,7 +172,7 @@ def launch(label: str, options: argparse.Namespace) -> dict[str, Any]:
     variables = os.environ | threads | {"GLIBC_TUNABLES": KEEP_MEMORY}
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, __file__, name, "--worker", folder, "--workloads", *options.workloads]
-        command += ["--scale", str(options.scale), "--steps", str(options.steps)]
+        command += ["--scale", str(options.scale), "--steps", str(options.steps), "--loop", str(options.loop)]
         subprocess.run((["mpirun", "-n", ranks] if ranks else []) + command, check=True, env=variables)
         return dict(json.loads(next(Path(folder).iterdir()).read_text()))
 
@@ -171,9 +192,10 @@ def report(results: dict[str, dict[str, Any]], workloads: list[str], bandwidth: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("libraries", nargs="*", default=["numpy", "granum"], help="numpy, granum, cupy, jax or heat")
-    parser.add_argument("--workloads", nargs="+", default=list(WORKLOADS), choices=list(WORKLOADS))
+    parser.add_argument("--workloads", nargs="+", default=list(WORKLOADS), choices=[*WORKLOADS, *OTHERS])
     parser.add_argument("--scale", type=float, default=16 if ON_GPU else 1)
     parser.add_argument("--steps", type=int, default=15)
+    parser.add_argument("--loop", type=int, default=64, help="steps of a stencil between waits: 1, or even")
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()

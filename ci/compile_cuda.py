@@ -16,9 +16,10 @@ from granum.kernels.build.toolchain import cuda_toolchain
 from granum.kernels.launch import Launch
 from granum.kernels.operations import UFUNCS
 from granum.kernels.settings import settings
+from granum.runtime.plan.blocking import costs
 
 sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
-from workloads import WORKLOADS, assign
+from workloads import STENCILS, WORKLOADS, assign
 
 
 def programs() -> None:
@@ -26,6 +27,12 @@ def programs() -> None:
         state, step = workload(np, 0.002, assign)
         state = step(*state)
         np.sync()
+    with patch.object(settings(), "blocking", "on"):
+        for workload in STENCILS.values():
+            state, step = workload(np, 0.05, assign)
+            for _ in range(8):
+                state = step(*state)
+            np.sync()
     for dtype in ("bool", "uint16", "float16", "float64", "complex64"):
         a, results = np.ones((40, 40), dtype), []
         for name in UFUNCS:
@@ -44,6 +51,7 @@ def main() -> None:
     settings().jit = "always"
     with (
         patch.dict(lower.EMITTERS, openmp=lower.EMITTERS["cuda"]),
+        patch.dict(costs.DEVICES, cpu=costs.DEVICES["gpu"]),
         patch.object(modules.ModuleCache, "load", lambda cache, wanted: kernels.update(wanted)),
         patch.object(Launch, "run", lambda launch, table, stream: None),
     ):

@@ -61,7 +61,7 @@ def call_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options
         return getattr(ufunc, method)(*map(gathered, inputs), **{key: gathered(item) for key, item in options.items()})
     if foreign:
         return NotImplemented
-    if not hasattr(ours, method):
+    if ours is ufunc or not hasattr(ours, method):
         raise TypeError(_way_round(name if method == "__call__" else f"{name}.{method}"))
     if "out" in options and ufunc.nout == 1:
         (options["out"],) = options["out"]

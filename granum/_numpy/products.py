@@ -35,11 +35,11 @@ def conjugated(array: ndarray) -> ndarray:
     return array.conj() if array.dtype.kind == "c" else array
 
 
-def contract(left: ndarray, right: ndarray) -> ndarray:
-    """The sum of products along the last axis. The products are never stored."""
+def contract(left: ndarray, right: ndarray, axis: int = -1) -> ndarray:
+    """The sum of products along an axis. The products are never stored."""
     dtype = resolve("multiply", left.dtype, right.dtype).output
     terms = left.astype("f4") * right if dtype == "f2" else left * right
-    total = reduce("add", terms, (terms.ndim - 1,), wide(dtype))
+    total = reduce("add", terms, (terms.ndim + axis,), wide(dtype))
     return total if total.dtype is dtype else total.astype(dtype, copy=False)
 
 
@@ -110,11 +110,19 @@ def _as_matrices(left: View, right: View, dtype: DType) -> tuple[Shape, Shape, S
     return first, second, (*stack, m, n), with_unit_axes(whole((*stack, m, n)), shape)
 
 
+def _with_vector(matrix: ndarray, vector: ndarray) -> ndarray:
+    """The points follow the matrix as it lies in memory, or `a @ x` and `y @ a` would meet in a kernel that strides."""
+    strides = matrix._view.strides
+    if matrix.ndim > 1 and abs(strides[-2]) == 1 < abs(strides[-1]):
+        return contract(swapaxes(matrix, -1, -2), vector[:, None], -2)
+    return contract(matrix, vector)
+
+
 def _fused(left: ndarray, right: ndarray) -> ndarray:
     if right.ndim == 1:
-        return contract(left, right)
+        return _with_vector(left, right)
     if left.ndim == 1:
-        return contract(left, swapaxes(right, -1, -2))
+        return _with_vector(swapaxes(right, -1, -2), left)
     return contract(left[..., :, None, :], swapaxes(right, -1, -2)[..., None, :, :])
 
 

@@ -96,9 +96,11 @@ def draw(bits: numpy.random.PCG64, shape: Shape, dtype: DType = FLOAT64) -> ndar
     size = prod(shape)
     if handle.is_open() and shape and 0 < size <= gate.most and size < gate.sharded_from:
         handle.done()
-        if dtype == INT64:
-            return handle.wrap(bits.random_raw(shape).view(INT64))
-        return handle.wrap(numpy.random.Generator(bits).random(shape, dtype))
+        words = dtype == INT64
+        drawn: ndarray = handle.wrap(
+            bits.random_raw(shape).view(INT64) if words else numpy.random.Generator(bits).random(shape, dtype)
+        )
+        return drawn
     base = record.new_base(shape, dtype)
     assert base.layout is not None
     if not size:

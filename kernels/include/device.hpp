@@ -18,6 +18,16 @@ GRANUM_FUNCTION T shuffle_down(T value, int distance) {
   return value;
 }
 
+// The value held by a lane of the same warp, whose number is taken modulo the warp's size.
+template <class T>
+GRANUM_FUNCTION T shuffle(T value, int lane) {
+  int words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(T));
+  for (int& word : words) word = __shfl_sync(0xffffffff, word, lane);
+  memcpy(&value, words, sizeof(T));
+  return value;
+}
+
 constexpr int warp_size = 32, warps_in_group = 64, most_warps = warps_in_group * warps_in_group;
 
 // Where the warps of one stream's reductions meet. The counts are zero between kernels.

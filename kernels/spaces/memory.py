@@ -26,6 +26,13 @@ class Buffer:
         self.stamp = next(stamps)
         self.exposed = False
 
+    def swap(self, other: "Buffer") -> bool:
+        """Trade memory with another, if both have it from the pool and only Granum knows of it."""
+        if self.exposed or type(self) is not _Lease or type(other) is not _Lease or self.nbytes != other.nbytes:
+            return False
+        self.address, self.owner, other.address, other.owner = other.address, other.owner, self.address, self.owner
+        return True
+
 
 class _Lease(Buffer):
     def __init__(self, block: Block, nbytes: int, pool: "Pool") -> None:

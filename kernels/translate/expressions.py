@@ -340,8 +340,8 @@ class Expressions:
             return apply("make_complex", *arguments)
         if name != "real" and (dtype := scalar_type(node.func)) is not None and len(arguments) == 1:
             return convert(arguments[0], INT64 if name == "int" else dtype)
-        if name == "shuffle_down" and len(arguments) == 2:
-            return Value(f"granum::shuffle_down({arguments[0].code}, {arguments[1].code})", arguments[0].type)
+        if name in ("shuffle", "shuffle_down") and len(arguments) == 2:
+            return Value(f"granum::{name}({arguments[0].code}, {arguments[1].code})", arguments[0].type)
         if name.startswith("bits_as_"):
             return self._reinterpret(name.removeprefix("bits_as_"), arguments)
         if name in ("min", "max") and len(arguments) > 2:

@@ -24,8 +24,8 @@ Viewed = tuple["Base", View]
 class Gate:
     """The sizes that decide how work runs, where the quickest paths can read them.
 
-    NumPy does work of up to `most` elements at once. Work of `sharded_from` elements or more may be sharded. Work of up to
-    `small` elements is planned as if its slices moved. One rank on a GPU `defers` reductions of up to so many elements.
+    NumPy does work of up to `most` elements at once. Work of `sharded_from` elements or more may be sharded. Work of
+    up to `small` elements is planned as if its slices moved. One rank on a GPU `defers` reductions of up to so many.
     """
 
     def __init__(self) -> None:

@@ -52,7 +52,7 @@ class Node:
     def front(self) -> "Node":
         """The first part of a full window. A loop is cut between its turns, so that its windows repeat."""
         if not self._cut:
-            self._cut = cheapest_cut(self.ops(), self.length * 7 // 8 - 128, self.length * 7 // 8)
+            self._cut = cheapest_cut(self.ops(), self.length // 4, self.length * 7 // 8)
         node = self
         while node.parent is not None and node.length > self._cut:
             node = node.parent

@@ -37,7 +37,7 @@ def give() -> None:
 
 
 def is_mine() -> bool:
-    return _lock._is_owned()
+    return bool(_lock._is_owned())
 
 
 def _run_handlers() -> None:

@@ -157,7 +157,7 @@ class _Local:
         self._body = signature.body
         self._arrays = [*signature.arrays, *(load for load in flow.loads if load not in signature.arrays)]
         stored_arrays = [array for array in signature.arrays if not isinstance(array, Position)]
-        self._entries = {array: entry for entry, array in enumerate(stored_arrays, FIRST_SLOT_ENTRY)}
+        self._entries: dict[object, int] = {array: entry for entry, array in enumerate(stored_arrays, FIRST_SLOT_ENTRY)}
         self._model = Compute(slots=[array.slot for array in stored_arrays], donations=list(donors))
         self._model.firsts = [
             (a.view if type(a) is Read else 0, formula.dtypes[a.slot].itemsize) for a in stored_arrays

@@ -15,6 +15,7 @@ class Total(NamedTuple):
 
 
 Array = Read | Position | Total
+_REGISTERS = 12  # values that may be alive at once, before their order matters
 Donors = tuple[tuple[int, int], ...]  # a result's slot, and that of the operand whose buffer it takes over
 
 
@@ -80,6 +81,36 @@ class Dataflow:
             self._signatures[stored, donors] = self._write_down(stored, dict(donors))
         return self._signatures[stored, donors]
 
+    def _in_order(self, needed: set[int], results: list[int]) -> list[int]:
+        """As the program has them, unless computing each just before its first use keeps fewer values alive."""
+        as_written = sorted(needed)
+        if (pressure := self._pressure(as_written)) <= _REGISTERS:
+            return as_written
+        depths: dict[int, int] = {}
+        for number in as_written:
+            depths[number] = max([depths[operand] + 1 for operand in self._nodes[number].operands], default=0)
+        on_demand: dict[int, None] = {}
+        waiting = results[::-1]
+        while waiting:
+            missing = [operand for operand in self._nodes[waiting[-1]].operands if operand not in on_demand]
+            if missing:
+                waiting.append(max(missing, key=depths.__getitem__))
+            else:
+                on_demand[waiting.pop()] = None
+        return list(on_demand) if self._pressure(list(on_demand)) < pressure else as_written
+
+    def _pressure(self, order: list[int]) -> int:
+        """The most intermediates that are alive at once."""
+        last_use = {operand: number for number in order for operand in self._nodes[number].operands}
+        alive, most = set[int](), 0
+        for number in order:
+            kind, _, operands = self._nodes[number]
+            alive -= {operand for operand in operands if last_use[operand] == number}
+            if kind == "t":
+                alive.add(number)
+            most = max(most, len(alive))
+        return most
+
     def _write_down(self, stored: frozenset[int], donors: dict[int, int]) -> Signature:
         outputs = {key: v for key, v in self.outputs.items() if key.slot in stored or key.slot not in self.defined}
         needed = {*outputs.values(), *(value for _, _, value in self.reductions)}
@@ -90,7 +121,7 @@ class Dataflow:
         constants: list[tuple[int, DType]] = []
         steps: list[tuple[Operator, tuple[str, ...]]] = []
         names: dict[int, str] = {}
-        for number in sorted(needed):
+        for number in self._in_order(needed, [*outputs.values(), *(value for _, _, value in self.reductions)]):
             kind, origin, operands = self._nodes[number]
             if kind in "xa":
                 names[number] = f"{kind}{arrays.setdefault(origin, len(arrays))}"

@@ -14,8 +14,10 @@ from typing import NamedTuple
 from ...comms.geometry.layouts import Layout
 from ...comms.geometry.views import View, may_overlap
 from ..nodes import DEFINE, REDUCE, WRITE, Op, Read, Slot
+from .formulas import is_exact
 
-MOST_OPS, MOST_ARRAYS = 192, 32  # in one kernel: past these, compiles drag and registers spill
+MOST_OPS, MOST_ARRAYS = 512, 32  # in one kernel: past these, compiles drag and registers spill
+_FUNCTION_OPS = 3  # what `sin` or a complex product counts for
 _MOST_WAITING = 4  # stored intermediates that one level may read before later work is held back
 _LARGE_WEIGHT = 1000
 
@@ -222,15 +224,17 @@ def _fitting(ops: Sequence[Op]) -> int:
     uses = Counter(slot for op in ops for slot, _ in op.reads())
     arrays: set[Read] = set()
     defined: set[int] = set()
-    for count, op in enumerate(ops[:MOST_OPS]):
+    length = 0
+    for count, op in enumerate(ops):
+        length += 1 if is_exact(op) else _FUNCTION_OPS
         arrays.update(read for read in op.reads() if read.slot not in defined)
         if op.kind == DEFINE:
             defined.add(op.slot)
         if op.kind != DEFINE or not uses[op.slot]:
             arrays.add(Read(op.slot, op.view))
-        if len(arrays) > MOST_ARRAYS:
+        if len(arrays) > MOST_ARRAYS or length > MOST_OPS:
             return max(count, 1)
-    return min(len(ops), MOST_OPS)
+    return len(ops)
 
 
 def cheapest_cut(ops: Sequence[Op], first: int, last: int) -> int:

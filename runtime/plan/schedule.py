@@ -126,7 +126,7 @@ class Schedule:
             return arrangement, self.steps
         steps = self._steps(arrangement.groups)
         for placed in arrangement.blocks:
-            steps[placed.start] = Blocked(placed, steps[placed.start : placed.start + placed.count], self.ops)
+            steps[placed.start] = Blocked(placed, steps[placed.start : placed.start + placed.length], self.ops)
         return arrangement, steps
 
     def later(self) -> Fused:

@@ -78,7 +78,9 @@ class Fused(Step):
         self.variant, self.whole, self.follows = variant, whole, follows
         self.slots, self.views, self.constants = numbering
         self.kind = "reduce" if variant.formula.flow.reductions else "map"
-        self._last: tuple[tuple[View, ...], list[Any], Binding | None] | None = None  # views, layouts, and kernels for them
+        self._last: tuple[tuple[View, ...], list[Any], Binding | None] | None = (
+            None  # views, layouts, and kernels for them
+        )
 
     def layout(self, frame: Frame, ops: Sequence[Op]) -> Layout:
         """That of its points. `ops` are its operations in the window."""

@@ -119,4 +119,4 @@ class Loop:
                 if "sum" in self.extras and step % 5 == 4:
                     kept.append((u == u).sum())
             getattr(xp, "sync", lambda: None)()
-        return [numpy.asarray(array) for array in (u, v, w, trace, rows, *kept)]
+        return [u, v, w, trace, rows, *kept]

@@ -8,7 +8,8 @@ from stencil_loops import Loop
 
 import granum
 from granum.runtime.context import context
-from granum.runtime.plan.blocking import cores
+from granum.runtime.graph.window import forget_plans
+from granum.runtime.plan.blocking import cores, costs, pipeline
 from support import assert_same, counting, grid
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:14").split(":")))
@@ -32,6 +33,24 @@ def jacobi(u, v, steps):
 
 def bits(arrays):
     return [numpy.asarray(array).tobytes() for array in arrays]
+
+
+@pytest.fixture
+def warps_of_one_lane(monkeypatch):
+    """Runs a GPU's blocks on the CPU, all but for the shuffles."""
+    if not context().space.on_host:
+        pytest.skip("the other tests run real warps")
+    monkeypatch.setitem(costs.DEVICES, "cpu", costs.DEVICES["gpu"]._replace(depths=(2,)))
+    monkeypatch.setattr(pipeline, "LANES", 1)
+    monkeypatch.setattr(pipeline, "REGISTERS", 1)
+    forget_plans()
+    yield
+    forget_plans()
+
+
+@pytest.mark.parametrize("seed", SEEDS if "FUZZ_SEEDS" in os.environ else (1, 6, 8, 9))
+def test_random_loops_in_warps(blocking, warps_of_one_lane, seed):
+    test_random_loops(blocking, seed)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -54,7 +54,8 @@ def test_every_ufunc(dtype):
             with pytest.raises(TypeError):
                 getattr(granum, name)(*operands[: ufunc.nin])
         else:
-            results[name] = getattr(granum, name)(*operands[: ufunc.nin]), expected
+            with numpy.errstate(all="ignore"):
+                results[name] = getattr(granum, name)(*operands[: ufunc.nin]), expected
     for name, (actual, expected) in results.items():
         assert_same(actual, expected, 32 if dtype.kind == "c" or "addexp" in name else 4 * (name in ROUNDED), name)
         if expected.dtype.kind == "f" and name not in EITHER_ZERO:

@@ -248,4 +248,4 @@ def test_a_named_archive_goes_to_the_first_rank_alone(folder, configure, monkeyp
     configure(shard_min=0)
     monkeypatch.setattr("granum.runtime.graph.transfer.complete", None)
     granum.savez(folder / "x.npz", x=granum.asarray(scrambled(9, 11)))
-    assert_same(numpy.load(folder / "x.npz")["x"], scrambled(9, 11))
+    assert_same(numpy.load(folder / "x.npz")["x"], scrambled(9, 11), on_host=True)

@@ -178,7 +178,7 @@ def test_overlap_does_not_change_a_bit(configure):
 
     overlapped = run()
     configure(overlap="off")
-    assert_same(run(), overlapped)
+    assert_same(run(), overlapped, on_host=True)
 
 
 @pytest.mark.ranks(2, 3, 4)

@@ -65,7 +65,7 @@ def test_messages_do_not_depend_on_what_a_rank_holds(configure):
         with counting() as growth:
             result = program_with_hoarder(hoarding)
         runs.append((result, growth["messages"], growth["bytes_sent"]))
-    assert_same(*runs)
+    assert_same(*runs, on_host=True)
 
 
 @pytest.mark.parametrize("on_device", [False, True])

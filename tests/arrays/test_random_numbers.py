@@ -81,7 +81,7 @@ def test_any_sharding_gives_the_same_bits(configure):
     configure(shard_min=0)
     sharded = draws()
     configure(shard_min=10**9)
-    assert_same(sharded, draws())
+    assert_same(sharded, draws(), on_host=True)
 
 
 def test_unseeded_ranks_agree_and_runs_differ():
@@ -178,8 +178,8 @@ def test_integers_reach_both_ends_of_their_dtype():
     assert_alike(
         rng.integers(2**64, size=9000, dtype="u8"), numpy.random.default_rng(1).integers(2**64, size=9000, dtype="u8")
     )
-    assert_same(numpy.unique(small.to_numpy()), numpy.arange(-128, 128).astype("i1"))
-    assert_same(numpy.unique(truths.to_numpy()), numpy.array([False, True]))
+    assert_same(granum.unique(small), numpy.arange(-128, 128).astype("i1"))
+    assert_same(granum.unique(truths), numpy.array([False, True]))
 
 
 @pytest.mark.ranks(1)

@@ -51,7 +51,7 @@ def test_info_says_that_an_old_glibc_has_no_vector_math(tmp_path):
     kokkos, path = context().space.kokkos, tmp_path / "math.so"
     flags = ["-include", tmp_path / "rhel.h", *kokkos._flags()]
     kokkos.toolchain.run([*flags, "-shared", INCLUDE / "vector_math.cpp", "-o", path])
-    space = SimpleNamespace(device="cpu", library=ctypes.CDLL(str(path)))
+    space = SimpleNamespace(on_host=True, library=ctypes.CDLL(str(path)))
     assert _vector_math(SimpleNamespace(space=space)).startswith("no: sin, tanh, erf")
 
 

@@ -8,7 +8,7 @@
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ....comms.geometry.boxes import overlap, volume
@@ -154,7 +154,7 @@ class Binder:
         ]
         return self._within(pieces, self.cone(field, box))
 
-    def regions(self, results: dict[int, Sequence[Box]]) -> list[Region]:
+    def regions(self, results: Mapping[int, Sequence[Box]]) -> list[Region]:
         """They cover this rank's part of the results."""
         home, abroad = self.shares.duty
         away = {field for fields in abroad.values() for field in fields}

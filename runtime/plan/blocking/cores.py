@@ -105,7 +105,7 @@ class Cores(Binder):
         plans = [_Tiling(self, region) for region in self.regions(dict(block.results))]
         share = max([plan.worker_bytes for plan in plans], default=0)
         memory = self.reserve(share * workers)
-        saving, interior = [], []
+        saving, interior = list[Task](), list[Task]()
         for plan in plans:
             tiles, total = Tiles(kernel, plan.region.box, plan.size, workers, memory, share), prod(plan.counts)
             saving += plan.patching

@@ -1,22 +1,50 @@
 """Whether blocking pays, and at which depth. Costs are times, in units of one byte's way between memory and device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import NamedTuple
 
 from ....comms.geometry.boxes import volume
-from ....comms.geometry.layouts import balanced
+from ....comms.geometry.layouts import Layout, balanced
 from ....comms.geometry.views import Shape
 from ...context import Context
-from . import cores
+from . import cores, pipeline, warps
+from .binding import Binder
 from .block import Block, moves_of, overwritten_by, reach_of
 from .boxes import extents_of, hull
 from .chains import Link
-from .grid import Grid
+from .grid import Grid, Refusal
 
 MOST_STAGES = 256
 _WORTH_IT = 0.9  # of the time without blocking
+_ROOM = 0.75  # of a GPU's memory, for a block's arrays and a spare for each
 _MESSAGE = 1 << 18  # an exchange, whatever its size
+
+
+class Tile(NamedTuple):
+    """Its results have a `size`. If it has `lanes`, every stage computes so many points of a row, needed or not."""
+
+    size: Shape
+    lanes: int = 0
+    slowdown: float = 1
+
+
+def _tile_of_core(state: Context, block: Block, extents: Shape) -> Tile:
+    reach = reach_of(block.stages)
+    halo = tuple([len(span) - 1 for span in hull([*reach.fields.values(), *reach.stages])])
+    rings = cores.rings_for(moves_of(block), block.fields)
+    return Tile((extents[0], *cores.tile_for(extents, halo, rings, state.cache_bytes)[:2]))
+
+
+def _tile_of_warp(state: Context, block: Block, extents: Shape) -> Tile:
+    lowered = pipeline.lower(block)
+    warp = pipeline.warp_for(block, lowered.pipeline)
+    point = sum([block.fields[field].dtype.itemsize for field in {*lowered.loaded, *lowered.stored}])
+    if 2 * point * prod(extents) > _ROOM * state.capacity:
+        raise Refusal("the GPU may have no room for its spare buffers")
+    size = warps.walk_length(warp, extents), min(warp.height, extents[1]), min(warp.width, extents[2])
+    spilling = warp.rows * warp.columns * pipeline.registers(lowered.pipeline) / pipeline.REGISTERS
+    return Tile(size, warp.lanes * warp.columns, max(spilling, 1) ** 2)
 
 
 class Device(NamedTuple):
@@ -25,13 +53,18 @@ class Device(NamedTuple):
     operation: float
     depths: tuple[int, ...]
     cached: int
+    tile: Callable[[Context, Block, Shape], Tile]
+    binder: Callable[[Context, Block, Sequence[Layout]], Binder]
 
 
-_DEVICES = {"cpu": Device(0.55, (32, 16, 8, 6, 4, 3, 2, 1), 16 << 20), "gpu": Device(0.3, (), 32 << 20)}
+DEVICES = {
+    "cpu": Device(0.55, (32, 16, 8, 6, 4, 3, 2, 1), 16 << 20, _tile_of_core, cores.Cores),
+    "gpu": Device(0.35, (8, 6, 4, 3, 2, 1), 32 << 20, _tile_of_warp, warps.Warps),
+}
 
 
 def device_of(state: Context) -> Device:
-    return _DEVICES[state.space.device]
+    return DEVICES[state.space.device]
 
 
 def cut(links: Sequence[Link], depth: int) -> list[Sequence[Link]]:
@@ -52,7 +85,7 @@ def cut(links: Sequence[Link], depth: int) -> list[Sequence[Link]]:
 
 def _depths(link: Link, depths: dict[int, int]) -> dict[int, int]:
     """Of the fields that a link writes."""
-    found = {}
+    found: dict[int, int] = {}
     for stage in link.stages:
         reads = [depths.get(field, 0) + stage.sweep * max(map(abs, shift)) for field, shift in stage.reads.values()]
         found |= {field: max([depths.get(field, 0), *reads]) for field, _ in stage.writes.values()}
@@ -80,12 +113,11 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
     device, extents, fields = device_of(state), local_extents(state, grid), block.fields
     share = prod(extents) / volume(grid.domain)
     reach, moves = reach_of(block.stages), moves_of(block)
-    halo = tuple([len(span) - 1 for span in hull([*reach.fields.values(), *reach.stages])])
-    tile = (extents[0], *cores.tile_for(extents, halo, cores.rings_for(moves, fields), state.cache_bytes)[:2])
-    exchange = _MESSAGE * (share < 1)
+    tile, exchange = device.tile(state, block, extents), _MESSAGE * (share < 1)
 
-    def overlapping(shifts: Sequence[range]) -> float:
-        return prod([1 + (len(span) - 1) / size for span, size in zip(shifts, tile)])
+    def overlapping(shifts: Sequence[range], lanes: int = 0) -> float:
+        counts = [size + len(span) - 1 for span, size in zip(shifts, tile.size)]
+        return counts[0] * counts[1] * max(counts[2], lanes) / prod(tile.size)
 
     plain, computing, copying = 0.0, 0.0, 0.0
     for stage, shifts in zip(block.stages, reach.stages):
@@ -94,7 +126,7 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
         traffic = sum([fields[field].dtype.itemsize for field in touched if fields[field].whole])
         plain += points * max(traffic, stage.work * device.operation)
         plain += exchange * any([any(shift) for _, shift in stage.reads])
-        computing += points * stage.work * device.operation * overlapping(shifts)
+        computing += points * stage.work * device.operation * overlapping(shifts, tile.lanes)
     unread, results = overwritten_by(block.stages), dict(block.results)
     for move in moves:
         if move.stage is None:
@@ -106,4 +138,4 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
                 points *= overlapping(reach.fields[field])
             copying += points * share * fields[field].dtype.itemsize
     blocked = max(computing, copying) + min(computing, copying) / 2 + exchange  # the two overlap in part
-    return blocked / plain if plain else 1.0
+    return tile.slowdown * blocked / plain if plain else 1.0

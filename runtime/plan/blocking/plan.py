@@ -1,7 +1,7 @@
 """The pass itself: puts a window's groups in a new order, with blocks among them."""
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 from typing import Any, NamedTuple
 
 from ....comms.geometry.layouts import REPLICATED
@@ -63,10 +63,10 @@ def _from(anchor: View, view: View) -> tuple[object, ...]:
 
 
 class Placed(NamedTuple):
-    """A block that stands for `count` groups from the place `start` on."""
+    """A block that stands for `length` groups from the place `start` on."""
 
     start: int
-    count: int
+    length: int
     block: Block
     names: Names
 
@@ -116,7 +116,7 @@ class Arrangement:
 
     def _cut(self, chain: Chain, start: int) -> None:
         state, links, builder = self._state, chain.links, Builder(chain.grid, self._dtypes, self._moving)
-        forced, ratios = state.settings.blocking == "on", {}
+        forced, ratios, refusals = state.settings.blocking == "on", {}, list[Refusal]()
 
         def guess(run: Sequence[Link]) -> Block:
             """What is alive differs between ranks, so the costs count on what nothing has read yet."""
@@ -124,18 +124,27 @@ class Arrangement:
             unread = {op.slot for stage in stages for op in stage.ops} - self._read
             return builder.block(stages, self._needed_after(run) | unread, {})[0]
 
+        def ratio(run: Sequence[Link]) -> float:
+            try:
+                return costs.time_ratio(state, chain.grid, guess(run)) if _sweeps(run) > 1 else inf
+            except Refusal as refusal:
+                refusals.append(refusal)
+                return inf
+
+        def pays(ratio: float) -> bool:
+            return ratio < inf if forced else costs.pays(ratio)
+
         if not forced and costs.fits_in_cache(state, chain.grid, guess(links[:1])):
             raise Refusal(FITS)
         for depth in costs.device_of(state).depths:
             runs = costs.cut(links, depth)
-            if _sweeps(run := runs[len(runs) > 2]) > 1:
-                ratios[depth] = costs.time_ratio(state, chain.grid, guess(run))
-        if not ratios or not (forced or costs.pays(min(ratios.values()))):
-            raise Refusal("it would not pay")
+            ratios[depth] = ratio(runs[len(runs) > 2])
+        if not pays(min(ratios.values())):
+            raise refusals[-1] if refusals and min(ratios.values()) == inf else Refusal("it would not pay")
         done = 0
         for run in costs.cut(links, min(ratios, key=ratios.__getitem__)):
             done += len(run)
-            if _sweeps(run) > 1 and (forced or costs.pays(costs.time_ratio(state, chain.grid, guess(run)))):
+            if pays(ratio(run)):
                 kept, doomed = self._needed_after(run) | self._alive, overwritten_by(_stages(links[done:]))
                 self.blocks.append(
                     Placed(start + done - len(run), len(run), *builder.block(_stages(run), kept, doomed))

@@ -9,12 +9,13 @@ from ....comms.geometry.views import View, whole
 from ....kernels.build.modules import Kernel
 from ....kernels.launch import Launch
 from ....kernels.monitor import counters, timeline
+from ....kernels.spaces.memory import Buffer
 from ...context import Context
 from ...nodes import DEFINE, Op
 from ..actions import Compute
 from ..steps import Frame, Fused, Step, rehearse
 from .block import Block
-from .cores import Cores
+from .costs import device_of
 from .grid import Refusal
 from .plan import Placed
 
@@ -23,7 +24,7 @@ _ORIGIN = whole(())
 
 class _Bound(NamedTuple):
     action: Compute
-    spares: dict[int, int]  # for each slot that gets a new buffer, the one that holds it meanwhile
+    spares: dict[int, tuple[int, int]]  # for each slot whose results go elsewhere first: that slot, and its bytes
     missing: list[Kernel]
 
 
@@ -44,13 +45,14 @@ class _Bindings:
         return self._known[layouts]
 
     def _bind(self, state: Context, layouts: tuple[Layout, ...]) -> _Bound:
-        binder = Cores(state, self._block, layouts)
+        binder = device_of(state).binder(state, self._block, layouts)
         action, fields = binder.action, self._block.fields
         sizes = {field.slot: field.dtype.itemsize for field in fields}
         views = {slot: view for view, slot in enumerate(self._anchored, 1)}
         action.firsts = [(views.get(slot, 0), sizes.get(slot, 0)) for slot in action.slots]
         kernels = [task.kernel for task in action.tasks() if isinstance(task, Launch)]
-        return _Bound(action, {fields[field].slot: spare for field, spare in binder.spares.items()}, kernels)
+        spares = {fields[field].slot: (spare, binder.shard_bytes(field)) for field, spare in binder.spares.items()}
+        return _Bound(action, spares, kernels)
 
 
 _bindings_of = lru_cache(maxsize=64)(_Bindings)
@@ -58,6 +60,12 @@ _bindings_of = lru_cache(maxsize=64)(_Bindings)
 
 def forget_bindings() -> None:
     _bindings_of.cache_clear()
+
+
+def _take_over(state: Context, buffer: Buffer, spare: Buffer, nbytes: int) -> None:
+    """Memory that others may know by its address stays where it is. On a host, every small view does."""
+    if state.space.on_host or not buffer.swap(spare):
+        state.space.compute.copy(buffer.address, spare.address, nbytes)
 
 
 class Blocked(Step):
@@ -104,6 +112,8 @@ class Blocked(Step):
         own = [frame.buffers[slot] for slot in slots] + [None] * len(bound.spares)
         views: list[View] = [_ORIGIN, *[frame.views[view] for view in anchors.values()]]
         bound.action.run(state, own, [frame.constants[position] for position in constants], views)
+        for slot, (spare, nbytes) in bound.spares.items():
+            _take_over(state, own[slot], own[spare], nbytes)
         for slot, buffer in zip(slots, own):
             frame.buffers[slot] = buffer
         counters.blocked += self.sweeps

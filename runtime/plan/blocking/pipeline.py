@@ -1,0 +1,100 @@
+"""Turns a block into the pipeline that a GPU's warp runs, and chooses how many cells the warp takes."""
+
+from typing import NamedTuple
+
+from ....comms.geometry.layouts import Box
+from ....kernels.emit.warps import Pipeline, Transfer, Update, Use, Warp
+from ....kernels.emit.writer import ceil_divide
+from .block import Block, Pass, reach_of
+from .boxes import AXES, contains, hull
+from .grid import Field, Refusal
+
+LANES = 32
+REGISTERS = 104  # that a lane may fill with values of earlier planes
+_MOST_CELLS = 30  # along an axis, where each has a bit in a mask
+_USUAL_COLUMNS, _USUAL_ROWS = 8, 16
+
+
+class Lowered(NamedTuple):
+    """The block's field for each load and each store, its stage for each update, and the updates' boxes."""
+
+    pipeline: Pipeline
+    loaded: list[int]
+    stages: list[Pass]
+    stored: list[int]
+    boxes: list[Box]
+
+
+def lower(block: Block) -> Lowered:
+    fields, current, loads = list[int](), dict[int, int](), list[int]()  # of each version; of each field; versions
+    stages = [stage for stage in block.stages if stage.code.body.stores]
+    boxes, updates = list(dict.fromkeys([stage.box for stage in stages])), []
+
+    def new_version(field: int) -> int:
+        current[field] = len(fields)
+        fields.append(field)
+        return current[field]
+
+    def version_of(field: int) -> int:
+        if field not in current:
+            loads.append(new_version(field))
+        return current[field]
+
+    for stage in stages:
+        inputs = tuple([Use(version_of(field), shift) for field, shift in stage.code.loads()])
+        written = [field for field, _ in stage.code.stores()]
+        olds = tuple([None if contains(stage.box, block.fields[f].box) else version_of(f) for f in written])
+        outputs = tuple(map(new_version, written))
+        updates.append(Update(stage.code.body, inputs, outputs, olds, boxes.index(stage.box), stage.sweep))
+    stored = [field for field, _ in block.results]
+    pipeline = Pipeline(
+        tuple([block.fields[field].dtype for field in fields]),
+        _lags(updates, loads, ahead=int(0 in _axes(block))),
+        tuple([Transfer(version, _has_long_rows(block.fields[fields[version]])) for version in loads]),
+        tuple(updates),
+        tuple([Transfer(current[field], _has_long_rows(block.fields[field])) for field in stored]),
+    )
+    return Lowered(pipeline, [fields[version] for version in loads], stages, stored, boxes)
+
+
+def _has_long_rows(field: Field) -> bool:
+    return field.whole and field.axes[-1:] == (2,)
+
+
+def _lags(updates: list[Update], loads: list[int], ahead: int) -> tuple[int, ...]:
+    """Updates run as early as they can. Loads come as late as they can, but `ahead` turns before their first use."""
+    lags = dict.fromkeys(loads, 0)
+    for update in updates:
+        earliest = [lags[version] + shift[0] + ahead * (version in loads) for version, shift in update.uses()]
+        lags |= dict.fromkeys(update.outputs, max([0, *earliest]))
+    for load in loads:
+        uses = [(update, use) for update in updates for use in update.uses() if use.version == load]
+        lags[load] = min([lags[update.outputs[0]] - use.shift[0] - ahead for update, use in uses])
+    return tuple([lags[version] for version in range(len(lags))])
+
+
+def _axes(block: Block) -> tuple[int, ...]:
+    spans = hull([field.box for field in block.fields])
+    return tuple([axis for axis in AXES if axis == 2 or spans[axis] != range(1) or block.periods[axis]])
+
+
+def registers(pipeline: Pipeline) -> int:
+    """For each cell."""
+    return sum([age * ceil_divide(pipeline.dtypes[version].itemsize, 4) for version, age in pipeline.oldest().items()])
+
+
+def warp_for(block: Block, pipeline: Pipeline) -> Warp:
+    """A refusal follows from the operations alone, and not from which of their results are alive."""
+    reach, axes = reach_of(block.stages), _axes(block)
+    halo = hull([*reach.fields.values(), *reach.stages])
+    fewest_rows, fewest_columns = len(halo[1]) + (1 in axes), ceil_divide(len(halo[2]) + 1, LANES)
+    if max(fewest_rows, fewest_columns) > _MOST_CELLS:
+        raise Refusal("it reaches too far for a GPU's registers")
+    if any([any(shift) for stage in block.stages for _, shift in stage.writes]):
+        raise Refusal("one kernel writes at several shifts")
+    if max([len(span) for field in block.fields for span in field.box[:2]]) >= 1 << 30:
+        raise Refusal("an outer axis has 2**30 points or more")
+    cells = REGISTERS // max(registers(pipeline), 1)
+    rows = max(min(cells // fewest_columns, _USUAL_ROWS), fewest_rows) if 1 in axes else 1
+    columns = max(min(cells // rows, _USUAL_COLUMNS), fewest_columns)
+    return Warp(LANES, rows, columns, halo, axes, tuple([axis for axis in AXES if block.periods[axis]]))
