@@ -61,7 +61,7 @@ extern "C" const char* granum_run_stand_in(CUfunction function, int reduces, int
   look_up(words, count, table, values);
   void* parameters[] = {values.data(), &stream->meeting};
   const auto run = [&](int64_t threads) {
-    DRIVER(cuLaunchKernel, function, (threads + 255) / 256, 1, 1, 256, 1, 1, 0, stream->space.cuda_stream(), parameters, nullptr);
+    DRIVER(cuLaunchKernel, function, (threads + 127) / 128, 1, 1, 128, 1, 1, 0, stream->space.cuda_stream(), parameters, nullptr);
   };
   if (reduces) run(granum::reducing_threads(words[1] - words[0]));
   for (; !reduces && values[0] < words[1]; values[0] = values[1]) {

@@ -54,10 +54,14 @@ def reference_logits(tokens):
     return norm(x, "ln_f") @ WEIGHTS["wte.weight"].T
 
 
+def write_model(folder):
+    (folder / "config.json").write_text(json.dumps(CONFIG | {"layer_norm_epsilon": 1e-5}))
+    save_file(WEIGHTS, folder / "model.safetensors")
+
+
 @pytest.fixture
 def model(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps(CONFIG | {"layer_norm_epsilon": 1e-5}))
-    save_file(WEIGHTS, tmp_path / "model.safetensors")
+    write_model(tmp_path)
     return GPT2.from_folder(tmp_path)
 
 

@@ -64,7 +64,7 @@ def test_small_work_on_a_large_array_records_and_sends_nothing(loop):
 def test_always_turns_the_shortcut_off(configure):
     configure(jit="always")
     growth = steady_counts(rows, (LARGE, LARGE))
-    assert growth["direct"] == growth["interpreted"] == 0 < growth["launches"]
+    assert growth["direct"] == growth["interpreted"] == 0 < granum.comm.allreduce(growth["launches"])
 
 
 def test_a_moving_slice_keeps_its_schedule():

@@ -11,6 +11,7 @@ from .grid import Field, Refusal
 
 LANES = 32
 REGISTERS = 104  # that a lane may fill with values of earlier planes
+_AHEAD = 1  # turns between a load and its first use
 _MOST_CELLS = 30  # along an axis, where each has a bit in a mask
 _USUAL_COLUMNS, _USUAL_ROWS = 8, 16
 
@@ -49,7 +50,7 @@ def lower(block: Block) -> Lowered:
     stored = [field for field, _ in block.results]
     pipeline = Pipeline(
         tuple([block.fields[field].dtype for field in fields]),
-        _lags(updates, loads, ahead=int(0 in _axes(block))),
+        _lags(updates, loads, ahead=_AHEAD * (0 in _axes(block))),
         tuple([Transfer(version, _has_long_rows(block.fields[fields[version]])) for version in loads]),
         tuple(updates),
         tuple([Transfer(current[field], _has_long_rows(block.fields[field])) for field in stored]),
