@@ -37,13 +37,12 @@ def _tile_of_core(state: Context, block: Block, extents: Shape) -> Tile:
 
 
 def _tile_of_warp(state: Context, block: Block, extents: Shape) -> Tile:
-    lowered = pipeline.lower(block)
-    warp = pipeline.warp_for(block, lowered.pipeline)
-    point = sum([block.fields[field].dtype.itemsize for field in {*lowered.loaded, *lowered.stored}])
+    quiet, warp = pipeline.lower(block, quiet=True), pipeline.warp_for(block)
+    point = sum([block.fields[field].dtype.itemsize for field in {t.field for t in quiet.loads + quiet.stores}])
     if 2 * point * prod(extents) > _ROOM * state.capacity:
         raise Refusal("the GPU may have no room for its spare buffers")
     size = warps.walk_length(warp, extents), min(warp.height, extents[1]), min(warp.width, extents[2])
-    spilling = warp.rows * warp.columns * pipeline.registers(lowered.pipeline) / pipeline.REGISTERS
+    spilling = warp.rows * warp.columns * pipeline.registers(quiet) / pipeline.REGISTERS
     return Tile(size, warp.lanes * warp.columns, max(spilling, 1) ** 2)
 
 

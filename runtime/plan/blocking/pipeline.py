@@ -1,13 +1,11 @@
 """Turns a block into the pipeline that a GPU's warp runs, and chooses how many cells the warp takes."""
 
-from typing import NamedTuple
-
 from ....comms.geometry.layouts import Box
 from ....kernels.emit.warps import Pipeline, Transfer, Update, Use, Warp
 from ....kernels.emit.writer import ceil_divide
-from .block import Block, Pass, reach_of
+from .block import Block, reach_of
 from .boxes import AXES, contains, hull
-from .grid import Field, Refusal
+from .grid import Refusal
 
 LANES = 32
 REGISTERS = 104  # that a lane may fill with values of earlier planes
@@ -16,20 +14,14 @@ _MOST_CELLS = 30  # along an axis, where each has a bit in a mask
 _USUAL_COLUMNS, _USUAL_ROWS = 8, 16
 
 
-class Lowered(NamedTuple):
-    """The block's field for each load and each store, its stage for each update, and the updates' boxes."""
-
-    pipeline: Pipeline
-    loaded: list[int]
-    stages: list[Pass]
-    stored: list[int]
-    boxes: list[Box]
+def boxes_of(block: Block) -> list[Box]:
+    return list(dict.fromkeys([stage.box for stage in block.stages]))
 
 
-def lower(block: Block) -> Lowered:
+def lower(block: Block, quiet: bool = False) -> Pipeline:
+    """The `quiet` pipeline is for points that lie in every sweep, and far from all other stages."""
     fields, current, loads = list[int](), dict[int, int](), list[int]()  # of each version; of each field; versions
-    stages = [stage for stage in block.stages if stage.code.body.stores]
-    boxes, updates = list(dict.fromkeys([stage.box for stage in stages])), []
+    boxes, updates = boxes_of(block), []
 
     def new_version(field: int) -> int:
         current[field] = len(fields)
@@ -41,25 +33,24 @@ def lower(block: Block) -> Lowered:
             loads.append(new_version(field))
         return current[field]
 
-    for stage in stages:
-        inputs = tuple([Use(version_of(field), shift) for field, shift in stage.code.loads()])
-        written = [field for field, _ in stage.code.stores()]
-        olds = tuple([None if contains(stage.box, block.fields[f].box) else version_of(f) for f in written])
-        outputs = tuple(map(new_version, written))
-        updates.append(Update(stage.code.body, inputs, outputs, olds, boxes.index(stage.box), stage.sweep))
-    stored = [field for field, _ in block.results]
-    pipeline = Pipeline(
+    def transfer(version: int) -> Transfer:
+        field = block.fields[fields[version]]
+        return Transfer(version, fields[version], field.whole and field.axes[-1:] == (2,))
+
+    for number, stage in enumerate(block.stages):
+        if (written := [field for field, _ in stage.code.stores()]) and (stage.sweep or not quiet):
+            inputs = tuple([Use(version_of(field), shift) for field, shift in stage.code.loads()])
+            covered = [quiet or contains(stage.box, block.fields[field].box) for field in written]
+            olds = tuple([None if whole else version_of(field) for field, whole in zip(written, covered)])
+            outputs = tuple(map(new_version, written))
+            updates.append(Update(number, stage.code.body, inputs, outputs, olds, boxes.index(stage.box), stage.sweep))
+    return Pipeline(
         tuple([block.fields[field].dtype for field in fields]),
         _lags(updates, loads, ahead=_AHEAD * (0 in _axes(block))),
-        tuple([Transfer(version, _has_long_rows(block.fields[fields[version]])) for version in loads]),
+        tuple(map(transfer, loads)),
         tuple(updates),
-        tuple([Transfer(current[field], _has_long_rows(block.fields[field])) for field in stored]),
+        tuple([transfer(current[field]) for field, _ in block.results if field in current]),
     )
-    return Lowered(pipeline, [fields[version] for version in loads], stages, stored, boxes)
-
-
-def _has_long_rows(field: Field) -> bool:
-    return field.whole and field.axes[-1:] == (2,)
 
 
 def _lags(updates: list[Update], loads: list[int], ahead: int) -> tuple[int, ...]:
@@ -84,7 +75,7 @@ def registers(pipeline: Pipeline) -> int:
     return sum([age * ceil_divide(pipeline.dtypes[version].itemsize, 4) for version, age in pipeline.oldest().items()])
 
 
-def warp_for(block: Block, pipeline: Pipeline) -> Warp:
+def warp_for(block: Block) -> Warp:
     """A refusal follows from the operations alone, and not from which of their results are alive."""
     reach, axes = reach_of(block.stages), _axes(block)
     halo = hull([*reach.fields.values(), *reach.stages])
@@ -95,7 +86,7 @@ def warp_for(block: Block, pipeline: Pipeline) -> Warp:
         raise Refusal("one kernel writes at several shifts")
     if max([len(span) for field in block.fields for span in field.box[:2]]) >= 1 << 30:
         raise Refusal("an outer axis has 2**30 points or more")
-    cells = REGISTERS // max(registers(pipeline), 1)
+    cells = REGISTERS // max(registers(lower(block, quiet=True)), 1)
     rows = max(min(cells // fewest_columns, _USUAL_ROWS), fewest_rows) if 1 in axes else 1
     columns = max(min(cells // rows, _USUAL_COLUMNS), fewest_columns)
     return Warp(LANES, rows, columns, halo, axes, tuple([axis for axis in AXES if block.periods[axis]]))

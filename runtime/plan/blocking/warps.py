@@ -18,7 +18,7 @@ from ...context import Context
 from .binding import Binder, Held, Region
 from .block import Block
 from .boxes import extents_of, hull, meet, without
-from .pipeline import lower, warp_for
+from .pipeline import boxes_of, lower, warp_for
 
 _NOTHING: Box = (range(0),) * 3
 _ENOUGH_WARPS = 1 << 14
@@ -26,9 +26,10 @@ _SHORTEST_WALK = 8  # halos
 
 
 @lru_cache(maxsize=256)
-def _translated(pipeline: Pipeline, warp: Warp) -> Translation:
+def _translated(pipeline: Pipeline, quiet: Pipeline, warp: Warp) -> Translation:
     operators = [operator for update in pipeline.updates for operator, _ in update.body.steps]
-    return translate(Source(emit(pipeline, warp), namespace={f.__name__: f for op in operators for f in op.functions}))
+    functions = {function.__name__: function for operator in operators for function in operator.functions}
+    return translate(Source(emit(pipeline, quiet, warp), namespace=functions))
 
 
 def walk_length(warp: Warp, extents: Sequence[int]) -> int:
@@ -40,8 +41,7 @@ def walk_length(warp: Warp, extents: Sequence[int]) -> int:
 
 class Warps(Binder):
     def __init__(self, state: Context, block: Block, layouts: Sequence[Layout]) -> None:
-        self.lowered = lower(block)
-        self.warp = warp_for(block, self.lowered.pipeline)
+        self.general, self.quiet, self.warp = lower(block), lower(block, quiet=True), warp_for(block)
         super().__init__(state, block, layouts)
         results = dict(block.results)
         for field, spare in self.spares.items():
@@ -53,7 +53,7 @@ class Warps(Binder):
             (self.action.boundary if region.remote else self.action.interior).extend(self._tasks(region))
 
     def _spares(self, first: int) -> dict[int, int]:
-        read = {field: self.shares.inputs[field] for field in self.lowered.loaded}
+        read = {load.field: self.shares.inputs[load.field] for load in self.general.loads}
         clashing = [
             f for f, boxes in self.block.results if boxes and any(meet(hull(boxes), b) for b in read.get(f, ()))
         ]
@@ -63,29 +63,32 @@ class Warps(Binder):
         return own._replace(entry=self.entries[self.spares[field]]) if field in self.spares else own
 
     def _tasks(self, region: Region) -> list[Task]:
-        lowered, warp, extents = self.lowered, self.warp, extents_of(region.box)
-        length = walk_length(warp, extents)
-        counts = list(map(ceil_divide, extents, (length, warp.height, warp.width)))
-        numbers = {"tiles1": counts[1], "tiles2": counts[2], "length": length, "end": region.box[0].stop}
+        general, warp, extents = self.general, self.warp, extents_of(region.box)
+        length, rim = walk_length(warp, extents), len(warp.halo[0]) + self.quiet.longest
+        rim *= extents[0] > 4 * rim
+        counts = list(map(ceil_divide, (extents[0] - 2 * rim, *extents[1:]), (length, warp.height, warp.width)))
+        counts[0] += 2 * bool(rim)
+        numbers = {"length": length, "rim": rim, "lead": rim or length, "end": region.box[0].stop}
+        numbers |= {f"tiles{axis}": count for axis, count in enumerate(counts)}
         numbers |= {f"corner{axis}": span.start for axis, span in enumerate(region.box)} | {"patched": region.remote}
         numbers |= {f"period{axis}": period for axis, period in enumerate(self.block.periods)}
         arguments: dict[str, Argument] = {name: (ZERO, int(number)) for name, number in numbers.items()}
         tasks: list[Task] = []
-        for number, field in enumerate(lowered.loaded):
+        for _, field, _ in general.loads:
             held, boxes = self._patched(field, region.box, tasks) if region.remote else self._in_shard(field)
-            arguments |= self._memory(f"source{number}", field, held, boxes)
-        for number, field in enumerate(lowered.stored):
+            arguments |= self._memory(f"source{field}", field, held, boxes)
+        for _, field, _ in general.stores:
             own = self.own(field)
             target = own and self._target(field, own)
-            arguments |= self._memory(f"target{number}", field, target, region.results.get(field, []))
-        for number, box in enumerate(lowered.boxes):
+            arguments |= self._memory(f"target{field}", field, target, region.results.get(field, []))
+        for number, box in enumerate(boxes_of(self.block)):
             arguments |= _bounds(f"box{number}", box)
-        for number, stage in enumerate(lowered.stages):
-            entry = self.first_constant + stage.code.constants
-            for position, dtype in enumerate(stage.code.body.constants):
-                arguments[f"constant{number}_{position}"] = entry, 0
+        for update in general.updates:
+            entry = self.first_constant + self.block.stages[update.stage].code.constants
+            for name, dtype in zip(update.constants, update.body.constants):
+                arguments[name] = entry, 0
                 entry += len(table_format(dtype))
-        return [*tasks, Launch(_translated(lowered.pipeline, warp), prod(counts) * warp.lanes, arguments)]
+        return [*tasks, Launch(_translated(general, self.quiet, warp), prod(counts) * warp.lanes, arguments)]
 
     def _in_shard(self, field: int) -> tuple[Held | None, list[Box]]:
         own = self.own(field)
