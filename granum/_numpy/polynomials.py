@@ -173,6 +173,8 @@ def roots(p: Any) -> ndarray:
         companion = diag(ones(len(terms) - 2, terms.dtype), -1)
         companion[0] = -terms[1:] / terms[0]
         found = public.linalg.eigvals(companion)
+        if terms.dtype.kind == "f" and not found.imag.any():
+            found = found.real
     return concatenate([found, zeros(at_zero, found.dtype)])
 
 

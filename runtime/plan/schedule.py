@@ -8,6 +8,7 @@ place      chooses the layout of a step's points, as it comes to run    placemen
 bind       turns it into this rank's messages and launches              bind.py
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
@@ -54,8 +55,8 @@ class Schedule:
         self.results = [slot for op in ops for slot in op.results() if live[slot]]
         self._slots, self._groups, self._alive, self._stored = slots, groups, alive, stored
         self.steps = self._steps(groups)
-        maps = [step for step in self.steps if step.kind == "map"]
-        self._map_points = list({ops[step.ops[0]].points for step in maps}) if len(maps) > 1 else []
+        maps = Counter([ops[step.ops[0]].points for step in self.steps if step.kind == "map"])
+        self._map_points = [points for points, count in maps.items() if count > 1]  # slices that shrink form no chain
         self._survey: Survey | None = None
         self._arranged: dict[Geometry, tuple[Arrangement, list[Step]]] = {}
 

@@ -58,6 +58,7 @@ def test_pandas_takes_masks_scalars_and_arrays():
     def program(xp):
         s, table, v = series(), frame(), xp.asarray([1.0, 2, 9, 4])
         mask, top = v > 2, v.argmax()
+        top = int(top) if v.device == "gpu" else top  # there it is still on the device
         results = [s[mask], s.iloc[mask], table[mask], table.loc[mask, "p"], table.groupby(mask).sum(), s.where(mask)]
         results += [table.iloc[top], table["p"][top], table.iloc[:top], table.assign(r=v, t=v.sum()), pandas.unique(v)]
         s[mask] = 0
