@@ -44,10 +44,11 @@ class Captures:
     def __init__(self, roots: list[Any]) -> None:
         self._watched: list[tuple[Getter, Any]] = []
         self._arrays: list[tuple[Any, bytes]] = []
-        self._seen: set[int] = set()
+        self._seen: dict[int, Any] = {}  # kept alive, or a later object could get one's id
         self._names: set[str] = set()  # of the attributes that the code found so far uses
         for root in roots:
             self._look_into(root, 0)
+        self._seen.clear()
 
     def watch_array(self, array: Any) -> None:
         self._arrays.append((array, array.tobytes()))
@@ -61,7 +62,7 @@ class Captures:
     def _look_into(self, value: Any, depth: int) -> None:
         if depth > _DEEPEST or id(value) in self._seen or isinstance(value, _PLAIN):
             return
-        self._seen.add(id(value))
+        self._seen[id(value)] = value
         if isinstance(value, numpy.ndarray):
             self.watch_array(value)
         elif isinstance(value, MethodType):
@@ -76,7 +77,10 @@ class Captures:
                 self._watch(partial(value.get, key, _GONE), depth)
         elif isinstance(value, list | tuple):
             for place in range(min(len(value), _MOST_WATCHED)):
-                self._watch(partial(_item, value, place), depth)  # type: ignore[arg-type]
+                if isinstance(value, tuple):  # its items cannot change
+                    self._look_into(value[place], depth + 1)
+                else:
+                    self._watch(partial(_item, value, place), depth)
         elif not (getattr(value, "__name__", "") in ("granum", "numpy", "math") or _is_library(value)):
             self._look_into_object(value, depth)
 
@@ -113,4 +117,4 @@ class Captures:
                 type(now) is type(then) and isinstance(now, _PLAIN) and repr(now) == repr(then)
             ):
                 return False
-        return all(array.tobytes() == then for array, then in self._arrays)
+        return not self._arrays or all(array.tobytes() == then for array, then in self._arrays)

@@ -27,8 +27,6 @@ _MOST_RECORDINGS = 8  # of one signature; past these, calls that fit none run th
 class _Call:
     """The arguments, sorted into what a signature holds and what each replay is given."""
 
-    __slots__ = ("key", "arrays", "numbers", "containers")
-
     def __init__(self) -> None:
         self.key: list[Any] = []
         self.arrays: list[ndarray] = []
@@ -57,8 +55,10 @@ def _flatten(values: Any, call: _Call) -> None:
     for value in values:
         kind = type(value)
         if kind is ndarray:
-            call.arrays.append(value)
-            call.key.append(value._view)
+            array = value
+            array._settle()
+            call.arrays.append(array)
+            call.key.append(array._known_view)
         elif kind in NUMBER_TYPES:
             call.numbers.append(value)
             call.key.append(kind)
@@ -169,7 +169,8 @@ class _Recording:
             containers: list[Any] = []
             symbols = (Symbol(self.arithmetic, place) for place in count())
             remaining = iter(arrays)
-            arguments, options = (_replaced(part, remaining, symbols, containers) for part in given)
+            arguments = [_replaced(argument, remaining, symbols, containers) for argument in given[0]]
+            options = _replaced(given[1], remaining, symbols, containers) if given[1] else {}
             before = list(map(_contents, containers))
             builders = _Builders(trace, arrays, containers)
             self._build = builders.of(function(*arguments, **options))
@@ -199,14 +200,23 @@ class _Recording:
 def _replay(function: Callable[..., Any], known: dict[Any, list[_Recording]], given: Any) -> tuple[bool, Any]:
     """Whether a recording serves this call, and its result."""
     call = _Call()
-    _flatten(given, call)
+    _flatten(given[0], call)
+    if given[1]:
+        call.key.append("by name")
+        _flatten(given[1:], call)
     if window.pending:
         window.flush("a fused function is called")
-    bases = [array._base for array in call.arrays]
+    bases = []
+    for array in call.arrays:
+        base = array._known_base
+        if base.mirror is not None:
+            return False, None
+        bases.append(base)
+        call.key += (base.dtype, base.layout, array._writeable)
     mutable = [id(container) for container in call.containers if type(container) in (list, dict)]
-    if len(set(mutable)) < len(mutable) or any([base.mirror is not None for base in bases]):
+    if len(mutable) > 1 and len(set(mutable)) < len(mutable):
         return False, None
-    signature = (*call.key, *[(base.dtype, base.layout, a._writeable) for base, a in zip(bases, call.arrays)])
+    signature = tuple(call.key)
     recordings = known.get(signature, [])
     for candidate in recordings:
         if (values := candidate.values_for(call, bases)) is not None:

@@ -238,7 +238,7 @@ def _run(arrays: Sequence[Viewed], call: _Call) -> list[bytes]:
         _steps[key] = _step(kernel, policy, home, fields)
     step, works = _steps[key]
     kernel.before()
-    step.run(state, [*(base.buffer for base in bases.values()), mailbox()[0]], numbers)
+    step.run(state, [*(base.buffer for base in bases.values()), mailbox()[0]], numbers, ())
     kernel.after()
 
     if any(base.buffer is not None and base.buffer.exposed for base in bases.values()):

@@ -105,7 +105,8 @@ class Stencil:
 
     def step(self, launch: Callable[[Box, list[Argument]], Launch]) -> Compute:
         """`launch` is called for each box of points, in the order in which they run."""
-        step = Compute(slots=list(range(len(self._fields) + 1)), sends=self._sends, receives=self._receives)
+        step = Compute(list(range(len(self._fields) + 1)))
+        step.sends, step.receives = self._sends, self._receives
         for entry, message in enumerate(self._sends, self.spare_entry + 1):
             copies = (self._copy(k, self._shards[k], _packed(entry, offset, box)) for k, box, offset in message.parts)
             step.packs.append([task for tasks in copies for task in tasks])

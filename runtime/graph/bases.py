@@ -95,7 +95,7 @@ class Base:
     def head(self) -> "Base":
         return self if self.family is None else self.family
 
-    def join(self, relative: "Base") -> None:
+    def join(self, relative: Any) -> None:
         head = self.family = relative.head()
         self.serial = relative.serial
         if gate.whole_max:

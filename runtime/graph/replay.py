@@ -184,6 +184,12 @@ class Replay:
 
     def _slots(self, given: dict[int, Base]) -> tuple[Any, ...]:
         """Arguments that the recording took for strangers may share memory this time."""
+        for base in given.values():
+            if base.pinned or base.family is not None:
+                return self._related_slots(given)
+        return self._described if len(set(given.values())) == len(given) else self._related_slots(given)
+
+    def _related_slots(self, given: dict[int, Base]) -> tuple[Any, ...]:
         firsts: dict[Any, int] = {}
         kinship = tuple([firsts.setdefault(None if b.exposed else b.head(), slot) for slot, b in given.items()])
         if kinship not in self._kinships:
@@ -205,9 +211,10 @@ class Replay:
         for slot, base in given.items():
             frame.buffers[slot], exposed = base.buffer, exposed or (base.head().pinned and base.exposed)
         if self.fingerprint:
-            history.advance(self.fingerprint, *[base.serial for base in given.values() if base.shape])
+            history.advance(self.fingerprint, *[one.serial for one in given.values() if one.shape])
         for slot in self._written:
-            given[slot].head().version += 1
+            base = given[slot].head()
+            base.version += 1
         if state.ranks == 1:
             turns.make_handlers_wait()
         counters.flushes += 1

@@ -1,5 +1,6 @@
 cimport cython
 from ...comms.geometry.views cimport View
+from ..plan.steps cimport Frame
 from . cimport turns
 from .bases cimport Base, Gate
 from .trie cimport Node, Trie
@@ -23,7 +24,7 @@ cdef class Window:
     cdef _append(self, kind, operator, Base target, View view, operands, detail)
     @cython.locals(base=Base, read=View)
     cdef _add_to_mark(self, operator, Base target, View view, operands)
-    @cython.locals(node=Node, slots=dict, bases=list)
+    @cython.locals(node=Node, slots=dict, bases=list, frame=Frame, base=Base, b=Base)
     cdef _flush(self, Base spared, Node front)
     @cython.locals(base=Base, busy=bint)
     cdef _release(self, list bases)

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from ...comms.geometry.messages import Message
@@ -13,55 +12,53 @@ from ...kernels.launch import Task
 from ...kernels.spaces.memory import stamps
 from ..context import Context
 
+_NO_TABLE = struct.Struct("")
 Buffers = list[Any]  # a Buffer for each slot that has one
 
 
 class Action:
-    __slots__ = ()
-
     def tasks(self) -> list[Task]:
         return []
 
-    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View] = ()) -> None:
+    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View]) -> None:
         raise NotImplementedError
 
 
-@dataclass(slots=True)
 class Compute(Action):
     """A group on this rank. Its table holds: zero, scratch, `slots`, the messages' buffers, `constants`."""
 
-    allocations: list[tuple[int, int]] = field(default_factory=list)  # slot, bytes
-    donations: list[tuple[int, int]] = field(default_factory=list)  # slot, donor
-    written: list[int] = field(default_factory=list)
-    slots: list[int] = field(default_factory=list)
-    # For each of `slots`, if its entry is to point at a view's first element: the view, and the size of an element.
-    firsts: list[tuple[int, int]] = field(default_factory=list)
-    constants: list[int] = field(default_factory=list)
-    table: struct.Struct = field(default_factory=lambda: struct.Struct(""))
-    scratch_bytes: int = 0
-    sends: list[Message] = field(default_factory=list)
-    receives: list[Message] = field(default_factory=list)
-    packs: list[list[Task]] = field(default_factory=list)  # for each of `sends`
-    interior: list[Task] = field(default_factory=list)
-    boundary: list[Task] = field(default_factory=list)
-    reduces: bool = False
+    def __init__(self, slots: list[int]) -> None:
+        self.slots, self.table, self.scratch_bytes, self.reduces = slots, _NO_TABLE, 0, False
+        self.allocations: list[tuple[int, int]] = []  # slot, bytes
+        self.donations: list[tuple[int, int]] = []  # slot, donor
+        self.written: list[int] = []
+        # For each of `slots`, if its entry is to point at a view's first element: the view, and an element's size.
+        self.firsts: list[tuple[int, int]] = []
+        self.constants: list[int] = []
+        self.sends: Sequence[Message] = ()
+        self.receives: Sequence[Message] = ()
+        self.packs: list[list[Task]] = []  # for each of `sends`
+        self.interior: list[Task] = []
+        self.boundary: list[Task] = []
 
     def with_allocations(self, allocations: list[tuple[int, int]]) -> "Compute":
         """Another with the same table, and no tasks yet."""
-        table = self.slots, self.firsts, self.constants, self.table
-        return Compute(allocations, self.donations, self.written, *table, 0, [], [], [], [], [])
+        other = Compute(self.slots)
+        other.allocations, other.donations, other.written = allocations, self.donations, self.written
+        other.firsts, other.constants, other.table = self.firsts, self.constants, self.table
+        return other
 
     def tasks(self) -> list[Task]:
         return [*(task for tasks in self.packs for task in tasks), *self.interior, *self.boundary]
 
-    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View] = ()) -> None:
+    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View]) -> None:
         space = state.space
         for slot, nbytes in self.allocations:
             buffers[slot] = space.pool.take(nbytes)
         scratch = space.pool.take(self.scratch_bytes) if self.scratch_bytes else None
         entries = _addresses(scratch, buffers, self.slots, self.firsts, views)
         if self.sends or self.receives:
-            self._exchange(state, buffers, entries, [constants[position] for position in self.constants])
+            self._exchange(state, buffers, entries, [constants[k] for k in self.constants])
         else:
             for position in self.constants:
                 entries.append(constants[position])
@@ -112,15 +109,12 @@ def _renew(channel: Channel, message: Message, buffers: Buffers) -> bool:
     return stale
 
 
-@dataclass(slots=True)
 class Gather(Action):
     """Gives `target` the partial results in `source` of all ranks."""
 
-    source: int = 0
-    target: int = 0
-    nbytes: int = 0
-    purpose: object = None
+    def __init__(self, source: int, target: int, nbytes: int, purpose: object) -> None:
+        self.source, self.target, self.nbytes, self.purpose = source, target, nbytes, purpose
 
-    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View] = ()) -> None:
+    def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View]) -> None:
         collective = state.network.allgather(self.purpose, self.nbytes)
         buffers[self.target] = gather_partials(state.network, collective, buffers[self.source])

@@ -92,7 +92,8 @@ class Assembly:
         slots += [group.targets[array.slot][0] for array in signature.arrays if type(array) is Total]
         slots += [part.source for message in sends for part in message.parts]
         self._entries = {slot: entry for entry, slot in enumerate(dict.fromkeys(slots), FIRST_SLOT_ENTRY)}
-        step = Compute(slots=list(self._entries), sends=sends, receives=self._halos.receives)
+        step = Compute(list(self._entries))
+        step.sends, step.receives = sends, self._halos.receives
         step.reduces = bool(signature.body.reductions)
         constants = lay_out_table(step, signature)
         step.packs = [self._pack(number, message) for number, message in enumerate(sends)]

@@ -1,7 +1,6 @@
 """The last pass: binds a formula to this turn's views and layouts, which gives the actions of this rank."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 
@@ -28,17 +27,20 @@ _MOST_BINDINGS = 256  # of one variant
 _MOST_RESIZED = 32  # these are cheap to make, and a slice that shrinks would keep the garbage collector busy
 
 
-@dataclass(slots=True)
 class Binding:
     """`results` has the layout of each slot that the formula makes. Its actions use `spare_slots` more slots."""
 
-    actions: list[Action]
-    layout: Layout
-    results: list[tuple[int, Layout]]
-    spare_slots: list[None]
-    spares_operand: bool
-    missing: list[Kernel]  # those of its kernels that are not known to be loaded
-    resized: bool = False
+    def __init__(
+        self,
+        actions: list[Action],
+        results: list[tuple[int, Layout]],
+        spare_slots: list[None],
+        spares_operand: bool,
+        resized: bool = False,
+    ) -> None:
+        self.actions, self.results, self.spare_slots = actions, results, spare_slots
+        self.spares_operand, self.resized = spares_operand, resized
+        self.missing: list[Kernel] = []  # those of its kernels that are not known to be loaded
 
 
 class Variant:
@@ -135,7 +137,7 @@ class Variant:
         spares = self._spared is not None and all(halos.is_aligned(read, layout) for read in reads)
         compute = Assembly(work, dtypes, layouts).step(*self._storage(layout, layouts, spares))
         spare_slots = [None] * (len(dtypes) - len(formula.dtypes))
-        return Binding([compute, *joining], layout, results, spare_slots, spares, [])
+        return Binding([compute, *joining], results, spare_slots, spares)
 
 
 def _is_local(views: tuple[View, ...], layouts: tuple[Layout | None, ...]) -> bool:
@@ -158,7 +160,8 @@ class _Local:
         self._arrays = [*signature.arrays, *(load for load in flow.loads if load not in signature.arrays)]
         stored_arrays = [array for array in signature.arrays if not isinstance(array, Position)]
         self._entries: dict[object, int] = {array: entry for entry, array in enumerate(stored_arrays, FIRST_SLOT_ENTRY)}
-        self._model = Compute(slots=[array.slot for array in stored_arrays], donations=list(donors))
+        self._model = Compute([array.slot for array in stored_arrays])
+        self._model.donations = list(donors)
         self._model.firsts = [
             (a.view if type(a) is Read else 0, formula.dtypes[a.slot].itemsize) for a in stored_arrays
         ]
@@ -183,7 +186,7 @@ class _Local:
                 strides.append(array.weights)
         step = self._model.with_allocations(allocations)
         resized = bool(self._body.stores or self._body.reductions) and self._lower(step, views, strides, interpreted)
-        return Binding([step], REPLICATED, self._results, [], spares, [], resized)
+        return Binding([step], self._results, [], spares, resized)
 
     def _lower(self, step: Compute, views: tuple[View, ...], strides: list[Shape], interpreted: bool) -> bool:
         """Returns whether new numbers in an earlier launch were enough, as for slices that grow or shrink."""

@@ -1,7 +1,6 @@
 """The steps of a schedule. A map or a reduction is `Fused`; a scan, a redistribution or a library call is a `Call`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...comms.geometry.layouts import REPLICATED, Layout
@@ -16,20 +15,25 @@ from .bind import Binding, Variant
 from .formulas import BY_KERNEL, Numbering, Way
 
 
-@dataclass(slots=True)
 class Frame:
     """What a schedule runs on: this turn's views and constants, and each slot's layout and buffer so far."""
 
-    views: list[View]
-    constants: list[Any]
-    layouts: list[Any]
-    buffers: list[Any]
-    way: Way | None = None  # for all formulas, whatever work they have done
-    shared_layout: Layout | None = None  # of kernels that were cut from one group
-    spared: Way | None = None  # how the spared operand would have been computed, once a step has left it out
-    steps: "Sequence[Step]" = ()
-    done: int = 0  # steps
-    covered: int = 0  # steps whose work a block has done, counted from the first of all
+    def __init__(
+        self,
+        views: list[View],
+        constants: list[Any],
+        layouts: list[Any],
+        buffers: list[Any],
+        way: Way | None = None,
+        shared_layout: Layout | None = None,
+    ) -> None:
+        self.views, self.constants, self.layouts, self.buffers = views, constants, layouts, buffers
+        self.way = way  # for all formulas, whatever work they have done
+        self.shared_layout = shared_layout  # of kernels that were cut from one group
+        self.spared: Way | None = None  # how the spared operand would have been computed, once a step has left it out
+        self.steps: Sequence[Step] = ()
+        self.done = 0  # steps
+        self.covered = 0  # steps whose work a block has done, counted from the first of all
 
 
 class Stored(NamedTuple):
@@ -44,10 +48,8 @@ class Stored(NamedTuple):
 class Step:
     """`ops` are the numbers of its operations in the window. After it, no step needs the `released` slots."""
 
-    __slots__ = ("ops", "released", "kind")
-    ops: list[int]
-    released: list[int]
-    kind: str
+    def __init__(self, kind: str) -> None:
+        self.kind, self.ops, self.released = kind, list[int](), list[int]()
 
     def run(self, state: Context, frame: Frame, rest: "Sequence[Step]") -> None:
         """`rest` are all steps of the schedule, of which `frame.done` have run."""
@@ -72,12 +74,10 @@ def _are(items: list[Any], places: list[int], expected: Any) -> bool:
 class Fused(Step):
     """`whole` has the operations whose layout this step chooses; a step that `follows` takes that layout."""
 
-    __slots__ = ("variant", "slots", "views", "constants", "whole", "follows", "_last")
-
     def __init__(self, variant: Variant, numbering: Numbering, whole: list[Op] | None, follows: bool) -> None:
         self.variant, self.whole, self.follows = variant, whole, follows
         self.slots, self.views, self.constants = numbering
-        self.kind = "reduce" if variant.formula.flow.reductions else "map"
+        Step.__init__(self, "reduce" if variant.formula.flow.reductions else "map")
         self._last: tuple[tuple[View, ...], list[Any], Binding | None] | None = (
             None  # views, layouts, and kernels for them
         )
@@ -139,10 +139,9 @@ class Fused(Step):
 
 
 class Call(Step):
-    __slots__ = ("op", "dtypes")
-
     def __init__(self, op: Op, dtypes: Sequence[DType]) -> None:
-        self.op, self.dtypes, self.kind = op, dtypes, op.operator.kind
+        Step.__init__(self, op.operator.kind)
+        self.op, self.dtypes = op, dtypes
 
     def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
         op = self.op
@@ -164,7 +163,8 @@ class Call(Step):
 def rehearse(steps: Sequence[Step], state: Context, frame: Frame) -> list[Kernel]:
     """The kernels that the remaining steps will wait for, so that one compiler run can serve them all."""
     ahead, kernels = Frame(frame.views, [], list(frame.layouts), [], frame.way, frame.shared_layout), []
-    for ahead.done in range(frame.done, len(steps)):
+    for number in range(frame.done, len(steps)):
+        ahead.done = number
         if ahead.done >= ahead.covered:
             kernels += steps[ahead.done].rehearse(state, ahead)
     return kernels

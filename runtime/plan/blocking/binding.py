@@ -77,7 +77,7 @@ class Binder:
         used = [block.fields[field].slot for field in (*shares.inputs, *dict(block.results))]
         slots = list(dict.fromkeys([*used, *self.spares.values()]))
         self.entries = {slot: entry for entry, slot in enumerate(slots, FIRST_SLOT_ENTRY)}
-        self.action = action = Compute(slots=slots)
+        self.action = action = Compute(slots)
         action.sends, action.receives = ([p.message for p in parcels] for parcels in (shares.sends, shares.receives))
         self.first_constant = FIRST_SLOT_ENTRY + len(slots) + len(action.sends) + len(action.receives)
         constants = "".join([table_format(dtype) for stage in block.stages for dtype in stage.code.body.constants])

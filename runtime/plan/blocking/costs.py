@@ -42,23 +42,27 @@ def _tile_of_warp(state: Context, block: Block, extents: Shape) -> Tile:
     if 2 * point * prod(extents) > _ROOM * state.capacity:
         raise Refusal("the GPU may have no room for its spare buffers")
     size = warps.walk_length(warp, extents), min(warp.height, extents[1]), min(warp.width, extents[2])
-    spilling = warp.rows * warp.columns * pipeline.registers(quiet) / pipeline.REGISTERS
+    spilling = warp.rows * warp.columns * pipeline.registers(block) / pipeline.REGISTERS
     return Tile(size, warp.lanes * warp.columns, max(spilling, 1) ** 2)
 
 
 class Device(NamedTuple):
-    """`operation` is the cost of one on a point, `depths` are those worth trying, and `cached` bytes need no memory."""
+    """`operation` is the cost of one on a point, `depths` are those worth trying, and `cached` bytes need no memory.
+
+    `rereading` is the share of the tiles' overlaps that comes from memory a second time.
+    """
 
     operation: float
     depths: tuple[int, ...]
     cached: int
+    rereading: float
     tile: Callable[[Context, Block, Shape], Tile]
     binder: Callable[[Context, Block, Sequence[Layout]], Binder]
 
 
 DEVICES = {
-    "cpu": Device(0.55, (32, 16, 8, 6, 4, 3, 2, 1), 16 << 20, _tile_of_core, cores.Cores),
-    "gpu": Device(0.35, (8, 6, 4, 3, 2, 1), 32 << 20, _tile_of_warp, warps.Warps),
+    "cpu": Device(0.55, (32, 16, 8, 6, 4, 3, 2, 1), 16 << 20, 1, _tile_of_core, cores.Cores),
+    "gpu": Device(0.35, (8, 6, 4, 3, 2, 1), 32 << 20, 0.25, _tile_of_warp, warps.Warps),
 }
 
 
@@ -134,7 +138,7 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
                 points = sum(map(volume, results[field]))
             else:
                 points = volume(fields[field].box) - (volume(unread[field]) if field in unread else 0)
-                points *= overlapping(reach.fields[field])
+                points *= 1 + (overlapping(reach.fields[field]) - 1) * device.rereading
             copying += points * share * fields[field].dtype.itemsize
     blocked = max(computing, copying) + min(computing, copying) / 2 + exchange  # the two overlap in part
     return tile.slowdown * blocked / plain if plain else 1.0

@@ -8,10 +8,11 @@ from .boxes import AXES, contains, hull
 from .grid import Refusal
 
 LANES = 32
-REGISTERS = 104  # that a lane may fill with values of earlier planes
+REGISTERS = 140  # that a lane may fill with values of earlier planes
+_SPILLING = 1.45  # times as many, where a warp is not quiet
 _AHEAD = 1  # turns between a load and its first use
 _MOST_CELLS = 30  # along an axis, where each has a bit in a mask
-_USUAL_COLUMNS, _USUAL_ROWS = 8, 16
+_USUAL_COLUMNS, _USUAL_ROWS = 8, 10
 
 
 def boxes_of(block: Block) -> list[Box]:
@@ -70,9 +71,13 @@ def _axes(block: Block) -> tuple[int, ...]:
     return tuple([axis for axis in AXES if axis == 2 or spans[axis] != range(1) or block.periods[axis]])
 
 
-def registers(pipeline: Pipeline) -> int:
+def registers(block: Block) -> float:
     """For each cell."""
-    return sum([age * ceil_divide(pipeline.dtypes[version].itemsize, 4) for version, age in pipeline.oldest().items()])
+
+    def count(pipeline: Pipeline) -> int:
+        return sum([age * ceil_divide(pipeline.dtypes[k].itemsize, 4) for k, age in pipeline.oldest().items()])
+
+    return max(count(lower(block, quiet=True)), count(lower(block)) / _SPILLING, 1)
 
 
 def warp_for(block: Block) -> Warp:
@@ -86,7 +91,7 @@ def warp_for(block: Block) -> Warp:
         raise Refusal("one kernel writes at several shifts")
     if max([len(span) for field in block.fields for span in field.box[:2]]) >= 1 << 30:
         raise Refusal("an outer axis has 2**30 points or more")
-    cells = REGISTERS // max(registers(lower(block, quiet=True)), 1)
+    cells = int(REGISTERS / registers(block))
     rows = max(min(cells // fewest_columns, _USUAL_ROWS), fewest_rows) if 1 in axes else 1
     columns = max(min(cells // rows, _USUAL_COLUMNS), fewest_columns)
     return Warp(LANES, rows, columns, halo, axes, tuple([axis for axis in AXES if block.periods[axis]]))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import inf, prod
 from typing import Any, NamedTuple
 
-from ....comms.geometry.layouts import REPLICATED
+from ....comms.geometry.layouts import REPLICATED, Box
 from ....comms.geometry.views import View
 from ...context import Context, context
 from ...nodes import DEFINE, WRITE, Op
@@ -116,13 +116,17 @@ class Arrangement:
 
     def _cut(self, chain: Chain, start: int) -> None:
         state, links, builder = self._state, chain.links, Builder(chain.grid, self._dtypes, self._moving)
+        ends = {link.group.numbers[0]: count for count, link in enumerate(links, 1)}
         forced, ratios, refusals = state.settings.blocking == "on", {}, list[Refusal]()
+
+        def doomed_after(run: Sequence[Link]) -> dict[int, Box]:
+            return overwritten_by(_stages(links[ends[run[-1].group.numbers[0]] :]))
 
         def guess(run: Sequence[Link]) -> Block:
             """What is alive differs between ranks, so the costs count on what nothing has read yet."""
             stages = _stages(run)
             unread = {op.slot for stage in stages for op in stage.ops} - self._read
-            return builder.block(stages, self._needed_after(run) | unread, {})[0]
+            return builder.block(stages, self._needed_after(run) | unread, doomed_after(run))[0]
 
         def ratio(run: Sequence[Link]) -> float:
             try:
@@ -145,7 +149,7 @@ class Arrangement:
         for run in costs.cut(links, min(ratios, key=ratios.__getitem__)):
             done += len(run)
             if pays(ratio(run)):
-                kept, doomed = self._needed_after(run) | self._alive, overwritten_by(_stages(links[done:]))
+                kept, doomed = self._needed_after(run) | self._alive, doomed_after(run)
                 self.blocks.append(
                     Placed(start + done - len(run), len(run), *builder.block(_stages(run), kept, doomed))
                 )

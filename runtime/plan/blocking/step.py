@@ -71,11 +71,10 @@ def _take_over(state: Context, buffer: Buffer, spare: Buffer, nbytes: int) -> No
 class Blocked(Step):
     """Stands for the first of its `members`, and does the work of all, unless their layouts forbid it."""
 
-    __slots__ = ("members", "ops_of", "names", "bindings", "sweeps")
-
     def __init__(self, placed: Placed, members: Sequence[Step], ops: Sequence[Op]) -> None:
         self.members, self.names = cast(Sequence[Fused], members), placed.names
-        self.ops, self.released, self.kind = members[0].ops, members[0].released, "map"
+        super().__init__("map")
+        self.ops, self.released = members[0].ops, members[0].released
         self.ops_of = [[ops[number] for number in member.ops] for member in members]
         self.bindings = _bindings_of(placed.block, tuple(placed.names.anchors))
         self.sweeps = sum([stage.sweep for stage in placed.block.stages])
