@@ -167,14 +167,14 @@ class _Recording:
         with recording([array._base for array in call.arrays]) as trace:
             arrays = [ndarray(base, a._view, a._writeable) for base, a in zip(trace.inputs, call.arrays)]
             containers: list[Any] = []
-            symbols = (Symbol(self.arithmetic, place) for place in count())
+            symbols = map(partial(Symbol, self.arithmetic), count())  # a generator would hold this frame in a cycle
             remaining = iter(arrays)
             arguments = [_replaced(argument, remaining, symbols, containers) for argument in given[0]]
             options = _replaced(given[1], remaining, symbols, containers) if given[1] else {}
             before = list(map(_contents, containers))
             builders = _Builders(trace, arrays, containers)
             self._build = builders.of(function(*arguments, **options))
-            if any(stand_in._view != array._view for stand_in, array in zip(arrays, call.arrays)):
+            if any([stand_in._view != array._view for stand_in, array in zip(arrays, call.arrays)]):
                 raise TypeError("a function under granum.fuse cannot change the shape of an argument in place")
             self._updates = [
                 (place, builders.afresh(container))

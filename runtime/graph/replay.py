@@ -162,9 +162,10 @@ class Replay:
 
     def check_nothing_escaped(self) -> None:
         """Call this once the function's arguments and results have been dropped."""
-        if any(made() is not None for made in self._made):
-            gc.collect()
-        if any(made() is not None for made in self._made):
+        for generation in range(3):  # a full collection can take a tenth of a second
+            if any([made() is not None for made in self._made]):
+                gc.collect(generation)
+        if any([made() is not None for made in self._made]):
             raise TypeError("a function under granum.fuse cannot keep an array or a scalar for later: return it")
 
     def fits(self, arguments: list[Base]) -> bool:
