@@ -19,7 +19,7 @@ _MODULE_BYTES = 400_000  # of C++
 
 
 def pytest_configure() -> None:
-    stand_ins.WARM = sys.maxsize
+    stand_ins.DeviceModules.warm = sys.maxsize
 
 
 def pytest_sessionfinish() -> None:

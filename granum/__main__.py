@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ._site import check as checks
 from ._site.info import report
+from ._site.prebuild import build_workunits
 from ._version import __version__
 from .comms.job import launcher
 from .kernels.build import store
@@ -28,8 +29,9 @@ def check(folder: Path) -> None:
 
 
 def build() -> None:
-    """build Kokkos for GRANUM_BACKEND in GRANUM_CACHE_DIR, so that no job has to"""
+    """build Kokkos for GRANUM_BACKEND, and on a GPU the usual workunits, so that no job has to"""
     state = context()
+    build_workunits()
     if state.rank == 0:
         print(f"Kokkos for {state.settings.backend} is ready in {state.space.kokkos.folder}")
 

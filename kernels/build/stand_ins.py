@@ -22,7 +22,6 @@ from .kokkos import Kokkos
 from .modules import Kernel, ModuleCache
 from .nvrtc import Nvrtc
 
-WARM = 8  # launches, after which a kernel is worth a run of nvcc
 _MOST_BUILDS = 4
 
 
@@ -59,13 +58,15 @@ class StandIn:
         self._launches += 1
         if self._function is None:
             self._function = modules.function(kernel, instance)
-        if self._function is None or (self._launches > WARM and modules.builder.brings(kernel, True)):
+        if self._function is None or (self._launches > modules.warm and modules.builder.brings(kernel, True)):
             return kernel.entry(words, table, instance)
         monitor.counters.stand_in_launches += 1
         return modules.run(self._function, self._reduces, len(words), words, table, instance)
 
 
 class DeviceModules(ModuleCache):
+    warm = 8  # launches, after which a kernel is worth a run of nvcc
+
     def __init__(self, kokkos: Kokkos, library: ctypes.CDLL) -> None:
         super().__init__(kokkos)
         self.builder = _Builder(self)

@@ -17,7 +17,7 @@ from ..nodes import DEFINE, REDUCE, WRITE, Op, Read, Slot
 from .formulas import is_exact
 
 MOST_OPS, MOST_ARRAYS = 512, 32  # in one kernel: past these, compiles drag and registers spill
-_FUNCTION_OPS = 3  # what `sin` or a complex product counts for
+_FUNCTION_OPS, _COMPLEX_OPS = 3, 20  # what `sin` counts for, and arithmetic on complex numbers, which compiles slowly
 _MOST_WAITING = 4  # stored intermediates that one level may read before later work is held back
 _LARGE_WEIGHT = 1000
 
@@ -226,7 +226,7 @@ def _fitting(ops: Sequence[Op]) -> int:
     defined: set[int] = set()
     length = 0
     for count, op in enumerate(ops):
-        length += 1 if is_exact(op) else _FUNCTION_OPS
+        length += 1 if is_exact(op) else _COMPLEX_OPS if op.operator.inputs[0].kind == "c" else _FUNCTION_OPS
         arrays.update(read for read in op.reads() if read.slot not in defined)
         if op.kind == DEFINE:
             defined.add(op.slot)

@@ -6,6 +6,7 @@ import pytest
 import granum
 from granum.runtime.context import context
 from support import assert_same, check, counting, grid, scrambled
+from workloads import assign, long_formula
 
 RANKS = granum.comm.size
 
@@ -220,3 +221,24 @@ def test_running_out_of_memory_loses_nothing(monkeypatch):
             granum.sync()
     expected = scrambled(40) + 1
     assert_same([a, before, after, large], [expected, expected * 2, expected[::-1] * 2 + 1, numpy.full(400_000, 3.0)])
+
+
+@pytest.mark.ranks(1, 3)
+def test_a_long_formula_is_one_kernel_that_stores_no_intermediate(configure):
+    configure(jit="always")
+    state, step = long_formula(granum, 1e-3, assign)
+    with counting() as growth:
+        result = step(*state)[0]
+    assert growth["launches"] == 1
+    state, step = long_formula(numpy, 1e-3, assign)
+    assert_same(result, step(*state)[0])
+
+
+def test_products_from_both_sides_in_one_window(monkeypatch):
+    monkeypatch.setattr("granum._numpy.products._LARGE_MATRIX", 0)
+
+    def program(xp):
+        a, x, stack = grid(xp, 23, 23), grid(xp, 23, seed=1), grid(xp, 3, 23, 23)
+        return a @ x, x @ a, a.T @ x, x @ a.T, a[::-1, ::-1].T @ x, x @ stack, stack.transpose(0, 2, 1) @ x
+
+    check(program)

@@ -5,6 +5,7 @@ import math
 import numpy
 import pytest
 
+import granum
 from granum import pk
 
 pytestmark = pytest.mark.ranks(1)
@@ -210,3 +211,18 @@ def test_bad_launches():
         pk.parallel_for(pk.RangePolicy(2**63, 2**63 + 1), axpy, y=x, x=x, a=1)
     with pytest.raises(AttributeError, match="class-based"):
         _ = pk.workload
+
+
+@pk.workunit
+def count_visit(i, visits):
+    visits[i] += 1
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.backend("cuda")
+def test_each_of_more_than_2_to_the_32_items_runs_once():
+    visits = granum.zeros(2**32 + 5, "u1")
+    pk.parallel_for(len(visits), count_visit, visits=visits)
+    assert (int(visits.min()), int(visits.max())) == (1, 1)
+    del visits
+    granum.empty_cache()
