@@ -428,7 +428,8 @@ def _host_index(array: Handle, index: Any, value: Any, target: Handle | None) ->
 
 
 def _take(array: Handle, index: Any) -> Any:
-    places = hosted(index) if type(index) is _array_class and not is_large(index) else NotImplemented
+    both = type(array) is _array_class and type(index) is _array_class
+    places = hosted(index) if both and not is_large(index) else NotImplemented
     if places is NotImplemented or hosted(array) is NotImplemented or not is_open() or array._host.ndim != 1:
         places = _host_index(array, index, None, None)
     if places is NotImplemented:

@@ -88,3 +88,7 @@ def test_known_scalars_are_real_numbers():
         assert isinstance(value, granum.scalar)
         assert json.dumps(value) == json.dumps(float(value))
         assert numpy.array([value]).dtype == float
+
+
+def test_a_scalar_takes_a_mask_without_axes():
+    check(lambda xp: [xp.arange(5.0).sum()[xp.asarray(truth)] for truth in (True, False)])
