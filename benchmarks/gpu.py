@@ -4,6 +4,7 @@ GRANUM_BACKEND=cuda python benchmarks/gpu.py [steps] [programs] [--jobs N] [--on
 """
 
 import argparse
+import fcntl
 import json
 import os
 import shutil
@@ -71,16 +72,22 @@ def steps() -> None:
         print(f"{name:24}" + "".join(f"{micros:9.1f}" for micros in times), flush=True)
 
 
-def measure(name: str, library: str) -> list[float]:
+def measure(name: str, library: str, turns: Path) -> list[float]:
     """Seconds of the first run and of a warm one. Neither library's start is timed."""
+
+    def run() -> tuple[float, Any]:
+        with turns.open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return timed(lambda: PROGRAMS[name](xp), xp)
+
     xp = import_module(library)
     timed(lambda: xp.empty(1), xp)
-    first, _ = timed(lambda: PROGRAMS[name](xp), xp)
+    first, _ = run()
     finish_builds(xp)
-    times = [timed(lambda: PROGRAMS[name](xp), xp)]
+    times = [run()]
     if times[0][0] < 0.5:
         finish_builds(xp)
-        times += [timed(lambda: PROGRAMS[name](xp), xp) for _ in range(2)]
+        times += [run() for _ in range(2)]
     if library == "granum":
         expected = PROGRAMS[name](numpy)
         numpy.testing.assert_allclose(on_host(times[-1][1]), expected, rtol=1e-7, atol=1e-9 * abs(expected).max())
@@ -92,7 +99,7 @@ def in_own_job(name: str, library: str, cache: Path) -> list[float] | None:
     with tempfile.TemporaryDirectory(dir=cache.parent) as folder:
         shutil.copytree(cache, f"{folder}/GRANUM_CACHE_DIR", True, shutil.ignore_patterns("kernels"), os.link)
         caches = {name: f"{folder}/{name}" for name in ("GRANUM_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")}
-        command = [sys.executable, __file__, "--measure", library, "--only", name]
+        command = [sys.executable, __file__, "--measure", library, "--only", name, "--turns", f"{cache}.turns"]
         job = subprocess.run(command, env=os.environ | caches, capture_output=True, text=True)
     if job.returncode and library == "granum":
         raise RuntimeError(f"{name} failed:\n{job.stderr}")
@@ -121,12 +128,13 @@ def programs(names: list[str], jobs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("topics", nargs="*", default=["steps", "programs"])
-    parser.add_argument("--jobs", type=int, default=1, help="programs that run at once, and so share the GPU")
+    parser.add_argument("--jobs", type=int, default=1, help="programs under way at once; they take turns to be timed")
     parser.add_argument("--only", nargs="+", choices=PROGRAMS, default=list(PROGRAMS), metavar="NAME")
     parser.add_argument("--measure", choices=("cupy", "granum"), help=argparse.SUPPRESS)
+    parser.add_argument("--turns", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        return print(json.dumps(measure(options.only[0], options.measure)))
+        return print(json.dumps(measure(options.only[0], options.measure, options.turns)))
     if "steps" in options.topics:
         steps()
     if "programs" in options.topics:

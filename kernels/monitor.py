@@ -3,10 +3,12 @@
 import contextlib
 import os
 import sys
+import sysconfig
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from .settings import settings
 
 FLUSHES, STEPS, WORKUNITS, CPP = 1, 2, 3, 4
 _OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
+_PYTHONS = (sysconfig.get_path("stdlib") + os.sep, sysconfig.get_path("scripts") + os.sep, "<frozen ")
 _PHASES = {"waits": "waiting", "compiles": "compiling"}
 
 
@@ -51,15 +54,29 @@ class Span(NamedTuple):
     nbytes: int = 0
 
 
-def user_frame(frame: FrameType | None) -> FrameType | None:
+def calling_frame(frame: FrameType | None) -> FrameType | None:
     """The innermost caller outside Granum."""
     while frame is not None and frame.f_code.co_filename.startswith(_OURS):
         frame = frame.f_back
     return frame
 
 
-def user_line() -> str:
-    frame = user_frame(sys._getframe(1))
+@cache
+def _is_library(file: str) -> bool:
+    return file.startswith(_OURS + _PYTHONS) or "site-packages" in file or "dist-packages" in file
+
+
+def script_frame(frame: FrameType | None) -> FrameType | None:
+    """The innermost caller outside Granum, Python and the installed packages."""
+    while frame is not None and _is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame
+
+
+def user_line(frame: FrameType | None = None) -> str:
+    """As file:line. A program that is itself an installed package is known by its calls of Granum."""
+    frame = frame or sys._getframe(1)
+    frame = script_frame(frame) or calling_frame(frame)
     return "" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 

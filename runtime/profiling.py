@@ -13,7 +13,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ..comms.job.ranks import Job
-from ..kernels.monitor import counters, timeline, user_frame, user_line
+from ..kernels.monitor import counters, timeline, user_line
 from ..kernels.shutdown import at_shutdown
 
 PHASES = ("python", "planning", "compiling", "kernels", "waiting")
@@ -53,9 +53,9 @@ class Profile:
         """Long stretches without an operation belong to the line that is running, not to the next operation's."""
         while timeline.profile is None or timeline.profile is self:
             time.sleep(_SAMPLE_SECONDS)
-            frame = user_frame(sys._current_frames().get(self._thread))
+            frame = sys._current_frames().get(self._thread)
             if frame is not None and not self._step_line and time.perf_counter() - self._last > _SAMPLE_SECONDS / 2:
-                self._charge(f"{frame.f_code.co_filename}:{frame.f_lineno}")
+                self._charge(user_line(frame))
 
     def tick(self, phase: str = "") -> str:
         """An operation has been recorded, or in the phase "kernels", run at once."""

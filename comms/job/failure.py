@@ -1,6 +1,5 @@
 """Ends the whole job when one rank fails, and says which rank it was and why."""
 
-import contextlib
 import ctypes
 import faulthandler
 import os
@@ -15,7 +14,9 @@ from typing import Any, NamedTuple, NoReturn
 from mpi4py import MPI
 
 from ...kernels.errors import SetupError
+from ...kernels.monitor import user_line
 from ...kernels.shutdown import at_shutdown
+from . import library
 from .launcher import keep_children_out
 
 GRACE_SECONDS = 3.0  # for the other ranks to follow one that exits with an error
@@ -24,7 +25,6 @@ _LAST_WORD_SECONDS = 0.7
 _LAST_TAG = 32767
 _PID = os.getpid()
 _FATAL_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2, signal.SIGXCPU)
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 
 class JobError(RuntimeError):
@@ -64,10 +64,7 @@ def this_rank() -> str:
 
 
 def source_line(frame: FrameType | None) -> str:
-    """The innermost caller outside Granum, as file:line."""
-    while frame is not None and frame.f_code.co_filename.startswith((_PACKAGE, contextlib.__file__)):
-        frame = frame.f_back
-    return "the end of its program" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return (frame and user_line(frame)) or "the end of its program"
 
 
 def abort(status: int, delay: float = 0.1) -> None:
@@ -100,6 +97,7 @@ def abort_on_uncaught_exception() -> None:
             abort(1, _LAST_WORD_SECONDS if isinstance(error, JobError) else 0.1)
 
     sys.excepthook = report
+    library.start()
     keep_children_out()
     if _among_others():
         sys.exit = _exit

@@ -1,11 +1,28 @@
 """What the rest of Granum may know of the MPI library."""
 
+import os
+from functools import partial
+
 import mpi4py
 from mpi4py import MPI
+
+from ...kernels.shutdown import at_shutdown
 
 Communicator = MPI.Intracomm
 WORLD = MPI.COMM_WORLD
 BINDING = f"mpi4py {mpi4py.__version__}"
+
+
+def start() -> None:
+    """mpi4py starts MPI when it is imported, unless a library such as Devito has told it not to."""
+    if not MPI.Is_initialized():
+        MPI.Init_thread()
+        at_shutdown(partial(_finish, os.getpid()))
+
+
+def _finish(starter: int) -> None:
+    if is_running() and os.getpid() == starter:
+        MPI.Finalize()
 
 
 def vendor() -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy
 
 from ..comms.geometry.views import View
-from ..kernels.monitor import user_frame
+from ..kernels.monitor import calling_frame
 from ..runtime.graph import pages, record, turns
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
@@ -27,7 +27,7 @@ _fetches: dict[object, int] = {}
 
 def read(base: Base, view: View) -> Any:
     """The scalar for a view without axes."""
-    frame = user_frame(sys._getframe())
+    frame = calling_frame(sys._getframe())
     site = frame and (id(frame.f_code), frame.f_lasti)
     turns.take()
     try:

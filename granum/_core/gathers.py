@@ -1,8 +1,6 @@
 """Tells the user when another library turns a large sharded array into a whole copy on every rank."""
 
-import os
 import sys
-import sysconfig
 import threading
 import warnings
 from contextlib import nullcontext
@@ -10,6 +8,7 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from ..comms.geometry.layouts import REPLICATED
+from ..kernels.monitor import script_frame
 from ..runtime.context import context
 from ..runtime.graph import record
 
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
 __all__ = ["GatherWarning", "GatherError"]
 
 LARGE = 1 << 20  # bytes
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_NOT_THE_USERS = (_PACKAGE + os.sep, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _warned: set[tuple[str, int]] = set()
 
 
@@ -30,15 +27,6 @@ class GatherWarning(RuntimeWarning):
 
 class GatherError(RuntimeError):
     """Another library asked for a whole copy of a large sharded array, under `GRANUM_GATHER=error`."""
-
-
-def _users_frame(frame: FrameType | None) -> FrameType | None:
-    while frame is not None:
-        file = frame.f_code.co_filename
-        if not (file.startswith(_NOT_THE_USERS) or "site-packages" in file or "dist-packages" in file):
-            break
-        frame = frame.f_back
-    return frame
 
 
 def announce_if_for_library(array: "ndarray", caller: FrameType) -> None:
@@ -56,7 +44,7 @@ def announce(array: "ndarray", caller: FrameType) -> None:
         return
     # A library may work on a thread of its own while the user's line waits.
     frame = (
-        _users_frame(caller) or _users_frame(sys._current_frames().get(threading.main_thread().ident or 0)) or caller
+        script_frame(caller) or script_frame(sys._current_frames().get(threading.main_thread().ident or 0)) or caller
     )
     library = "a library" if frame is caller else str(caller.f_globals.get("__name__")).partition(".")[0]
     message = (

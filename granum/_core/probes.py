@@ -8,7 +8,7 @@ may use a scalar later, so there the read always happens at once.
 import sys
 from typing import Any, NamedTuple
 
-from ..kernels.monitor import user_frame
+from ..kernels.monitor import calling_frame
 from ..runtime.context import context
 from ..runtime.graph import record, residence
 from ..runtime.graph.bases import BUSY, gate
@@ -45,7 +45,7 @@ def read(element: ndarray) -> Any:
     if window.trace is not None:
         return scalar(record.element(base, view))
     if context().ranks == 1 and element._head.readable == BUSY:
-        frame = user_frame(sys._getframe())
+        frame = calling_frame(sys._getframe())
         site = frame and (frame.f_code, frame.f_lasti)
         if site in _sites and residence.may_join():
             return scalar(record.element(base, view))

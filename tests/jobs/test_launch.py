@@ -154,3 +154,17 @@ def test_the_check_of_a_site(exists, tmp_path):
     passed = dict.fromkeys(["compile", "halos", "reductions", "in a node"], "ok")
     assert results == passed | {"file": "ok" if exists else "FAILED"}, job.stderr
     assert (job.returncode == 0) == exists and not list(folder.glob("*"))
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_mpi_is_started_although_another_library_has_held_it_back(ranks):
+    script = """
+        import mpi4py
+        mpi4py.rc(initialize=False, finalize=False)
+        from mpi4py import MPI
+        import granum as np
+        u = np.ones((400, 400))
+        np.print(np.comm.size, (u[1:] + u[:-1]).sum())
+    """
+    job = run_job(script, ranks)
+    assert (job.returncode, job.stdout) == (0, f"{ranks} 319200.0\n"), job.stderr

@@ -15,6 +15,8 @@ for t in range(7):
     total = a.sum()
 time.sleep(1.5)
 a.to_numpy()
+import xarray
+xarray.DataArray(a).mean('dim_0').std().item()
 """
 
 
@@ -29,5 +31,6 @@ def test_the_profile_charges_the_users_own_lines(ranks, tmp_path):
     assert float(rows[7][1]) > 1000, "the sleep counts as Python's time on its own line"
     assert "slow.py:7  time.sleep(1.5)" in job.stderr
     assert "7 flushes at slow.py:6: a reduction to a scalar" in job.stderr
+    assert 10 in rows and "duck_array_ops" not in job.stderr, "a library's work belongs to the line that calls it"
     if ranks > 1:
         assert int(rows[8][-1]) >= 400 * 400 * 8 // ranks, "bytes gathered"
