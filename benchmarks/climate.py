@@ -5,7 +5,7 @@
 It needs `dask[array,diagnostics]`. Without the second extra, Dask keeps an ImportError and with it the frames that
 first imported it, so an array that they hold is never freed.
 
-Each library reads the same Zarr store, runs the example's `analyse`, and writes a store. Times leave out imports.
+Each library reads the same Zarr store, computes the example's results, and writes a store. Times leave out imports.
 """
 
 import argparse
@@ -49,6 +49,16 @@ def with_granum(folder, _):
     np.print(json.dumps([seconds, max(np.comm.allgather(peak()))]))
 
 
+def analyse_for_dask(cube):
+    """The example's `groupby(...) - climatology` gives Dask a chunk a day, and millions of tasks. This does not."""
+    climatology = cube.groupby("time.month").mean().chunk(month=-1)
+    anomaly = (cube - climatology.sel(month=cube.time.dt.month).chunk(time=-1)).drop_vars("month")
+    running = anomaly.rolling(time=31, center=True, min_periods=16).mean()
+    last_year = anomaly.isel(time=slice(-365, None)).mean("time")
+    smoothed = last_year.rolling(lat=5, lon=5, center=True, min_periods=1).mean()
+    return xarray.Dataset({"climatology": climatology, "anomaly": anomaly, "running": running, "smoothed": smoothed})
+
+
 def with_dask(folder, _):
     import dask
 
@@ -56,7 +66,7 @@ def with_dask(folder, _):
     begin = time.perf_counter()
     # Whole time series in each chunk: of the chunkings tried, the fastest.
     cube = xarray.open_zarr(folder / "cube.zarr", chunks={"time": -1, "lat": ROWS // 4})["temperature"]
-    results = analyse(cube.drop_encoding())
+    results = analyse_for_dask(cube.drop_encoding())
     results = results.chunk({"time": 32, "lat": ROWS // 4, "lon": -1, "month": -1})
     # The same codecs and settings as Granum's, which are faster than Zarr's defaults.
     encoding = {name: {"compressors": cube.encoding["compressors"]} for name in results.data_vars}
