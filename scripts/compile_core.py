@@ -6,6 +6,7 @@ usage: python scripts/compile_core.py [--remove]
 """
 
 import os
+import re
 import sys
 import sysconfig
 import tempfile
@@ -42,9 +43,12 @@ def compile_core(root: Path = ROOT) -> list[Path]:
 
 def _compile(stale: list[Path]) -> None:
     import numpy
+    from Cython import __version__
     from Cython.Build import cythonize
     from setuptools import Distribution, Extension
 
+    if tuple(map(int, re.findall(r"\d+", __version__)[:3])) < (3, 3, 2):
+        raise SystemExit(f"Cython {__version__} may translate Granum wrongly, as 3.1.0 and 3.3.0 do: install 3.3.2")
     with tempfile.TemporaryDirectory() as work:
         options = {"include_dirs": [numpy.get_include()], "extra_compile_args": ["-O1", "-g0", "-w"]}
         extensions = [Extension(".".join(source.with_suffix("").parts), [str(source)], **options) for source in stale]
