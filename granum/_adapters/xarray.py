@@ -6,14 +6,22 @@ from typing import Any
 
 import numpy
 
-from .._core.array import ndarray
+from .._core.array import from_base, ndarray
 from .._core.control import sync
 from .._core.layouts import layout
 from .._numpy.creation import empty
+from ..runtime.algorithms.moving import MOVING_SUMS, Moving
 from ..runtime.context import context
+from ..runtime.graph import record
 from .patching import patch
 
 SMALLEST_BANDED = 32 << 20  # bytes a rank
+SMALLEST_IN_ONE_PASS = 1 << 16  # elements
+# What xarray passes by itself. Any other option is the user's.
+_ROLLING_OPTIONS = {
+    "array_agg_func", "bottleneck_move_func", "numbagg_move_func", "rolling_agg_func", "keep_attrs", "fillna",
+    "sliding_window_view_kwargs",
+}  # fmt: skip
 _MOST_BANDS = 16
 _bands: list[Any] = []  # in progress; a mean calls the sum of its band
 
@@ -81,6 +89,24 @@ def _in_bands(original: Any, rolling: Any, *arguments: Any, **options: Any) -> A
     return result
 
 
+def _in_one_pass(original: Any, rolling: Any, **options: Any) -> Any:
+    """A large sum or mean along one axis needs none of xarray's windows, if that axis is not cut."""
+    whole, name = rolling.obj, (options["rolling_agg_func"] or options["array_agg_func"]).__name__
+    data, plain = whole.variable._data, options.keys() <= _ROLLING_OPTIONS and rolling.ndim == 1
+    if plain and name in ("sum", "_mean") and isinstance(data, ndarray) and data.size >= SMALLEST_IN_ONE_PASS:
+        axis, length = whole.get_axis_num(rolling.dim[0]), int(rolling.window[0])
+        if data.dtype.char in "fd" and length <= data.shape[axis] and axis not in layout(data).split:
+            values = from_base(record.laid_out(data._base, data._view))
+            if axis not in layout(values).split:
+                before = length // 2 if rolling.center[0] else length - 1
+                how = Moving(axis, length, before, int(rolling.min_periods), name == "_mean")
+                sums = MOVING_SUMS.make([(values._base, values._view)], data.shape, data.dtype, how)
+                result = whole.copy(deep=False, data=from_base(sums))
+                result.attrs, result.encoding = whole.attrs if options["keep_attrs"] else {}, {}
+                return result
+    return original(rolling, **options)
+
+
 def adapt() -> None:
     adapter = import_module("xarray.core.indexing").ArrayApiIndexingAdapter
     patch(adapter, "_vindex_get", _pointwise)
@@ -89,3 +115,4 @@ def adapt() -> None:
     patch(import_module("xarray.computation.computation"), "_calc_idxminmax", _label_of_extreme)
     rolling = import_module("xarray.computation.rolling").DataArrayRolling
     patch(rolling, "_array_reduce", _in_bands)
+    patch(rolling, "_array_reduce", _in_one_pass)

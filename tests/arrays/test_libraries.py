@@ -1,6 +1,7 @@
 """Granum's arrays among those of pandas, xarray, SciPy, Zarr, h5py and netCDF4, with NumPy's in their place."""
 
 import warnings
+from unittest.mock import Mock
 
 import numpy
 import pytest
@@ -8,7 +9,9 @@ from folders import folder as folder
 from folders import on_first_rank
 
 import granum
+from granum._adapters import xarray as adapter
 from granum._core import gathers
+from granum.runtime.algorithms.moving import MOVING_SUMS
 from support import assert_same, grid, scrambled
 
 pandas, xarray = pytest.importorskip("pandas"), pytest.importorskip("xarray")
@@ -97,6 +100,37 @@ def test_xarray_stays_sharded(no_gather):
     assert_alike(ours, program(numpy))
     assert_alike(cube(granum).idxmax("time"), cube(numpy).idxmax("time"))
     assert isinstance(granum.erf(cube(granum)).data, granum.ndarray)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("shortcut", ["SMALLEST_IN_ONE_PASS", "SMALLEST_BANDED"])
+def test_rolling_without_xarrays_large_temporaries(shortcut, no_gather, monkeypatch):
+    monkeypatch.setattr(adapter, shortcut, 0)
+    monkeypatch.setattr(MOVING_SUMS, "function", passes := Mock(wraps=MOVING_SUMS.function))
+    values = numpy.random.default_rng(0).uniform(1, 2, (23, 3, 521))
+    values[3:9, 0], values[11, 1, ::2], values[12, 1, ::3], values[2, 2] = numpy.nan, numpy.inf, -numpy.inf, 1e30
+
+    def program(xp):
+        results = []
+        for dtype in ("f8", "f4"):
+            data = values.astype(dtype) if xp is numpy else xp.asarray(values.astype(dtype), split=1)
+            d = xarray.DataArray(data, dims=("t", "y", "x"), name="heat", attrs={"units": "K"})
+            for length, center, least in (
+                (1, False, None),
+                (4, True, 1),
+                (5, True, 3),
+                (5, False, None),
+                (23, True, 9),
+            ):
+                rolling = d.rolling(t=length, center=center, min_periods=least)
+                results += [rolling.mean(), rolling.sum(keep_attrs=False)]
+        results += [d.rolling(x=7).mean(), d[::-2].T.rolling(t=3).sum(), d.rolling(y=2).mean(), d.rolling(t=2).max()]
+        return [*results, d.to_dataset().rolling(t=3).mean()["heat"], d.rolling(t=30, min_periods=2).sum()]
+
+    for ours, theirs in zip(program(granum), program(numpy)):
+        assert (ours.name, ours.attrs, ours.dims, ours.dtype) == (theirs.name, theirs.attrs, theirs.dims, theirs.dtype)
+        numpy.testing.assert_allclose(ours.data.to_numpy(), theirs.data, rtol=10 * numpy.finfo(ours.dtype).eps)
+    assert passes.call_count >= 23 if shortcut == "SMALLEST_IN_ONE_PASS" else not passes.called
 
 
 def test_asarray_looks_inside_a_data_array(no_gather):
