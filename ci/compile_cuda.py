@@ -16,7 +16,6 @@ from granum.kernels.build.toolchain import cuda_toolchain
 from granum.kernels.launch import Launch
 from granum.kernels.operations import UFUNCS
 from granum.kernels.settings import settings
-from granum.runtime.algorithms import moving
 from granum.runtime.plan.blocking import costs
 
 sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
@@ -45,9 +44,6 @@ def programs() -> None:
         results += [a.max(axis=0), a.prod(axis=1), a.cumsum(axis=0), a.sum()]
     results += [np.random.default_rng(0).normal(size=40)]
     np.sync()
-    with patch.object(moving, "run_length", lambda: 1):
-        grid = np.ones((40, 40), "f4")
-        moving.moving_sums((grid._base, grid._view), moving.Moving(0, 5, 2, 1, True))
 
 
 def main() -> None:

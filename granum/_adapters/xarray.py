@@ -93,7 +93,8 @@ def _in_one_pass(original: Any, rolling: Any, **options: Any) -> Any:
     """A large sum or mean along one axis needs none of xarray's windows, if that axis is not cut."""
     whole, name = rolling.obj, (options["rolling_agg_func"] or options["array_agg_func"]).__name__
     data, plain = whole.variable._data, options.keys() <= _ROLLING_OPTIONS and rolling.ndim == 1
-    if plain and name in ("sum", "_mean") and isinstance(data, ndarray) and data.size >= SMALLEST_IN_ONE_PASS:
+    large = isinstance(data, ndarray) and data.size >= SMALLEST_IN_ONE_PASS
+    if large and plain and name in ("sum", "_mean") and context().space.on_host:
         axis, length = whole.get_axis_num(rolling.dim[0]), int(rolling.window[0])
         if data.dtype.char in "fd" and length <= data.shape[axis] and axis not in layout(data).split:
             values = from_base(record.laid_out(data._base, data._view))

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from .. import language
 
-# The axis has EXTENT places of INNER elements, of which an item takes WIDTH. A window begins BEFORE its place.
-EXTENT, INNER, WIDTH, WINDOW, BEFORE, LEAST, MEAN = range(7)
-MOST_LANES = 512  # the length of the lists in `moving_runs`
+# The axis has EXTENT places of INNER elements, of which an item takes LANES. A window begins BEFORE its place.
+EXTENT, INNER, WINDOW, BEFORE, LEAST, MEAN = range(6)
+LANES = 512  # the lengths of the lists below follow from it
 
 
 def _add(totals, counts, lanes, source, at):
@@ -20,13 +20,17 @@ def _add(totals, counts, lanes, source, at):
         counts[i] += 1.0 if value == value else 0.0
 
 
-def _block(item, target, source, plan, totals, counts):
+@language.workunit
+def moving_block(item, target, source, plan):
+    """For a CPU: an item is a block of neighbouring lines."""
+    totals: list[float] = pk.empty(512)
+    counts: list[float] = pk.empty(512)
     extent, inner, window, before = plan[EXTENT], plan[INNER], plan[WINDOW], plan[BEFORE]
-    tiles, blocks = pk.quotient(inner + plan[WIDTH] - 1, plan[WIDTH]), pk.quotient(extent + window - 1, window)
+    tiles, blocks = pk.quotient(inner + LANES - 1, LANES), pk.quotient(extent + window - 1, window)
     row = pk.quotient(item, tiles)
     outer = pk.quotient(row, blocks)
-    start, lane = (row - outer * blocks) * window, (item - row * tiles) * plan[WIDTH]
-    lanes, origin = min(inner - lane, plan[WIDTH]), outer * extent * inner + lane
+    start, lane = (row - outer * blocks) * window, (item - row * tiles) * LANES
+    lanes, origin = min(inner - lane, LANES), outer * extent * inner + lane
     least, mean = pk.float64(plan[LEAST]), plan[MEAN] != 0
     for i in pk.simd(lanes):
         totals[i] = 0.0
@@ -50,19 +54,3 @@ def _block(item, target, source, plan, totals, counts):
             for i in pk.simd(lanes):
                 value = source[origin + leaving * inner + i]
                 counts[i] -= 1.0 if value == value else 0.0
-
-
-@language.workunit
-def moving_points(item, target, source, plan):
-    """For a GPU: an item is a block of one line."""
-    totals: list[float] = pk.empty(1)
-    counts: list[float] = pk.empty(1)
-    _block(item, target, source, plan, totals, counts)
-
-
-@language.workunit
-def moving_runs(item, target, source, plan):
-    """For a CPU: an item is a block of neighbouring lines."""
-    totals: list[float] = pk.empty(512)
-    counts: list[float] = pk.empty(512)
-    _block(item, target, source, plan, totals, counts)

@@ -1,4 +1,4 @@
-"""Moving sums and means along an axis that is not cut."""
+"""Moving sums and means along an axis that is not cut, on a CPU."""
 
 from math import prod
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from ...kernels.workunits import moving
 from ..graph import record
 from ..graph.bases import Base, Viewed
 from ..graph.calls import LIBRARY, Algorithm
-from .scratch import run, run_length, table
+from .scratch import run, table
 
 
 class Moving(NamedTuple):
@@ -27,9 +27,9 @@ def moving_sums(source: Viewed, how: Moving) -> Base:
     result, values = record.new_base(base.shape, base.dtype, base.layout), base.shard()
     if values.size:
         outer, extent, inner = prod(values.shape[: how.axis]), base.shape[how.axis], prod(values.shape[how.axis + 1 :])
-        workunit, width = (moving.moving_runs, moving.MOST_LANES) if run_length() > 1 else (moving.moving_points, 1)
-        plan = table(extent, inner, width, how.length, how.before, how.least, how.mean)
-        run(workunit, outer * ceil_divide(extent, how.length) * ceil_divide(inner, width), result.shard(), values, plan)
+        items = outer * ceil_divide(extent, how.length) * ceil_divide(inner, moving.LANES)
+        plan = table(extent, inner, how.length, how.before, how.least, how.mean)
+        run(moving.moving_block, items, result.shard(), values, plan)
     return result
 
 

@@ -130,7 +130,8 @@ def test_rolling_without_xarrays_large_temporaries(shortcut, no_gather, monkeypa
     for ours, theirs in zip(program(granum), program(numpy)):
         assert (ours.name, ours.attrs, ours.dims, ours.dtype) == (theirs.name, theirs.attrs, theirs.dims, theirs.dtype)
         numpy.testing.assert_allclose(ours.data.to_numpy(), theirs.data, rtol=10 * numpy.finfo(ours.dtype).eps)
-    assert passes.call_count >= 23 if shortcut == "SMALLEST_IN_ONE_PASS" else not passes.called
+    in_one_pass = shortcut == "SMALLEST_IN_ONE_PASS" and granum.zeros(1).device == "cpu"
+    assert passes.call_count >= 23 if in_one_pass else not passes.called
 
 
 def test_asarray_looks_inside_a_data_array(no_gather):
