@@ -61,6 +61,8 @@ class Stream:
 
 def host_array(address: int, dtype: DType, shape: Shape, strides: Shape | None, owner: object) -> NDArray[Any]:
     interface = {"version": 3, "data": (address, False), "typestr": dtype.str, "shape": shape, "strides": strides}
+    if dtype.kind == "V":
+        interface["descr"] = dtype.descr  # NumPy 2.1 crashes without it
     return numpy.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 

@@ -1,10 +1,10 @@
 """The layers of granum.nn against their formulas in NumPy."""
 
+import json
 import math
 
 import numpy
 import pytest
-from safetensors import TensorSpec, serialize_file
 from safetensors.numpy import save_file
 
 import granum
@@ -238,13 +238,15 @@ def test_a_rank_takes_its_rows_only_and_on_the_host_maps_them(tmp_path):
 
 
 def save_bits(path, dtype, bits):
-    spec = TensorSpec(dtype=dtype, shape=bits.shape, data_ptr=bits.ctypes.data, data_len=bits.nbytes)
-    serialize_file({"w": spec}, path)
+    """By hand, since the library's way to write a type that NumPy lacks differs between its releases."""
+    header = json.dumps({"w": {"dtype": dtype, "shape": bits.shape, "data_offsets": [0, bits.nbytes]}}).encode()
+    header += b" " * (-len(header) % 8)
+    path.write_bytes(len(header).to_bytes(8, "little") + header + bits.tobytes())
 
 
 def test_every_bfloat16_is_widened_exactly(tmp_path):
     bits = numpy.arange(1 << 16, dtype="u2").reshape(-1, 64)
-    save_bits(path := tmp_path / "model.safetensors", "bfloat16", bits)
+    save_bits(path := tmp_path / "model.safetensors", "BF16", bits)
     for _ in range(2):  # interpreted, then compiled
         widened = nn.load_file(path)["w"].to_numpy()
         assert widened.dtype == "f4"
@@ -252,7 +254,7 @@ def test_every_bfloat16_is_widened_exactly(tmp_path):
 
 
 def test_bad_files(tmp_path):
-    save_bits(path := tmp_path / "model.safetensors", "float8_e5m2", numpy.zeros(4, "u1"))
+    save_bits(path := tmp_path / "model.safetensors", "F8_E5M2", numpy.zeros(4, "u1"))
     with pytest.raises(TypeError, match=r"w in .* F8_E5M2"):
         nn.load_file(path)
     path.write_bytes(path.read_bytes()[:-1])
