@@ -28,7 +28,10 @@ def _with_gathered(original: Any, *arguments: Any, **options: Any) -> Any:
 def _adapt_pandas() -> None:
     """Here pandas knows no arrays but NumPy's: the keys of `groupby`, and the other operand of a frame."""
     patch(import_module("pandas.core.groupby.grouper"), "_convert_grouper", _with_gathered)
-    patch(import_module("pandas").DataFrame, "_align_for_op", _with_gathered)
+    pandas = import_module("pandas")
+    patch(pandas.DataFrame, "_align_for_op", _with_gathered)
+    if pandas.__version__.startswith("2."):  # it would take a mask for a list of columns
+        patch(pandas.DataFrame, "__getitem__", _with_gathered)
 
 
 _ADAPTERS = {"pandas": _adapt_pandas, "xarray": xarray.adapt, "zarr": _adapt_zarr}

@@ -60,9 +60,11 @@ class Stream:
 
 
 def host_array(address: int, dtype: DType, shape: Shape, strides: Shape | None, owner: object) -> NDArray[Any]:
+    if not address:  # an empty shard has no memory, and older releases of NumPy refuse the address
+        return numpy.empty(shape, dtype)
     interface = {"version": 3, "data": (address, False), "typestr": dtype.str, "shape": shape, "strides": strides}
     if dtype.kind == "V":
-        interface["descr"] = dtype.descr  # NumPy 2.1 crashes without it
+        interface["descr"] = dtype.descr  # some releases of NumPy crash without it
     return numpy.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
