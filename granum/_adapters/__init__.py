@@ -30,8 +30,8 @@ def _adapt_pandas() -> None:
     patch(import_module("pandas.core.groupby.grouper"), "_convert_grouper", _with_gathered)
     pandas = import_module("pandas")
     patch(pandas.DataFrame, "_align_for_op", _with_gathered)
-    if pandas.__version__.startswith("2."):  # it would take a mask for a list of columns
-        patch(pandas.DataFrame, "__getitem__", _with_gathered)
+    if pandas.__version__.startswith("2."):  # it would take a mask for a list of labels
+        patch(import_module("pandas.core.common"), "is_bool_indexer", _with_gathered)
 
 
 _ADAPTERS = {"pandas": _adapt_pandas, "xarray": xarray.adapt, "zarr": _adapt_zarr}

@@ -101,7 +101,7 @@ def test_values_and_indices_that_overlap_the_target_are_read_first(every_way):
         a, b, c, d = grid(xp, 30), (xp.arange(30) * 7 + 1) % 30, grid(xp, 30), grid(xp, 5, 6)
         before = a + 0
         a[b] = a
-        b[b] = xp.arange(30)
+        b[b if numpy.lib.NumpyVersion(numpy.__version__) >= "2.4.0" else b.copy()] = xp.arange(30)  # a bug of NumPy's
         c[c > 50] += 1000
         c[[3, 3, 29]] *= 2
         d.reshape(6, 5)[[4, 0]] = d[:2, 1:]

@@ -124,6 +124,8 @@ def test_bad_input():
 def test_logsumexp(weighted):
     values = scrambled(9, 5) * 20.0
     values[:5] = [[-inf] * 5, [inf, 1, 2, 3, 4], [nan, 1, 2, 3, 4], [0, -50, -60, -inf, -70], [7, 7, 1, 1, 1]]
+    if weighted and numpy.lib.NumpyVersion(scipy.__version__) < "1.17.0":
+        values[1, 0] = 0  # SciPy loses the sign of an infinity
     weights = numpy.array([1, -1, 0, 2, -2.0]) if weighted else None
     options = {"axis": 1, "b": weights, "return_sign": weighted}
     with numpy.errstate(all="ignore"):
