@@ -166,7 +166,7 @@ def test_rounds_get_shorter_only_where_points_crowd(configure, monkeypatch):
         return a, a[crowded]
 
     check(program)
-    assert max(arrivals) <= 120 // granum.comm.size
+    assert max(arrivals) <= 2 * -(-60 // granum.comm.size)  # twice the points that a rank has in a round
 
 
 def test_messages_go_in_pieces_and_through_the_host(monkeypatch):

@@ -46,23 +46,34 @@ def _tile_of_warp(state: Context, block: Block, extents: Shape) -> Tile:
     return Tile(size, warp.lanes * warp.columns, max(spilling, 1) ** 2)
 
 
+def _total_of_core(computing: float, copying: float, blind: float) -> float:
+    """A core copies short rows, in turn with its computing, and fetches each cache line before it stores to it."""
+    return computing + 1.4 * (copying + blind)
+
+
+def _total_of_warp(computing: float, copying: float, blind: float) -> float:
+    return max(computing, copying) + min(computing, copying) / 2  # the two overlap in part
+
+
 class Device(NamedTuple):
     """`operation` is the cost of one on a point, `depths` are those worth trying, and `cached` bytes need no memory.
 
-    `rereading` is the share of the tiles' overlaps that comes from memory a second time.
+    `rereading` is the share of the tiles' overlaps that comes from memory a second time. `total` gives a block's time
+    from those of its computing, its copying, and its stores to arrays that it has not read.
     """
 
     operation: float
     depths: tuple[int, ...]
     cached: int
     rereading: float
+    total: Callable[[float, float, float], float]
     tile: Callable[[Context, Block, Shape], Tile]
     binder: Callable[[Context, Block, Sequence[Layout]], Binder]
 
 
 DEVICES = {
-    "cpu": Device(0.55, (32, 16, 8, 6, 4, 3, 2, 1), 16 << 20, 1, _tile_of_core, cores.Cores),
-    "gpu": Device(0.35, (8, 6, 4, 3, 2, 1), 32 << 20, 0.25, _tile_of_warp, warps.Warps),
+    "cpu": Device(0.55, (32, 16, 8, 6, 4, 3, 2, 1), 16 << 20, 1, _total_of_core, _tile_of_core, cores.Cores),
+    "gpu": Device(0.35, (8, 6, 4, 3, 2, 1), 32 << 20, 0.25, _total_of_warp, _tile_of_warp, warps.Warps),
 }
 
 
@@ -122,7 +133,7 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
         counts = [size + len(span) - 1 for span, size in zip(shifts, tile.size)]
         return counts[0] * counts[1] * max(counts[2], lanes) / prod(tile.size)
 
-    plain, computing, copying = 0.0, 0.0, 0.0
+    plain, computing, copying, blind = 0.0, 0.0, 0.0, 0.0
     for stage, shifts in zip(block.stages, reach.stages):
         points = volume(stage.box) * share
         touched = [field for taps in (stage.code.loads(), stage.code.stores()) for field in {tap.field for tap in taps}]
@@ -136,9 +147,10 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
             field = (move.reads or move.writes)[0].field
             if move.reads:
                 points = sum(map(volume, results[field]))
+                blind += (field in unread) * points * share * fields[field].dtype.itemsize
             else:
                 points = volume(fields[field].box) - (volume(unread[field]) if field in unread else 0)
                 points *= 1 + (overlapping(reach.fields[field]) - 1) * device.rereading
             copying += points * share * fields[field].dtype.itemsize
-    blocked = max(computing, copying) + min(computing, copying) / 2 + exchange  # the two overlap in part
+    blocked = device.total(computing, copying, blind) + exchange
     return tile.slowdown * blocked / plain if plain else 1.0

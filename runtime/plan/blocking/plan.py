@@ -143,6 +143,9 @@ class Arrangement:
         for depth in costs.device_of(state).depths:
             runs = costs.cut(links, depth)
             ratios[depth] = ratio(runs[len(runs) > 2])
+            if len(runs) == 2 and ratios[depth] < inf:  # the rest is too large a part of the chain to leave out
+                first, rest = map(len, runs)
+                ratios[depth] = (first * ratios[depth] + rest * min(ratio(runs[1]), 1)) / len(links)
         if not pays(min(ratios.values())):
             raise refusals[-1] if refusals and min(ratios.values()) == inf else Refusal("it would not pay")
         done = 0
