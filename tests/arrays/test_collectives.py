@@ -78,6 +78,6 @@ def test_a_file_gets_its_hints_and_a_sync_between_rounds(configure, monkeypatch,
             calls.extend(name[0] for name, _, _ in mock.method_calls if name in ("Write_all", "Sync"))
 
     monkeypatch.setattr(files, "_opened", watched)
-    granum.save(path, grid(granum, 12, 13))
+    granum.save(path, grid(granum, rows := 4 * max(granum.comm.size, 3), 13))
     assert calls.count("W") > 1 and "".join(calls) == "C" + "SS".join("W" * calls.count("W"))
-    numpy.testing.assert_array_equal(numpy.load(path), grid(numpy, 12, 13))
+    numpy.testing.assert_array_equal(numpy.load(path), grid(numpy, rows, 13))

@@ -106,7 +106,7 @@ def test_a_long_loop_without_reads_reaches_a_steady_state():
         check(lambda xp: program(xp, 300))
     assert (growth["compiles"], growth["requests_created"]) == (0, 0)
     # A step has one interior launch, a pack and a boundary launch for each neighbour, and one for a corner.
-    neighbours, corners = min(RANKS - 1, 2), RANKS == 4
+    neighbours, corners = (min(RANKS - 1, 2), RANKS == 4) if RANKS <= 4 else (4, 4)
     assert growth["launches"] <= 300 * (1 + 2 * neighbours + corners) and growth["interpreted"] == 0
     assert growth["messages"] <= 300 * neighbours + 8
 

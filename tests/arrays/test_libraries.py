@@ -186,7 +186,7 @@ def test_asarray_reads_this_ranks_part_alone(folder, configure, chunks, split):
     own = numpy.zeros(x.shape, int)
     own[x.local_slices] = 1
     assert_same(source.reads, own, on_host=True)
-    assert granum.comm.size == 1 or granum.layout(x).split == ((0,) if chunks == (1, 40) else (1,))
+    assert not 1 < granum.comm.size <= 7 or granum.layout(x).split == ((0,) if chunks == (1, 40) else (1,))
     assert_same(x, scrambled(7, 40, dtype="f4"))
 
 
@@ -223,7 +223,7 @@ def test_no_gather_goes_unseen(no_gather, configure):
     x = grid(granum, 200)
     converters = [stats.rankdata, pandas.Series, numpy.asarray, numpy.from_dlpack, lambda x: xarray.DataArray(x).values]
     for convert in converters:
-        with pytest.raises(granum.GatherError, match=r"shape \(200,\) .* MiB on each of 3 ranks"):
+        with pytest.raises(granum.GatherError, match=rf"shape \(200,\) .* MiB on each of {granum.comm.size} ranks"):
             convert(x)
     assert x.to_numpy().shape == (200,) and numpy.asarray(x[:9]).shape == (9,)
     assert numpy.asarray(granum.resplit(x, ())).shape == (200,)

@@ -41,7 +41,7 @@ def test_only_totals_travel():
     a = grid(granum, 100_000)
     with counting() as growth:
         granum.cumsum(a)
-    assert growth["bytes_sent"] <= 64
+    assert growth["bytes_sent"] <= 16 * granum.comm.size
 
 
 @pytest.mark.ranks(3)

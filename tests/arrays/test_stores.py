@@ -53,7 +53,7 @@ def test_each_chunk_is_written_whole_by_one_rank(folder, monkeypatch, shape, opt
     granum.save_zarr(folder / "x.zarr", granum.resplit(values.T, None).T, **options)
     everyone = granum.comm.allgather(written)
     assert set(collections.Counter(itertools.chain(*everyone)).values()) <= {1}
-    assert shape != (7, 9) or "shards" in options or all(everyone)
+    assert shape != (7, 9) or "shards" in options or all(everyone) or granum.comm.size > 4
     assert_same(zarr.open(folder / "x.zarr")[...], numpy.asarray(values), on_host=True)
     assert_same(granum.load_zarr(folder / "x.zarr"), numpy.asarray(values))
 

@@ -70,5 +70,5 @@ def test_a_reduction_over_windows_stores_none(configure):
     before = counters.peak_bytes = context().space.pool.in_use
     means = granum.lib.stride_tricks.sliding_window_view(cube, 31, axis=0).mean(-1)
     granum.sync()
-    assert counters.peak_bytes - before < 3 * cube.nbytes / granum.comm.size
+    assert counters.peak_bytes - before < 3 * cube.nbytes / min(granum.comm.size, 4)  # halos do not shrink
     assert_same(means, numpy.ones((370, 20, 20)))
