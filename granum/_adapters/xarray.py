@@ -89,23 +89,33 @@ def _in_bands(original: Any, rolling: Any, *arguments: Any, **options: Any) -> A
     return result
 
 
+def _moving_for(rolling: Any, options: dict[str, Any]) -> Moving | None:
+    """If this is a plain sum or mean of many floats along one axis, on a CPU."""
+    data, name = rolling.obj.variable._data, (options["rolling_agg_func"] or options["array_agg_func"]).__name__
+    if not isinstance(data, ndarray) or data.size < SMALLEST_IN_ONE_PASS or data.dtype.char not in "fd":
+        return None
+    if name not in ("sum", "_mean") or rolling.ndim != 1 or not options.keys() <= _ROLLING_OPTIONS:
+        return None
+    axis, length = rolling.obj.get_axis_num(rolling.dim[0]), int(rolling.window[0])
+    if length > data.shape[axis] or not context().space.on_host:
+        return None
+    before = length // 2 if rolling.center[0] else length - 1
+    return Moving(axis, length, before, int(rolling.min_periods), name == "_mean")
+
+
 def _in_one_pass(original: Any, rolling: Any, **options: Any) -> Any:
-    """A large sum or mean along one axis needs none of xarray's windows, if that axis is not cut."""
-    whole, name = rolling.obj, (options["rolling_agg_func"] or options["array_agg_func"]).__name__
-    data, plain = whole.variable._data, options.keys() <= _ROLLING_OPTIONS and rolling.ndim == 1
-    large = isinstance(data, ndarray) and data.size >= SMALLEST_IN_ONE_PASS
-    if large and plain and name in ("sum", "_mean") and context().space.on_host:
-        axis, length = whole.get_axis_num(rolling.dim[0]), int(rolling.window[0])
-        if data.dtype.char in "fd" and length <= data.shape[axis] and axis not in layout(data).split:
-            values = from_base(record.laid_out(data._base, data._view))
-            if axis not in layout(values).split:
-                before = length // 2 if rolling.center[0] else length - 1
-                how = Moving(axis, length, before, int(rolling.min_periods), name == "_mean")
-                sums = MOVING_SUMS.make([(values._base, values._view)], data.shape, data.dtype, how)
-                result = whole.copy(deep=False, data=from_base(sums))
-                result.attrs, result.encoding = whole.attrs if options["keep_attrs"] else {}, {}
-                return result
-    return original(rolling, **options)
+    """A moving sum needs none of xarray's windows, if its axis is not cut."""
+    whole, how = rolling.obj, _moving_for(rolling, options)
+    data = whole.variable._data
+    if how is None or how.axis in layout(data).split:
+        return original(rolling, **options)
+    values = from_base(record.laid_out(data._base, data._view))
+    if how.axis in layout(values).split:  # the copy of a view may be cut otherwise
+        return original(rolling, **options)
+    sums = MOVING_SUMS.make([(values._base, values._view)], data.shape, data.dtype, how)
+    result = whole.copy(deep=False, data=from_base(sums))
+    result.attrs, result.encoding = whole.attrs if options["keep_attrs"] else {}, {}
+    return result
 
 
 def adapt() -> None:
