@@ -3,7 +3,7 @@
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy
 
 from .body import ZERO
-from .language import AccType, SpanType, Type
+from .language import AccType, SpanType
 from .monitor import Span, counters, timeline
-from .operations import DType
+from .operations import INT64, DType
 from .spaces.host import Space, Stream
 from .translate import Source, Translation, translate
 
@@ -22,6 +22,7 @@ _SLICES = 16
 _HELD = struct.Struct("=qqq")  # `Held` in queue_cuda.cpp
 _HELD_ITEMS = 1 << 22  # a longer launch hides the cost of the next
 _HELD_WORDS = 400  # Kokkos sends a functor of 4 kB by a copy, which no graph can repeat
+_UNTIMED = nullcontext()
 _calling = threading.RLock()  # all calls of a workunit share its launch
 
 
@@ -66,14 +67,12 @@ class Launch(Task):
         self.words = (ctypes.c_int64 * len(words))(*words)
         self.kernel.words, self._held = len(words), b""
 
-    def changed(self, items: int, numbers: Iterable[tuple[int, int]]) -> "Launch":
-        """Another launch, with other numbers at some places of the words."""
+    def with_items(self, items: int) -> "Launch":
+        """Another launch, whose words may be changed until it first runs."""
         other = Launch.__new__(Launch)
         other.kernel, other.items, other.nbytes, other.divisible = self.kernel, items, 0, self.divisible
         other.words, other._held = type(self.words).from_buffer_copy(self.words), b""
         other.words[1] = items
-        for place, number in numbers:
-            other.words[place] = number
         return other
 
     def queue(self, table: bytes, stream: Stream) -> None:
@@ -135,15 +134,17 @@ class Pointer(NamedTuple):
     dtype: DType
 
 
-def _type_of(value: Any) -> Type:
-    return SpanType(value.dtype) if isinstance(value, Pointer) else numpy.asarray(value).dtype
+def _type_of(value: Any) -> Any:
+    """A dtype, which for a pointer stands in a tuple."""
+    if type(value) is Pointer:
+        return (value.dtype,)
+    return INT64 if type(value) is int and value < 1 << 63 else numpy.asarray(value).dtype
 
 
 @lru_cache(maxsize=1024)
-def _prepare(
-    workunit: Callable[..., None], types: tuple[Type, ...]
-) -> tuple[Launch, struct.Struct, list[DType | None]]:
-    translation = translate(Source.of(workunit), (numpy.dtype("int64"), *types))
+def _prepare(workunit: Callable[..., None], kinds: tuple[Any, ...]) -> tuple[Launch, struct.Struct, list[DType | None]]:
+    types = [SpanType(*kind) if type(kind) is tuple else kind for kind in kinds]
+    translation = translate(Source.of(workunit), (INT64, *types))
     scalars = [kind if isinstance(kind, numpy.dtype) else None for kind in translation.parameters.values()]
     arguments: dict[str, Argument] = {"fresh": (ZERO, 1)}
     layout = "q"
@@ -158,7 +159,7 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
 
     `values` follow its parameters after the index. Those without annotations take their types from the values.
     """
-    launch, layout, scalars = _prepare(workunit, tuple(map(_type_of, values)))
+    launch, layout, scalars = _prepare(workunit, tuple([_type_of(value) for value in values]))
     if items <= 0:
         return
     if not hasattr(launch.kernel, "entry"):
@@ -167,9 +168,11 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
     for value, dtype in zip(values, scalars):
         if dtype is None:
             entries.append(value.address)
+        elif dtype is INT64 and type(value) is int:
+            entries.append(value)
         else:
             number = dtype.type(value).item()
             entries += (number.real, number.imag) if dtype.kind == "c" else (number,)
-    with _calling, timeline.during("kernels") if timeline.profile else nullcontext():
+    with _calling, timeline.during("kernels") if timeline.profile else _UNTIMED:
         launch.words[1] = items
         launch.run(layout.pack(*entries), space.compute)

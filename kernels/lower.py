@@ -1,17 +1,18 @@
 """Turns a body and its blocks into launches: orders and merges the axes, emits the workunit, binds its arguments."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import prod
 from typing import Any
 
 from .body import SCRATCH, ZERO, Access, Block, Body, Shape, contiguous_strides
-from .emit import cuda, openmp
+from .emit import cuda, openmp, rows
 from .emit.writer import BROADCAST, STRIDED, UNIT, Loops, ceil_divide
-from .launch import Launch, Task
+from .launch import Argument, Launch, Task
 from .translate import Source, Translation, translate
 
 EMITTERS = {"openmp": openmp, "cuda": cuda}
+ROW_EMITTERS: dict[str, type[rows.Cores | rows.Warps]] = {"openmp": rows.Cores, "cuda": rows.Warps}
 _SHORT_ROW = 8
 
 Run = list[int]  # axes that one loop walks together, slowest first; an empty run is a loop of one turn
@@ -19,8 +20,17 @@ Run = list[int]  # axes that one loop walks together, slowest first; an empty ru
 
 @lru_cache(maxsize=4096)
 def translated(backend: str, body: Body, loops: Loops) -> Translation:
-    functions = {function.__name__: function for operator, _ in body.steps for function in operator.functions}
-    return translate(Source(EMITTERS[backend].emit(body, loops), namespace=functions))
+    return _translation(EMITTERS[backend].emit(body, loops), [body])
+
+
+@lru_cache(maxsize=256)
+def _translated_rows(backend: str, program: rows.Program) -> Translation:
+    return _translation(ROW_EMITTERS[backend].emit(program), [stage.body for stage in program.stages])
+
+
+def _translation(text: str, bodies: list[Body]) -> Translation:
+    operators = [operator for body in bodies for operator, _ in body.steps]
+    return translate(Source(text, namespace={f.__name__: f for operator in operators for f in operator.functions}))
 
 
 def _merge(axes: list[int], blocks: Sequence[Block]) -> list[Run]:
@@ -79,8 +89,8 @@ class Lowering:
         if self._emitter is openmp:
             loops = loops._replace(streamed=openmp.streamed(body, loops, max((b.shape for b in blocks), key=prod)))
         tasks = [self._launches(body, loops, block, constants) for block in blocks]
-        simple = len(blocks) == 1 and not (kept and summed) and max(map(len, kept + summed)) <= 1
-        self.resizable = Resizable(self, body, loops, kept + summed, tasks[0][0]) if simple else None
+        simple = len(blocks) == 1 and len(tasks[0]) == 1
+        self.resizable = Resizable(self, body, loops, kept + summed, blocks[0].shape, tasks[0][0]) if simple else None
         return tasks
 
     def _arrange(
@@ -122,15 +132,24 @@ class Lowering:
                 if loops.inner < loops.kept:
                     partials = {array for array, _, _ in body.reductions}
                     loops = loops._replace(kinds=tuple(UNIT if k in partials else v for k, v in enumerate(loops.kinds)))
-        numbers.update((f"n{axis}", extent) for axis, extent in enumerate(block.shape))
-        numbers.update(
-            (f"s{k}_{axis}", s) for k, access in enumerate(accesses) for axis, s in enumerate(access.strides)
-        )
-        arguments = {name: (ZERO, number) for name, number in numbers.items()}
-        arguments.update((f"a{array}", access[:2]) for array, access in enumerate(accesses))
-        arguments.update((f"c{number}", (entry, 0)) for number, entry in enumerate(constants))
+        arguments = _arguments(numbers, block.shape, accesses, constants)
         launch = Launch(translated(self._backend, body, loops), tiling.items, arguments, _traffic(body, block))
         return [launch, *second_pass]
+
+    def row_tasks(self, stages: Sequence[rows.Stage], block: Block, constants: Sequence[int]) -> list[Task]:
+        """One pass over a block with two axes. Along a row, all strides are 0 or 1."""
+        tiling, accesses = ROW_EMITTERS[self._backend].tile(block.shape), list(block.accesses)
+        program = rows.Program(tuple(stages), tuple([UNIT if access.strides[1] else BROADCAST for access in accesses]))
+        summed = [total for stage in stages if stage.reduced == rows.OVER_ROWS for total in stage.body.reductions]
+        second_pass: list[Task] = []
+        if summed:
+            columns = [access._replace(strides=access.strides[1:]) for access in accesses]
+            totals, row = Body((), reductions=tuple(summed)), Block(block.shape[1:], ())
+            second_pass = self._through_scratch(totals, Loops(1, 1, 0, ()), row, columns, tiling.splits)
+            for array, _, _ in summed:
+                accesses[array] = columns[array]
+        arguments = _arguments(tiling.arguments, block.shape, accesses, constants)
+        return [Launch(_translated_rows(self._backend, program), tiling.items, arguments), *second_pass]
 
     def _through_scratch(
         self, body: Body, loops: Loops, block: Block, accesses: list[Access], splits: int
@@ -153,34 +172,84 @@ class Lowering:
         return self.tasks(finish, [Block(shape, (*partials, *results), block.fresh)], reduced=(0,))[0]
 
 
+def _arguments(
+    tiling: dict[str, int], shape: Shape, accesses: Sequence[Access], constants: Sequence[int]
+) -> dict[str, Argument]:
+    numbers = tiling | {f"n{axis}": extent for axis, extent in enumerate(shape)}
+    numbers |= {f"s{k}_{axis}": s for k, access in enumerate(accesses) for axis, s in enumerate(access.strides)}
+    arguments: dict[str, Argument] = {name: (ZERO, number) for name, number in numbers.items()}
+    arguments |= {f"a{array}": access[:2] for array, access in enumerate(accesses)}
+    return arguments | {f"c{number}": (entry, 0) for number, entry in enumerate(constants)}
+
+
 class Resizable:
-    """A launch that serves other extents too, given the same strides and axes of length one, and no axes to merge."""
+    """A launch that serves other extents and strides too, as long as they have the same `pattern`."""
 
-    def __init__(self, lowering: Lowering, body: Body, loops: Loops, runs: list[Run], launch: Any) -> None:
-        self._lowering, self._body, self._loops, self._runs, self._launch = lowering, body, loops, runs, launch
+    def __init__(self, lowering: Lowering, body: Body, loops: Loops, runs: list[Run], extents: Shape, launch: Any):
+        self._body, self._loops, self._runs, self._launch = body, loops, runs, launch
+        self._emitter, self._serial, self._backend = lowering._emitter, lowering._serial, lowering._backend
+        self._partial, self._short = bool(loops.kept and loops.reduced), extents[-1] < _SHORT_ROW
+        self._places: dict[str, int] = {}  # of each parameter's number among the words
+        self._stride_places: list[tuple[int, int, int]] = []  # a place, its array and its axis
 
-    def resized(self, shape: Shape) -> Task | None:
-        lowering, body, loops = self._lowering, self._body, self._loops
-        extents = tuple([shape[run[0]] if run else 1 for run in self._runs])
-        if lowering._emitter is openmp and openmp.streamed(body, loops, extents) != loops.streamed:
+    def resized(self, shape: Shape, strides: list[Shape]) -> Task | None:
+        body, loops, places, extents = self._body, self._loops, self._places or self._find_places(), []
+        for run in self._runs:
+            extent = 1
+            for axis in run:
+                extent *= shape[axis]
+            extents.append(extent)
+        if self._emitter is openmp and openmp.streamed(body, loops, tuple(extents)) != loops.streamed:
             return None
-        tiling, places = lowering._emitter.tile(body, loops, extents, lowering._serial), self._places
-        numbers = [*zip(places.values(), extents), *[(places[name], n) for name, n in tiling.arguments.items()]]
-        resized: Task = self._launch.changed(tiling.items, numbers)
-        return resized
+        items, arguments, splits = self._emitter.tile(body, loops, tuple(extents), self._serial)
+        if self._partial:
+            if splits > 1 or (extents[-1] < _SHORT_ROW) != self._short:
+                return None
+            arguments = {**arguments, "split_length": extents[loops.kept], "split_size": prod(extents[: loops.kept])}
+        launch = self._launch.with_items(items)
+        words = launch.words
+        for axis in range(len(extents)):
+            words[2 * axis + 3] = extents[axis]  # these are the first parameters
+        for name, number in arguments.items():
+            words[places[name]] = number
+        for place, array, axis in self._stride_places:
+            words[place] = strides[array][axis]
+        return launch
 
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        """Of each parameter's number among the words. The extents come first, and then the tiling's."""
-        parameters = translated(self._lowering._backend, self._body, self._loops).parameters
-        return {name: 2 * position + 3 for position, name in enumerate(parameters)}
+    def _find_places(self) -> dict[str, int]:
+        """Only constants, which come last, may take more than one pair of words."""
+        parameters = translated(self._backend, self._body, self._loops).parameters
+        places = {name: 2 * position + 3 for position, name in enumerate(parameters)}
+        for array in range(len(self._body.arrays)):
+            for loop, run in enumerate(self._runs):
+                if run and f"s{array}_{loop}" in places:
+                    self._stride_places.append((places[f"s{array}_{loop}"], array, run[-1]))
+        self._places = places
+        return places
 
 
-def may_merge(shape: Shape, strides: Sequence[Shape]) -> bool:
-    """Whether one loop could walk two axes of all these arrays."""
-    long = [axis for axis in range(len(shape)) if shape[axis] > 1]
-    pairs = [(outer, inner) for outer in long for inner in long if outer != inner]
-    return any([all([own[outer] == own[inner] * shape[inner] for own in strides]) for outer, inner in pairs])
+def pattern(shape: Shape, strides: list[Shape], guide: int) -> tuple[int, ...]:
+    """All that the order of the loops, their merging and the kinds of access depend on."""
+    facts = [guide]
+    for axis in range(len(shape)):
+        facts.append(shape[axis] == 1)
+        for own in strides:
+            stride = own[axis]
+            facts.append(min(max(stride, -2), 2) + 2)
+        for other in range(len(shape)):
+            if other != axis:
+                stride, rival = strides[guide][axis], strides[guide][other]
+                facts.append(2 * (abs(stride) > abs(rival)) + _merges(shape, strides, axis, other))
+    return tuple(facts)
+
+
+def _merges(shape: Shape, strides: list[Shape], outer: int, inner: int) -> bool:
+    extent = shape[inner]
+    for own in strides:
+        slow, fast = own[outer], own[inner]
+        if slow != fast * extent:
+            return False
+    return True
 
 
 def _traffic(body: Body, block: Block) -> int:

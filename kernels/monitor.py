@@ -27,6 +27,7 @@ class Counters:
     graph_launches: int = 0
     interpreted: int = 0
     blocked: int = 0
+    row_passes: int = 0
     flushes: int = 0
     schedules: int = 0
     bindings: int = 0

@@ -8,7 +8,9 @@ from typing import Any
 Shape = tuple[int, ...]
 Axis = tuple[int, int]  # the base axis that a view axis walks, and its step
 NO_AXIS: Axis = (-1, 0)  # a view axis that is broadcast, or of length one
-_MOST_SHARED = 1 << 13
+_CODE_MASK = (1 << 40) - 1
+_LARGEST = (1 << 63) - 1
+_LOWEST_BOUND, _HIGHEST_BOUND = -_LARGEST, _LARGEST
 
 
 class View:
@@ -20,37 +22,54 @@ class View:
 
     def __init__(self, base_shape: Shape, shape: Shape, axes: tuple[Axis, ...], offsets: Shape, shifts: Shape) -> None:
         self.base_shape, self.shape, self.axes, self.offsets, self.shifts = base_shape, shape, axes, offsets, shifts
-        self.key = (base_shape, shape, axes, offsets, shifts)
-        self.code = hash(self.key)  # of integers alone, so the same in every process
-        steps, offset = [1] * len(base_shape), 0
-        for axis in range(len(base_shape) - 1, -1, -1):
-            offset += offsets[axis] * steps[axis]
-            if axis:
-                steps[axis - 1] = steps[axis] * base_shape[axis]
-        strides, walked, size, in_order = [], [], 1, True
-        for own in range(len(shape)):
-            axis, step = axes[own]
-            size *= shape[own]
-            strides.append(step * steps[axis] if step else 0)
-            if step:
-                walked.append(axis)
-            if shape[own] != 1 and (axis != own or step != 1):
-                in_order = False
-        self.offset, self.strides, self.size = offset, tuple(strides), size
-        self.form = shape, self.strides  # what a moving slice keeps
-        self.rolled = any(shifts)
-        self.tangled = len(walked) > 1 and len(set(walked)) < len(walked)
-        self.whole = in_order and shape == base_shape and not self.rolled
         self._points: View | None = None
+        self._everywhere: View | None = None
+        self._measure()
+
+    def _measure(self) -> None:
+        base_shape, shape, axes, offsets, shifts = self.base_shape, self.shape, self.axes, self.offsets, self.shifts
+        offset = code = 0
+        for axis in range(len(base_shape)):
+            extent, index = base_shape[axis], offsets[axis]
+            offset, code = offset * extent + index, mix(code, extent)
+        strides, size, form = [], 1, len(shape)
+        self.whole, self.rolled, self.tangled = shape == base_shape, False, False
+        for own in range(len(shape)):
+            extent, shift, (axis, step) = shape[own], shifts[own], axes[own]
+            if extent and size > _LARGEST // extent:
+                raise ValueError("array is too big; its size is larger than the maximum possible size.")
+            stride = step * _count_from(base_shape, axis + 1) if step else 0
+            strides.append(stride)
+            size, form, code = size * extent, mix(mix(form, extent), stride), mix(code, shift)
+            self.rolled = self.rolled or shift != 0
+            self.whole = self.whole and not shift and (extent == 1 or (axis == own and step == 1))
+            for earlier in range(own if step else 0):
+                self.tangled = self.tangled or axes[earlier][0] == axis
+        self.offset, self.strides, self.size = offset, tuple(strides), size
+        self.form = form  # a hash of what a moving slice keeps
+        self.code = mix(mix(code, form), offset)  # the same in every process
 
     def __hash__(self) -> int:
         return self.code
 
     def __eq__(self, other: Any) -> bool:
-        return self is other or (type(other) is View and self.key == other.key)
+        return type(other) is View and self.equals(other)
+
+    def equals(self, other: "View") -> bool:
+        if self is other or self.code != other.code:
+            return self is other
+        placed = self.offsets == other.offsets and self.shifts == other.shifts and self.base_shape == other.base_shape
+        return placed and self.shape == other.shape and self.axes == other.axes
+
+    def moves_to(self, other: "View") -> bool:
+        """Whether the two differ at most in where they begin."""
+        if self is other:
+            return True
+        alike = self.form == other.form and not (self.rolled or other.rolled)
+        return alike and self.shape == other.shape and self.strides == other.strides
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return View, self.key
+        return View, (self.base_shape, self.shape, self.axes, self.offsets, self.shifts)
 
     def points(self) -> "View":
         """The whole view of this shape."""
@@ -60,19 +79,27 @@ class View:
             self._points = whole(self.shape)
         return self._points
 
+    def everywhere(self) -> "View":
+        """A base without axes, broadcast to this shape."""
+        if self._everywhere is None:
+            self._everywhere = View((), self.shape, (NO_AXIS,) * len(self.shape), (), (0,) * len(self.shape))
+        return self._everywhere
+
     @property
     def broadcasts(self) -> bool:
         return any(n > 1 and not axis[1] for n, axis in zip(self.shape, self.axes))
 
-    def footprint(self) -> tuple[range, ...]:
-        """Ascending base indices among which lie all that the view touches."""
-        spans = [range(offset, offset + 1) for offset in self.offsets]
-        for extent, (axis, step) in zip(self.shape, self.axes):
-            if step:
-                span, reach = spans[axis], (extent - 1) * step
-                stride = gcd(step, span.step) if len(span) > 1 else abs(step)
-                spans[axis] = range(span.start + min(reach, 0), span.stop + max(reach, 0), stride)
-        return tuple(spans)
+    def footprint(self, axis: int) -> tuple[int, int, int]:
+        """The least and greatest index that the view touches on an axis of the base, and a step that all lie on."""
+        least = greatest = self.offsets[axis]
+        spacing = 0
+        for own in range(len(self.shape)):
+            extent, (walked, step) = self.shape[own], self.axes[own]
+            if walked == axis:
+                least += min((extent - 1) * step, 0)
+                greatest += max((extent - 1) * step, 0)
+                spacing = gcd(step, spacing) if spacing else abs(step)
+        return least, greatest, spacing
 
     def __repr__(self) -> str:
         return (
@@ -80,7 +107,26 @@ class View:
         )
 
 
-_views: dict[tuple[object, ...], View] = {}  # equal views are mostly one object, which makes comparing them quick
+def are_alike(views: tuple[View, ...], earlier: tuple[View, ...], freely: bool) -> bool:
+    """Whether these views are the earlier ones, or have only moved, if they may do so `freely`."""
+    for number in range(len(views)):
+        view, other = views[number], earlier[number]
+        if not (view.moves_to(other) if freely else view.equals(other)):
+            return False
+    return True
+
+
+def mix(code: int, number: int) -> int:
+    """One step of a hash, small enough for a machine integer."""
+    return (code * 1000003 + (number & _CODE_MASK)) & _CODE_MASK
+
+
+def _count_from(shape: Shape, first: int) -> int:
+    count = 1
+    for axis in range(first, len(shape)):
+        extent = shape[axis]
+        count *= extent
+    return count
 
 
 def ascending(span: range) -> range:
@@ -91,13 +137,7 @@ def make_view(
     base_shape: Shape, shape: Sequence[int], axes: Sequence[Axis], offsets: Sequence[int], shifts: Shape = ()
 ) -> View:
     walked = tuple([axes[own] if shape[own] != 1 and axes[own][1] else NO_AXIS for own in range(len(shape))])
-    key = (base_shape, tuple(shape), walked, tuple(offsets), shifts or (0,) * len(shape))
-    view = _views.get(key)
-    if view is None:
-        if len(_views) >= _MOST_SHARED:
-            _views.clear()
-        view = _views[key] = View(*key)
-    return view
+    return View(base_shape, tuple(shape), walked, tuple(offsets), shifts or (0,) * len(shape))
 
 
 @lru_cache(maxsize=4096)
@@ -130,25 +170,74 @@ def whole(shape: Shape) -> View:
     return make_view(shape, shape, [(axis, 1) for axis in range(len(shape))], (0,) * len(shape))
 
 
-def select(view: View, index: Sequence[int | slice | None]) -> View:
-    """Basic indexing. `index` covers every axis, and its integers are in range and not negative."""
-    shape, axes, offsets, own = [], [], list(view.offsets), 0
-    for item in index:
+def select(view: View, index: Sequence[Any]) -> View:
+    """Basic indexing by Python's integers, slices of them, None and Ellipsis, with NumPy's errors."""
+    items, shape, axes, offsets, own = tuple(index), [], [], list(view.offsets), 0
+    skipped = _unindexed(view, items)
+    for item in items:
         if item is None:
             shape.append(1)
             axes.append(NO_AXIS)
             continue
-        extent, (axis, step) = view.shape[own], view.axes[own]
-        own += 1
-        if isinstance(item, slice):
-            start, stop, stride = item.indices(extent)
+        if item is Ellipsis:
+            shape += view.shape[own : own + skipped]
+            axes += view.axes[own : own + skipped]
+            own += skipped
+            continue
+        extent, walked = view.shape[own], view.axes[own]
+        axis, step = walked
+        if type(item) is slice:
+            span = item
+            stride = 1 if span.step is None else _bounded(span.step)
+            if not stride:
+                raise ValueError("slice step cannot be zero")
+            first, last = (0, extent) if stride > 0 else (extent - 1, -1)
+            start = first if span.start is None else _position(span.start, extent, stride)
+            stop = last if span.stop is None else _position(span.stop, extent, stride)
             length = max(-((start - stop) // stride), 0)
             shape.append(length)
-            axes.append((axis, step * stride))
-            item = start if length else 0
-        if step:
-            offsets[axis] += step * item
-    return make_view(view.base_shape, shape, axes, offsets)
+            if length == 1 or not step:
+                axes.append(NO_AXIS)
+            else:
+                axes.append(walked if stride == 1 or not length else (axis, step * stride))
+            start = start if length else 0
+        else:
+            start = _bounded(item)
+            if not -extent <= start < extent:
+                raise IndexError(f"index {item} is out of bounds for axis {own} with size {extent}")
+            start = start + extent if start < 0 else start
+        if step and start:
+            offsets[axis] += step * start
+        own += 1
+    for rest in range(own, len(view.shape)):
+        shape.append(view.shape[rest])
+        axes.append(view.axes[rest])
+    return View(view.base_shape, tuple(shape), tuple(axes), tuple(offsets), (0,) * len(shape))
+
+
+def _unindexed(view: View, items: tuple[Any, ...]) -> int:
+    """The count of axes for which the index has no item."""
+    indexed = gaps = 0
+    for item in items:
+        gaps += item is Ellipsis
+        indexed += item is not Ellipsis and item is not None
+    ndim = len(view.shape)
+    if gaps > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if indexed > ndim:
+        raise IndexError(f"too many indices for array: array is {ndim}-dimensional, but {indexed} were indexed")
+    return ndim - indexed
+
+
+def _bounded(number: Any) -> int:
+    return int(min(max(number, _LOWEST_BOUND), _HIGHEST_BOUND))
+
+
+def _position(bound: Any, extent: int, stride: int) -> int:
+    """As `slice.indices` has it, which is far slower."""
+    position = _bounded(bound)
+    position = position + extent if position < 0 else position
+    return min(max(position, 0), extent) if stride > 0 else min(max(position, -1), extent - 1)
 
 
 @lru_cache(maxsize=1024)
@@ -165,6 +254,8 @@ def broadcast(view: View, shape: Shape) -> View:
 @lru_cache(maxsize=1024)
 def with_unit_axes(view: View, shape: Shape) -> View:
     """The same elements in a shape that differs only in axes of length one."""
+    if shape == view.shape and not view.rolled:
+        return view
     walked = iter(axis for extent, axis in zip(view.shape, view.axes) if extent != 1)
     return make_view(view.base_shape, shape, [NO_AXIS if n == 1 else next(walked) for n in shape], view.offsets)
 
@@ -188,15 +279,13 @@ def leaders(view: View) -> dict[int, int]:
     return {view.axes[own][0]: own for own in by_length if view.axes[own][1]}
 
 
-def _meet(a: range, b: range) -> bool:
-    if a[-1] < b[0] or b[-1] < a[0]:
-        return False
-    if len(a) == 1 or len(b) == 1:
-        return a[0] in b or b[0] in a
-    return a.step != b.step or (a[0] - b[0]) % a.step == 0
-
-
-@lru_cache(maxsize=4096)
 def may_overlap(first: View, second: View) -> bool:
     """Whether two views of one base, neither empty, can share an element."""
-    return all(map(_meet, first.footprint(), second.footprint()))
+    for axis in range(min(len(first.offsets), len(second.offsets))):
+        low, high, step = first.footprint(axis)
+        other_low, other_high, other_step = second.footprint(axis)
+        if high < other_low or other_high < low:
+            return False
+        if (step == other_step or not (step and other_step)) and (low - other_low) % max(step, other_step, 1):
+            return False
+    return True

@@ -7,7 +7,7 @@ import operator
 import sys
 from collections.abc import Iterator
 from types import GenericAlias
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy
 from numpy.typing import DTypeLike, NDArray
@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from ..comms.geometry.views import Shape, View, whole
 from ..kernels.operations import DType, copy_as
 from ..runtime.context import context
-from ..runtime.graph import record, transfer, turns
+from ..runtime.graph import record, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
 from . import deferral, gathers, handle, native, numbers
@@ -33,10 +33,6 @@ def _of_value(name: str) -> property:
     return property(lambda self: getattr(self._scalar.value(), name), doc=f"`{name}` of the number's value.")
 
 
-def _defers(other: Any) -> bool:
-    return getattr(other, "__array_ufunc__", True) is None
-
-
 class ndarray(Operators):
     """An N-dimensional array, sharded over the ranks. Make one with `asarray`, `zeros` and the like."""
 
@@ -45,6 +41,12 @@ class ndarray(Operators):
     __array_priority__ = 1000.0
     _typ: str | None = "npy_extension"  # pandas then takes a mask for a mask, and not for a list of labels
     __class_getitem__: Any = classmethod(GenericAlias)
+
+    # What cannot be done at once goes straight to compiled functions, which `elementwise` and `indexing` put here.
+    _apply: ClassVar[Any]
+    _apply_in_place: ClassVar[Any]
+    _get: ClassVar[Any]
+    _put: ClassVar[Any]
 
     def _construct(self, shape: Any, dtype: Any, buffer: Any, options: dict[str, Any]) -> None:
         """As `numpy.ndarray(shape, dtype)`: the elements are not set."""
@@ -57,40 +59,14 @@ class ndarray(Operators):
 
     def _through(self, view: View) -> ndarray:
         """Another view of the same base."""
-        return ndarray(self._base, view, self._writeable)
-
-    def _apply(self, name: str, *operands: Any) -> Any:
-        other = operands[-1]
-        if type(other) in _PLAIN and type(operands[0]) in _PLAIN:
-            result = elementwise.apply(name, *operands)
-        elif other is self:  # a reflected operator
-            sparse = deferral.is_sparse(operands[0])
-            result = deferral.operate(name, *operands) if sparse else elementwise.apply(name, *operands)
-        elif name in ("equal", "not_equal"):
-            result = elementwise.equality(name, self, other)
-        else:
-            result = NotImplemented if _defers(other) else elementwise.operate(name, self, other)
-        return result if type(result) is ndarray else surfaced(result)
-
-    def _apply_in_place(self, name: str, other: Any) -> Any:
-        turns.take()  # no other thread or handler may write between the read and the write
-        try:
-            return elementwise.deliver(name, elementwise.apply(name, self, other), self)
-        finally:
-            turns.give()
+        return handle.over(self._base, view, self._writeable)
 
     def _compact(self) -> None:
         self._point_at(*masks.compacted(self))
 
-    def _get(self, index: Any) -> Any:
-        return indexing.get(self, index)
-
-    def _put(self, index: Any, value: Any) -> None:
-        indexing.put(self, index, value)
-
     def _multiply(self, other: Any) -> Any:
-        if type(other) is not ndarray and (_defers(other) or deferral.yields_to(other)):
-            return NotImplemented if _defers(other) else deferral.operate("matmul", self, other)
+        if type(other) is not ndarray and (deferral.refuses_ufuncs(other) or deferral.yields_to(other)):
+            return NotImplemented if deferral.refuses_ufuncs(other) else deferral.operate("matmul", self, other)
         return public.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> ndarray:
@@ -392,10 +368,7 @@ class scalar(ndarray):
 
     _view, shape, ndim, size = _POINT, (), 0, 1
 
-    @property
-    def dtype(self) -> DType:
-        """The type of the number, which is known before its value."""
-        return self._scalar.dtype
+    dtype: DType = property(operator.attrgetter("_scalar.dtype"), doc="Known before the value is.")  # type: ignore[assignment]
 
     def _apply_in_place(self, name: str, other: Any) -> Any:
         return self._apply(name, self, other)
@@ -429,16 +402,6 @@ class scalar(ndarray):
     def __ceil__(self) -> Any:
         return math.ceil(self.item())
 
-    def __mul__(self, other: Any) -> Any:
-        return other * operator.index(self) if self._repeats(other) else ndarray.__mul__(self, other)
-
-    def __rmul__(self, other: Any) -> Any:
-        return other * operator.index(self) if self._repeats(other) else ndarray.__rmul__(self, other)
-
-    def _repeats(self, other: Any) -> bool:
-        """`[0] * count` is a longer list, as it is with NumPy's integers."""
-        return type(other) in (list, tuple, str, bytes) and self.dtype.kind in "iu"
-
     def to_numpy(self) -> NDArray[Any]:
         """The value as a NumPy array without axes. One rank alone may ask for it."""
         return numpy.array(self._scalar.value())
@@ -463,11 +426,11 @@ class scalar(ndarray):
 
 
 def host_scalar(value: Any) -> scalar:
-    return scalar(Scalar(value.dtype, value))
+    return handle.over_scalar(Scalar(value.dtype, value))
 
 
 def from_base(base: Base) -> ndarray:
-    return ndarray(base, whole(base.shape))
+    return handle.over(base, whole(base.shape), True)
 
 
 def _lend_to_numbers() -> None:
@@ -493,9 +456,8 @@ def _lend_to_numbers() -> None:
 
 # Python's and other libraries' errors quote this name, where a bare "ndarray" would read as NumPy's.
 ndarray.__name__ = "granum.ndarray"
-handle.use_class(ndarray)
+handle.use_classes(ndarray, scalar)
 _lend_to_numbers()
-_PLAIN = frozenset((ndarray, scalar, int, float, *numbers.PLAIN))
 
 # These modules import the classes above.
 from . import convert, elementwise, indexing, masks, memory, protocols, sharing  # noqa: E402

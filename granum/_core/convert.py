@@ -57,9 +57,14 @@ def as_shape(shape: Any) -> Shape:
 
 def as_axes(axis: Any, ndim: int) -> Shape:
     """Ascending axes; None means all."""
-    every = tuple(range(ndim))
-    if axis is None or (type(axis) is tuple and axis == every and all([type(own) is int for own in axis])):
-        return every
+    if axis is None:
+        return tuple(range(ndim))
+    plain = type(axis) is int or (type(axis) is tuple and set(map(type, axis)) <= {int})
+    return (_ascending if plain else _ascending.__wrapped__)(axis, ndim)
+
+
+@lru_cache(maxsize=256)
+def _ascending(axis: Any, ndim: int) -> Shape:
     return tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 
@@ -79,6 +84,8 @@ def holds_arrays(value: Any) -> bool:
 
 def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None = None) -> ndarray:
     """Granum arrays pass unchanged, whatever `dtype` and `layout` are. Host values are copied now."""
+    if type(value) is ndarray:
+        return value
     if type(value) in numbers.PLAIN:
         return host_scalar(numbers.plain(value))
     if isinstance(value, ndarray):

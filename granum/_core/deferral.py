@@ -47,6 +47,10 @@ def is_sparse(value: Any) -> bool:
     return hasattr(value, "nnz") and not hasattr(value, "__array_ufunc__")
 
 
+def refuses_ufuncs(other: Any) -> bool:
+    return getattr(other, "__array_ufunc__", True) is None
+
+
 def yields_to(other: Any) -> bool:
     return LEADS[type(other)] or is_sparse(other)
 

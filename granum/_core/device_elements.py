@@ -17,7 +17,7 @@ from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
 from . import numbers
-from .array import scalar
+from .handle import over_scalar
 
 _MOST_SITES = 1024
 _PATIENCE = 2  # fetches in a row, after which reads join the window
@@ -39,7 +39,7 @@ def read(base: Base, view: View) -> Any:
         if fetches >= _PATIENCE:
             pending = record.element(base, view)
             pending.reader = partial(_needed, site, pending.base)
-            return scalar(pending)
+            return over_scalar(pending)
         if len(_fetches) >= _MOST_SITES:
             _fetches.clear()
         _fetches[site] = fetches if fetches == _NEEDED else fetches + 1

@@ -1,16 +1,22 @@
 cimport cython
 from ..comms.geometry.views cimport View
-from ..runtime.graph cimport record
+from ..runtime.graph cimport record, turns
 from ..runtime.graph.bases cimport Base
+from ..runtime.graph.scalars cimport Scalar
 from . cimport handle
 from .handle cimport Handle
+from .shortcuts cimport surfaced
 
-cdef frozenset _WEAK
-cdef dict PLAIN
+cdef frozenset _WEAK, _OWN
+cdef dict PLAIN, _loops
+cdef object ndarray, scalar, FLOAT64
 
 cpdef kind_of_number(value)
 cpdef bint is_weak(value) except -1
-@cython.locals(array=Handle, view=View, points=View, base=Base, position=Py_ssize_t, alike=bint)
-cdef _apply(name, tuple inputs)
+@cython.locals(recent=tuple, known=list)
+cdef _resolved(str name, list kinds)
+@cython.locals(array=Handle, view=View, points=View, base=Base, position=Py_ssize_t, alike=bint, number=Scalar)
+cdef _apply(str name, tuple inputs)
+cpdef operand(value, dtype, shape)
 @cython.locals(view=View, base=Base)
-cpdef assign(target, value)
+cpdef assign(Handle target, value)

@@ -8,19 +8,24 @@ from typing import Any, cast
 import numpy
 
 from ..comms.geometry.views import Shape, broadcast, whole
-from ..kernels.operations import BOOL, COMPARISONS, DType, Kind, Operator, copy_as, resolve
-from ..runtime.graph import record
+from ..kernels.operations import BOOL, COMPARISONS, FLOAT64, DType, Kind, Operator, copy_as, resolve
+from ..runtime.graph import record, turns
 from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
 from . import deferral, handle, masks
 from .array import ndarray, scalar
 from .convert import as_array, as_mask, as_scalar
-from .numbers import PLAIN
+from .numbers import PLAIN, plain
+from .shortcuts import surfaced
 from .symbols import Symbol
 
 _WEAK = frozenset((int, float, complex))
 _POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
+_OWN = frozenset((ndarray, scalar, int, float, *PLAIN))
+_UNARY = ("negative", "positive", "absolute", "invert")
 _MULTIPLIED_OUT = 17
+_MOST_LOOPS = 6
+_loops: dict[str, tuple[Any, ...]] = {}
 _INTEGER_RANGES = {
     dtype: range(numpy.iinfo(dtype).min, numpy.iinfo(dtype).max + 1) for dtype in map(numpy.dtype, "bhilBHIL")
 }
@@ -49,6 +54,48 @@ def apply(name: str, *inputs: Any) -> ndarray:
     return _apply(name, inputs)
 
 
+def _as_operator(array: Any, name: str, left: Any, right: Any = NotImplemented) -> Any:
+    """Python's operator on `array`, which is one of the operands."""
+    if right is NotImplemented and name in _UNARY:
+        result = _apply(name, (left,))
+    elif type(left) in _OWN and type(right) in _OWN:
+        result = _apply(name, (left, right))
+    elif name == "multiply" and _repeats(array, left if right is array else right):
+        return (left if right is array else right) * array.__index__()
+    elif right is array:  # a reflected operator
+        result = deferral.operate(name, left, right) if deferral.is_sparse(left) else apply(name, left, right)
+    elif name in ("equal", "not_equal"):
+        result = equality(name, array, right)
+    else:
+        result = NotImplemented if deferral.refuses_ufuncs(right) else operate(name, array, right)
+    return result if type(result) is ndarray else surfaced(result)
+
+
+def _repeats(count: Any, other: Any) -> bool:
+    """`[0] * count` is a longer list, as it is with NumPy's integers."""
+    return type(count) is scalar and type(other) in (list, tuple, str, bytes) and count.dtype.kind in "iu"
+
+
+def _in_place(array: Any, name: str, other: Any) -> Any:
+    turns.take()  # no other thread or handler may write between the read and the write
+    try:
+        return deliver(name, _apply(name, (array, other)), array)
+    finally:
+        turns.give()
+
+
+def _resolved(name: str, kinds: list[Any]) -> Any:
+    """Comparing with the last few loops of this operation is quicker than hashing dtypes."""
+    recent = _loops.get(name, ())
+    for known, operator in recent:
+        if len(known) == len(kinds) and known[0] is kinds[0] and known[-1] is kinds[-1]:
+            return operator
+    operator = resolve(name, *kinds)
+    if len(kinds) <= 2:
+        _loops[name] = ((kinds, operator), *recent[: _MOST_LOOPS - 1])
+    return operator
+
+
 def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
     """Most calls are on arrays, scalars and Python numbers; they never leave this function."""
     kinds: list[Kind] = []
@@ -71,27 +118,35 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
         elif kind is float or kind is int:
             kinds.append(kind)
             operands.append(value)
-        elif kind is scalar or kind in PLAIN:
+        elif kind is scalar:
+            number = value._scalar
+            kinds.append(number.dtype)
+            operands.append(number)
+        elif kind in PLAIN:
             kinds.append(value.dtype)
-            operands.append(value._scalar)
+            operands.append(Scalar(value.dtype, plain(value)))
         else:
             return _apply_generally(name, inputs)
-    if name == "power" or (points is not None and alike and not points.shape):
+    if points is not None and alike and not points.shape:
         return _apply_generally(name, inputs)
-    operator = resolve(name, *kinds)
+    if name == "power":
+        squared = type(inputs[1]) is int and inputs[1] == 2 and type(inputs[0]) is ndarray and kinds[0].kind == "f"
+        return _apply("square", inputs[:1]) if squared else _apply_generally(name, inputs)
+    operator = _resolved(name, kinds)
     for position in range(len(operands)):
         value = operands[position]
         kind = type(value)
         if kind is float or kind is int:
             dtype = operator.inputs[position]
-            if dtype.kind != "f" and (kind is float or value not in _INTEGER_RANGES.get(dtype, ())):
+            floating = dtype is FLOAT64 or dtype.kind == "f"
+            if not floating and (kind is float or value not in _INTEGER_RANGES.get(dtype, ())):
                 return _apply_generally(name, inputs)
             if points is None:
                 operands[position] = Scalar(dtype, dtype.type(value))
-            elif dtype.kind == "f":
+            elif floating:
                 operands[position] = float(value)
     if points is None:
-        return scalar(record.combine(operator, operands))
+        return handle.over_scalar(record.combine(operator, operands))
     if not alike:
         shape = broadcast_shapes(*[value.shape for value in inputs if type(value) not in _WEAK])
         points = whole(shape)
@@ -193,6 +248,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 def operand(value: Any, dtype: DType, shape: Shape) -> Any:
     """A prepared value, as `record` takes it."""
+    if type(value) is ndarray and handle.view_of(value).shape == shape:
+        return value._base, handle.view_of(value)
     if type(value) in _WEAK:
         return value if type(value) is float and dtype.kind == "f" else dtype.type(value).item()
     if type(value) is Symbol:
@@ -214,7 +271,7 @@ def run(operator: Operator, inputs: Sequence[Any]) -> ndarray:
         return masks.picked(mask, run(operator, [masks.everywhere(value) for value in inputs]))
     shape = broadcast_shapes(*[value.shape for value in inputs if not is_weak(value)])
     if not shape:
-        return scalar(record.combine(operator, list(map(_scalar_of, inputs, operator.inputs))))
+        return handle.over_scalar(record.combine(operator, list(map(_scalar_of, inputs, operator.inputs))))
     view = whole(shape)
     operands = [operand(value, dtype, shape) for value, dtype in zip(inputs, operator.inputs)]
     return ndarray(record.define(operator, view, operands), view)
@@ -227,10 +284,10 @@ def warn_of_lost_imaginary_part(source: DType, target: DType) -> None:
 
 def assign(target: ndarray, value: Any) -> None:
     """`target[...] = value`."""
-    view = target._view
+    view = handle.view_of(target)
     if not target._writeable:
         raise ValueError("assignment destination is read-only")
-    if type(value) is not ndarray or value._view.shape != view.shape:
+    if type(value) is not scalar and (type(value) is not ndarray or handle.view_of(value).shape != view.shape):
         value = fitted(as_array(value, target.dtype), view.shape)
     base = target._base
     if value.dtype is not base.dtype:
@@ -260,7 +317,7 @@ def check_cast(name: str, source: DType, target: DType, casting: Any = "same_kin
 def deliver(name: str, result: ndarray, out: Any, casting: Any = "same_kind", where: Any = True) -> ndarray:
     """Store the result of the ufunc `name` in `out`, and return that. A NumPy array gets all of it, on every rank."""
     if type(out) is ndarray and type(result) is ndarray and where is True and out._writeable:
-        if masks.replace(out, result):
+        if out._lazy is not None and masks.replace(out, result):
             return out
         base, view = out._base, out._view
         if result._view.shape == view.shape and result._base.dtype == base.dtype:
@@ -281,3 +338,6 @@ def deliver(name: str, result: ndarray, out: Any, casting: Any = "same_kind", wh
         raise ValueError("output array is read-only")
     assign(out, result if mask is True else apply("where", mask, result.astype(out.dtype), out))
     return out
+
+
+ndarray._apply, ndarray._apply_in_place = _as_operator, _in_place

@@ -142,7 +142,7 @@ def _number(place: int, results: Results, values: list[Any], call: _Call) -> Any
 
 
 def _scalar(slot: int, results: Results, values: list[Any], call: _Call) -> Any:
-    return surfaced(scalar(Scalar.of(results.base(slot))))
+    return surfaced(handle.over_scalar(Scalar.of(results.base(slot))))
 
 
 def _array(slot: int, view: Any, writeable: bool, results: Results, values: list[Any], call: _Call) -> ndarray:

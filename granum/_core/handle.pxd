@@ -6,7 +6,7 @@ from . cimport native, numbers
 cdef Gate gate
 cdef dict OURS, PLAIN, CPP_TYPES
 cdef frozenset _INTEGERS, _NUMBERS
-cdef object _array_class, NumpyArray, REPLICATED
+cdef object _array_class, _scalar_class, NumpyArray, REPLICATED
 cdef Base _NOWHERE
 cdef long CLOSED
 
@@ -19,6 +19,7 @@ cdef class Handle:
     cdef public bint _writeable
     cdef object __weakref__
     cpdef _point_at(self, Base base, View view)
+    cpdef _hold(self, lazy)
     cdef _resolve(self)
     cdef _settle(self)
     cpdef _extents(self)
@@ -38,6 +39,9 @@ cpdef unary(function, operand)
 cpdef bint is_small(Handle array) except -1
 @cython.locals(array=Handle)
 cpdef over(Base base, View view, bint writeable)
+@cython.locals(array=Handle)
+cpdef over_scalar(value)
+cpdef View view_of(Handle array)
 @cython.locals(head=Base, array=Handle)
 cpdef wrap(result)
 @cython.locals(array=Handle)

@@ -25,11 +25,12 @@ UNKNOWN_SIZE = 1 << 62
 NumpyArray = numpy.ndarray
 _NOWHERE = Base((), numpy.dtype(bool))  # heads arrays that have no base yet
 _array_class: Any = None
+_scalar_class: Any = None
 
 
-def use_class(kind: type) -> None:
-    global _array_class
-    _array_class = kind
+def use_classes(of_arrays: type, of_scalars: type) -> None:
+    global _array_class, _scalar_class
+    _array_class, _scalar_class = of_arrays, of_scalars
 
 
 class Handle:
@@ -213,6 +214,18 @@ def over(base: Base, view: View, writeable: bool) -> Any:
     array._head, array._epoch, array._size, array._writeable = base.head(), 0, view.size, writeable
     array._host, array._known_base, array._known_view, array._lazy = None, base, view, None
     return array
+
+
+def over_scalar(value: Any) -> Any:
+    """The same for a `Scalar`."""
+    array = _array_class.__new__(_scalar_class)
+    array._hold(None)
+    array._scalar, array._writeable = value, False
+    return array
+
+
+def view_of(array: Any) -> View:
+    return array._view if array._known_view is None else array._known_view
 
 
 def wrap(result: Any) -> Any:

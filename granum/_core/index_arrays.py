@@ -19,6 +19,7 @@ from .array import from_base, ndarray
 from .namespace import public
 
 _MOST_ON_HOST = 1 << 16  # host indices up to this size are checked and combined there
+_FIRST_AXIS = range(1)
 
 
 class Places(NamedTuple):
@@ -31,7 +32,8 @@ class Places(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return (*self.array.shape[: self.axes.start], *self.flat.shape, *self.array.shape[self.axes.stop :])
+        shape = self.array.shape
+        return shape[: self.axes.start] + self.flat.shape + shape[self.axes.stop :]
 
 
 class _Item(NamedTuple):
@@ -168,6 +170,8 @@ def locate(array: ndarray, index: Any) -> Places:
 def _distances(places: Places) -> ndarray:
     """How many elements of its base lie between the first of the indexed ones and each place."""
     view, rest, distances = places.array._view, places.flat, None
+    if len(places.axes) == 1 and view.strides[places.axes.start] == 1:
+        return rest
     runs: list[tuple[int, int]] = []  # of axes that follow each other in memory, the fastest first
     for axis in reversed(places.axes):
         if runs and view.strides[axis] == runs[-1][0] * runs[-1][1]:
@@ -197,10 +201,10 @@ def gather(places: Places) -> ndarray:
     view = array._view
     walked = (*view.axes[: axes.start], *[NO_AXIS] * flat.ndim, *view.axes[axes.stop :])
     rows = array._base, make_view(view.base_shape, shape, walked, view.offsets)
-    distances = _distances(places._replace(array=array))[(..., *[None] * (array.ndim - axes.stop))]
-    return from_base(
-        record.define(take_from(array.dtype), rows[1].points(), [rows, viewed(stretched(distances, shape))])
-    )
+    distances = _distances(Places(array, axes, flat))
+    if distances.shape != shape:
+        distances = stretched(distances[(..., *[None] * (array.ndim - axes.stop))], shape)
+    return from_base(record.define(take_from(array.dtype), rows[1].points(), [rows, viewed(distances)]))
 
 
 def fitted(value: ndarray, shape: Shape) -> ndarray:
@@ -240,6 +244,12 @@ def as_values(value: Any, target: ndarray) -> ndarray:
 
 
 def get(array: ndarray, index: Any) -> ndarray:
+    if type(index) is ndarray and index.ndim and array.ndim:  # one array needs no parsing
+        kind = index.dtype.kind
+        if kind in "iu" and index.size:
+            return gather(Places(array, _FIRST_AXIS, index_checks.checked([index], array.shape[:1], [0])[0]))
+        if kind == "b" and index.shape == array.shape:
+            return masks.pick(array, index)
     view, items, adjoining = _parse(array, index)
     if len(items) == 1 and items[0].is_mask and items[0].values.shape == view.shape:
         return masks.pick(view, convert.as_array(items[0].values))

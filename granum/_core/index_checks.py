@@ -61,24 +61,27 @@ def _checked_in_each_call(index: Any, extent: int, axis: int) -> Any:
 
 def _is_part_of_valid(index: Any, extent: int) -> bool:
     """On a GPU each check is a wait, so an array of which several parts have served is looked through whole."""
-    if not gate.defers or type(index) is not ndarray or index._view.whole or not index._base.shape:
+    if not gate.defers or index._view.whole or not index._base.shape:
         return False
     known = record.findings(index._base)
     known["parts"] = known.get("parts", 0) + 1
     if known["parts"] <= _MOST_PARTS:
         return False
-    least, greatest = extremes([from_base(index._base)])[0]
+    if "whole" not in known:
+        known["whole"] = extremes([from_base(index._base)])[0]
+    least, greatest = known["whole"]
     return least >= 0 and greatest < extent
 
 
 def checked(indices: Sequence[Any], extents: Sequence[int], axes: Sequence[int]) -> list[Any]:
     """Integer arrays as int64 without negative values, or IndexError."""
+    first = indices[0] if len(indices) == 1 else None
+    if type(first) is ndarray and first.size and window.trace is None and _is_part_of_valid(first, extents[0]):
+        return [first if first.dtype is INT64 else first.astype(INT64, copy=False)]
     if any(not index.size for index in indices):
         return [index.astype(INT64, copy=False) for index in indices]
     if window.trace is not None:
         return list(map(_checked_in_each_call, (index.astype(INT64, copy=False) for index in indices), extents, axes))
-    if len(indices) == 1 and _is_part_of_valid(indices[0], extents[0]):
-        return [indices[0].astype(INT64, copy=False)]
     valid = []
     for index, (least, greatest), extent, axis in zip(indices, extremes(indices), extents, axes):
         _refuse_outside(least, greatest, extent, axis)

@@ -1,17 +1,31 @@
 cimport cython
-from ..comms.geometry.views cimport View, select
+from ..comms.geometry.views cimport View, mix, select
 from ..runtime.graph.bases cimport Gate
 from . cimport handle
 from .handle cimport Handle
 
 cdef Gate gate
+cdef long _MOST_RECENT
+cdef list _recent
 
-@cython.locals(key=list)
-cdef tuple _hashable(index)
-cdef bint _is_plain(bound) except -1
-@cython.locals(shape=tuple, axis=Py_ssize_t, items=list, gap=Py_ssize_t, indexed=Py_ssize_t)
-cdef View _selected(View view, tuple key)
-@cython.locals(view=View, key=tuple)
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class _Selection:
+    cdef View source, view
+    cdef tuple items
+
+@cython.locals(code=long, span=slice, known=_Selection)
+cdef View _selected(View source, tuple items)
+@cython.locals(place=Py_ssize_t, span=slice, other_span=slice)
+cdef bint _are_same(tuple items, tuple others) except -1
+@cython.locals(span=slice)
+cdef bint _is_plain(item) except -1
+cdef bint _is_plain_bound(bound) except -1
+@cython.locals(items=tuple)
+cdef tuple _basic_items(index)
+cdef tuple _converted(tuple items)
+@cython.locals(view=View, items=tuple)
 cpdef get(Handle array, index)
-@cython.locals(view=View, key=tuple)
+@cython.locals(view=View, items=tuple)
 cpdef put(Handle array, index, value)

@@ -1,38 +1,87 @@
 """Basic indexing: integers, slices, None and Ellipsis. The result is a view, or a scalar."""
 
 import operator
-from functools import lru_cache
 from typing import Any
 
 import numpy
 
-from ..comms.geometry.views import View, select
+from ..comms.geometry.views import View, mix, select
 from ..runtime.graph.bases import gate
 from ..runtime.graph.window import window
 from . import device_elements, elementwise, handle, index_arrays, probes
 from .array import ndarray, scalar
 
+_MOST_RECENT = 1024
 
-def _is_plain(bound: Any) -> bool:
+
+class _Selection:
+    def __init__(self, source: View, items: tuple[Any, ...], view: View) -> None:
+        self.source, self.items, self.view = source, items, view
+
+
+_recent: list[Any] = [None] * _MOST_RECENT  # by hash; slices that move pass through without any upkeep
+
+
+def _selected(source: View, items: tuple[Any, ...]) -> View:
+    """`items` are plain. A loop gets the same objects again, which are quick to compare."""
+    code = source.code
+    for item in items:
+        if type(item) is slice:
+            span = item
+            code = mix(mix(code, hash(span.start)), hash(span.stop))
+        else:
+            code = mix(code, hash(item))
+    known = _recent[code % _MOST_RECENT]
+    if known is None or not known.source.equals(source) or not _are_same(known.items, items):
+        known = _recent[code % _MOST_RECENT] = _Selection(source, items, select(source, items))
+    return known.view
+
+
+def _are_same(items: tuple[Any, ...], others: tuple[Any, ...]) -> bool:
+    if len(items) != len(others):
+        return False
+    for place in range(len(items)):
+        item, other = items[place], others[place]
+        if type(item) is slice and type(other) is slice:
+            span, other_span = item, other
+            if span.start != other_span.start or span.stop != other_span.stop or span.step != other_span.step:
+                return False
+        elif item != other:
+            return False
+    return True
+
+
+def _is_plain(item: Any) -> bool:
+    if type(item) is not slice:
+        return type(item) is int or item is None or item is Ellipsis
+    span = item
+    return _is_plain_bound(span.start) and _is_plain_bound(span.stop) and _is_plain_bound(span.step)
+
+
+def _is_plain_bound(bound: Any) -> bool:
     return bound is None or type(bound) is int
 
 
-def _hashable(index: Any) -> tuple[Any, ...] | None:
-    """A basic index with its slices as tuples, or None if the index is an advanced one."""
-    key: list[Any] = []
-    for item in index if isinstance(index, tuple) else (index,):
+def _basic_items(index: Any) -> tuple[Any, ...] | None:
+    """With Python's integers in place of all others; None if the index is an advanced one."""
+    items = tuple(index) if isinstance(index, tuple) else (index,)
+    for item in items:
+        if not _is_plain(item):
+            return _converted(items)
+    return items
+
+
+def _converted(items: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    plain = []
+    for item in items:
         if type(item) is slice:
-            start, stop, step = bounds = item.start, item.stop, item.step
-            if not (_is_plain(start) and _is_plain(stop) and _is_plain(step)):
-                bounds = _slice_bound(start), _slice_bound(stop), _slice_bound(step)
-            key.append(bounds)
-        elif type(item) is int or item is None or item is Ellipsis:
-            key.append(item)
-        elif is_advanced(item):
-            return None
-        else:
-            key.append(_integer(item))
-    return tuple(key)
+            item = slice(_slice_bound(item.start), _slice_bound(item.stop), _slice_bound(item.step))
+        elif not _is_plain(item):
+            if is_advanced(item):
+                return None
+            item = _integer(item)
+        plain.append(item)
+    return tuple(plain)
 
 
 def is_advanced(item: Any) -> bool:
@@ -58,67 +107,37 @@ def _integer(item: Any) -> int:
         ) from None
 
 
-def _selected(view: View, key: tuple[Any, ...]) -> View:
-    shape, indexed, gap = view.shape, 0, -1
-    for axis in range(len(key)):
-        if key[axis] is Ellipsis:
-            if gap >= 0:
-                raise IndexError("an index can only have a single ellipsis ('...')")
-            gap = axis
-        elif key[axis] is not None:
-            indexed += 1
-    if indexed > len(shape):
-        raise IndexError(f"too many indices for array: array is {len(shape)}-dimensional, but {indexed} were indexed")
-    if gap >= 0 or indexed < len(shape):
-        gap = gap if gap >= 0 else len(key)
-        key = key[:gap] + ((None, None, None),) * (len(shape) - indexed) + key[gap + 1 :]
-    items: list[Any] = []
-    axis = 0
-    for item in key:
-        if type(item) is int:
-            if not -shape[axis] <= item < shape[axis]:
-                raise IndexError(f"index {item} is out of bounds for axis {axis} with size {shape[axis]}")
-            item %= shape[axis]
-        elif item is not None:
-            item = slice(item[0], item[1], item[2])
-        axis += item is not None
-        items.append(item)
-    return select(view, items)
-
-
-@lru_cache(maxsize=4096)
-def _select(view: View, key: tuple[Any, ...]) -> View:
-    return _selected(view, key)
-
-
 def view_of(array: ndarray, index: Any) -> ndarray:
     """What a basic index selects, as a view even if it is one element."""
-    key = _hashable(index)
-    assert key is not None
-    return array._through(_select(array._view, key))
+    items = _basic_items(index)
+    assert items is not None
+    return array._through(_selected(array._view, items))
 
 
 def get(array: ndarray, index: Any) -> Any:
-    key = _hashable(index)
-    if key is None:
+    items = _basic_items(index)
+    if items is None:
         return index_arrays.get(array, index)
-    view = _select(array._view, key)
-    if not view.shape and Ellipsis not in key:
+    view = _selected(handle.view_of(array), items)
+    if not view.shape and Ellipsis not in items:
         if type(array) is scalar:
             return array
         if not handle.is_open() and gate.defers and window.trace is None:
-            return device_elements.read(array._base, view)
+            return device_elements.read(array._known_base, view)
         return probes.read(array._through(view))
     return handle.over(array._known_base, view, array._writeable) if type(array) is ndarray else array._through(view)
 
 
 def put(array: ndarray, index: Any, value: Any) -> None:
-    key = _hashable(index)
-    if key is None:
+    items = _basic_items(index)
+    if items is None:
         return index_arrays.put(array, index, value)
-    view = _select(array._view, key)
+    view = _selected(handle.view_of(array), items)
     if gate.defers and not view.shape and array._writeable and device_elements.store(array._base, view, value):
         return
     target = handle.over(array._base, view, array._writeable)
     if not (handle.is_small(target) and target._put_at_once(value)):
         elementwise.assign(target, value)
+
+
+ndarray._get, ndarray._put = get, put

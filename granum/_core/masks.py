@@ -29,7 +29,7 @@ class Mask:
 
     def __init__(self, array: ndarray) -> None:
         self.marks: Viewed = record.copy(array._base, array._view), array._view.points()
-        self._count: int | None = None
+        self.counted: int | None = None
         self._positions: ndarray | None = None
 
     @staticmethod
@@ -40,14 +40,14 @@ class Mask:
         return findings[key]
 
     def count(self) -> int:
-        if self._count is None:
-            self._count = int(record.reduce_to_scalar(resolve("add", INT64, INT64), *self.marks).value())
-        return self._count
+        if self.counted is None:
+            self.counted = int(record.reduce_to_scalar(resolve("add", INT64, INT64), *self.marks).value())
+        return self.counted
 
     def positions(self) -> ndarray:
         """In row-major order. They are shared, so nobody may change them."""
         if self._positions is None:
-            self._positions = from_base(compact(self.marks))
+            self._positions = from_base(compact(self.marks, None, self.counted))
         return self._positions
 
 
@@ -66,7 +66,7 @@ def compacted(array: ndarray) -> Viewed:
         values = source
         array._hold(_Selection(mask, values))
     try:
-        base = compact(mask.marks, (values._base, values._view))
+        base = compact(mask.marks, (values._base, values._view), mask.counted)
     except BaseException:
         if values is source:
             array._hold(_Selection(mask, from_base(record.copy(values._base, values._view))))
@@ -125,7 +125,7 @@ def is_picked_by(value: Any, marks: Any) -> bool:
 
 def replace(target: ndarray, values: ndarray) -> bool:
     """`target[...] = values`, if both are selections by one mask. No view of such a target exists."""
-    if target._lazy is None or common_mask([target, values]) is None or target.dtype != values.dtype:
+    if common_mask([target, values]) is None or target.dtype != values.dtype:
         return False
     target._hold(values._lazy)
     return True

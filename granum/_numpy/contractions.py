@@ -178,7 +178,8 @@ def inner(a: Any, b: Any, /) -> ndarray:
 
 def outer(a: Any, b: Any, out: Any = None) -> ndarray:
     """The matrix of all products of an element of `a` and one of `b`. A broadcast, which fuses with its reader."""
-    return deliver(reshape(a, -1)[:, None] * reshape(b, -1), out)
+    left, right = [array if array.ndim == 1 else reshape(array, -1) for array in (as_array(a), as_array(b))]
+    return deliver(left[:, None] * right, out)
 
 
 def kron(a: Any, b: Any) -> ndarray:

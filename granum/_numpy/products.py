@@ -38,7 +38,7 @@ def conjugated(array: ndarray) -> ndarray:
 def contract(left: ndarray, right: ndarray, axis: int = -1) -> ndarray:
     """The sum of products along an axis. The products are never stored."""
     dtype = resolve("multiply", left.dtype, right.dtype).output
-    terms = left.astype("f4") * right if dtype == "f2" else left * right
+    terms = left.astype("f4") * right if dtype.char == "e" else left * right
     total = reduce("add", terms, (terms.ndim + axis,), wide(dtype))
     return total if total.dtype is dtype else total.astype(dtype, copy=False)
 
@@ -56,6 +56,8 @@ def deliver(result: ndarray, out: Any, casting: Any = "same_kind") -> ndarray:
 def dot(a: Any, b: Any, out: Any = None) -> ndarray:
     """Sums of products along the last axis of `a` and the last but one of `b`. For matrices it is `matmul`."""
     left, right = as_array(a), as_array(b)
+    if left.ndim == 1 and left.shape == right.shape:
+        return matmul(left, right, out)
     if not left.ndim or not right.ndim:
         return deliver(left * right, out)
     inner = max(right.ndim - 2, 0)
@@ -134,6 +136,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: 
     left, right = as_array(x1), as_array(x2)
     if dtype is not None:
         left, right = (operand.astype(as_dtype(dtype), casting=casting, copy=False) for operand in (left, right))
+    if out is None and left.ndim == 1 and left.shape == right.shape:
+        return contract(left, right)
     target = left.dtype if left.dtype is right.dtype else resolve("multiply", left.dtype, right.dtype).output
     matrices = _as_matrices(left._view, right._view, target)
     if matrices is None:

@@ -1,6 +1,7 @@
 """Reductions over any axes."""
 
 import warnings
+from functools import cache
 from math import prod as product
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy
 from numpy.typing import DTypeLike
 
 from .._core import elementwise
-from .._core.array import from_base, ndarray, scalar
+from .._core.array import from_base, ndarray
 from .._core.convert import as_array, as_axes, as_dtype, as_scalar
 from .._core.elementwise import apply
+from .._core.handle import over_scalar
 from ..comms.geometry.views import Shape
 from ..kernels.operations import BOOL, DType, identity, resolve
 from ..kernels.settings import settings
@@ -24,7 +26,7 @@ _WITHOUT_IDENTITY = ("minimum", "maximum", "fmin", "fmax")
 
 def reduce(name: str, array: ndarray, axes: Shape, dtype: DType) -> ndarray:
     """Join the elements along `axes` by an operation of the table, in `dtype` and in any order."""
-    if settings().reproducible and name == "add" and dtype.kind in "fc" and axes and array.size:
+    if name == "add" and settings().reproducible and dtype.kind in "fc" and axes and array.size:
         return reproducible_sum(array, axes, dtype, _reduce_as_it_comes)
     return _reduce_as_it_comes(name, array, axes, dtype)
 
@@ -33,11 +35,13 @@ def _reduce_as_it_comes(name: str, array: ndarray, axes: Shape, dtype: DType) ->
     operator = resolve(name, dtype, dtype)
     if not axes:
         return (array if array.ndim else as_scalar(array)).astype(dtype)
-    if len(axes) == array.ndim:
-        return scalar(record.reduce_to_scalar(operator, array._base, array._view))
-    return from_base(record.reduce(operator, array._base, array._view, axes))
+    view = array._view
+    if len(axes) == len(view.shape):
+        return over_scalar(record.reduce_to_scalar(operator, array._base, view))
+    return from_base(record.reduce(operator, array._base, view, axes))
 
 
+@cache
 def wide(dtype: DType) -> DType:
     """Sums of floats run in double precision, which keeps long ones at least as accurate as NumPy's."""
     return numpy.promote_types(dtype, numpy.float64) if dtype.kind in "fc" else dtype
@@ -59,7 +63,7 @@ def reduction(
     array = as_array(a)
     axes = () if not array.ndim and axis in (0, -1) else as_axes(axis, array.ndim)
     plain = dtype is out is initial is None and where is True and not keepdims
-    if plain and name == "add" and array.dtype.char in "dD":  # the sums of a solver's loop
+    if plain and (array.dtype.char in "dD" if name == "add" else name in _WITHOUT_IDENTITY and array.size):
         return reduce(name, array, axes, array.dtype)
     if dtype is None and name in ("add", "multiply"):
         dtype = out.dtype if isinstance(out, ndarray) else _sum_dtype(array.dtype)

@@ -67,8 +67,8 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     of length one moves nothing.
     """
     array = as_array(a)
-    wanted = tuple(map(operator.index, shape if numpy.iterable(shape) else [shape]))
-    extents = numpy.broadcast_to(False, array.shape).reshape(wanted).shape
+    wanted = shape if type(shape) is int else tuple(map(operator.index, shape if numpy.iterable(shape) else [shape]))
+    extents = numpy.ndarray(array.shape, bool, b"\0", 0, (0,) * array.ndim).reshape(wanted).shape
     order = (order or "C").upper()
     if order not in ("C", "F", "A"):
         raise ValueError(f"order must be one of 'C', 'F' or 'A' (got {order!r})")
@@ -76,7 +76,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
         return reshape(array.T, extents[::-1], copy=copy).T
     if not array.size:
         return empty(extents, array.dtype)
-    if [n for n in extents if n != 1] == [n for n in array.shape if n != 1]:
+    if extents == array.shape or [n for n in extents if n != 1] == [n for n in array.shape if n != 1]:
         result = array._through(views.with_unit_axes(array._view, extents))
         return copy_of(result) if copy else result
     steps = None
@@ -131,9 +131,9 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> ndarray:
     """A view with two axes exchanged. Nothing moves until it meets another layout."""
     array = as_array(a)
     order = list(range(array.ndim))
-    first, second = (normalize_axis_index(axis, array.ndim) for axis in (axis1, axis2))
+    first, second = normalize_axis_index(axis1, len(order)), normalize_axis_index(axis2, len(order))
     order[first], order[second] = second, first
-    return transpose(array, order)
+    return array._through(views.permute(array._view, tuple(order)))
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> ndarray:

@@ -20,6 +20,7 @@ from ..runtime.algorithms.blas import vendor
 from ..runtime.algorithms.shards import copy_into, redistributed, shards_in
 from ..runtime.context import context
 from ..runtime.graph.window import window
+from ._small_systems import is_tiny, solve_tiny
 from ._stacks import adjoint, floating, is_spread, matrices, on_stacks, real_dtype
 
 _LEAF = 256  # rows of a triangle that every rank fetches whole
@@ -209,12 +210,17 @@ def solve(a: Any, b: Any) -> ndarray:
     matrix, sides = (broadcast_to(array, stack + array.shape[-2:]) for array in (matrix, sides))
     if not sides.size:
         return copy(sides)
+    if is_tiny(sides):
+        return solve_tiny(matrix, sides, _SINGULAR)
     return on_stacks("solve", [matrix, sides], [(sides.shape[-2:], sides.dtype)], _SINGULAR)[0]
 
 
 def inv(a: Any) -> ndarray:
     """The inverse of a matrix, or of each in a stack. To apply it to a few vectors, `solve` costs less."""
     array = matrices(a, square=True)
+    if not is_spread(array) and is_tiny(array):
+        unit = eye(array.shape[-1])
+        return solve_tiny(array, unit if array.ndim == 2 else broadcast_to(unit, array.shape), _SINGULAR)
     if not is_spread(array):
         return on_stacks("inv", [array], [(array.shape[-2:], array.dtype)], _SINGULAR)[0]
     return _spread_inverse(array)

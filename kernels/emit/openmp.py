@@ -91,7 +91,7 @@ def _sweep(writer: Writer) -> None:
     writer.line("first = column * columns", f"last = min(first + columns, n{last})")
     rows = f"for i{last - 1} in range(row * rows, min(row * rows + rows, n{last - 1}))"
     if writer.loops.reduced:
-        _reduce_along(writer, [rows], "first", "last")
+        reduce_along(writer, [rows], "first", "last")
         for array, operator, _ in writer.body.reductions:
             writer.accumulate(operator, f"a{array}", f"total{array}")
     elif writer.loops.streamed:
@@ -150,7 +150,7 @@ def _reduce_axes(writer: Writer) -> None:
     loops = [f"for i{axis} in range({low}, {high})" for axis, (low, high) in enumerate(bounds, kept)]
     if writer.loops.inner >= kept:
         writer.line(f"i{kept - 1} = column")
-        _reduce_along(writer, loops[:-1], *bounds[-1])
+        reduce_along(writer, loops[:-1], *bounds[-1])
         for array, operator, _ in reductions:
             writer.deliver(array, operator, f"total{array}")
         return
@@ -184,7 +184,7 @@ def _start_lanes(writer: Writer, capacity: int, width: str) -> None:
         writer.line(*(f"lanes{array}[lane] = {start_value(op)}" for array, op, _ in writer.body.reductions))
 
 
-def _reduce_along(writer: Writer, outer_loops: list[str], first: str, last: str) -> None:
+def reduce_along(writer: Writer, outer_loops: list[str], first: str, last: str) -> None:
     """Reduce along the innermost axis into the totals. Loops over lanes have fixed lengths, so lanes are registers."""
     inner, reductions = f"i{writer.loops.rank - 1}", writer.body.reductions
     _start_lanes(writer, _LANES, str(_LANES))

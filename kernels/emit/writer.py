@@ -67,6 +67,7 @@ class Writer:
         self.body, self.loops = body, loops
         self._lines: list[str] = []
         self._depth = 1
+        self.suffix = ""  # sets apart the temporaries of several bodies in one workunit
 
     def line(self, *texts: str) -> None:
         self._lines += ["    " * self._depth + text for text in texts]
@@ -114,7 +115,12 @@ class Writer:
             self.line(f"x{array} = {self.element(array)}{' != 0' * (self.body.dtype_of(f'x{array}') == BOOL)}")
 
     def _as(self, name: str, dtype: DType) -> str:
-        return name if self.body.dtype_of(name) == dtype else f"{type_name(dtype)}({name})"
+        return (
+            self.variable(name) if self.body.dtype_of(name) == dtype else f"{type_name(dtype)}({self.variable(name)})"
+        )
+
+    def variable(self, name: str) -> str:
+        return name + self.suffix if name[0] == "t" else name
 
     def compute(self, accumulator: str = "", staging: str = "") -> None:
         self.run_steps()
@@ -125,15 +131,15 @@ class Writer:
             values = [self._as(*pair) for pair in zip(operands, operator.inputs)]
             if operator.takes:
                 place = f"{values[0]}[{self.index(int(values[0][1:]))} + {values[1]}]"
-                self.line(f"t{number} = {place}{' != 0' * (operator.output == BOOL)}")
+                self.line(f"t{number}{self.suffix} = {place}{' != 0' * (operator.output == BOOL)}")
             else:
-                self.line(f"t{number} = {operator.spell(values)}")
+                self.line(f"t{number}{self.suffix} = {operator.spell(values)}")
 
     def output(self, accumulator: str, staging: str = "") -> None:
         """Store and accumulate. The arguments are names into which an array's number is put."""
         for array, name in self.body.stores:
             staged = staging and array in self.loops.streamed
-            self.line(f"{staging.format(array) if staged else self.element(array)} = {name}")
+            self.line(f"{staging.format(array) if staged else self.element(array)} = {self.variable(name)}")
         for array, operator, name in self.body.reductions:
             self.accumulate(operator, accumulator.format(array), self._as(name, operator.output))
 

@@ -6,7 +6,6 @@ step, so a block that is handed out anew is ordered after its last use.
 
 import itertools
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 from ..monitor import counters
@@ -44,11 +43,12 @@ class _Lease(Buffer):
         self.pool.free.setdefault(self.nbytes, []).append((self.address, self.owner))
 
 
-@lru_cache(maxsize=1024)
 def size_class(nbytes: int) -> int:
     """Round up by at most a sixteenth, so that arrays of nearly one size share blocks."""
+    if nbytes <= _ALIGNMENT:
+        return _ALIGNMENT
     unit = max(_ALIGNMENT, 1 << max(nbytes.bit_length() - 5, 0))
-    return max(-(-nbytes // unit), 1) * unit
+    return (nbytes + unit - 1) & -unit
 
 
 class Pool:

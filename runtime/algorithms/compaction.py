@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from math import prod
 
 import numpy
 
@@ -14,7 +15,7 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
 from ..graph.record import laid_out
-from .scratch import add_up, address, chunks, flat_shard, run, scratch, words
+from .scratch import add_up, address, chunks, run, scratch, words_of
 
 
 def in_stretches(counts: Sequence[int], owners: Sequence[int]) -> Layout:
@@ -55,21 +56,25 @@ def _flat_layout(base: Base, view: View) -> Layout:
     return own if usable else in_flat_order(view.shape, state.ranks)
 
 
-def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None) -> Base:
-    """The elements of `source` where a boolean mask with the same axes is set; without a source, their positions."""
+def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None, known: int | None = None) -> Base:
+    """The elements of `source` where a boolean mask with the same axes is set; without a source, their positions.
+
+    If their count is `known`, a rank that holds them all need not wait for its device.
+    """
     state, shape = context(), mask[1].shape
     dtype = INT64 if source is None else source[0].dtype
     if not mask[1].size:
         return allocate((0,), dtype)
     record.compute((source or mask)[0])
     layout = _flat_layout(*(source or mask))
-    truths = flat_shard(laid_out(*mask, layout))
-    values = None if source is None else flat_shard(laid_out(*source, layout))
-    count, length = chunks(len(truths))
+    truths = laid_out(*mask, layout)
+    values = None if source is None else laid_out(*source, layout)
+    size = prod(layout.local_shape(shape, state.rank))
+    count, length = chunks(size)
     starts = scratch(count + 1)
-    run(indexed.count_marks, count, starts, words(truths), length, len(truths))
+    run(indexed.count_marks, count, starts, words_of(truths), length, size)
     add_up(starts)
-    own = state.space.to_host(starts[-1:])
+    own = numpy.array([known]) if known is not None and layout is REPLICATED else state.space.to_host(starts[-1:])
     total, kept = int(own[0]), REPLICATED
     if layout is not REPLICATED:
         totals = alltoall.share(state.job, own)[list(layout.boxes), 0].tolist()
@@ -77,9 +82,9 @@ def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None) ->
         kept = in_stretches(totals, list(layout.boxes)) if total else REPLICATED
     result = allocate((total,), dtype, kept)
     if own[0] and (box := layout.box(shape, state.rank)) is not None:
-        common = words(flat_shard(result)), starts, words(truths), length
+        common = words_of(result), starts, words_of(truths), length
         if values is None:
             run(indexed.list_marked, count, *common, int(numpy.ravel_multi_index([s.start for s in box], shape)))
         else:
-            run(indexed.keep_marked, count, *common, words(values))
+            run(indexed.keep_marked, count, *common, words_of(values))
     return evened(result)

@@ -36,6 +36,12 @@ def words(array: Local) -> launch.Pointer:
     return launch.Pointer(address(array), _WORDS[array.dtype.itemsize])
 
 
+def words_of(base: Base) -> launch.Pointer:
+    """The same for the shard of a computed base."""
+    assert base.buffer is not None
+    return launch.Pointer(base.buffer.address, _WORDS[base.dtype.itemsize])
+
+
 def on_device(values: Any) -> Local:
     """Small host data, which the caller no longer needs."""
     context().space.take_stream()
@@ -51,7 +57,8 @@ def table(*numbers: int) -> Local:
 def run(workunit: Callable[..., None], items: int, *values: Any) -> None:
     space = context().space
     if items > 0:
-        arguments = (launch.Pointer(address(v), v.dtype) if isinstance(v, space.xp.ndarray) else v for v in values)
+        array = space.xp.ndarray
+        arguments = [launch.Pointer(address(v), v.dtype) if isinstance(v, array) else v for v in values]
         launch.call(space, workunit, items, *arguments)
 
 

@@ -3,6 +3,7 @@ cimport cython
 @cython.final
 cdef class Gate:
     cdef public long most, sharded_from, whole_max, count, small, defers
+    cdef public bint asynchronous
     cdef public object probe, profile
 
 @cython.final

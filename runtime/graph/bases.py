@@ -31,6 +31,7 @@ class Gate:
     def __init__(self) -> None:
         self.most = CLOSED
         self.sharded_from = self.whole_max = self.count = self.small = self.defers = 0
+        self.asynchronous = False  # as the space is
         self.probe: Any = None  # the element that was last read at the price of a flush
         self.profile: Any = None
 
@@ -42,7 +43,7 @@ class Gate:
         self.most = min(state.small, max(self.sharded_from - 1, self.whole_max, 0))
         self.small = self.most if state.space.on_host else min(_SMALL_ON_DEVICE, max(self.sharded_from - 1, 0))
         self.defers = _LARGEST_DEFERRED if state.ranks == 1 and not state.space.on_host else 0
-        self.profile = state.profile
+        self.profile, self.asynchronous = state.profile, state.space.asynchronous
         if state.ranks > 1:  # small products go straight to NumPy's BLAS
             context().space.vendor.prepare()
 

@@ -1,12 +1,13 @@
 """Records operations. Shapes and dtypes have been checked by now; nothing runs until a flush."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 from ...comms.geometry.layouts import REPLICATED, Layout
-from ...comms.geometry.views import Shape, View, broadcast, may_overlap, whole
+from ...comms.geometry.views import Shape, View, may_overlap, whole
 from ...kernels.interpret import cast
-from ...kernels.operations import DType, Operator, copy_as, identity
+from ...kernels.operations import FLOAT64, DType, Operator, copy_as, identity
 from ...kernels.spaces.memory import stamps
 from ..context import context
 from ..nodes import DEFINE, KEEP_WHOLE, REDUCE, WRITE
@@ -19,6 +20,7 @@ from .window import window
 
 _MOST_HELD = 16 << 20  # bytes a rank, of new arrays that only the window may be keeping alive
 _LARGEST_FORMULA = 16
+_ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]
 
 # A view of a base in the shape of the points, a Position, a Scalar, or a number that fits the operator.
 Operand = Any
@@ -31,7 +33,7 @@ def _record(kind: str, operator: Operator, target: Base, view: View, operands: S
             base = operand[0]
             shared = shared or base.pinned or base.family is not None
         elif type(operand) is not Position:
-            operand = _scalar_operand(operand, operator.inputs[number], view.shape)
+            operand = _scalar_operand(operand, operator.inputs[number], view)
         prepared.append(operand)
         number += 1
     if gate.whole_max and view.size > gate.most and residence.charge(kind, target, view, prepared):
@@ -60,15 +62,16 @@ def settle() -> None:
     window.flush("memory is shared with another library")
 
 
-def _scalar_operand(operand: Any, dtype: DType, shape: Shape) -> Any:
+def _scalar_operand(operand: Any, dtype: DType, view: View) -> Any:
     if type(operand) is Scalar:
-        if operand.size:
-            if operand.base is not None:
-                return operand.base, broadcast(whole(()), shape)
-            return define(operand.operator, whole(shape), operand.operands), whole(shape)
-        value = operand.value()
-        operand = (value if operand.dtype == dtype else cast(value, dtype)).item()
-    return [operand.real, operand.imag] if dtype.kind == "c" else [operand]
+        number = operand
+        if number.size:
+            if number.base is not None:
+                return number.base, view.everywhere()
+            return define(number.operator, view.points(), number.operands), view.points()
+        value = number.value()
+        operand = (value if number.dtype == dtype else cast(value, dtype)).item()
+    return [operand.real, operand.imag] if dtype is not FLOAT64 and dtype.kind == "c" else [operand]
 
 
 def define(operator: Any, view: View, operands: Sequence[Operand], layout: Layout | None = None) -> Base:
@@ -154,6 +157,10 @@ def reduce_to_scalar(operator: Operator, base: Base, view: View) -> Scalar:
     """On several ranks it starts at once, so that any one of them can read the result alone."""
     if not view.size:
         return Scalar(operator.output, identity(operator))
+    if view.size <= gate.defers:
+        result = Base((), operator.output)
+        _record(REDUCE, operator, result, view.points(), [(base, view)], _ALL_AXES[len(view.shape)])
+        return Scalar(result.dtype, None, result)
     return reduce_to_scalars([(operator, base, view)], base)[0]
 
 
@@ -180,9 +187,11 @@ def element(base: Base, view: View) -> Scalar:
 
 def combine(operator: Operator, operands: Sequence[Scalar]) -> Scalar:
     """Scalars alone. Outside a fused function this never touches MPI, so one rank may do it while others do not."""
-    size = sum([operand.size for operand in operands])
+    size = 0
+    for operand in operands:
+        size += operand.size
     on_host = size >= _LARGEST_FORMULA and window.trace is None and not gate.defers
-    if on_host or all([operand.known for operand in operands]):
+    if on_host or not size or (not gate.asynchronous and all([operand.known for operand in operands])):
         return Scalar(operator.output, evaluate(operator, operands))
     formula = Scalar(operator.output)
     formula.operator, formula.operands, formula.size = operator, operands, size + 1
@@ -196,7 +205,7 @@ def combine(operator: Operator, operands: Sequence[Scalar]) -> Scalar:
 
 def new_base(shape: Shape, dtype: DType, layout: Layout | None = None) -> Base:
     """A base with memory but no values. A loop that keeps making these gets flushed, so that old ones can go."""
-    nbytes = whole(shape).size * dtype.itemsize // context().ranks
+    nbytes = prod(shape) * dtype.itemsize // context().ranks
     if window.held_bytes > _MOST_HELD and window.trace is None:
         window.flush("new arrays fill memory")
     base = allocate(shape, dtype, layout)

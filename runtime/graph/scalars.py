@@ -9,7 +9,7 @@ import numpy
 from ...kernels.interpret import cast
 from ...kernels.operations import DType, Operator
 from ..context import context
-from .bases import Base
+from .bases import Base, gate
 from .window import window
 
 
@@ -18,8 +18,6 @@ class Scalar:
 
     Reading a scalar never changes which of the three it is, since only some ranks may have read it.
     """
-
-    __slots__ = ("dtype", "base", "operator", "operands", "size", "reader", "_value")
 
     def __init__(self, dtype: DType, value: Any = None, base: Base | None = None) -> None:
         self.reader: Callable[[], Any] | None = None  # finds the value of an element whose read is recorded
@@ -31,7 +29,7 @@ class Scalar:
     @classmethod
     def of(cls, base: Base) -> "Scalar":
         """The element of a computed, replicated base without axes."""
-        if context().space.asynchronous:
+        if gate.asynchronous:
             return cls(base.dtype, base=base)
         assert base.buffer is not None
         return cls(base.dtype, context().space.array(base.buffer.address, base.dtype, ())[()])
@@ -41,9 +39,9 @@ class Scalar:
         """Whether reading the value neither runs nor waits for anything."""
         if not self.size:
             return True
-        if window.trace is not None or context().space.asynchronous:
+        if gate.asynchronous or window.trace is not None:
             return False
-        return self.base.buffer is not None if self.base else all(operand.known for operand in self.operands)
+        return self.base.buffer is not None if self.base else all([operand.known for operand in self.operands])
 
     def value(self) -> Any:
         """As a NumPy scalar. It may wait for the device."""

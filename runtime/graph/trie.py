@@ -3,51 +3,96 @@
 from typing import Any
 
 from ...comms.geometry.views import View
-from ..nodes import Constant, Op, Position, Read, Slot
+from ..nodes import Constant, Op, Read, Slot
 from ..plan.blocking.step import forget_bindings
 from ..plan.formulas import forget_formulas
 from ..plan.fusion import cheapest_cut
 from ..plan.schedule import Schedule
 
+_VIEW_MASK = (1 << 32) - 1
 _MOST_NODES = 1 << 17
 _MOST_SCHEDULES = 1024
 _MOST_ALTERNATIVES = 8  # schedules of one structure, for views that overlap in other ways
 
 
-class Node:
-    """`key` has the fields of an `Op`. Its operands are plain, since tuples and integers are quicker to make."""
+def read_code(slot: int, view: int) -> int:
+    return slot << 32 | view
 
-    def __init__(self, parent: "Node | None", key: Any) -> None:
-        self.parent, self.key = parent, key
+
+def constant_code(position: int, count: int) -> int:
+    return ~(position << 2 | count)
+
+
+class Node:
+    """The fields of an `Op`. Operands are positions, or the codes above, which are quicker to make and to compare.
+
+    `target` is the code of its slot and view.
+    """
+
+    def __init__(self, parent: "Node | None") -> None:
+        self.parent = parent
         self.length: int = 0 if parent is None else parent.length + 1
+        self.kind = self.operator = self.detail = self.operands = None  # type: Any
+        self.target, self.points, self.small = 0, 0, False
         self.children: dict[Any, Node] = {}
         self._op: Op | None = None
         self._last: Node | None = None
         self._cut = 0
         self._schedules: dict[Any, list[Schedule]] | None = None
+        self._latest: Any = None  # a key of those, and its value
 
-    def after(self, key: Any) -> "Node":
-        child = self._last
-        if child is None or child.key != key:  # a loop takes the same way again, and comparing is quicker than hashing
-            child = self.children.get(key)
-            if child is None:
-                child = self.children[key] = Node(self, key)
-                trie.nodes += 1
-            self._last = child
+    def after(self, kind: str, operator: Any, target: int, points: int, operands: Any, detail: Any, small: bool) -> Any:
+        child = self._last  # a loop takes the same way again, and comparing is quicker than hashing
+        if (
+            child is not None
+            and (child.kind is kind and child.operator is operator and child.small == small)
+            and (child.target == target and child.points == points and child.operands == operands)
+            and (child.detail is detail or child.detail == detail)
+        ):
+            return child
+        key = kind, operator, target, points, tuple(operands), detail, small
+        child = self.children.get(key)
+        if child is None:
+            child = self.children[key] = Node(self)
+            child.kind, child.operator, child.target, child.points = kind, operator, target, points
+            child.operands, child.detail, child.small = operands, detail, small
+            trie.nodes += 1
+        self._last = child
         return child
 
     def op(self) -> Op:
         if self._op is None:
-            op = Op(*self.key)
-            self._op = op._replace(operands=tuple([_operand(operand) for operand in op.operands]))
+            (slot, view), operands = _operand(self.target), tuple([_operand(code) for code in self.operands])
+            self._op = Op(self.kind, self.operator, slot, view, self.points, operands, self.detail, self.small)
         return self._op
 
+    def path(self, start: int) -> "list[Node]":
+        """The nodes that lead here, from the one of this number on."""
+        nodes, node = [], self
+        while node.length > start:
+            nodes.append(node)
+            node = node.parent  # type: ignore[assignment]
+        return nodes[::-1]
+
     def ops(self) -> list[Op]:
-        ops, node = [], self
-        while node.parent is not None:
-            ops.append(node.op())
-            node = node.parent
-        return ops[::-1]
+        return [node.op() for node in self.path(0)]
+
+    def slots(self) -> list[int]:
+        codes = [self.target, *self.operands]
+        return [code >> 32 for code in codes if type(code) is int and code >= 0]
+
+    def operands_among(self, bases: list[Any], views: list[View], constants: list[Any]) -> list[Any]:
+        """The target and the operands, as the window was given them."""
+        operands = []
+        for operand in [self.target, *self.operands]:
+            if type(operand) is int:
+                code = operand
+                if code >= 0:
+                    operand = bases[code >> 32], views[code & _VIEW_MASK]
+                else:
+                    operand = constants[~code >> 2 : (~code >> 2) + (~code & 3)]
+            operands.append(operand)
+        return operands
 
     def front(self) -> "Node":
         """The first part of a full window. A loop is cut between its turns, so that its windows repeat."""
@@ -61,36 +106,44 @@ class Node:
     def schedule(
         self, slots: tuple[Any, ...], live: tuple[bool, ...], spared: int | None, views: list[View]
     ) -> Schedule:
-        """`slots` have the fields of a `Slot`."""
-        if self._schedules is None:
-            self._schedules = {}
-        alternatives = self._schedules.setdefault((slots, live, spared), [])
+        """`slots` are as `describe` gives them."""
+        key = slots, live, spared
+        if self._latest is None or self._latest[0] != key:
+            self._schedules = self._schedules or {}
+            self._latest = key, self._schedules.setdefault(key, [])
+        alternatives = self._latest[1]
         for schedule in alternatives:
             if schedule.fits(views):
                 return schedule
-        schedule = Schedule(self.ops(), [Slot(*slot) for slot in slots], live, spared, views)
+        schedule = Schedule(self.ops(), as_slots(slots), live, spared, views)
         alternatives[:] = [schedule, *alternatives[: _MOST_ALTERNATIVES - 1]]
         trie.schedules += 1
         return schedule
 
 
-def _operand(plain: Any) -> Read | Constant | Position:
-    return Read(*plain) if type(plain) is tuple else Constant(plain) if type(plain) is int else plain
+def _operand(code: Any) -> Any:
+    if type(code) is not int:
+        return code
+    return Read(code >> 32, code & _VIEW_MASK) if code >= 0 else Constant(~code >> 2)
+
+
+def as_slots(described: tuple[Any, ...]) -> list[Slot]:
+    return [Slot(dtype, home, own if family is None else family) for own, (dtype, home, family) in enumerate(described)]
 
 
 class Trie:
     def __init__(self) -> None:
-        self.root = Node(None, None)
+        self.root = Node(None)
         self.nodes = self.schedules = 0
 
     def start(self) -> Node:
         """The node of an empty window. A program that never repeats itself starts afresh now and then."""
         if self.nodes > _MOST_NODES or self.schedules > _MOST_SCHEDULES:
-            self.root, self.nodes, self.schedules = Node(None, None), 0, 0
+            self.root, self.nodes, self.schedules = Node(None), 0, 0
         return self.root
 
     def forget(self) -> None:
-        self.root, self.nodes, self.schedules = Node(None, None), 0, 0
+        self.root, self.nodes, self.schedules = Node(None), 0, 0
         forget_formulas()
         forget_bindings()
 

@@ -1,6 +1,7 @@
 """The window: the operations recorded since the last flush, and the flush that runs them."""
 
 from collections.abc import Sequence
+from sys import getrefcount
 from typing import Any
 from weakref import ref
 
@@ -9,14 +10,15 @@ from ...comms.geometry.views import View
 from ...comms.job.lockstep import history
 from ...kernels.monitor import counters, timeline
 from ..context import context
-from ..nodes import CALL, DEFINE, REDUCE, UPDATE, Constant, Op, Read
+from ..nodes import CALL, DEFINE, REDUCE, UPDATE, Op, Read
 from ..plan.schedule import Schedule
 from ..plan.steps import Frame
 from . import turns
 from .bases import BUSY, CLOSED, Base, gate
-from .trie import Node, trie
+from .trie import Node, as_slots, constant_code, read_code, trie
 
 LONGEST = 512  # operations
+_descriptions: dict[Any, Any] = {}  # equal ones are one object, which makes comparing them quick
 
 
 class _Leftover:
@@ -108,7 +110,7 @@ class Window:
         turns.take()
         try:
             self._append(kind, operator, target, view, operands, detail)
-            if view.size >= gate.sharded_from or (kind in (CALL, UPDATE) and gate.sharded_from < 1 << 62):
+            if view.size >= gate.sharded_from or (gate.sharded_from < 1 << 62 and kind in (CALL, UPDATE)):
                 self._add_to_mark(operator, target, view, operands)
             if view.size > gate.most:
                 self.joined = 0
@@ -120,17 +122,20 @@ class Window:
             turns.give()
 
     def _append(self, kind: str, operator: Any, target: Base, view: View, operands: Any, detail: Any) -> None:
-        plain: list[Any] = []
+        codes: list[Any] = []
         for operand in operands:
             if type(operand) is tuple:
-                plain.append((self.slot(operand[0], False), self.number(operand[1])))
+                base, read = operand
+                codes.append(read_code(self.slot(base, False), self.number(read)))
             elif type(operand) is list:
-                plain.append(len(self.constants))
-                self.constants += operand
+                codes.append(constant_code(len(self.constants), len(operand)))
+                self.constants.extend(operand)
             else:
-                plain.append(operand)
-        slot, own, points = self.slot(target, True), self.number(view), self.number(view.points())
-        self.node = self.node.after((kind, operator, slot, own, points, tuple(plain), detail, view.size <= gate.small))
+                codes.append(operand)
+        own = self.number(view)
+        points = own if view.whole else self.number(view.points())
+        code = read_code(self.slot(target, True), own)
+        self.node = self.node.after(kind, operator, code, points, codes, detail, view.size <= gate.small)
 
     def _add_to_mark(self, operator: Any, target: Base, view: View, operands: Sequence[Any]) -> None:
         """Source lines, scalars and small work have no part in it."""
@@ -180,19 +185,17 @@ class Window:
             history.advance(self.fingerprint)
         frame = Frame(list(self.views), self.constants, [base.layout for base in slots], [b.buffer for b in slots])
         described, pending = describe(slots, frame.layouts), slots.get(spared) if spared is not None else None
-        rest = ops_between(front, node)
-        needed = bases_of(rest, list(slots)) if rest else None
+        rest, bases = node.path(front.length), list(slots)
+        needed = [bases[slot] for later in rest for slot in later.slots()]
         self.clear()
-        # Once the window lets go, the bases that remain are those that somebody can still read.
-        references = [ref(base) for base in slots]
         del slots
-        bases: list[Any] = [reference() for reference in references]
+        _let_go(bases)
         schedule = None
         try:
             schedule = front.schedule(described, tuple([base is not None for base in bases]), pending, frame.views)
             schedule.run(state, frame, origins)
         except BaseException:
-            self._keep_unfinished(node.ops(), schedule, frame, bases, described, origins)
+            self._keep_unfinished(node, schedule, frame, bases, as_slots(described), origins)
             self._release([*bases, *heads])
             raise
         for slot in schedule.results:
@@ -217,9 +220,10 @@ class Window:
                 base.release()
 
     def _keep_unfinished(
-        self, ops: list[Op], schedule: Schedule | None, frame: Frame, bases: list[Any], slots: Any, origins: list[str]
+        self, end: Node, schedule: Schedule | None, frame: Frame, bases: list[Any], slots: Any, origins: list[str]
     ) -> None:
         """After a failed compile or allocation, what has not run is pending again, so that no array is lost."""
+        ops, nodes = end.ops(), end.path(0)
         finished = {number for step in frame.steps[: frame.done] for number in step.ops}
         if schedule is not None and schedule.recipe is not None and frame.spared is not None:
             finished -= {number for number, op in enumerate(ops) if op.slot == schedule.recipe.slot}
@@ -244,51 +248,55 @@ class Window:
             if bases[slot] is None and slots[slot][2] != slot and slots[slot][2] < len(bases):
                 base.family = revived[slots[slot][2]]
         self.clear()
-        self._record_again(remaining, frame, revived, [origins[k] for k in reversed(numbers)] if origins else [])
+        numbers.reverse()
+        self._record_again([nodes[k] for k in numbers], frame, revived, [origins[k] for k in numbers if origins])
 
-    def _record_again(self, ops: list[Op], frame: Frame, bases: list[Any], origins: list[str]) -> None:
-        views, constants = frame.views, frame.constants
-        for op in ops:
-            operands: list[Any] = []
-            for number, operand in enumerate(op.operands):
-                if type(operand) is Read:
-                    operands.append((bases[operand.slot], views[operand.view]))
-                elif type(operand) is Constant:
-                    pair = not op.is_algorithm and op.operator.inputs[number].kind == "c"
-                    operands.append(constants[operand.position : operand.position + 1 + pair])
-                else:
-                    operands.append(operand)
-            self._append(op.kind, op.operator, bases[op.slot], views[op.view], operands, op.detail)
+    def _record_again(self, nodes: list[Node], frame: Frame, bases: list[Any], origins: list[str]) -> None:
+        for node in nodes:
+            operands = node.operands_among(bases, frame.views, frame.constants)
+            target, view = operands.pop(0)
+            self._append(node.kind, node.operator, target, view, operands, node.detail)
         self.origins += origins
 
 
-def ops_between(front: Node, node: Node) -> list[Op]:
-    ops = []
-    while node is not front:
-        ops.append(node.op())
-        node = node.parent  # type: ignore[assignment]
-    return ops[::-1]
+def _let_go(bases: list[Any]) -> None:
+    """Leave those in the list that somebody else holds, and so can still read."""
+    for slot in range(len(bases)):
+        if _holders(bases, slot) == _LIST_ALONE:  # most are temporaries, for which a weak reference would be wasted
+            bases[slot] = None
+    references = [(slot, ref(bases[slot])) for slot in range(len(bases)) if bases[slot] is not None]
+    for slot, _ in references:
+        bases[slot] = None
+    for slot, reference in references:
+        bases[slot] = reference()
+
+
+def _holders(items: list[Any], place: int) -> int:
+    return getrefcount(items[place])
+
+
+_LIST_ALONE = _holders([object()], 0)
 
 
 def _views_of(op: Op) -> list[Read]:
     return [Read(op.slot, op.view), *[operand for operand in op.operands if type(operand) is Read]]
 
 
-def bases_of(ops: list[Op], bases: list[Base]) -> list[Base]:
-    return [bases[slot] for op in ops for slot, _ in _views_of(op)]
-
-
 def describe(slots: dict[Base, int], layouts: list[Any]) -> tuple[Any, ...]:
-    """The fields of each base's `Slot`."""
+    """The fields of each base's `Slot`, with None for a family that is its own slot."""
     homes: dict[Any, int] = {REPLICATED: 0}
     families: dict[Any, int] = {}
     one_rank, described = gate.sharded_from == 1 << 62, []
+    fields: Any = None, None, None
     for base, number in slots.items():
-        layout, family = layouts[number], number
+        layout, family = layouts[number], None
         if base.family is not None or base.pinned:
             family = _family(base, slots, families)
         home = 0 if one_rank else None if layout is None else homes.setdefault(layout, len(homes))
-        described.append((base.dtype, home, family))
+        if fields[0] is not base.dtype or fields[1] is not home or fields[2] is not family:
+            fields = base.dtype, home, family
+            fields = _descriptions.setdefault(fields, fields) if family is None else fields
+        described.append(fields)
     return tuple(described)
 
 

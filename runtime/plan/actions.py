@@ -1,19 +1,28 @@
 """What a bound map or reduction does on this rank. Everything that can be worked out ahead is in `assemble`."""
 
 import struct
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from ...comms.geometry.messages import Message
 from ...comms.geometry.views import View
 from ...comms.transport.channels import Channel
 from ...comms.transport.exchange import Exchange, gather_partials
+from ...kernels.body import Block, Body
 from ...kernels.launch import Task
-from ...kernels.spaces.memory import stamps
+from ...kernels.spaces.memory import Pool, stamps
 from ..context import Context
 
 _NO_TABLE = struct.Struct("")
 Buffers = list[Any]  # a Buffer for each slot that has one
+
+
+class Piece(NamedTuple):
+    """The work of a group that is one block, before it is lowered. `constants` are table entries."""
+
+    body: Body
+    block: Block
+    constants: list[int]
 
 
 class Action:
@@ -40,6 +49,7 @@ class Compute(Action):
         self.packs: list[list[Task]] = []  # for each of `sends`
         self.interior: list[Task] = []
         self.boundary: list[Task] = []
+        self.piece: Callable[[], Piece] | None = None  # if it is one, and has no messages
 
     def with_allocations(self, allocations: list[tuple[int, int]]) -> "Compute":
         """Another with the same table, and no tasks yet."""
@@ -53,20 +63,31 @@ class Compute(Action):
 
     def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View]) -> None:
         space = state.space
-        for slot, nbytes in self.allocations:
-            buffers[slot] = space.pool.take(nbytes)
-        scratch = space.pool.take(self.scratch_bytes) if self.scratch_bytes else None
-        entries = _addresses(scratch, buffers, self.slots, self.firsts, views)
+        pool, stream = space.pool, space.compute
+        self.allocate(pool, buffers)
+        scratch = pool.take(self.scratch_bytes) if self.scratch_bytes else None
         if self.sends or self.receives:
+            entries = _addresses(scratch, buffers, self.slots, self.firsts, views)
             self._exchange(state, buffers, entries, [constants[k] for k in self.constants])
         else:
-            for position in self.constants:
-                entries.append(constants[position])
-            table = self.table.pack(*entries)
+            table = self.filled_table(scratch, buffers, constants, views)
             for task in self.interior:
-                task.queue(table, space.compute)
+                task.queue(table, stream)
             for task in self.boundary:
-                task.queue(table, space.compute)
+                task.queue(table, stream)
+        self.hand_over(buffers)
+
+    def allocate(self, pool: Pool, buffers: Buffers) -> None:
+        for slot, nbytes in self.allocations:
+            buffers[slot] = pool.take(nbytes)
+
+    def filled_table(self, scratch: Any, buffers: Buffers, constants: Sequence[Any], views: Sequence[View]) -> bytes:
+        entries = _addresses(scratch, buffers, self.slots, self.firsts, views)
+        for position in self.constants:
+            entries.append(constants[position])
+        return self.table.pack(*entries)
+
+    def hand_over(self, buffers: Buffers) -> None:
         for slot, donor in self.donations:
             buffers[slot] = buffers[donor]
         for slot in self.written:
@@ -91,11 +112,13 @@ class Compute(Action):
 def _addresses(scratch: Any, buffers: Buffers, slots: list[int], firsts: list[Any], views: Sequence[View]) -> list[Any]:
     entries = [0, 0 if scratch is None else scratch.address]
     for number in range(len(slots)):
-        address = buffers[slots[number]].address
+        buffer = buffers[slots[number]]
+        address = buffer.address
         if firsts:
-            view = views[firsts[number][0]]
+            place, size = firsts[number]
+            view = views[place]
             if view.offset:
-                address += view.offset * firsts[number][1]
+                address += view.offset * size
         entries.append(address)
     return entries
 

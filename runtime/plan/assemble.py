@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 
 import numpy
@@ -21,7 +22,7 @@ from ...kernels.lower import Lowering
 from ...kernels.operations import DType
 from ..context import context
 from ..nodes import Position, Read
-from .actions import Compute
+from .actions import Compute, Piece
 from .dataflow import Array, Dataflow, Donors, Signature, Total
 
 FIRST_SLOT_ENTRY = 2
@@ -144,6 +145,8 @@ class Assembly:
             results = tuple(cell[axis] for axis in self._kept)
             blocks.append(Block(tuple(map(len, cell)), tuple(accesses), results not in begun))
             begun.add(results)
+        if len(blocks) == 1 and not (step.sends or step.receives or self._patching or self._serial):
+            step.piece = partial(Piece, body, blocks[0], constants)
         lowered = None
         if upstream.ENABLED and not self._group.interpreted:
             lowered = upstream.tasks(body, blocks, constants, not self._kept and not self._serial)

@@ -1,24 +1,24 @@
 """The last pass: binds a formula to this turn's views and layouts, which gives the actions of this rank."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 
 from ...comms.geometry import halos
 from ...comms.geometry.layouts import REPLICATED, Layout
-from ...comms.geometry.views import Shape, View, select, whole
+from ...comms.geometry.views import Shape, View, are_alike, mix, select, whole
 from ...kernels import upstream
 from ...kernels.body import ZERO, Access, Block, contiguous_strides
 from ...kernels.build.modules import Kernel
 from ...kernels.interpret import Interpreter
 from ...kernels.launch import Launch
-from ...kernels.lower import Lowering, Resizable, may_merge
+from ...kernels.lower import Lowering, Resizable, pattern
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType, Operator
 from ..context import context
 from ..nodes import DEFINE, REDUCE, Op, Position, Read
 from . import placement
-from .actions import Action, Compute, Gather
+from .actions import Action, Compute, Gather, Piece
 from .assemble import FIRST_SLOT_ENTRY, Assembly, Work, guide, lay_out_table
 from .dataflow import Dataflow, Donors, Total
 from .formulas import Formula
@@ -28,7 +28,10 @@ _MOST_RESIZED = 32  # these are cheap to make, and a slice that shrinks would ke
 
 
 class Binding:
-    """`results` has the layout of each slot that the formula makes. Its actions use `spare_slots` more slots."""
+    """`results` has the layout of each slot that the formula makes. Its actions use `spare_slots` more slots.
+
+    One that is `local` gets its offsets as it runs, so it serves slices that only move.
+    """
 
     def __init__(
         self,
@@ -36,10 +39,10 @@ class Binding:
         results: list[tuple[int, Layout]],
         spare_slots: list[None],
         spares_operand: bool,
-        resized: bool = False,
+        local: bool = False,
     ) -> None:
         self.actions, self.results, self.spare_slots = actions, results, spare_slots
-        self.spares_operand, self.resized = spares_operand, resized
+        self.spares_operand, self.local = spares_operand, local
         self.missing: list[Kernel] = []  # those of its kernels that are not known to be loaded
 
 
@@ -73,33 +76,24 @@ class Variant:
         self, views: tuple[View, ...], layouts: tuple[Layout | None, ...], layout: Layout | None, interpreted: bool
     ) -> Binding:
         """`layout` is that of the points, if it is settled."""
-        local = _is_local(views, layouts)
-        # Local work gets its offsets as it runs, so slices that only move share a binding.
-        binding = self._bindings.get((tuple([view.form for view in views]), layout, interpreted)) if local else None
-        return (
-            binding
-            or self._bindings.get((views, layouts, layout, interpreted))
-            or self._bind(views, layouts, layout, interpreted)
-        )
-
-    def _bind(
-        self, views: tuple[View, ...], layouts: tuple[Layout | None, ...], given: Layout | None, interpreted: bool
-    ) -> Binding:
-        counters.bindings += 1
-        if len(self._bindings) >= _MOST_BINDINGS:
-            self._bindings.clear()
-        layout = given or placement.choose_layout(self.formula.ops, views, layouts)
-        if layout is REPLICATED and _is_local(views, layouts):
-            self._local = self._local or _Local(self.formula, *self._storage(REPLICATED, None, True))
-            binding = self._local.bind(views, interpreted, self._spared is not None)
-            if len(self._bindings) < _MOST_RESIZED or not binding.resized:
-                self._bindings[tuple([view.form for view in views]), given, interpreted] = binding
-        else:
-            binding = self._spread(views, list(layouts), layout, interpreted)
-            self._bindings[views, layouts, given, interpreted] = binding
-        if not interpreted:
-            tasks = [task for action in binding.actions for task in action.tasks()]
-            binding.missing = [t.kernel for t in tasks if type(t) is Launch and not hasattr(t.kernel, "entry")]
+        if _is_local(views, layouts) and (layout is None or layout is REPLICATED):
+            code = _hash_of_forms(views) * 4 + 2 * (layout is None) + interpreted
+            if self._local is not None and (known := self._local.find(views, code)) is not None:
+                return known
+            if (layout or placement.choose_layout(self.formula.ops, views, layouts)) is REPLICATED:
+                if self._local is None:
+                    stored, donors = self._storage(REPLICATED, None, True)
+                    self._local = _Local(self.formula, stored, donors, self._spared is not None)
+                return self._local.bind(views, code, interpreted)
+        key = views, layouts, layout, interpreted
+        binding = self._bindings.get(key)
+        if binding is None:
+            counters.bindings += 1
+            if len(self._bindings) >= _MOST_BINDINGS:
+                self._bindings.clear()
+            layout = layout or placement.choose_layout(self.formula.ops, views, layouts)
+            binding = self._bindings[key] = self._spread(views, list(layouts), layout, interpreted)
+            _note_missing(binding)
         return binding
 
     def _storage(
@@ -140,6 +134,11 @@ class Variant:
         return Binding([compute, *joining], results, spare_slots, spares)
 
 
+def _note_missing(binding: Binding) -> None:
+    tasks = [task for action in binding.actions for task in action.tasks()]
+    binding.missing = [task.kernel for task in tasks if type(task) is Launch and not hasattr(task.kernel, "entry")]
+
+
 def _is_local(views: tuple[View, ...], layouts: tuple[Layout | None, ...]) -> bool:
     for layout in layouts:
         if layout is not None and layout is not REPLICATED:
@@ -153,8 +152,8 @@ def _is_local(views: tuple[View, ...], layouts: tuple[Layout | None, ...]) -> bo
 class _Local:
     """Binds work on replicated arrays, which is one block and needs no geometry."""
 
-    def __init__(self, formula: Formula, stored: frozenset[int], donors: Donors) -> None:
-        flow, self._formula = formula.flow, formula
+    def __init__(self, formula: Formula, stored: frozenset[int], donors: Donors, spares: bool) -> None:
+        flow, self._formula, self._spares = formula.flow, formula, spares
         signature = flow.signature(stored, donors)
         self._body = signature.body
         self._arrays = [*signature.arrays, *(load for load in flow.loads if load not in signature.arrays)]
@@ -169,44 +168,73 @@ class _Local:
         self._constants = lay_out_table(self._model, signature)
         self._allocated = sorted(flow.defined & stored - set(dict(donors)))
         self._results = [(slot, REPLICATED) for op in formula.ops for slot in op.results()]
+        self._itemsizes = [dtype.itemsize for dtype in formula.dtypes]
+        self._alone = context().ranks == 1  # several must get the same bits, whatever is alive on each
+        self._has_work = bool(self._body.stores or self._body.reductions)
+        self._bindings: dict[int, tuple[tuple[View, ...], Binding]] = {}  # by a code for the views' forms
         self._resizable: dict[object, Resizable | None] = {}
 
-    def bind(self, views: tuple[View, ...], interpreted: bool, spares: bool) -> Binding:
-        formula, points, strides = self._formula, views[0], []
-        dtypes = formula.dtypes
-        allocations = [(slot, points.size * dtypes[slot].itemsize) for slot in self._allocated]
+    def find(self, views: tuple[View, ...], code: int) -> Binding | None:
+        known = self._bindings.get(code)
+        return known[1] if known is not None and are_alike(views, known[0], True) else None
+
+    def bind(self, views: tuple[View, ...], code: int, interpreted: bool) -> Binding:
+        counters.bindings += 1
+        points, strides = views[0], []
+        allocations = [(slot, points.size * self._itemsizes[slot]) for slot in self._allocated]
         for array in self._arrays:
             if type(array) is Read:
-                strides.append(views[array.view].strides)
+                view = views[array.view]
+                strides.append(view.strides)
             elif type(array) is Total:
-                count, steps = _totals(points.shape, formula.reduced)
-                allocations.append((array.slot, count * dtypes[array.slot].itemsize))
+                count, steps = _totals(points.shape, self._formula.reduced)
+                allocations.append((array.slot, count * self._itemsizes[array.slot]))
                 strides.append(steps)
             elif type(array) is Position:
                 strides.append(array.weights)
+        if self._formula.flow.defined:
+            strides.append(points.strides)
         step = self._model.with_allocations(allocations)
-        resized = bool(self._body.stores or self._body.reductions) and self._lower(step, views, strides, interpreted)
-        return Binding([step], self._results, [], spares, resized)
+        if self._has_work and self._alone:
+            step.piece = partial(self._piece, points.shape, strides)
+        binding = Binding([step], self._results, [], self._spares, True)
+        resized = self._has_work and self._lower(step, views, strides, interpreted)
+        if not (resized and hasattr(step.interior[0].kernel, "entry")):  # type: ignore[attr-defined]
+            _note_missing(binding)
+        if len(self._bindings) >= _MOST_BINDINGS:
+            self._bindings.clear()
+        if not resized or len(self._bindings) < _MOST_RESIZED:
+            self._bindings[code] = views, binding
+        return binding
+
+    def _piece(self, shape: Shape, strides: list[Shape]) -> Piece:
+        accesses = [Access(self._entries.get(a, ZERO), 0, own) for a, own in zip([*self._arrays, None], strides)]
+        return Piece(self._body, Block(shape, tuple(accesses)), self._constants)
 
     def _lower(self, step: Compute, views: tuple[View, ...], strides: list[Shape], interpreted: bool) -> bool:
         """Returns whether new numbers in an earlier launch were enough, as for slices that grow or shrink."""
-        formula, points = self._formula, views[0]
-        leading, key = guide(formula.flow, self._body, self._arrays, views), None
-        if not (interpreted or timeline.recording or (len(points.shape) > 1 and may_merge(points.shape, strides))):
-            key = (leading, *strides, *[extent == 1 for extent in points.shape])
-            if (earlier := self._resizable.get(key)) and (task := earlier.resized(points.shape)):
+        formula, points, key = self._formula, views[0], None
+        leading = guide(formula.flow, self._body, self._arrays, views) if len(points.shape) > 1 else 0
+        if not (interpreted or timeline.recording):
+            key = pattern(points.shape, strides, leading)
+            earlier = self._resizable.get(key)
+            if earlier is not None and (task := earlier.resized(points.shape, strides)) is not None:
                 step.interior = [task]
                 return True
-        accesses = [Access(self._entries.get(array, ZERO), 0, own) for array, own in zip(self._arrays, strides)]
-        if formula.flow.defined:
-            accesses.append(Access(ZERO, 0, points.strides))
-        state, block = context(), Block(points.shape, tuple(accesses))
+        state, block = context(), self._piece(points.shape, strides).block
         lowering = Interpreter(state.space) if interpreted else Lowering(state.space.backend, state.ranks > 1)
         step.interior = lowering.tasks(self._body, [block], self._constants, formula.reduced, leading)[0]
         step.scratch_bytes = lowering.scratch_bytes
         if key is not None and isinstance(lowering, Lowering) and len(self._resizable) < _MOST_BINDINGS:
             self._resizable[key] = lowering.resizable
         return False
+
+
+def _hash_of_forms(views: tuple[View, ...]) -> int:
+    code = 0
+    for view in views:
+        code = mix(code, view.form)
+    return code
 
 
 def _totals(shape: Shape, reduced: Shape) -> tuple[int, Shape]:

@@ -3,6 +3,7 @@
 fuse       cuts the operations into groups                              fusion.py
 store      decides which results reach memory, and when each dies       here
 block      runs several sweeps in one pass over memory                  blocking/
+           or several steps along the rows of a matrix                  rows.py
 name       makes each group a formula, shared with other windows        formulas.py
 place      chooses the layout of a step's points, as it comes to run    placement.py
 bind       turns it into this rank's messages and launches              bind.py
@@ -18,7 +19,7 @@ from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType
 from ..context import Context, context
 from ..nodes import DEFINE, UPDATE, WRITE, Op, Read, Slot
-from . import fusion
+from . import fusion, rows
 from .bind import Variant
 from .blocking.chains import Finder
 from .blocking.plan import FITS, Arrangement, Geometry, Survey
@@ -57,8 +58,13 @@ class Schedule:
         self.steps = self._steps(groups)
         maps = Counter([ops[step.ops[0]].points for step in self.steps if step.kind == "map"])
         self._map_points = [points for points, count in maps.items() if count > 1]  # slices that shrink form no chain
+        self._runs = [run for run in rows.runs_among(ops, groups, views) if not self._spares_in(run)]
+        self._by_rows: dict[tuple[rows.Run, ...], list[Step]] = {}
         self._survey: Survey | None = None
         self._arranged: dict[Geometry, tuple[Arrangement, list[Step]]] = {}
+
+    def _spares_in(self, run: rows.Run) -> bool:
+        return self.recipe is not None and self.recipe.group in self._groups[run.start : run.start + run.length]
 
     def _steps(self, groups: list[Group]) -> list[Step]:
         steps, slots = [], self._slots
@@ -100,9 +106,19 @@ class Schedule:
             if origins and len(self.steps) > 2 and self._map_points:
                 why = "GRANUM_BLOCKING is off" if state.settings.blocking == "off" else FITS
                 timeline.remark(f"not blocked, since {why}", origins[-1])
+        if self._runs and frame.steps is self.steps:
+            frame.steps = self._with_row_passes(state, frame.views)
         if state.settings.debug:
             self._report(frame.steps)
         run_steps(frame.steps, state, frame, origins)
+
+    def _with_row_passes(self, state: Context, views: list[View]) -> list[Step]:
+        large = tuple([run for run in self._runs if views[run.points].size >= rows.FEWEST_POINTS * state.ranks])
+        if large not in self._by_rows:
+            steps = self._by_rows[large] = list(self.steps)
+            for start, length, _ in large:
+                steps[start] = rows.RowPass(steps[start : start + length])
+        return self._by_rows[large]
 
     def _blocked(self, state: Context, frame: Frame, origins: Sequence[str]) -> list[Step]:
         self._survey = self._survey or Survey(self.ops)

@@ -1,11 +1,14 @@
 cimport cython
+from ...comms.geometry.views cimport are_alike
 from .actions cimport Action
-from .bind cimport Binding
+from .bind cimport Binding, Variant
+
+cdef object timeline, BY_KERNEL
 
 @cython.locals(place=Py_ssize_t)
 cdef list _picked(list items, list places)
 @cython.locals(number=Py_ssize_t)
-cdef bint _are(list items, list places, expected) except -1
+cdef bint _are(list items, list places, list expected) except -1
 
 @cython.final
 cdef class Frame:
@@ -19,12 +22,20 @@ cdef class Step:
     cpdef run(self, state, Frame frame, rest)
 
 cdef class Fused(Step):
-    cdef public object variant, whole
+    cdef public Variant variant
+    cdef public object whole
     cdef public list slots, views, constants
     cdef public bint follows
-    cdef tuple _last
-    @cython.locals(binding=Binding, own=list, action=Action)
+    cdef Binding _last
+    cdef tuple _last_views
+    cdef list _last_layouts
+    @cython.locals(number=Py_ssize_t)
+    cpdef keep_results(self, Frame frame, Binding binding, list own)
+    cpdef Binding bind(self, Frame frame, tuple views, bint interpreted)
+    @cython.locals(binding=Binding)
+    cdef Binding _ready(self, state, Frame frame, tuple views, rest, way)
+    @cython.locals(binding=Binding, compiled=Binding, views=tuple, number=Py_ssize_t, own=list, action=Action)
     cpdef run(self, state, Frame frame, rest)
 
-@cython.locals(step=Step, buffers=list, batch=list)
+@cython.locals(step=Step, buffers=list, batch=list, slot=Py_ssize_t)
 cpdef run_steps(steps, state, Frame frame, origins)

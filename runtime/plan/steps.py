@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...comms.geometry.layouts import REPLICATED, Layout
-from ...comms.geometry.views import View
+from ...comms.geometry.views import View, are_alike
 from ...kernels.build.modules import Kernel
 from ...kernels.monitor import timeline
 from ...kernels.operations import DType
@@ -78,9 +78,9 @@ class Fused(Step):
         self.variant, self.whole, self.follows = variant, whole, follows
         self.slots, self.views, self.constants = numbering
         Step.__init__(self, "reduce" if variant.formula.flow.reductions else "map")
-        self._last: tuple[tuple[View, ...], list[Any], Binding | None] | None = (
-            None  # views, layouts, and kernels for them
-        )
+        self._last: Binding | None = None  # the kernels for these views and layouts
+        self._last_views: tuple[View, ...] = ()
+        self._last_layouts: list[Any] = []
 
     def layout(self, frame: Frame, ops: Sequence[Op]) -> Layout:
         """That of its points. `ops` are its operations in the window."""
@@ -91,15 +91,17 @@ class Fused(Step):
             frame.shared_layout = placement.choose_layout(self.whole, frame.views, frame.layouts)
         return frame.shared_layout if self.follows else None
 
-    def _bind(self, frame: Frame, views: tuple[View, ...], interpreted: bool) -> Binding:
-        layouts, layout = frame.layouts, self._given_layout(frame) if self.follows else None
-        return self.variant.bind(views, tuple([layouts[k] for k in self.slots]), layout, interpreted)
+    def bind(self, frame: Frame, views: tuple[View, ...], interpreted: bool) -> Binding:
+        layout = self._given_layout(frame) if self.follows else None
+        return self.variant.bind(views, tuple(_picked(frame.layouts, self.slots)), layout, interpreted)
 
     def _ready(
         self, state: Context, frame: Frame, views: tuple[View, ...], rest: Sequence[Step], way: Way
     ) -> Binding | None:
         """The binding to kernels, unless NumPy stands in this time."""
-        binding = self._bind(frame, views, False)
+        binding = self.bind(frame, views, False)
+        if way is BY_KERNEL and not binding.missing:
+            return binding
         if binding.missing and way.awaited:
             state.builder.load([*binding.missing, *rehearse(rest, state, frame)])
             binding.missing = []
@@ -108,31 +110,36 @@ class Fused(Step):
         return binding if way.allowed and not binding.missing else None
 
     def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
-        slots, buffers, layouts, last = self.slots, frame.buffers, frame.layouts, self._last
-        if last is not None and _are(frame.views, self.views, last[0]) and _are(layouts, slots, last[1]):
-            views, compiled = last[0], last[2]
-        else:
-            views = tuple(_picked(frame.views, self.views))
+        slots, buffers, layouts, compiled = self.slots, frame.buffers, frame.layouts, self._last
+        views = tuple(_picked(frame.views, self.views))
+        if not (
+            compiled is not None
+            and are_alike(views, self._last_views, compiled.local)
+            and _are(layouts, slots, self._last_layouts)
+        ):
             way = frame.way or self.variant.formula.way(state, views[0].size)
-            compiled = self._ready(state, frame, views, rest, way) if way.allowed or way.wanted else None
-            if compiled and way is BY_KERNEL and not self.follows:
-                self._last = views, _picked(layouts, slots), compiled
-        binding = compiled or self._bind(frame, views, True)
+            compiled = self._ready(state, frame, views, rest, way) if way is BY_KERNEL or any(way) else None
+            if compiled is not None and way is BY_KERNEL and not self.follows:
+                self._last, self._last_views, self._last_layouts = compiled, views, _picked(layouts, slots)
+        binding = compiled or self.bind(frame, views, True)
         if timeline.profile is not None:
             timeline.profile.enter("kernels")
         own, constants = _picked(buffers, slots), _picked(frame.constants, self.constants)
         own += binding.spare_slots
         for action in binding.actions:
             action.run(state, own, constants, views)
-        for number, layout in binding.results:
-            layouts[slots[number]], buffers[slots[number]] = layout, own[number]
+        self.keep_results(frame, binding, own)
         if binding.spares_operand:
             frame.spared = BY_KERNEL if compiled else Way()
+
+    def keep_results(self, frame: Frame, binding: Binding, own: list[Any]) -> None:
+        for number, layout in binding.results:
+            frame.layouts[self.slots[number]], frame.buffers[self.slots[number]] = layout, own[number]
 
     def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
         views = tuple([frame.views[k] for k in self.views])
         way = frame.way or self.variant.formula.way(state, views[0].size, count=False)
-        binding = self._bind(frame, views, not way.awaited)
+        binding = self.bind(frame, views, not way.awaited)
         for number, layout in binding.results:
             frame.layouts[self.slots[number]] = layout
         return binding.missing

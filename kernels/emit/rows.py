@@ -1,0 +1,184 @@
+"""The workunit that takes rows of a matrix through several bodies while they are at hand, as in `a.T @ f(a @ x)`.
+
+Results that are summed over the rows go to scratch memory, as a partial result for each part of the rows.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..body import Body, Shape
+from ..operations import BOOL
+from .openmp import map_loop, reduce_along
+from .writer import BROADCAST, Loops, Tiling, Writer, ceil_divide, start_value, stored_name, type_name
+
+ALONG_ROWS, OVER_ROWS = (1,), (0,)
+
+_SLAB = 1 << 12  # points that a core takes through all stages at once
+_TOGETHER = 4  # rows that share the update of a partial result
+_SHORTEST_PART, _MOST_PARTS = 64, 256
+_WARP, _DEPTH, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 8, 1 << 18, 16
+
+
+class Stage(NamedTuple):
+    """All stages have the same arrays and constants. One that is not `wide` has one point in each row."""
+
+    body: Body
+    wide: bool
+    reduced: Shape
+
+
+class Program(NamedTuple):
+    stages: tuple[Stage, ...]
+    kinds: tuple[str, ...]  # of each array's stride along a row
+
+
+def _in_turn(writer: Writer, program: Program) -> Iterator[Stage]:
+    for number, stage in enumerate(program.stages):
+        writer.body, writer.suffix = stage.body, f"_{number}"
+        yield stage
+
+
+def _partials(program: Program) -> list[tuple[int, str]]:
+    """The array and the first value of each result that is summed over the rows."""
+    stages = [stage for stage in program.stages if stage.reduced == OVER_ROWS]
+    return [(array, start_value(operator)) for stage in stages for array, operator, _ in stage.body.reductions]
+
+
+def _source(writer: Writer, numbers: list[str]) -> str:
+    rows = [[f"{name}: pk.int64" for name in ("item", "n0", "n1", *numbers)]]
+    for array, dtype in enumerate(writer.body.arrays):
+        rows.append([f"a{array}: {'pk.int64' if dtype is None else f'pk.Span[{stored_name(dtype)}]'}"])
+        rows[-1].append(f"s{array}_0: pk.int64")
+    rows.append([f"c{number}: {type_name(dtype)}" for number, dtype in enumerate(writer.body.constants)])
+    return writer.workunit("fused_rows", rows)
+
+
+class Cores:
+    """A work item is a part of the rows, which it takes in slabs that stay in the core's cache."""
+
+    longest_row = 1 << 14
+
+    @staticmethod
+    def tile(shape: Shape) -> Tiling:
+        rows = ceil_divide(_SLAB, shape[1] * _TOGETHER) * _TOGETHER
+        length = ceil_divide(max(ceil_divide(shape[0], _MOST_PARTS), _SHORTEST_PART), rows) * rows
+        parts = ceil_divide(shape[0], length)
+        return Tiling(parts, {"length": length, "rows": rows}, parts)
+
+    @staticmethod
+    def emit(program: Program) -> str:
+        writer = Writer(program.stages[0].body, Loops(2, 0, 1, program.kinds))
+        for array, start in _partials(program):
+            with writer.block("for i1 in pk.simd(n1)"):
+                writer.line(f"a{array}[item * n1 + i1] = {start}")
+        writer.line("end = min(item * length + length, n0)")
+        with writer.block("for low in range(item * length, end, rows)"):
+            writer.line("high = min(low + rows, end)")
+            for stage in _in_turn(writer, program):
+                if stage.reduced == ALONG_ROWS:
+                    with writer.block("for i0 in range(low, high)"):
+                        reduce_along(writer, [], "0", "n1")
+                        writer.line(
+                            *(f"{writer.element(array)} = total{array}" for array, _, _ in stage.body.reductions)
+                        )
+                elif stage.reduced == OVER_ROWS:
+                    _add_slab(writer)
+                elif stage.wide:
+                    _at_each_point(
+                        writer, ["for i0 in range(low, high)", f"for i1 in pk.{map_loop(stage.body)}(0, n1)"]
+                    )
+                else:
+                    _at_each_point(writer, ["for i0 in pk.simd(low, high)"])
+        return _source(writer, ["length", "rows"])
+
+
+def _at_each_point(writer: Writer, loops: list[str], *first: str) -> None:
+    with writer.nest(loops):
+        writer.line(*first)
+        writer.load()
+        writer.compute("a{}[item * n1 + i1]")
+
+
+def _add_slab(writer: Writer) -> None:
+    columns, together = "for i1 in pk.simd(n1)", f"for k in pk.unrolled({_TOGETHER})"
+    writer.line(f"rest = high - ((high - low) & {_TOGETHER - 1})")
+    _at_each_point(writer, [f"for start in range(low, rest, {_TOGETHER})", columns, together], "i0 = start + k")
+    _at_each_point(writer, ["for i0 in range(rest, high)", columns])
+
+
+class Warps:
+    """A team of lanes holds a row in registers, and walks down the matrix. Values of whole rows pass as variables."""
+
+    longest_row = _WARP * _DEPTH
+
+    @staticmethod
+    def tile(shape: Shape) -> Tiling:
+        lane_bits = (ceil_divide(shape[1], _DEPTH) - 1).bit_length()
+        items = min(ceil_divide(ceil_divide(shape[0], _FEWEST_ROWS) << lane_bits, _WARP) * _WARP, _ENOUGH_ITEMS)
+        return Tiling(items, {"lane_bits": lane_bits, "teams": items >> lane_bits}, items >> lane_bits)
+
+    @staticmethod
+    def emit(program: Program) -> str:
+        writer = Writer(program.stages[0].body, Loops(2, 0, 1, program.kinds))
+        writer.line("lanes = 1 << lane_bits", "lane = item & (lanes - 1)", "team = item >> lane_bits")
+        for array, start in _partials(program):
+            writer.line(f"partial{array}: list[{type_name(writer.body.dtype_of(f'x{array}'))}] = pk.empty({_DEPTH})")
+            with writer.block(f"for k in pk.unrolled({_DEPTH})"):
+                writer.line(f"partial{array}[k] = {start}")
+        made: set[int] = set()
+        # All lanes of a warp must shuffle, so teams past the last row read it again.
+        with writer.block("for front in range(0, n0, teams)"):
+            writer.line("live = front + team < n0", "i0 = min(front + team, n0 - 1)")
+            for stage in _in_turn(writer, program):
+                loads = [array for array in stage.body.loads() if array not in made]
+                (_across_lanes if stage.wide else _once)(writer, stage, loads)
+                results = [array for array, *_ in (*stage.body.stores, *stage.body.reductions)]
+                made.update(array for array in results if program.kinds[array] == BROADCAST)
+        with writer.nest([f"for k in pk.unrolled({_DEPTH})", "if lane + k * lanes < n1"] if _partials(program) else []):
+            writer.line(
+                *(f"a{array}[team * n1 + lane + k * lanes] = partial{array}[k]" for array, _ in _partials(program))
+            )
+        return _source(writer, ["lane_bits", "teams"])
+
+
+def _loaded(writer: Writer, array: int) -> str:
+    return writer.element(array) + " != 0" * (writer.body.dtype_of(f"x{array}") == BOOL)
+
+
+def _pass_on(writer: Writer, values: dict[int, str]) -> None:
+    """Results of the whole row, which every lane has."""
+    names = ", ".join(f"x{array}" for array in values)
+    typed = [f"{type_name(writer.body.dtype_of(f'x{array}'))}({value})" for array, value in values.items()]
+    writer.line(f"{names} = {', '.join(typed)}")
+    with writer.block("if live and lane == 0"):
+        writer.line(*(f"{writer.element(array)} = x{array}" for array in values))
+
+
+def _once(writer: Writer, stage: Stage, loads: list[int]) -> None:
+    writer.line(*(f"x{array} = {_loaded(writer, array)}" for array in loads))
+    writer.run_steps()
+    _pass_on(writer, {array: writer.variable(name) for array, name in stage.body.stores})
+
+
+def _across_lanes(writer: Writer, stage: Stage, loads: list[int]) -> None:
+    body, each, column = stage.body, f"for k in pk.unrolled({_DEPTH})", "i1 = min(lane + k * lanes, n1 - 1)"
+    totals = body.reductions if stage.reduced == ALONG_ROWS else ()
+    writer.line(*(f"total{array}: {type_name(op.output)} = {start_value(op)}" for array, op, _ in totals))
+    staged = {array: f"loaded{array}{writer.suffix}" for array in loads}
+    for array, name in staged.items():
+        writer.line(f"{name}: list[{type_name(body.dtype_of(f'x{array}'))}] = pk.empty({_DEPTH})")
+    with writer.block(each):
+        writer.line(column, *(f"{name}[k] = {_loaded(writer, array)}" for array, name in staged.items()))
+    with writer.block(each):
+        writer.line(column, *(f"x{array} = {name}[k]" for array, name in staged.items()))
+        writer.run_steps()
+        with writer.block("if live and lane + k * lanes < n1"):
+            writer.output("total{}" if totals else "partial{}[k]")
+    if totals:
+        writer.line("distance = lanes")
+        with writer.block("while distance > 1"):
+            writer.line("distance >>= 1")
+            for array, operator, _ in totals:
+                writer.line(f"other{array} = pk.shuffle(total{array}, item ^ distance)")
+                writer.accumulate(operator, f"total{array}", f"other{array}")
+        _pass_on(writer, {array: f"total{array}" for array, _, _ in totals})

@@ -1,0 +1,15 @@
+cimport cython
+
+@cython.final
+cdef class Resizable:
+    cdef object _body, _loops, _emitter, _serial, _backend, _launch
+    cdef list _runs, _stride_places
+    cdef dict _places
+    cdef bint _partial, _short
+    @cython.locals(places=dict, extents=list, run=list, arguments=dict, axis=Py_ssize_t)
+    cpdef resized(self, tuple shape, list strides)
+
+@cython.locals(facts=list, axis=long, other=long, own=tuple, stride=long, rival=long)
+cpdef tuple pattern(tuple shape, list strides, long guide)
+@cython.locals(extent=long, slow=long, fast=long, own=tuple)
+cdef bint _merges(tuple shape, list strides, long outer, long inner) except -1

@@ -1,0 +1,74 @@
+"""Steps along the rows of one matrix share a pass over it, unless a row depends on another."""
+
+import pytest
+
+import granum as np
+from granum.runtime.plan import rows
+from support import check, counting, grid
+
+SHAPES = [(203, 37), (67, 3), (3, 130), (41, 41), (2100, 64), (9, 600)]
+
+
+@pytest.fixture(autouse=True)
+def on_any_size(configure, monkeypatch):
+    monkeypatch.setattr(rows, "FEWEST_POINTS", 0)
+    configure(jit="always")
+
+
+def gradient(xp, a, x, y):
+    error = xp.maximum((a * x).sum(axis=1) - y, 2000.0) * 0.5
+    return (a * error[:, None]).sum(axis=0)
+
+
+def both_sides(xp, a, x, y):
+    return (a * x).sum(axis=1), (a * y[:, None]).sum(axis=0), a.max(axis=0)
+
+
+def normalised(xp, a, x, y):
+    shifted = a - a.max(axis=1, keepdims=True) - 1
+    return shifted / shifted.sum(axis=1, keepdims=True)
+
+
+def other_dtypes(xp, a, x, y):
+    marked = (a > 97).any(axis=1)
+    return (a.astype("i4") * ~marked[:, None]).sum(axis=0), marked
+
+
+def across_rows(xp, a, x, y):
+    backwards, shifted = a.sum(axis=1)[::-1], xp.roll(a.min(axis=1), 1)
+    turned = a * a.max(axis=1) if a.shape[0] == a.shape[1] else a
+    return a - backwards[:, None], a * shifted[:, None], a - a.sum(axis=0), turned, a[::-1] - a.max(axis=1)[:, None]
+
+
+def with_dying_operands(xp, a, x, y):
+    fresh, factors = a + 1, y + 1
+    float(fresh.sum() + factors.sum())
+    totals = fresh[::-1].sum(axis=1)
+    factors = factors * totals
+    fresh = fresh * factors[:, None]
+    del totals, factors
+    return fresh
+
+
+@pytest.mark.parametrize("program", [gradient, both_sides, normalised, other_dtypes, across_rows, with_dying_operands])
+def test_rows_agree_with_numpy(program):
+    for height, width in SHAPES:
+        check(lambda xp: program(xp, grid(xp, height, width), grid(xp, width, seed=1), grid(xp, height, seed=2)))  # noqa: B023
+
+
+@pytest.mark.parametrize("program", [gradient, normalised])
+def test_the_matrix_is_passed_over_once(program, configure):
+    configure(shard_min=64)
+    operands = grid(np, 4003, 12), grid(np, 12), grid(np, 4003)
+    with counting() as growth:
+        result = program(np, *operands)
+    assert growth["row_passes"] == 1
+    assert result.size
+
+
+def test_a_window_that_slides_over_the_rows():
+    def program(xp):
+        a, x, y = grid(xp, 90, 11), grid(xp, 11), grid(xp, 90)
+        return [gradient(xp, a[k : 40 + 2 * k, 1:], x[1:], y[k : 40 + 2 * k]) for k in range(4)]
+
+    check(program)
