@@ -16,6 +16,7 @@ from granum.kernels.build.toolchain import cuda_toolchain
 from granum.kernels.launch import Launch
 from granum.kernels.operations import UFUNCS
 from granum.kernels.settings import settings
+from granum.runtime.plan import rows
 from granum.runtime.plan.blocking import costs
 
 sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
@@ -42,6 +43,9 @@ def programs() -> None:
             except TypeError:
                 continue  # NumPy has no such loop
         results += [a.max(axis=0), a.prod(axis=1), a.cumsum(axis=0), a.sum()]
+        np.sync()
+        results += [(a * a.max(axis=1)[:, None]).sum(axis=0)]
+        np.sync()
     results += [np.random.default_rng(0).normal(size=40)]
     np.sync()
 
@@ -51,6 +55,8 @@ def main() -> None:
     settings().jit = "always"
     with (
         patch.dict(lower.EMITTERS, openmp=lower.EMITTERS["cuda"]),
+        patch.dict(lower.ROW_EMITTERS, openmp=lower.ROW_EMITTERS["cuda"]),
+        patch.object(rows, "FEWEST_POINTS", 0),
         patch.dict(costs.DEVICES, cpu=costs.DEVICES["gpu"]),
         patch.object(modules.ModuleCache, "load", lambda cache, wanted: kernels.update(wanted)),
         patch.object(Launch, "run", lambda launch, table, stream: None),

@@ -13,7 +13,7 @@ from .writer import BROADCAST, Loops, Tiling, Writer, ceil_divide, start_value, 
 
 ALONG_ROWS, OVER_ROWS = (1,), (0,)
 
-_SLAB = 1 << 12  # points that a core takes through all stages at once
+_SLAB = 1 << 14  # points that a core takes through all stages at once
 _TOGETHER = 4  # rows that share the update of a partial result
 _SHORTEST_PART, _MOST_PARTS = 64, 256
 _WARP, _DEPTH, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 8, 1 << 18, 16

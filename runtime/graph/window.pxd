@@ -12,12 +12,14 @@ cdef object timeline, getrefcount
 
 @cython.final
 cdef class Window:
-    cdef public object leftover, _trace
+    cdef public object leftover, _trace, _pace
     cdef public Node node
     cdef public dict slots, views, heads
     cdef public list constants, origins
-    cdef public long fingerprint, held_bytes, joined
+    cdef public long fingerprint, held_bytes, joined, largest, modest_length
     cpdef clear(self)
+    @cython.locals(front=Node)
+    cdef _flush_if_full(self)
     @cython.locals(head=Base)
     cpdef long slot(self, Base base, bint written) except -1
     cdef long number(self, View view) except -1

@@ -13,11 +13,11 @@ from ..context import context
 from ..nodes import CALL, DEFINE, REDUCE, UPDATE, Op, Read
 from ..plan.schedule import Schedule
 from ..plan.steps import Frame
-from . import turns
+from . import pace, turns
 from .bases import BUSY, CLOSED, Base, gate
 from .trie import Node, as_slots, constant_code, read_code, trie
 
-LONGEST = 512  # operations
+LONGEST = pace.LENGTHS[0]
 _descriptions: dict[Any, Any] = {}  # equal ones are one object, which makes comparing them quick
 
 
@@ -57,6 +57,10 @@ class Window:
         self.leftover: _Leftover | None = None
         self._trace: Any = None
         self.clear()
+        self.reset_pace()
+
+    def reset_pace(self) -> None:
+        self._pace, self.modest_length = pace.Pace(), LONGEST
 
     def clear(self) -> None:
         self.node: Node = trie.start()
@@ -65,7 +69,7 @@ class Window:
         self.heads: dict[Base, None] = {}  # of the families that have a member here
         self.constants: list[Any] = []
         self.origins: list[str] = []
-        self.fingerprint = self.held_bytes = self.joined = 0
+        self.fingerprint = self.held_bytes = self.joined = self.largest = 0
 
     @property
     def trace(self) -> Any:
@@ -116,10 +120,18 @@ class Window:
                 self.joined = 0
             if timeline.attributing:
                 self.origins.append(timeline.note_line())
-            if self.node.length >= LONGEST and self.trace is None:
-                self._flush_guarded("the window is full", None, self.node.front())
+            if self.node.length >= self.modest_length and self.trace is None:
+                self._flush_if_full()
         finally:
             turns.give()
+
+    def _flush_if_full(self) -> None:
+        modest = self.largest < pace.MODEST and gate.sharded_from == 1 << 62  # ranks must cut their windows alike
+        if modest or self.node.length >= LONGEST:
+            front, schedules = self.node.front(), counters.schedules
+            self._flush_guarded("the window is full", None, front)
+            if modest:
+                self.modest_length = self._pace.after(front.length, counters.schedules > schedules)
 
     def _append(self, kind: str, operator: Any, target: Base, view: View, operands: Any, detail: Any) -> None:
         codes: list[Any] = []
@@ -132,7 +144,7 @@ class Window:
                 self.constants.extend(operand)
             else:
                 codes.append(operand)
-        own = self.number(view)
+        own, self.largest = self.number(view), max(self.largest, view.size)
         points = own if view.whole else self.number(view.points())
         code = read_code(self.slot(target, True), own)
         self.node = self.node.after(kind, operator, code, points, codes, detail, view.size <= gate.small)
@@ -311,6 +323,7 @@ def forget_plans() -> None:
     window.flush()
     trie.forget()
     window.clear()
+    window.reset_pace()
     gate.most = CLOSED
 
 
