@@ -13,7 +13,7 @@ import numpy
 from .body import ZERO
 from .language import AccType, SpanType
 from .monitor import Span, counters, timeline
-from .operations import INT64, DType
+from .operations import INT64, UINT64, DType
 from .spaces.host import Space, Stream
 from .translate import Source, Translation, translate
 
@@ -138,7 +138,9 @@ def _type_of(value: Any) -> Any:
     """A dtype, which for a pointer stands in a tuple."""
     if type(value) is Pointer:
         return (value.dtype,)
-    return INT64 if type(value) is int and value < 1 << 63 else numpy.asarray(value).dtype
+    if type(value) is int and value < 1 << 63:
+        return INT64
+    return value.dtype if isinstance(value, numpy.generic) else numpy.asarray(value).dtype
 
 
 @lru_cache(maxsize=1024)
@@ -168,7 +170,7 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
     for value, dtype in zip(values, scalars):
         if dtype is None:
             entries.append(value.address)
-        elif dtype is INT64 and type(value) is int:
+        elif (dtype is INT64 and type(value) is int) or (dtype is UINT64 and type(value) is numpy.uint64):
             entries.append(value)
         else:
             number = dtype.type(value).item()

@@ -50,7 +50,7 @@ def _compile(stale: list[Path]) -> None:
     if tuple(map(int, re.findall(r"\d+", __version__)[:3])) < (3, 3, 2):
         raise SystemExit(f"Cython {__version__} may translate Granum wrongly, as 3.1.0 and 3.3.0 do: install 3.3.2")
     with tempfile.TemporaryDirectory() as work:
-        options = {"include_dirs": [numpy.get_include()], "extra_compile_args": ["-O1", "-g0", "-w"]}
+        options = {"include_dirs": [numpy.get_include()], "extra_compile_args": ["-O2", "-g0", "-w"]}
         extensions = [Extension(".".join(source.with_suffix("").parts), [str(source)], **options) for source in stale]
         extensions = cythonize(extensions, build_dir=work, compiler_directives=DIRECTIVES, quiet=True)
         command = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")

@@ -1,6 +1,7 @@
 cimport cython
 
 cdef long _LARGEST, _CODE_MASK
+cdef list _ZEROS, _FORWARD
 cdef object _LOWEST_BOUND, _HIGHEST_BOUND
 
 @cython.final

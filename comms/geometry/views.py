@@ -8,6 +8,9 @@ from typing import Any
 Shape = tuple[int, ...]
 Axis = tuple[int, int]  # the base axis that a view axis walks, and its step
 NO_AXIS: Axis = (-1, 0)  # a view axis that is broadcast, or of length one
+_MOST_AXES = 256  # NumPy's 64, and room for what an operation adds on its way
+_ZEROS = [(0,) * ndim for ndim in range(_MOST_AXES)]
+_FORWARD = [(axis, 1) for axis in range(_MOST_AXES)]
 _CODE_MASK = (1 << 40) - 1
 _LARGEST = (1 << 63) - 1
 _LOWEST_BOUND, _HIGHEST_BOUND = -_LARGEST, _LARGEST
@@ -82,7 +85,7 @@ class View:
     def everywhere(self) -> "View":
         """A base without axes, broadcast to this shape."""
         if self._everywhere is None:
-            self._everywhere = View((), self.shape, (NO_AXIS,) * len(self.shape), (), (0,) * len(self.shape))
+            self._everywhere = View((), self.shape, (NO_AXIS,) * len(self.shape), (), _ZEROS[len(self.shape)])
         return self._everywhere
 
     @property
@@ -137,7 +140,7 @@ def make_view(
     base_shape: Shape, shape: Sequence[int], axes: Sequence[Axis], offsets: Sequence[int], shifts: Shape = ()
 ) -> View:
     walked = tuple([axes[own] if shape[own] != 1 and axes[own][1] else NO_AXIS for own in range(len(shape))])
-    return View(base_shape, tuple(shape), walked, tuple(offsets), shifts or (0,) * len(shape))
+    return View(base_shape, tuple(shape), walked, tuple(offsets), shifts or _ZEROS[len(shape)])
 
 
 @lru_cache(maxsize=4096)
@@ -165,9 +168,10 @@ def from_strides(base_shape: Shape, offset: int, shape: Shape, strides: Shape) -
     return make_view(base_shape, shape, axes, offsets)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def whole(shape: Shape) -> View:
-    return make_view(shape, shape, [(axis, 1) for axis in range(len(shape))], (0,) * len(shape))
+    axes = [NO_AXIS if shape[axis] == 1 else _FORWARD[axis] for axis in range(len(shape))]
+    return View(shape, shape, tuple(axes), _ZEROS[len(shape)], _ZEROS[len(shape)])
 
 
 def select(view: View, index: Sequence[Any]) -> View:
@@ -212,7 +216,7 @@ def select(view: View, index: Sequence[Any]) -> View:
     for rest in range(own, len(view.shape)):
         shape.append(view.shape[rest])
         axes.append(view.axes[rest])
-    return View(view.base_shape, tuple(shape), tuple(axes), tuple(offsets), (0,) * len(shape))
+    return View(view.base_shape, tuple(shape), tuple(axes), tuple(offsets), _ZEROS[len(shape)])
 
 
 def _unindexed(view: View, items: tuple[Any, ...]) -> int:
@@ -245,7 +249,7 @@ def permute(view: View, order: Shape) -> View:
     return make_view(view.base_shape, [view.shape[k] for k in order], [view.axes[k] for k in order], view.offsets)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=128)
 def broadcast(view: View, shape: Shape) -> View:
     """`shape` is known to be compatible."""
     return make_view(view.base_shape, shape, (NO_AXIS,) * (len(shape) - len(view.shape)) + view.axes, view.offsets)

@@ -46,7 +46,7 @@ def dtype_of_values(stored: DType) -> DType:
 
 
 def as_shape(shape: Any) -> Shape:
-    many = type(shape) is not int and numpy.iterable(shape)
+    many = type(shape) is tuple or (type(shape) is not int and numpy.iterable(shape))
     extents = tuple(map(operator.index, shape)) if many else (operator.index(shape),)
     if extents and min(extents) < 0:
         raise ValueError("negative dimensions are not allowed")

@@ -17,6 +17,7 @@ cpdef bint is_weak(value) except -1
 cdef _resolved(str name, list kinds)
 @cython.locals(array=Handle, view=View, points=View, base=Base, position=Py_ssize_t, alike=bint, number=Scalar)
 cdef _apply(str name, tuple inputs)
+cdef _stretched(tuple operand, tuple shape)
 cpdef operand(value, dtype, shape)
 @cython.locals(view=View, base=Base)
 cpdef assign(Handle target, value)

@@ -2,13 +2,12 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, cast
 
 import numpy
 
 from ..comms.geometry.views import Shape, broadcast, whole
-from ..kernels.operations import BOOL, COMPARISONS, FLOAT64, DType, Kind, Operator, copy_as, resolve
+from ..kernels.operations import BOOL, COMPARISONS, FLOAT32, FLOAT64, DType, Kind, Operator, copy_as, resolve
 from ..runtime.graph import record, turns
 from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
@@ -130,8 +129,10 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
     if points is not None and alike and not points.shape:
         return _apply_generally(name, inputs)
     if name == "power":
-        squared = type(inputs[1]) is int and inputs[1] == 2 and type(inputs[0]) is ndarray and kinds[0].kind == "f"
-        return _apply("square", inputs[:1]) if squared else _apply_generally(name, inputs)
+        if type(inputs[1]) not in (int, float) or (kinds[0] is not FLOAT64 and kinds[0] is not FLOAT32):
+            return _apply_generally(name, inputs)
+        if inputs[1] in _POWERS:
+            return _apply(_POWERS[inputs[1]], inputs[:1])
     operator = _resolved(name, kinds)
     for position in range(len(operands)):
         value = operands[position]
@@ -148,10 +149,14 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
     if points is None:
         return handle.over_scalar(record.combine(operator, operands))
     if not alike:
-        shape = broadcast_shapes(*[value.shape for value in inputs if type(value) not in _WEAK])
+        shape = broadcast_shapes(*[handle.view_of(value).shape for value in inputs if type(value) is ndarray])
         points = whole(shape)
-        operands = [(value[0], broadcast(value[1], shape)) if type(value) is tuple else value for value in operands]
+        operands = [_stretched(value, shape) if type(value) is tuple else value for value in operands]
     return handle.over(record.define(operator, points, operands), points, True)
+
+
+def _stretched(operand: Any, shape: Shape) -> Any:
+    return operand if operand[1].shape == shape else (operand[0], broadcast(operand[1], shape))
 
 
 def _apply_generally(name: str, given: Sequence[Any]) -> ndarray:
@@ -234,16 +239,18 @@ def operate(name: str, left: ndarray, right: Any) -> Any:
     return deferral.operate(name, left, right) if deferral.yields_to(right) else apply(name, left, right)
 
 
-@lru_cache(maxsize=1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    ndim = max(map(len, shapes), default=0)
-    stretched = [
-        {extent for extent in axis if extent != 1} for axis in zip(*((1,) * (ndim - len(s)) + s for s in shapes))
-    ]
-    if any(len(extents) > 1 for extents in stretched):
-        listed = " ".join(str(shape).replace(" ", "") for shape in shapes)
-        raise ValueError(f"operands could not be broadcast together with shapes {listed}")
-    return tuple(max(extents, default=1) for extents in stretched)
+    extents: list[int] = []  # from the last axis on
+    for shape in shapes:
+        for place, extent in enumerate(shape[::-1]):
+            if place == len(extents):
+                extents.append(extent)
+            elif extents[place] == 1:
+                extents[place] = extent
+            elif extent != 1 and extent != extents[place]:
+                listed = " ".join([str(shape).replace(" ", "") for shape in shapes])
+                raise ValueError(f"operands could not be broadcast together with shapes {listed}")
+    return tuple(extents[::-1])
 
 
 def operand(value: Any, dtype: DType, shape: Shape) -> Any:

@@ -11,7 +11,7 @@ from ..runtime.graph.window import window
 from . import device_elements, elementwise, handle, index_arrays, probes
 from .array import ndarray, scalar
 
-_MOST_RECENT = 1024
+_MOST_RECENT = 251  # more would keep the garbage collector busy
 
 
 class _Selection:

@@ -7,14 +7,15 @@ from typing import Any
 from .._core import elementwise
 from .._core.array import ndarray
 from .._core.convert import as_array, as_dtype
-from ..comms.geometry.views import Shape, View, whole, with_unit_axes
+from .._core.handle import over
+from ..comms.geometry.views import Shape, View, permute, select, whole, with_unit_axes
 from ..kernels.operations import DType, resolve
 from ..runtime.algorithms import summa
 from ..runtime.context import context
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import LIBRARY, Algorithm
 from .reductions import reduce, wide
-from .shapes import reshape, swapaxes
+from .shapes import reshape
 
 __all__ = ["dot", "vdot", "matmul"]
 
@@ -112,20 +113,31 @@ def _as_matrices(left: View, right: View, dtype: DType) -> tuple[Shape, Shape, S
     return first, second, (*stack, m, n), with_unit_axes(whole((*stack, m, n)), shape)
 
 
-def _with_vector(matrix: ndarray, vector: ndarray) -> ndarray:
-    """The points follow the matrix as it lies in memory, or `a @ x` and `y @ a` would meet in a kernel that strides."""
-    strides = matrix._view.strides
-    if matrix.ndim > 1 and abs(strides[-2]) == 1 < abs(strides[-1]):
-        return contract(swapaxes(matrix, -1, -2), vector[:, None], -2)
-    return contract(matrix, vector)
+@lru_cache(maxsize=256)
+def _side_by_side(left: View, right: View) -> tuple[View, View, int]:
+    """Views whose product has all the terms, and the axis along which to sum those.
+
+    With a vector, the points follow the matrix as it lies in memory, so that `a @ x` and `y @ a` can share a pass.
+    """
+    if len(left.shape) > 1 and len(right.shape) > 1:
+        rows = select(left, (..., None, slice(None)))
+        return rows, select(_turned(right), (..., None, slice(None), slice(None))), -1
+    matrix, vector = (left, right) if len(right.shape) == 1 else (_turned(right), left)
+    if len(matrix.shape) > 1 and abs(matrix.strides[-2]) == 1 < abs(matrix.strides[-1]):
+        return _turned(matrix), select(vector, (slice(None), None)), -2
+    return matrix, vector, -1
+
+
+def _turned(view: View) -> View:
+    last = len(view.shape) - 1
+    return permute(view, (*range(last - 1), last, last - 1))
 
 
 def _fused(left: ndarray, right: ndarray) -> ndarray:
-    if right.ndim == 1:
-        return _with_vector(left, right)
-    if left.ndim == 1:
-        return _with_vector(swapaxes(right, -1, -2), left)
-    return contract(left[..., :, None, :], swapaxes(right, -1, -2)[..., None, :, :])
+    first, second, axis = _side_by_side(left._view, right._view)
+    if left.ndim == 1 < right.ndim:
+        left, right = right, left
+    return contract(over(left._base, first, False), over(right._base, second, False), axis)
 
 
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> ndarray:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
@@ -16,7 +17,7 @@ from .._core.convert import as_array, as_axes, as_dtype, as_scalar, as_shape, ho
 from .._core.index_arrays import reshaped
 from ..comms.geometry import views
 from ..comms.geometry.views import Shape
-from ..kernels.operations import promote
+from ..kernels.operations import DType, Kind, promote
 from ..runtime.algorithms import reshape as reshaping
 from ..runtime.graph import record
 from .creation import copy as copy_of
@@ -261,6 +262,19 @@ def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
     return from_base(record.copy(array._base, views.rolled(array._view, tuple(shifts))))
 
 
+@lru_cache(maxsize=256)
+def _joined_dtype(typed_kinds: tuple[tuple[type, Kind], ...], wanted: DType | None, casting: Any) -> DType:
+    """Each kind comes with its type, since `float` equals a dtype but promotes in another way."""
+    kinds = tuple([kind for _, kind in typed_kinds])
+    target = as_dtype(promote(kinds) if wanted is None else wanted)
+    for kind in kinds:
+        if not numpy.can_cast(promote((kind, target)) if isinstance(kind, type) else kind, target, casting):
+            raise TypeError(
+                f"Cannot cast array data from {numpy.dtype(kind)!r} to {target!r} according to the rule {casting!r}"
+            )
+    return target
+
+
 def concatenate(
     arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
 ) -> ndarray:
@@ -274,19 +288,16 @@ def concatenate(
     if out is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
     axis, first = normalize_axis_index(axis or 0, parts[0].ndim), parts[0].shape
-    kinds = tuple(map(elementwise.kind_of, given))
-    target = as_dtype(getattr(out, "dtype", promote(kinds)) if dtype is None else dtype)
-    for part, kind in zip(parts, kinds):
-        if part.ndim != len(first) or any(n != m for k, (n, m) in enumerate(zip(part.shape, first)) if k != axis):
+    kinds = tuple(dict.fromkeys([(type(kind), kind) for kind in map(elementwise.kind_of, given)]))
+    target = _joined_dtype(kinds, getattr(out, "dtype", None) if dtype is None else as_dtype(dtype), casting)
+    for part in parts:
+        shape = part.shape
+        if len(shape) != len(first) or shape[:axis] != first[:axis] or shape[axis + 1 :] != first[axis + 1 :]:
             raise ValueError(
                 f"all the input array dimensions except for the concatenation axis must match exactly, "
-                f"but got {first} and {part.shape}"
+                f"but got {first} and {shape}"
             )
-        if not numpy.can_cast(promote((kind, target)) if isinstance(kind, type) else kind, target, casting):
-            raise TypeError(
-                f"Cannot cast array data from {part.dtype!r} to {target!r} according to the rule {casting!r}"
-            )
-    ends = [0, *accumulate(part.shape[axis] for part in parts)]
+    ends = [0, *accumulate([part.shape[axis] for part in parts])]
     extents = (*first[:axis], ends[-1], *first[axis + 1 :])
     if getattr(out, "shape", extents) != extents:
         raise ValueError("Output array is the wrong shape")

@@ -74,6 +74,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> n
     It is a fused reduction, except that the matrix orders 2, -2 and "nuc" go through `svdvals`.
     """
     array = as_array(x)
+    if axis is None and ord is None and not keepdims:
+        return apply("sqrt", reductions.sum(_squares(array)))
     axes = tuple(range(array.ndim)) if axis is None else normalize_axis_tuple(axis, array.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
         return vector_norm(array, axis=axes, keepdims=keepdims, ord=ord)

@@ -25,7 +25,7 @@ from ..runtime.graph.window import window
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _STATES = 1 << 128
 _KINDS = {FLOAT64: pcg64.DOUBLES, FLOAT32: pcg64.SINGLES, INT64: pcg64.WORDS}
-_LANES_AND_RUN = {"cpu": (1, 4096), "gpu": (32, 64)}
+_LANES_AND_RUN = {"cpu": (1, 4096), "gpu": (32, 32)}
 
 
 def _split(*numbers: int) -> list[numpy.uint64]:
@@ -38,6 +38,9 @@ def _repeated(factor: int, weight: int, times: int) -> list[tuple[int, int]]:
     for _ in range(times):
         jumps.append((jumps[-1][0] * factor % _STATES, (jumps[-1][1] * factor + weight) % _STATES))
     return jumps
+
+
+_SHORT_JUMPS = _repeated(_MULTIPLIER, 1, 32)
 
 
 @cache
@@ -71,7 +74,7 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
     lanes, run = _LANES_AND_RUN[space.device]
     lanes = min(lanes, words)
     runs = ceil_divide(words, lanes * run)
-    factor, weight = _repeated(_MULTIPLIER, 1, lanes)[-1]
+    factor, weight = _SHORT_JUMPS[lanes]
     position, increment = state["state"]["state"], state["state"]["inc"]
     numbers = _split(position, increment, factor, weight * increment)
     first += sum(map(mul, (span.start for span in box), contiguous_strides(base.shape)))

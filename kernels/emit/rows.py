@@ -16,7 +16,8 @@ ALONG_ROWS, OVER_ROWS = (1,), (0,)
 _SLAB = 1 << 14  # points that a core takes through all stages at once
 _TOGETHER = 4  # rows that share the update of a partial result
 _SHORTEST_PART, _MOST_PARTS = 64, 256
-_WARP, _DEPTH, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 8, 1 << 18, 16
+_WARP, _DEPTH, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 8, 1 << 19, 16
+_EACH, _COLUMN = f"for k in pk.unrolled({_DEPTH})", "i1 = min(lane + k * lanes, n1 - 1)"
 
 
 class Stage(NamedTuple):
@@ -123,18 +124,19 @@ class Warps:
         writer.line("lanes = 1 << lane_bits", "lane = item & (lanes - 1)", "team = item >> lane_bits")
         for array, start in _partials(program):
             writer.line(f"partial{array}: list[{type_name(writer.body.dtype_of(f'x{array}'))}] = pk.empty({_DEPTH})")
-            with writer.block(f"for k in pk.unrolled({_DEPTH})"):
+            with writer.block(_EACH):
                 writer.line(f"partial{array}[k] = {start}")
-        made: set[int] = set()
         # All lanes of a warp must shuffle, so teams past the last row read it again.
         with writer.block("for front in range(0, n0, teams)"):
             writer.line("live = front + team < n0", "i0 = min(front + team, n0 - 1)")
+            _load_row(writer, program)
             for stage in _in_turn(writer, program):
-                loads = [array for array in stage.body.loads() if array not in made]
-                (_across_lanes if stage.wide else _once)(writer, stage, loads)
-                results = [array for array, *_ in (*stage.body.stores, *stage.body.reductions)]
-                made.update(array for array in results if program.kinds[array] == BROADCAST)
-        with writer.nest([f"for k in pk.unrolled({_DEPTH})", "if lane + k * lanes < n1"] if _partials(program) else []):
+                if stage.wide:
+                    _across_lanes(writer, stage)
+                else:
+                    writer.run_steps()
+                    _pass_on(writer, {array: writer.variable(name) for array, name in stage.body.stores})
+        with writer.nest([_EACH, "if lane + k * lanes < n1"] if _partials(program) else []):
             writer.line(
                 *(f"a{array}[team * n1 + lane + k * lanes] = partial{array}[k]" for array, _ in _partials(program))
             )
@@ -154,24 +156,30 @@ def _pass_on(writer: Writer, values: dict[int, str]) -> None:
         writer.line(*(f"{writer.element(array)} = x{array}" for array in values))
 
 
-def _once(writer: Writer, stage: Stage, loads: list[int]) -> None:
-    writer.line(*(f"x{array} = {_loaded(writer, array)}" for array in loads))
-    writer.run_steps()
-    _pass_on(writer, {array: writer.variable(name) for array, name in stage.body.stores})
+def _load_row(writer: Writer, program: Program) -> None:
+    """All loads come first, so that they are in flight together."""
+    loads: dict[int, None] = {}
+    made: set[int] = set()
+    for stage in program.stages:
+        loads |= {array: None for array in stage.body.loads() if array not in made}
+        made.update(array for array, *_ in (*stage.body.stores, *stage.body.reductions))
+    stored = {array for stage in program.stages for array, _ in stage.body.stores}
+    for array in sorted(stored | set(loads)):
+        if program.kinds[array] != BROADCAST:
+            writer.line(f"row{array}: list[{type_name(writer.body.dtype_of(f'x{array}'))}] = pk.empty({_DEPTH})")
+    with writer.block(_EACH):
+        writer.line(_COLUMN, *(f"row{k}[k] = {_loaded(writer, k)}" for k in loads if program.kinds[k] != BROADCAST))
+    writer.line(*(f"x{k} = {_loaded(writer, k)}" for k in loads if program.kinds[k] == BROADCAST))
 
 
-def _across_lanes(writer: Writer, stage: Stage, loads: list[int]) -> None:
-    body, each, column = stage.body, f"for k in pk.unrolled({_DEPTH})", "i1 = min(lane + k * lanes, n1 - 1)"
+def _across_lanes(writer: Writer, stage: Stage) -> None:
+    body, kinds = stage.body, writer.loops.kinds
     totals = body.reductions if stage.reduced == ALONG_ROWS else ()
     writer.line(*(f"total{array}: {type_name(op.output)} = {start_value(op)}" for array, op, _ in totals))
-    staged = {array: f"loaded{array}{writer.suffix}" for array in loads}
-    for array, name in staged.items():
-        writer.line(f"{name}: list[{type_name(body.dtype_of(f'x{array}'))}] = pk.empty({_DEPTH})")
-    with writer.block(each):
-        writer.line(column, *(f"{name}[k] = {_loaded(writer, array)}" for array, name in staged.items()))
-    with writer.block(each):
-        writer.line(column, *(f"x{array} = {name}[k]" for array, name in staged.items()))
+    with writer.block(_EACH):
+        writer.line(_COLUMN, *(f"x{array} = row{array}[k]" for array in body.loads() if kinds[array] != BROADCAST))
         writer.run_steps()
+        writer.line(*(f"row{array}[k] = {writer.variable(name)}" for array, name in body.stores))
         with writer.block("if live and lane + k * lanes < n1"):
             writer.output("total{}" if totals else "partial{}[k]")
     if totals:

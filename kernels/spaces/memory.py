@@ -13,6 +13,7 @@ from ..monitor import counters
 Block = tuple[int, Any]  # an address, and the object whose death frees it
 _ALIGNMENT = 256
 _SLACK = 32 << 20
+_LARGEST_SPARE = 16 << 20  # a smaller buffer may get a cached block of up to half as much again
 _TRAIL = 4  # so many earlier sizes within a factor of two below a new one mean that an array is growing
 stamps = itertools.count(1)
 
@@ -70,11 +71,22 @@ class Pool:
     def take(self, nbytes: int) -> Buffer:
         size = size_class(nbytes)
         blocks = self.free.get(size)
+        if not blocks and size < _LARGEST_SPARE:
+            size = self._spare_size(size)
+            blocks = self.free.get(size)
         lease = _Lease(blocks.pop() if blocks else self._new_block(size), size, self)
         self.in_use += size
         if self.in_use > counters.peak_bytes:
             counters.peak_bytes = self.in_use
         return lease
+
+    def _spare_size(self, size: int) -> int:
+        """An array that shrinks takes the blocks that it had, or it would allocate in every turn of its loop."""
+        larger = size
+        while (larger := size_class(larger + 1)) <= size + size // 2:
+            if self.free.get(larger):
+                return larger
+        return size
 
     def _new_block(self, size: int) -> Block:
         if len(self._unused_reserve) >= size:

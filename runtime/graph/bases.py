@@ -172,6 +172,5 @@ def allocate(shape: Shape, dtype: DType, layout: Layout | None = None) -> Base:
     state = context()
     check_room(shape, dtype)
     layout = REPLICATED if 0 in shape else layout or state.default_layout(shape)
-    return Base(
-        shape, dtype, layout, state.space.pool.take(prod(layout.local_shape(shape, state.rank)) * dtype.itemsize)
-    )
+    own = shape if layout is REPLICATED else layout.local_shape(shape, state.rank)
+    return Base(shape, dtype, layout, state.space.pool.take(prod(own) * dtype.itemsize))

@@ -178,8 +178,8 @@ def reduce_to_scalars(reductions: Sequence[tuple[Operator, Base, View]], spared:
 
 
 def element(base: Base, view: View) -> Scalar:
-    """A view without axes, as a scalar that is read when the window runs."""
-    result = Scalar(base.dtype, base=copy(base, view, REPLICATED))
+    """A view without axes, as a scalar that is read when the window runs. Without a layout, it fuses with its use."""
+    result = Scalar(base.dtype, base=copy(base, view, None if gate.defers else REPLICATED))
     if window.trace is not None:
         result.reader = window.trace.reader(base, view)
     return result

@@ -12,11 +12,12 @@ cdef object timeline, getrefcount
 
 @cython.final
 cdef class Window:
-    cdef public object leftover, _trace, _pace
+    cdef public object leftover, _trace
     cdef public Node node
     cdef public dict slots, views, heads
     cdef public list constants, origins
-    cdef public long fingerprint, held_bytes, joined, largest, modest_length
+    cdef public long fingerprint, held_bytes, joined, largest
+    cdef long _next_look
     cpdef clear(self)
     @cython.locals(front=Node)
     cdef _flush_if_full(self)

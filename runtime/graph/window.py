@@ -17,7 +17,7 @@ from . import pace, turns
 from .bases import BUSY, CLOSED, Base, gate
 from .trie import Node, as_slots, constant_code, read_code, trie
 
-LONGEST = pace.LENGTHS[0]
+LONGEST, _SHORTEST = max(pace.LENGTHS), min(pace.LENGTHS)
 _descriptions: dict[Any, Any] = {}  # equal ones are one object, which makes comparing them quick
 
 
@@ -57,10 +57,6 @@ class Window:
         self.leftover: _Leftover | None = None
         self._trace: Any = None
         self.clear()
-        self.reset_pace()
-
-    def reset_pace(self) -> None:
-        self._pace, self.modest_length = pace.Pace(), LONGEST
 
     def clear(self) -> None:
         self.node: Node = trie.start()
@@ -70,6 +66,7 @@ class Window:
         self.constants: list[Any] = []
         self.origins: list[str] = []
         self.fingerprint = self.held_bytes = self.joined = self.largest = 0
+        self._next_look = _SHORTEST
 
     @property
     def trace(self) -> Any:
@@ -120,18 +117,19 @@ class Window:
                 self.joined = 0
             if timeline.attributing:
                 self.origins.append(timeline.note_line())
-            if self.node.length >= self.modest_length and self.trace is None:
+            if self.node.length >= self._next_look and self.trace is None:
                 self._flush_if_full()
         finally:
             turns.give()
 
     def _flush_if_full(self) -> None:
-        modest = self.largest < pace.MODEST and gate.sharded_from == 1 << 62  # ranks must cut their windows alike
-        if modest or self.node.length >= LONGEST:
+        own = pace.of_work(self.largest) if gate.sharded_from == 1 << 62 else None  # ranks must cut their windows alike
+        self._next_look = LONGEST if own is None else own.length
+        if self.node.length >= self._next_look:
             front, schedules = self.node.front(), counters.schedules
             self._flush_guarded("the window is full", None, front)
-            if modest:
-                self.modest_length = self._pace.after(front.length, counters.schedules > schedules)
+            if own is not None:
+                own.note(front.length, counters.schedules > schedules)
 
     def _append(self, kind: str, operator: Any, target: Base, view: View, operands: Any, detail: Any) -> None:
         codes: list[Any] = []
@@ -323,7 +321,7 @@ def forget_plans() -> None:
     window.flush()
     trie.forget()
     window.clear()
-    window.reset_pace()
+    pace.forget_paces()
     gate.most = CLOSED
 
 

@@ -144,7 +144,9 @@ class _Merger:
         for array, (dtype, (entry, offset, strides)) in enumerate(zip(body.arrays, block.accesses)):
             access = Access(first_entry + entry, offset, (strides[0], strides[1] if wide else 0))
             name = None if entry == ZERO else self._name(member, member.compute.slots[entry - FIRST_SLOT_ENTRY])
-            number = self._number(name, dtype, access, array in totals)
+            firsts = member.compute.firsts
+            view = member.step.views[firsts[entry - FIRST_SLOT_ENTRY][0]] if firsts and entry != ZERO else None
+            number = self._number(name, view, dtype, access, array in totals)
             if number is None:
                 return False
             numbers.append(number)
@@ -157,20 +159,20 @@ class _Merger:
         self._constant_types += body.constants
         return True
 
-    def _number(self, name: object, dtype: Any, access: Access, is_total: bool) -> int | None:
-        """None if a row could depend on another. What is written is a whole buffer, so equal strides are enough."""
+    def _number(self, name: object, view: int | None, dtype: Any, access: Access, is_total: bool) -> int | None:
+        """None if a row could depend on another. `view` is the one whose offset the table has, if any."""
         if name in self._unfinished or access.strides[1] not in (0, 1):
             return None
-        if name in self._written and not is_total:
+        key: object = name, view, access.offset, access.strides
+        if name in self._written and not (is_total and name in self._numbers):
+            key = name  # it is a whole buffer, so equal strides mean equal elements
             if not access.strides[1] and name not in self._made:  # lanes of a GPU would race to read and write it
                 return None
-            if name in self._numbers:
-                number = self._numbers[name]
-                return number if self.accesses[number].strides == access.strides else None
-        self._numbers[name] = len(self.accesses)
-        self.accesses.append(access)
-        self._arrays.append(dtype)
-        return self._numbers[name]
+        number = self._numbers.setdefault(key, len(self.accesses))
+        if number == len(self.accesses):
+            self.accesses.append(access)
+            self._arrays.append(dtype)
+        return number if self.accesses[number].strides == access.strides else None
 
 
 def _renumbered(body: Body, arrays: list[int], first_constant: int) -> Body:

@@ -205,3 +205,18 @@ def test_what_needs_one_rank_is_refused_above_the_limit():
     for function in (linalg.eigh, linalg.svd, linalg.qr):
         with pytest.raises(ValueError, match="on one rank"):
             function(huge)
+
+
+def test_tiny_systems_by_one_work_item_each(configure):
+    configure(jit="always", shard_min=1000)
+    generator = numpy.random.default_rng(0)
+    for side in (1, 3, 8):
+        stack, sides = generator.normal(size=(5, side, side)), generator.normal(size=(side, 2))
+        stack[0] = numpy.eye(side)[::-1]  # needs pivoting
+        ours = granum.asarray(stack)
+        numpy.testing.assert_allclose(granum.linalg.inv(ours.mT), numpy.linalg.inv(stack.mT), atol=1e-10)
+        numpy.testing.assert_allclose(granum.linalg.solve(ours, sides), numpy.linalg.solve(stack, sides), atol=1e-10)
+        numpy.testing.assert_array_equal(ours, stack)
+        ours[3, :, 0] = 0
+        with pytest.raises(numpy.linalg.LinAlgError, match="Singular"):
+            granum.linalg.inv(ours)

@@ -114,3 +114,18 @@ def test_a_kernel_is_compiled_only_once_it_pays():
     assert (few["compiles"], few["launches"]) == (0, 0)
     run(150)
     assert run(3)["launches"] > 0
+
+
+@pytest.mark.ranks(1)
+def test_a_loop_whose_turns_differ_stops_planning(configure):
+    configure(jit="always")
+    choices = numpy.random.default_rng(0).random(8000) < 0.5
+
+    def branches(xp, t, table):
+        if choices[t]:
+            table[0] += table[1]
+        else:
+            table[1] = table[0] * 0.25
+
+    growth = steady_counts(branches, (2, 5), turns=4000)
+    assert growth["schedules"] < growth["flushes"] / 10

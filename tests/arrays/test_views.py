@@ -1,5 +1,7 @@
 """Views write through, copies do not, and neither costs more than in NumPy."""
 
+import itertools
+
 import numpy
 import pytest
 
@@ -72,3 +74,18 @@ def test_a_reduction_over_windows_stores_none(configure):
     granum.sync()
     assert counters.peak_bytes - before < 3 * cube.nbytes / min(granum.comm.size, 4)  # halos do not shrink
     assert_same(means, numpy.ones((370, 20, 20)))
+
+
+def test_slices_that_change_in_extent_stride_and_order(configure):
+    """Most of these reuse an earlier launch with new numbers."""
+    configure(jit="always")
+
+    def program(xp):
+        a, b, results = grid(xp, 12, 14), grid(xp, 14, 12, seed=1), []
+        for n, m, step in itertools.product((12, 9, 1), (14, 10, 3, 1), (1, 2, 3, -1)):
+            first, second = a[:n, :m][:, ::step], b[:m, :n].T[:, ::step]
+            results += [first + first, first + second, first.sum(axis=0), first.max(axis=1)]
+            float(results[-1][0])
+        return results
+
+    check(program)

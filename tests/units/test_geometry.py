@@ -105,3 +105,10 @@ def test_views_that_may_overlap():
         if set(range(9)[first]) & set(range(9)[second]):
             assert views.may_overlap(views.select(line, [first]), views.select(line, [second]))
     assert not views.may_overlap(views.select(line, [slice(0, 9, 2)]), views.select(line, [slice(1, 9, 2)]))
+
+
+def test_slices_are_clipped_as_pythons_are():
+    bounds = (None, -(10**30), -7, -5, -1, 0, 1, 4, 5, 2**63, 10**30)
+    for start, stop, step in itertools.product(bounds, bounds, (None, 2, -1, -3, 10**30, -(10**30))):
+        view = views.select(views.whole((5,)), [slice(start, stop, step)])
+        assert [view.offset + k * view.strides[0] for k in range(view.size)] == list(range(5))[start:stop:step]

@@ -89,3 +89,11 @@ def test_a_reserve_is_carved_up_and_kept():
     del first
     pool.trim(0)
     assert (pool.take(MIB).address, device.calls) == (second.address - MIB, 1)
+
+
+def test_a_shrinking_array_seldom_allocates():
+    device = Device(10**12)
+    pool = Pool(device.allocate)
+    for nbytes in range(8 * MIB, MIB, -MIB // 16):
+        assert nbytes <= pool.take(nbytes).nbytes <= 1.6 * nbytes
+    assert device.calls <= 7
