@@ -206,7 +206,7 @@ class Resizable:
             if splits > 1 or (extents[-1] < _SHORT_ROW) != self._short:
                 return None
             arguments = {**arguments, "split_length": extents[loops.kept], "split_size": prod(extents[: loops.kept])}
-        launch = self._launch.with_items(items)
+        launch: Launch = self._launch.with_items(items)
         words = launch.words
         for axis in range(len(extents)):
             words[2 * axis + 3] = extents[axis]  # these are the first parameters

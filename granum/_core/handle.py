@@ -19,7 +19,7 @@ from . import native, numbers
 from .numbers import OURS, PLAIN
 
 if TYPE_CHECKING:
-    from .array import ndarray
+    from .array import ndarray, scalar
 
 UNKNOWN_SIZE = 1 << 62
 NumpyArray = numpy.ndarray
@@ -216,7 +216,7 @@ def over(base: Base, view: View, writeable: bool) -> Any:
     return array
 
 
-def over_scalar(value: Any) -> Any:
+def over_scalar(value: Any) -> "scalar":
     """The same for a `Scalar`."""
     array = _array_class.__new__(_scalar_class)
     array._hold(None)

@@ -162,7 +162,7 @@ def _load_row(writer: Writer, program: Program) -> None:
     made: set[int] = set()
     for stage in program.stages:
         loads |= {array: None for array in stage.body.loads() if array not in made}
-        made.update(array for array, *_ in (*stage.body.stores, *stage.body.reductions))
+        made.update(dict(stage.body.stores), [array for array, _, _ in stage.body.reductions])
     stored = {array for stage in program.stages for array, _ in stage.body.stores}
     for array in sorted(stored | set(loads)):
         if program.kinds[array] != BROADCAST:

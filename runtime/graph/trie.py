@@ -111,7 +111,7 @@ class Node:
         if self._latest is None or self._latest[0] != key:
             self._schedules = self._schedules or {}
             self._latest = key, self._schedules.setdefault(key, [])
-        alternatives = self._latest[1]
+        alternatives: list[Schedule] = self._latest[1]
         for schedule in alternatives:
             if schedule.fits(views):
                 return schedule

@@ -130,7 +130,7 @@ class _Merger:
 
     def stages(self) -> list[Stage]:
         shared = {"arrays": tuple(self._arrays), "constants": tuple(self._constant_types)}
-        return [stage._replace(body=stage.body._replace(**shared)) for stage in self._stages]  # type: ignore[arg-type]
+        return [stage._replace(body=stage.body._replace(**shared)) for stage in self._stages]
 
     def _add(self, member: _Member, first_entry: int) -> bool:
         if member.compute.piece is None:

@@ -1,11 +1,15 @@
 """Steps along the rows of one matrix share a pass over it, unless a row depends on another."""
 
+import os
+import random
+
 import pytest
 
 import granum as np
 from granum.runtime.plan import rows
 from support import check, counting, grid
 
+SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:3").split(":")))
 SHAPES = [(203, 37), (67, 3), (3, 130), (41, 41), (2100, 64), (9, 600)]
 
 
@@ -72,3 +76,33 @@ def test_a_window_that_slides_over_the_rows():
         return [gradient(xp, a[k : 40 + 2 * k, 1:], x[1:], y[k : 40 + 2 * k]) for k in range(4)]
 
     check(program)
+
+
+def random_steps(xp, seed):
+    """Each step replaces a matrix or a vector, so that the old one may die and lend its buffer."""
+    choose = random.Random(seed)
+    height, width = choose.choice([(37, 37), (150, 9), (21, 70)])
+    a, b = (grid(xp, height, width, dtype="i8", seed=k) for k in range(2))
+    per_row, per_column = grid(xp, height, dtype="i8"), grid(xp, width, dtype="i8")
+    for _ in range(10):
+        a, b = choose.sample([a, b], 2)
+        turn = choose.choice([1, 1, 1, 1, -1])
+        match choose.randrange(7):
+            case 0 | 1:
+                per_row = (a[::turn] * per_column).sum(axis=1)
+            case 2:
+                per_row = (per_row[::turn] + 3) % 11
+            case 3:
+                a = a - per_row[::turn, None] + b[::turn]
+            case 4:
+                per_column = (a * per_row[:, None]).max(axis=0) % 7
+            case 5:
+                a = a + b.min(axis=1, keepdims=True)
+            case 6:
+                per_row = per_row + a[:, 2] + (per_column if height == width else 1)
+    return choose.sample([a, b, per_row, per_column], 3)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_steps(seed):
+    check(lambda xp: random_steps(xp, seed))
