@@ -12,6 +12,7 @@ import numpy
 
 from ..comms.geometry.views import View
 from ..kernels.monitor import calling_frame
+from ..kernels.operations import FLOAT64
 from ..runtime.graph import pages, record, turns
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
@@ -21,35 +22,43 @@ from .handle import over_scalar
 
 _MOST_SITES = 1024
 _PATIENCE = 2  # fetches in a row, after which reads join the window
-_NEEDED = -1
-_fetches: dict[object, int] = {}
+_fetches: dict[object, int] = {}  # of the places whose last read found no page
+_needing: set[object] = set()  # the places whose values Python has asked for
+
+
+def _site() -> object:
+    frame = calling_frame(sys._getframe())
+    return frame and (id(frame.f_code), frame.f_lasti)
 
 
 def read(base: Base, view: View) -> Any:
     """The scalar for a view without axes."""
-    frame = calling_frame(sys._getframe())
-    site = frame and (id(frame.f_code), frame.f_lasti)
     turns.take()
     try:
-        value, fetches = pages.look_up(base, view.offset), _fetches.get(site, 0)
+        value = pages.look_up(base, view.offset)
         if value is not None:
-            if fetches > 0:
-                _fetches[site] = 0
+            if _fetches:
+                _fetches.pop(_site(), None)
             return numbers.ours(value)
+        site = _site()
+        fetches = _fetches.get(site, 0)
         if fetches >= _PATIENCE:
             pending = record.element(base, view)
             pending.reader = partial(_needed, site, pending.base)
             return over_scalar(pending)
-        if len(_fetches) >= _MOST_SITES:
+        if len(_fetches) + len(_needing) >= _MOST_SITES:
             _fetches.clear()
-        _fetches[site] = fetches if fetches == _NEEDED else fetches + 1
+            _needing.clear()
+        if site not in _needing:
+            _fetches[site] = fetches + 1
         return numbers.ours(pages.fetch(base, view.offset))
     finally:
         turns.give()
 
 
 def _needed(site: object, element: Any) -> Any:
-    _fetches[site] = _NEEDED
+    _fetches.pop(site, None)
+    _needing.add(site)
     return Scalar(element.dtype, base=element).value()
 
 
@@ -58,11 +67,11 @@ def store(base: Base, view: View, value: Any) -> bool:
     kind = numbers.PLAIN.get(type(value), type(value))
     if window.trace is not None or not (kind is base.dtype.type or kind is int or kind is float):
         return False
-    value = numpy.asarray(value, base.dtype)[()]
+    value = float(value) if base.dtype is FLOAT64 else numpy.asarray(value, base.dtype).item()
     turns.take()
     try:
         held = pages.held(base)
-        record.write(base, view, value.item())
+        record.write(base, view, value)
         if held is not None and base.mirror is None:
             pages.keep(base, held, view.offset, value)
         return True
