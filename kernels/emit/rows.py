@@ -16,7 +16,7 @@ ALONG_ROWS, OVER_ROWS = (1,), (0,)
 _SLAB = 1 << 14  # points that a core takes through all stages at once
 _TOGETHER = 4  # rows that share the update of a partial result
 _SHORTEST_PART, _MOST_PARTS = 64, 256
-_WARP, _DEPTH, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 8, 1 << 19, 16
+_WARP, _DEPTH, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 8, 1 << 20, 16
 _EACH, _COLUMN = f"for k in pk.unrolled({_DEPTH})", "i1 = min(lane + k * lanes, n1 - 1)"
 
 

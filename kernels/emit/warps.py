@@ -15,6 +15,7 @@ from .writer import Loops, Writer, stored_name, type_name
 
 Box = tuple[range, ...]
 _NUMBERS = ("item", "tiles0", "tiles1", "tiles2", "corner0", "corner1", "corner2", "length", "lead", "rim", "end")
+_PREFETCHED = 1  # planes ahead: so few warps fit beside their registers that they cannot hide the wait for memory
 
 
 class Use(NamedTuple):
@@ -155,7 +156,7 @@ class _WarpWriter(Writer):
         return f"({area}_bits2 if {' and '.join(used)} else 0)" if used else f"{area}_bits2"
 
     def cells_in_memory(self, name: str, transfer: Transfer, rows: list[int], kind: str) -> Iterator[tuple[str, ...]]:
-        """The variable of each cell, the test whether it is transferred, and its element in memory."""
+        """The variable of each cell, the test whether it is transferred, and its index in memory."""
         self.line(f"z = {self.coordinate(0, self.pipeline.lags[transfer.version], kind)}")
         for row in rows:
             if not self.quiet:
@@ -167,7 +168,7 @@ class _WarpWriter(Writer):
                 index = " + ".join(f"({places[axis]}){strides[axis]}" for axis in self.warp.axes)
                 test = self.owns(column) if kind == "tile" else "True"
                 variable = f"{self.letter}{transfer.version}_0_{row}_{column}"
-                yield variable, test if self.quiet else f"bits & {1 << column} != 0", f"{name}[{index}]"
+                yield variable, test if self.quiet else f"bits & {1 << column} != 0", index
 
     def value(self, update: Update, use: Use, row: int, column: int) -> str:
         """Beyond the warp's cells any value will do, since no result depends on it."""
@@ -314,18 +315,23 @@ def _turn(writer: _WarpWriter) -> None:
     pipeline, top = writer.pipeline, -writer.warp.halo[1].start
     for load in pipeline.loads:
         rows, as_bool = sorted(writer.needed.get(load.version, ())), " != 0" * (pipeline.dtypes[load.version] == BOOL)
-        for variable, test, element in writer.cells_in_memory(f"source{load.field}", load, rows, "memory"):
+        name = f"source{load.field}"
+        for variable, test, index in writer.cells_in_memory(name, load, rows, "memory"):
             with writer.block(f"if {test}"):
-                writer.line(f"{variable} = {element}{as_bool}")
+                writer.line(f"{variable} = {name}[{index}]{as_bool}")
+                if 0 in writer.warp.axes:
+                    writer.line(
+                        f"pk.prefetch({name}, {index} + min({_PREFETCHED}, {name}_stop0 - 1 - z) * {name}_stride0)"
+                    )
     for update in pipeline.updates:
         _update(writer, update)
     for store in pipeline.stores:
         name, rows = f"target{store.field}", list(range(top, top + writer.warp.height))
         wanted = f" and {name}_wanted" * writer.quiet
         with writer.block(f"if first <= front - {pipeline.lags[store.version]} < last{wanted}"):
-            for variable, test, element in writer.cells_in_memory(name, store, rows, "tile"):
+            for variable, test, index in writer.cells_in_memory(name, store, rows, "tile"):
                 with writer.block(f"if {test}"):
-                    writer.line(f"{element} = {variable}")
+                    writer.line(f"{name}[{index}] = {variable}")
 
 
 def _update(writer: _WarpWriter, update: Update) -> None:

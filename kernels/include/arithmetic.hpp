@@ -154,4 +154,14 @@ GRANUM_INLINE half spacing(half a) {
   return narrow(std::isinf(widen(a)) ? NAN : widen(nextafter(a, half{0x7c00})) - widen(a));
 }
 
+// Asks for a line in the second level of the cache.
+GRANUM_INLINE void prefetch(const char* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#else
+  __builtin_prefetch(address, 0, 2);
+  asm("");  // or GCC drops a function that does nothing else
+#endif
+}
+
 }  // namespace granum

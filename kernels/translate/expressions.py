@@ -317,8 +317,9 @@ class Expressions:
             return intrinsics.past_cache(self, name, node.args)
         if name == "span_at" and len(node.args) == 2 and (dtype := scalar_type(node.args[1])) is not None:
             return Value(f"reinterpret_cast<{CPP_TYPES[dtype]}*>({self.index(node.args[0])})", SpanType(dtype))
-        if name == "prefetch" and len(node.args) == 1:
-            return intrinsics.prefetch(self.index(node.args[0]))
+        if name == "prefetch" and len(node.args) in (1, 2):
+            spans = [self.value(span).code for span in node.args[:-1]]
+            return intrinsics.prefetch(" + ".join([*spans, f"({self.index(node.args[-1])})"]))
         if name in teams.PATTERNS:
             return teams.nested(self, name, node.args)
         if isinstance(node.func, ast.Attribute) and last_name(node.func.value) in self.variables:

@@ -107,8 +107,8 @@ def past_cache(expressions: Expressions, name: str, arguments: list[ast.expr]) -
 
 
 def prefetch(address: str) -> Value:
-    """`pk.prefetch(address)`, on OpenMP. Without the `asm`, GCC drops a function that does nothing else."""
-    return Value(f'[&] {{ __builtin_prefetch(reinterpret_cast<char*>({address}), 0, 2); asm(""); }}()', NOTHING)
+    """`pk.prefetch(address)` or `pk.prefetch(span, index)`."""
+    return Value(f"granum::prefetch(reinterpret_cast<const char*>({address}))", NOTHING)
 
 
 def extent(view: Value, axis: ast.expr | int) -> Value:
