@@ -90,11 +90,17 @@ def _reduce_axes(writer: Writer) -> None:
         writer.line(f"i{last} = {low} + lane + k * lanes")
         writer.load()
         writer.compute("total{}")
-    with writer.block("while lanes > 1"):
-        writer.line("lanes >>= 1")
-        for array, operator, _ in reductions:
-            writer.line(f"other{array} = pk.shuffle_down(total{array}, lanes)")
-            writer.accumulate(operator, f"total{array}", f"other{array}")
+    join_lanes(writer, "pk.shuffle_down(total{}, distance)")
     with writer.block("if lane == 0 and split < splits"):
         for array, operator, _ in reductions:
             writer.deliver(array, operator, f"total{array}")
+
+
+def join_lanes(writer: Writer, shuffle: str) -> None:
+    """Join the totals of a team's lanes. With an array's number put in, `shuffle` gets that of a lane at a `distance`."""
+    writer.line("distance = lanes")
+    with writer.block("while distance > 1"):
+        writer.line("distance >>= 1")
+        for array, operator, _ in writer.body.reductions:
+            writer.line(f"other{array} = {shuffle.format(array)}")
+            writer.accumulate(operator, f"total{array}", f"other{array}")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..body import Body, Shape
 from ..operations import BOOL
+from .cuda import join_lanes
 from .openmp import map_loop, reduce_along
 from .writer import BROADCAST, Loops, Tiling, Writer, ceil_divide, start_value, stored_name, type_name
 
@@ -183,10 +184,5 @@ def _across_lanes(writer: Writer, stage: Stage) -> None:
         with writer.block("if live and lane + k * lanes < n1"):
             writer.output("total{}" if totals else "partial{}[k]")
     if totals:
-        writer.line("distance = lanes")
-        with writer.block("while distance > 1"):
-            writer.line("distance >>= 1")
-            for array, operator, _ in totals:
-                writer.line(f"other{array} = pk.shuffle(total{array}, item ^ distance)")
-                writer.accumulate(operator, f"total{array}", f"other{array}")
+        join_lanes(writer, "pk.shuffle(total{}, item ^ distance)")
         _pass_on(writer, {array: f"total{array}" for array, _, _ in totals})
