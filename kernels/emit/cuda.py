@@ -97,7 +97,7 @@ def _reduce_axes(writer: Writer) -> None:
 
 
 def join_lanes(writer: Writer, shuffle: str) -> None:
-    """Join the totals of a team's lanes. With an array's number put in, `shuffle` gets that of a lane at a `distance`."""
+    """Join the totals of a team's lanes. `shuffle`, with an array's number put in, gets one from a `distance`."""
     writer.line("distance = lanes")
     with writer.block("while distance > 1"):
         writer.line("distance >>= 1")
