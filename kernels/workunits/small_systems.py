@@ -5,15 +5,22 @@ from .. import language
 
 @language.workunit
 def eliminate(item, matrices, sides, singular, n, columns):
-    """Gaussian elimination with partial pivoting. It destroys the matrices, and leaves the solutions in `sides`."""
+    """LU factors with partial pivoting take the place of the matrices, and the solutions that of the `sides`.
+
+    It goes column by column, as OpenBLAS does, so that mostly the same pivots come out as zero as in NumPy.
+    """
     a = item * n * n
     b = item * n * columns
     for k in range(n):
         best = k
-        for row in range(k + 1, n):
-            if abs(matrices[a + row * n + k]) > abs(matrices[a + best * n + k]):
+        for row in range(n):
+            known = pk.float64(0)
+            for earlier in range(min(row, k)):
+                known += matrices[a + row * n + earlier] * matrices[a + earlier * n + k]
+            matrices[a + row * n + k] -= known
+            if row > k and abs(matrices[a + row * n + k]) > abs(matrices[a + best * n + k]):
                 best = row
-        for column in range(k, n):
+        for column in range(n):
             held = matrices[a + best * n + column]
             matrices[a + best * n + column] = matrices[a + k * n + column]
             matrices[a + k * n + column] = held
@@ -23,10 +30,11 @@ def eliminate(item, matrices, sides, singular, n, columns):
             sides[b + k * columns + column] = held
         if matrices[a + k * n + k] == 0:
             singular[0] = 1
+        reciprocal = 1.0 / matrices[a + k * n + k]
         for row in range(k + 1, n):
-            factor = matrices[a + row * n + k] / matrices[a + k * n + k]
-            for column in range(k + 1, n):
-                matrices[a + row * n + column] -= factor * matrices[a + k * n + column]
+            below = matrices[a + row * n + k]
+            factor = below * reciprocal if abs(reciprocal) < pk.inf else below / matrices[a + k * n + k]
+            matrices[a + row * n + k] = factor
             for column in range(columns):
                 sides[b + row * columns + column] -= factor * sides[b + k * columns + column]
     for k in range(n - 1, -1, -1):

@@ -138,7 +138,9 @@ class _Merger:
         (body, block, constants), reduced = member.compute.piece(), member.step.variant.formula.reduced
         self.shape = self.shape or block.shape
         wide = block.shape == self.shape
-        if min(self.shape) < 2 or not (wide or (block.shape in (self.shape[:1], (self.shape[0], 1)) and not reduced)):
+        if len(self.shape) != 2 or min(self.shape) < 2:  # a schedule serves any count of axes
+            return False
+        if not (wide or (block.shape in (self.shape[:1], (self.shape[0], 1)) and not reduced)):
             return False
         numbers, totals = [], [array for array, _, _ in body.reductions]
         for array, (dtype, (entry, offset, strides)) in enumerate(zip(body.arrays, block.accesses)):

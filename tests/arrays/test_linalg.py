@@ -220,3 +220,5 @@ def test_tiny_systems_by_one_work_item_each(configure):
         ours[3, :, 0] = 0
         with pytest.raises(numpy.linalg.LinAlgError, match="Singular"):
             granum.linalg.inv(ours)
+    with pytest.raises(numpy.linalg.LinAlgError, match="Singular"):
+        granum.linalg.inv(granum.arange(1.0, 10).reshape(3, 3))

@@ -106,3 +106,18 @@ def random_steps(xp, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_steps(seed):
     check(lambda xp: random_steps(xp, seed))
+
+
+def test_a_schedule_that_comes_again_with_other_axes():
+    def spread(a):
+        return ((a - a.sum(axis=1)[:, None]) ** 2).sum(axis=1)
+
+    def mirrored(a):
+        doubled = a * 2
+        return doubled.sum(axis=0), doubled[::-1] + 1
+
+    check(lambda xp: spread(grid(xp, 31, 20)[1:]))
+    check(lambda xp: spread(grid(xp, 26, 12, 12).transpose(0, 2, 1)))
+    fused = np.fuse(mirrored)
+    for shape in ((50, 40), (300,)):
+        check(lambda xp: (fused if xp is np else mirrored)(grid(xp, *shape)))  # noqa: B023
