@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from .settings import settings
 
 FLUSHES, STEPS, WORKUNITS, CPP = 1, 2, 3, 4
+BUILDER_THREAD = "granum-builder"
 _OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
 _PYTHONS = (sysconfig.get_path("stdlib") + os.sep, sysconfig.get_path("scripts") + os.sep, "<frozen ")
 _PHASES = {"waits": "waiting", "compiles": "compiling"}

@@ -13,7 +13,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ..comms.job.ranks import Job
-from ..kernels.monitor import counters, timeline, user_line
+from ..kernels.monitor import BUILDER_THREAD, counters, timeline, user_line
 from ..kernels.shutdown import at_shutdown
 
 PHASES = ("python", "planning", "compiling", "kernels", "waiting")
@@ -67,7 +67,7 @@ class Profile:
 
     def enter(self, phase: str) -> str | None:
         """Returns the phase that ends. The builder's thread takes none of the script's time."""
-        if threading.current_thread().name == "granum-builder":
+        if threading.current_thread().name == BUILDER_THREAD:
             return None
         self.tick()
         before, self._phase = self._phase, phase

@@ -102,7 +102,8 @@ class Job:
                 since = looked = 0.0
                 while not done():
                     polls += 1
-                    if polls > patience and (now := time.monotonic()) > looked + LOOK_SECONDS:
+                    timely = polls > patience or not polls % 64  # on a busy host, each poll may yield the core
+                    if timely and (now := time.monotonic()) > looked + LOOK_SECONDS:
                         if since:
                             self.watch.look(since)
                         since, looked = since or now, now

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable
 
 from ..errors import CompileError, SetupError
-from ..monitor import timeline
+from ..monitor import BUILDER_THREAD, timeline
 from .crew import crew
 from .modules import Kernel, ModuleCache
 from .toolchain import Errand
@@ -49,6 +49,7 @@ class Builder:
                 self._queue.append(kernel)
                 if len(self._queue) == 1 and len(self._workers) < self.most_workers:
                     worker = (threading.Thread if self.awaited_at_exit else Errand)(target=self._work)
+                    worker.name = BUILDER_THREAD
                     self._workers.append(worker)
                     with contextlib.suppress(RuntimeError):  # no thread starts in an exit handler
                         worker.start()

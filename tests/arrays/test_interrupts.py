@@ -17,8 +17,8 @@ pytestmark = pytest.mark.ranks(1)
 
 
 def test_no_step_runs_twice_or_is_lost(configure, monkeypatch):
-    def interrupted(*arguments, run=Launch.run):
-        run(*arguments)
+    def interrupted(*arguments, queue=Launch.queue):
+        queue(*arguments)
         signal.raise_signal(signal.SIGINT)
 
     configure(jit="always")
@@ -27,7 +27,7 @@ def test_no_step_runs_twice_or_is_lost(configure, monkeypatch):
     x += 1
     y += 1
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Launch, "run", interrupted)
+        patch.setattr(Launch, "queue", interrupted)
         granum.sync()
     signal.signal(signal.SIGINT, previous)
     assert_same([x, y], [scrambled(30) + 1, scrambled(20) + 1])

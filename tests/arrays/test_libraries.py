@@ -60,13 +60,14 @@ def test_pandas_keeps_its_labels_and_its_rules_for_nan():
 def test_pandas_takes_masks_scalars_and_arrays():
     def program(xp):
         s, table, v = series(), frame(), xp.asarray([1.0, 2, 9, 4])
-        mask, top = v > 2, v.argmax()
-        top = int(top) if v.device == "gpu" else top  # there it is still on the device
+        mask, (top, total, *ends) = v > 2, (v.argmax(), v.sum(), v.min(), v.max())
+        if v.device == "gpu":  # there they are still on the device
+            top, total, ends = int(top), float(total), list(map(float, ends))
         results = [s[mask], s.iloc[mask], table[mask], table.loc[mask, "p"], table.groupby(mask).sum(), s.where(mask)]
-        results += [table.iloc[top], table["p"][top], table.iloc[:top], table.assign(r=v, t=v.sum()), pandas.unique(v)]
+        results += [table.iloc[top], table["p"][top], table.iloc[:top], table.assign(r=v, t=total), pandas.unique(v)]
         s[mask] = 0
         s += v
-        return [*results, s, pandas.DataFrame(grid(xp, 4, 2)), pandas.Series([v.min(), v.max()])]
+        return [*results, s, pandas.DataFrame(grid(xp, 4, 2)), pandas.Series(ends)]
 
     assert_alike(program(granum), program(numpy))
 

@@ -124,7 +124,7 @@ def test_what_is_not_a_failure():
         x.sum()
         settings().timeout = 1
         if rank == 1:
-            modules = context().space.modules
+            modules, settings().stand_ins = context().space.modules, "off"
             modules._kokkos.compile_module = lambda *_: time.sleep(2) or 1 / 0
             with pytest.raises(ZeroDivisionError): modules.load([Kernel('slow', '', '// never built')])
         x.sum()

@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+from granum.kernels.settings import settings
 from support import finish_job, run_job, start_job
 
 SCRIPT = """\
@@ -11,7 +12,7 @@ u = np.ones((400, 400))
 for _ in range(3):
     u = u * 0.5 + np.roll(u, 1, 0)
     np.sync()
-u.sum()
+float(u.sum())
 """
 
 
@@ -42,4 +43,5 @@ def test_kokkos_tools_see_labelled_kernels(tmp_path):
     subprocess.run(["g++", "-x", "c", "-shared", "-fPIC", "tool.c", "-o", "tool.so"], cwd=tmp_path, check=True)
     job = run_job(SCRIPT, KOKKOS_PROFILE_LIBRARY=tmp_path / "tool.so", GRANUM_JIT="always")
     assert "for granum::fused_multiply_add\n" in job.stdout
-    assert "reduce granum::fused_reduce_add\n" in job.stdout
+    pattern = "for" if settings().backend == "cuda" else "reduce"  # a GPU's reductions fix their own order
+    assert f"{pattern} granum::fused_reduce_add\n" in job.stdout
