@@ -28,8 +28,8 @@ for axes, (section, peers) in zip(panels, PEERS.items()):
         places = [row - 0.4 + (number + 0.5) * height for row in range(len(ratios))]
         axes.barh(places, [ratio - 1 for ratio in ratios], height, 1, color=COLOURS[peer], label=peer)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(title=section, xscale="log", xlim=(0.7, 70), xlabel="the peer's time over Granum's")
-    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], map(str, ticks))
+    axes.set(title=section, xscale="log", xlim=(0.7, 150), xlabel="the peer's time over Granum's")
+    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100], map(str, ticks))
     axes.set_yticks(range(len(ratios)), table["Granum"])
     axes.legend(loc=(0.6, 0.17))
 panels[0].invert_yaxis()
