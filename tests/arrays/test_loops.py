@@ -123,9 +123,9 @@ def test_a_loop_whose_turns_differ_stops_planning(configure):
 
     def branches(xp, t, table):
         if choices[t]:
-            table[0] += table[1]
+            table[0] += 1
         else:
-            table[1] = table[0] * 0.25
+            table[1] = table[1] * 0.5 + table[0]
 
     growth = steady_counts(branches, (2, 5), turns=4000)
     assert growth["schedules"] < growth["flushes"] / 10
