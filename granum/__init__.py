@@ -27,7 +27,7 @@ from .comms.job.failure import abort_on_uncaught_exception as _abort_on_uncaught
 _abort_on_uncaught_exception()
 
 from ._core.array import ndarray as ndarray
-from ._core.array import scalar as scalar
+from ._core.scalars import scalar as scalar
 
 # isort: split
 from . import _adapters, _stored_names

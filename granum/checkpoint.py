@@ -15,9 +15,10 @@ from typing import Any
 import numpy
 
 from . import random
-from ._core.array import host_scalar, ndarray, scalar
+from ._core.array import ndarray
 from ._core.convert import MOST_AXES, as_axes, dtype_of_values
 from ._core.layouts import ArrayLayout, Split
+from ._core.scalars import host_scalar, scalar
 from ._io import files
 from ._io.checksums import checksum
 from ._io.damage import as_value_error

@@ -15,9 +15,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 MODULES = (
-    "_core/native.pyx _core/numbers.py _core/handle.py _core/operators.py _core/shortcuts.py "
-    "_core/indexing.py _core/elementwise.py _core/device_elements.py _core/fuse.py "
-    "comms/geometry/views.py kernels/launch.py kernels/lower.py kernels/spaces/memory.py "
+    "_core/native.pyx _core/numbers.py _core/handle.py _core/arithmetic.py _core/subscripts.py "
+    "_core/operators.py _core/shortcuts.py _core/indexing.py _core/elementwise.py _core/device_elements.py "
+    "_core/fuse.py comms/geometry/views.py kernels/launch.py kernels/lower.py kernels/spaces/memory.py "
     "runtime/graph/bases.py runtime/graph/turns.py runtime/graph/trie.py runtime/graph/window.py "
     "runtime/graph/record.py runtime/graph/scalars.py runtime/graph/pages.py runtime/graph/replay.py "
     "runtime/plan/bind.py runtime/plan/steps.py runtime/plan/actions.py"

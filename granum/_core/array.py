@@ -1,8 +1,7 @@
-"""The array classes. Their methods hand over to the functions of the same name."""
+"""The array class. Its methods hand over to the functions of the same name."""
 
 from __future__ import annotations
 
-import math
 import operator
 import sys
 from collections.abc import Iterator
@@ -13,24 +12,15 @@ import numpy
 from numpy.typing import DTypeLike, NDArray
 
 from ..comms.geometry.views import Shape, View, whole
-from ..kernels.operations import DType, copy_as
 from ..runtime.context import context
-from ..runtime.graph import record, transfer
+from ..runtime.graph import transfer
 from ..runtime.graph.bases import Base
-from ..runtime.graph.scalars import Scalar
-from . import deferral, gathers, handle, native, numbers
+from . import deferral, gathers, handle
 from .namespace import public
 from .operators import Operators
 from .shortcuts import method as _function
-from .shortcuts import surfaced
 
-_POINT = whole(())
 _SHAPE_HELP = "The extents of the whole array, on all ranks together; `local.shape` is that of this rank's part."
-
-
-def _of_value(name: str) -> property:
-    """An attribute that a scalar has if NumPy's scalar of its dtype does."""
-    return property(lambda self: getattr(self._scalar.value(), name), doc=f"`{name}` of the number's value.")
 
 
 class ndarray(Operators):
@@ -342,123 +332,16 @@ class ndarray(Operators):
     cumsum, cumprod, diagonal, trace = map(_function, ("cumsum", "cumprod", "diagonal", "trace"))
 
 
-class scalar(ndarray):
-    """What NumPy gives as a scalar: the result of a reduction, or one element. Immutable, and held by every rank,
-    so one rank alone may print it or compute with it.
-
-    One whose value is known is an instance of NumPy's own scalar type too. This class itself serves those that are
-    still on the device, in the window, or inside a fused function.
-    """
-
-    __module__ = "granum"
-    __slots__ = ("_scalar",)
-    _typ = None
-    __iter__ = __len__ = __contains__ = None  # type: ignore[assignment]
-
-    def __new__(cls, value: Any) -> Any:
-        return super().__new__(cls) if type(value) is Scalar else surfaced(convert.as_scalar(convert.as_array(value)))
-
-    def __init__(self, value: Scalar) -> None:
-        self._hold(None)
-        self._scalar, self._writeable = value, False
-
-    @property
-    def _base(self) -> Base:
-        return record.define(copy_as(self.dtype), _POINT, [self._scalar])
-
-    _view, shape, ndim, size = _POINT, (), 0, 1
-
-    dtype: DType = property(operator.attrgetter("_scalar.dtype"), doc="Known before the value is.")  # type: ignore[assignment]
-
-    def _apply_in_place(self, name: str, other: Any) -> Any:
-        return self._apply(name, self, other)
-
-    def _get(self, index: Any) -> Any:
-        return surfaced(indexing.get(self, index))
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        """What `isinstance` falls back on, so that it sees a `numpy.float64`, a `float` or a `numbers.Integral`."""
-        return self._scalar.dtype.type
-
-    def _through(self, view: View) -> ndarray:
-        return ndarray(self._base, view)
-
-    def _number(self) -> Any:
-        return self._scalar.value()
-
-    def __bool__(self) -> bool:
-        return bool(self._scalar.value())
-
-    is_integer, as_integer_ratio, hex = map(_of_value, ("is_integer", "as_integer_ratio", "hex"))
-    bit_count, numerator, denominator = map(_of_value, ("bit_count", "numerator", "denominator"))
-
-    def __trunc__(self) -> Any:
-        return math.trunc(self.item())
-
-    def __floor__(self) -> Any:
-        return math.floor(self.item())
-
-    def __ceil__(self) -> Any:
-        return math.ceil(self.item())
-
-    def to_numpy(self) -> NDArray[Any]:
-        """The value as a NumPy array without axes. One rank alone may ask for it."""
-        return numpy.array(self._scalar.value())
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
-
-    def __hash__(self) -> int:
-        return hash(self._scalar.value())
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self._scalar.value(), digits)
-
-    def __repr__(self) -> str:
-        return repr(self._scalar.value())
-
-    def __str__(self) -> str:
-        return str(self._scalar.value())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return scalar, (self._scalar.value(),)
-
-
-def host_scalar(value: Any) -> scalar:
-    return handle.over_scalar(Scalar(value.dtype, value))
-
-
 def from_base(base: Base) -> ndarray:
     return handle.over(base, whole(base.shape), True)
 
 
-def _lend_to_numbers() -> None:
-    """Whatever `scalar` offers beyond a number, a known one gets from its form as a `scalar`."""
-
-    def lent(name: str) -> property:
-        return property(lambda number: getattr(host_scalar(numbers.plain(number)), name))
-
-    its_own = {"dtype", "shape", "ndim", "size", "itemsize", "nbytes", "strides", "item", "tolist", "tobytes"}
-    names = {name for name in dir(ndarray) if not name.startswith("_")} - its_own
-    names |= {"_base", "_view", "_through", "_writeable", "_lazy", "__array_namespace__"}
-    names |= {"__dlpack__", "__dlpack_device__"}
-    for kind in numbers.PLAIN:
-        for name in names - set(vars(kind)):
-            setattr(kind, name, lent(name))
-        kind.__getitem__ = lambda number, index: host_scalar(numbers.plain(number))[index]
-        kind._scalar = property(lambda number: Scalar(number.dtype, numbers.plain(number)))
-        kind.__reduce__ = lambda number: (scalar, (numbers.plain(number),))
-        kind.__copy__ = kind.__deepcopy__ = lambda number, *_: number
-        native.hide_items(kind)
-    numbers.claim_class(scalar)
-
-
 # Python's and other libraries' errors quote this name, where a bare "ndarray" would read as NumPy's.
 ndarray.__name__ = "granum.ndarray"
-handle.use_classes(ndarray, scalar)
-_lend_to_numbers()
 
-# These modules import the classes above.
-from . import convert, elementwise, indexing, masks, memory, protocols, sharing  # noqa: E402
+# These modules import the class above. `scalars` is first, since the others import its class too.
+from . import scalars  # noqa: E402, F401
+
+# isort: split
+from . import convert, elementwise, masks, memory, protocols, sharing  # noqa: E402
 from . import flat as _flat  # noqa: E402

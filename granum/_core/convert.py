@@ -15,8 +15,9 @@ from ..runtime.context import context
 from ..runtime.graph import record, transfer
 from ..runtime.graph.window import window
 from . import numbers, sources
-from .array import from_base, host_scalar, ndarray, scalar
+from .array import from_base, ndarray
 from .namespace import public
+from .scalars import host_scalar, scalar
 from .symbols import Symbol
 
 MOST_AXES = 64

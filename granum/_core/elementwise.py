@@ -12,9 +12,10 @@ from ..runtime.graph import record, turns
 from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
 from . import deferral, handle, masks
-from .array import ndarray, scalar
+from .array import ndarray
 from .convert import as_array, as_mask, as_scalar
 from .numbers import PLAIN, plain
+from .scalars import scalar
 from .shortcuts import surfaced
 from .symbols import Symbol
 

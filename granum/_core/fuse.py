@@ -15,8 +15,9 @@ from ..runtime.graph.replay import Replay, Results, Trace, recording
 from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
 from . import handle
-from .array import ndarray, scalar
+from .array import ndarray
 from .captures import Captures
+from .scalars import scalar
 from .shortcuts import surfaced
 from .symbols import NUMBER_TYPES, Arithmetic, Symbol
 

@@ -5,7 +5,6 @@ from . cimport native, numbers
 
 cdef Gate gate
 cdef dict OURS, PLAIN, CPP_TYPES
-cdef frozenset _INTEGERS, _NUMBERS
 cdef object _array_class, _scalar_class, NumpyArray, REPLICATED
 cdef Base _NOWHERE
 cdef long CLOSED
@@ -32,10 +31,6 @@ cdef class Handle:
 cpdef done()
 cpdef bint is_open() except -1
 cpdef bint is_array(value) except -1
-@cython.locals(few=Py_ssize_t, many=Py_ssize_t)
-cpdef product(left, right)
-cdef bint _store(Handle array, index, value) except -1
-cpdef unary(function, operand)
 cpdef bint is_small(Handle array) except -1
 @cython.locals(array=Handle)
 cpdef over(Base base, View view, bint writeable)
@@ -50,17 +45,6 @@ cpdef hosted(value)
 cpdef bint ready(operands, Handle target, bint may_join) except -1
 @cython.locals(axis=Py_ssize_t, shape=tuple, extents=list)
 cpdef broadcast_size(operands)
-@cython.locals(few=Py_ssize_t, many=Py_ssize_t)
-cdef bint _fits(first, second) except -1
-cpdef elementwise(function, left, right)
 @cython.locals(array=Handle)
 cpdef bint is_large(operand) except -1
 cpdef writable_host(Handle array)
-cdef bint _is_integer(item) except -1
-cdef bint _is_basic(index) except -1
-cdef bint _selects_little(host, index) except -1
-cdef bint _is_flat_list(value) except -1
-cdef _selection_size(Handle array, tuple items)
-cdef _host_index(Handle array, index, value, Handle target)
-cdef _take(Handle array, index)
-cdef bint _scatter(Handle array, index, value) except -1

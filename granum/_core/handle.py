@@ -1,8 +1,7 @@
-"""What an array holds, and the path by which small work goes straight to NumPy.
+"""What an array holds, and how it is handed to NumPy and back for small work.
 
 An array is a view of a base. While that base is in host memory, whole, and not waited for by the window, the array
 also has `_host`, a NumPy array over the same elements. Each of the two forms is made from the other when it is needed.
-The functions here return NotImplemented for work that NumPy cannot do at once.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,7 @@ from . import native, numbers
 from .numbers import OURS, PLAIN
 
 if TYPE_CHECKING:
-    from .array import ndarray, scalar
+    from .scalars import scalar
 
 UNKNOWN_SIZE = 1 << 62
 NumpyArray = numpy.ndarray
@@ -136,50 +135,6 @@ class Handle:
         self._find_host()
         return True
 
-    def __getitem__(self, index: Any) -> "ndarray":
-        if self._epoch == self._head.readable and gate.most > 0:
-            found = native.element(self._host, index)
-            if found is None and _is_basic(index):
-                found = self._host[index]
-                if type(found) is NumpyArray:
-                    return self._viewing(found)
-                found = numbers.ours(found)
-            if found is not None:
-                self._head.touches += 1
-                done()
-                return found
-        if not _is_basic(index):
-            found = _take(self, index)
-            if found is not NotImplemented:
-                return found
-        elif self._head.readable == self._head.epoch and self._has_host():
-            return self[index]
-        return self._get(index)  # type: ignore[attr-defined]
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if gate.probe is not None:
-            gate.probe.note_store(self, index, value)
-        if self._epoch != self._head.epoch:
-            self._has_host()
-        if self._epoch == self._head.writable and self._writeable and gate.most > 0 and _store(self, index, value):
-            self._head.version += 1
-            self._head.touches += 1
-            done()
-        elif _is_basic(index) or not _scatter(self, index, value):
-            self._put(index, value)  # type: ignore[attr-defined]
-
-    def _put_at_once(self, value: Any) -> bool:
-        """`self[...] = value`, if that is small work and need not join the window."""
-        if not (is_small(self) and self._writeable and ready([value], self, True)):
-            return False
-        source = numpy.asarray(value, self.dtype) if _is_flat_list(value) else hosted(value)
-        if source is NotImplemented:
-            return False
-        self._head.version += 1
-        self._host[...] = source.copy() if type(source) is NumpyArray else source
-        done()
-        return True
-
     def __len__(self) -> int:
         shape = self._extents()
         if not shape:
@@ -293,58 +248,6 @@ def broadcast_size(operands: Any) -> int:
     return min(size, UNKNOWN_SIZE)
 
 
-def _fits(first: Any, second: Any) -> bool:
-    """Whether an elementwise operation on two of NumPy's operands is small."""
-    if type(first) is not NumpyArray:
-        return type(second) is not NumpyArray or native.size(second) <= gate.most
-    if type(second) is not NumpyArray or native.same_shape(first, second):
-        return native.size(first) <= gate.most
-    few, many = native.size(first), native.size(second)
-    return max(few, many) <= gate.most and (few * many <= gate.most or broadcast_size((first, second)) <= gate.most)
-
-
-def elementwise(function: Any, left: Any, right: Any) -> Any:
-    """`function(left, right)` through NumPy, or NotImplemented."""
-    if not is_open() or is_large(left) or is_large(right):
-        return NotImplemented
-    first, second = hosted(left), hosted(right)
-    if first is NotImplemented or second is NotImplemented:
-        if broadcast_size((left, right)) > gate.most or not ready((left, right), None, True):
-            return NotImplemented
-        first, second = hosted(left), hosted(right)
-    if first is NotImplemented or second is NotImplemented or not _fits(first, second):
-        return NotImplemented
-    result = wrap(function(first, second))
-    done()
-    return result
-
-
-def product(left: Any, right: Any) -> Any:
-    """`left @ right`, if both are ready and so small that their shapes need no look."""
-    first, second = hosted(left), hosted(right)
-    if type(first) is not NumpyArray or type(second) is not NumpyArray or not is_open():
-        return NotImplemented
-    few, many = native.size(first), native.size(second)
-    if max(few, many) > gate.most or (few * many > gate.most and not first.ndim == second.ndim == 1):
-        return NotImplemented
-    result = wrap(first @ second)
-    done()
-    return result
-
-
-def unary(function: Any, operand: Any) -> Any:
-    if not is_open() or is_large(operand):
-        return NotImplemented
-    host = hosted(operand)
-    if host is NotImplemented and is_array(operand) and ready([operand], None, True):
-        host = hosted(operand)
-    if host is NotImplemented or not _fits(host, None):
-        return NotImplemented
-    result = wrap(function(host))
-    done()
-    return result
-
-
 def is_large(operand: Any) -> bool:
     if type(operand) is not _array_class:
         return False
@@ -359,111 +262,3 @@ def writable_host(array: Handle) -> Any:
     array._head.version += 1
     array._head.touches += 1
     return array._host
-
-
-def _is_integer(item: Any) -> bool:
-    return type(item) is int or type(item) in _INTEGERS
-
-
-def _is_basic(index: Any) -> bool:
-    if type(index) is not tuple:
-        return type(index) is slice or _is_integer(index) or index is None or index is Ellipsis
-    for item in index:
-        if not (type(item) is slice or _is_integer(item) or item is None or item is Ellipsis):
-            return False
-    return True
-
-
-def _store(array: Handle, index: Any, value: Any) -> bool:
-    """`array[index] = value` for an array that is ready, if the index is basic and selects little."""
-    if native.set_element(array._host, index, value):
-        return True
-    source = hosted(value) if _is_basic(index) else NotImplemented
-    if source is NotImplemented or not (array._size <= gate.most or _selects_little(array._host, index)):
-        return False
-    if type(value) is _array_class and value._head is array._head:
-        source = source.copy()  # NumPy misreads some lines that overlap their target
-    array._host[index] = source
-    return True
-
-
-def _selects_little(host: Any, index: Any) -> bool:
-    found = host[index]
-    return type(found) is not NumpyArray or native.size(found) <= gate.most
-
-
-def _is_flat_list(value: Any) -> bool:
-    if type(value) is not list and type(value) is not tuple:
-        return False
-    return len(value) <= gate.most and all([type(item) in _NUMBERS for item in value])
-
-
-def _selection_size(array: Handle, items: tuple[Any, ...]) -> int:
-    """At least as many elements as an advanced index selects."""
-    arrays, firsts, marks = [], [], 1
-    for item in items:
-        if _is_flat_list(item):
-            item = numpy.asarray(item)
-        if _is_basic(item) and type(item) is not tuple:
-            firsts.append(item)
-        elif (type(item) is not NumpyArray and type(item) is not _array_class) or is_large(item):
-            return UNKNOWN_SIZE
-        elif item.dtype.kind == "b":
-            firsts += [0] * item.ndim
-            marks = max(marks, item.size)
-        else:
-            firsts.append(0)
-            arrays.append(item)
-    count = max(marks, arrays[0].size if len(arrays) == 1 else broadcast_size(arrays))
-    shape = array._extents()
-    if len(shape) == len(firsts) == 1:
-        return count
-    try:
-        return min(count * NumpyArray(shape, bool, b"\0", 0, (0,) * len(shape))[tuple(firsts)].size, UNKNOWN_SIZE)
-    except IndexError:
-        return UNKNOWN_SIZE
-
-
-def _host_index(array: Handle, index: Any, value: Any, target: Handle | None) -> Any:
-    """An advanced index as NumPy takes it, with the array and the value made ready; or NotImplemented."""
-    if type(array) is not _array_class or array._lazy is not None or not is_open():
-        return NotImplemented
-    items = index if type(index) is tuple else (index,)
-    if _selection_size(array, items) > gate.most:
-        return NotImplemented
-    operands = (array, value, *items)
-    waiting = target is not None and array._epoch != array._head.writable
-    for operand in operands:
-        waiting = waiting or (type(operand) is _array_class and hosted(operand) is NotImplemented)
-    if waiting and not ready(operands, target, False):
-        return NotImplemented
-    return tuple([hosted(item) if type(item) is _array_class else item for item in items])
-
-
-def _take(array: Handle, index: Any) -> Any:
-    both = type(array) is _array_class and type(index) is _array_class
-    places = hosted(index) if both and not is_large(index) else NotImplemented
-    if places is NotImplemented or hosted(array) is NotImplemented or not is_open() or array._host.ndim != 1:
-        places = _host_index(array, index, None, None)
-    if places is NotImplemented:
-        return NotImplemented
-    found = array._host[places]
-    done()
-    return wrap(found)
-
-
-def _scatter(array: Handle, index: Any, value: Any) -> bool:
-    if not array._writeable or is_large(value):
-        return False
-    places = _host_index(array, index, value, array)
-    source = value if _is_flat_list(value) else hosted(value)
-    if places is NotImplemented or source is NotImplemented:
-        return False
-    array._head.version += 1
-    array._host[places] = source.copy() if type(source) is NumpyArray else source
-    done()
-    return True
-
-
-_INTEGERS = frozenset(kind for kind in (*OURS, *PLAIN) if issubclass(kind, numpy.integer))
-_NUMBERS = frozenset((*OURS, *PLAIN, int, float, complex, bool))

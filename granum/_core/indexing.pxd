@@ -1,7 +1,7 @@
 cimport cython
 from ..comms.geometry.views cimport View, mix, select
 from ..runtime.graph.bases cimport Gate
-from . cimport handle
+from . cimport handle, subscripts
 from .handle cimport Handle
 
 cdef Gate gate

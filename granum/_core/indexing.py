@@ -8,8 +8,9 @@ import numpy
 from ..comms.geometry.views import View, mix, select
 from ..runtime.graph.bases import gate
 from ..runtime.graph.window import window
-from . import device_elements, elementwise, handle, index_arrays, probes
-from .array import ndarray, scalar
+from . import device_elements, elementwise, handle, index_arrays, probes, subscripts
+from .array import ndarray
+from .scalars import scalar
 
 _MOST_RECENT = 251  # more would keep the garbage collector busy
 
@@ -136,7 +137,7 @@ def put(array: ndarray, index: Any, value: Any) -> None:
     if gate.defers and not view.shape and array._writeable and device_elements.store(array._base, view, value):
         return
     target = handle.over(array._base, view, array._writeable)
-    if not (handle.is_small(target) and target._put_at_once(value)):
+    if not (handle.is_small(target) and subscripts.put_at_once(target, value)):
         elementwise.assign(target, value)
 
 

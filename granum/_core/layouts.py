@@ -16,8 +16,9 @@ from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.transfer import slices
 from ..runtime.graph.window import window
-from .array import from_base, ndarray, scalar
+from .array import from_base, ndarray
 from .convert import as_array, as_axes
+from .scalars import scalar
 
 __all__ = ["ArrayLayout", "layout", "resplit"]
 

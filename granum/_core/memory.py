@@ -15,9 +15,10 @@ from ..runtime.algorithms.reshape import mirrored
 from ..runtime.context import context
 from ..runtime.graph import calls, record
 from ..runtime.graph.bases import Base
-from .array import from_base, host_scalar, ndarray, scalar
+from .array import from_base, ndarray
 from .convert import as_dtype, as_shape
 from .namespace import public
+from .scalars import host_scalar, scalar
 
 __all__ = ["shares_memory", "may_share_memory", "isfortran"]
 

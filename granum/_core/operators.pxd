@@ -1,4 +1,4 @@
-from . cimport handle
+from . cimport arithmetic, handle, subscripts
 from .handle cimport Handle
 
 cdef object operator

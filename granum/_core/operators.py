@@ -3,7 +3,7 @@
 import operator
 from typing import TYPE_CHECKING, Any
 
-from . import handle
+from . import arithmetic, handle, subscripts
 from .handle import Handle
 
 if TYPE_CHECKING:
@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 
 
 def _operate(array: Any, function: Any, name: str, left: Any, right: Any) -> Any:
-    result = handle.elementwise(function, left, right) if handle.is_small(array) else NotImplemented
+    result = arithmetic.elementwise(function, left, right) if handle.is_small(array) else NotImplemented
     return array._apply(name, left, right) if result is NotImplemented else result
 
 
 def _operate_alone(array: Any, function: Any, name: str) -> Any:
-    result = handle.unary(function, array) if handle.is_small(array) else NotImplemented
+    result = arithmetic.unary(function, array) if handle.is_small(array) else NotImplemented
     return array._apply(name, array) if result is NotImplemented else result
 
 
@@ -34,8 +34,14 @@ def _operate_in_place(array: Any, function: Any, name: str, other: Any) -> Any:
 
 
 class Operators(Handle):
+    def __getitem__(self, index: Any) -> "ndarray":
+        return subscripts.get(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        subscripts.put(self, index, value)
+
     def __matmul__(self, other: Any) -> "ndarray":
-        result = handle.product(self, other)
+        result = arithmetic.product(self, other)
         return self._multiply(other) if result is NotImplemented else result  # type: ignore[attr-defined]
 
     def __add__(self, other: Any) -> "ndarray":

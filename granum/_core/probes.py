@@ -14,7 +14,8 @@ from ..runtime.graph import record, residence
 from ..runtime.graph.bases import BUSY, gate
 from ..runtime.graph.window import window
 from . import handle, indexing, numbers
-from .array import ndarray, scalar
+from .array import ndarray
+from .scalars import scalar
 
 _MOST_SITES = 1024
 _sites: set[object] = set()

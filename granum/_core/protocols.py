@@ -7,10 +7,11 @@ import numpy
 
 from ..kernels.operations import DType
 from ..runtime.context import context
-from .array import ndarray, scalar
+from .array import ndarray
 from .convert import MOST_AXES, check_device
 from .deferral import gathered
 from .namespace import public
+from .scalars import scalar
 
 __array_api_version__ = "2024.12"
 

@@ -18,9 +18,10 @@ from ..runtime.context import context
 from ..runtime.graph import record, residence, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill
-from .array import from_base, ndarray, scalar
+from .array import from_base, ndarray
 from .convert import as_dtype, check_device, dtype_of_values
 from .namespace import public
+from .scalars import scalar
 
 __all__ = ["from_local", "from_dlpack"]
 

@@ -1,6 +1,6 @@
 cimport cython
 from ..runtime.graph.bases cimport Gate
-from . cimport handle, native, numbers
+from . cimport arithmetic, handle, native, numbers
 from .handle cimport Handle
 
 cdef Gate gate

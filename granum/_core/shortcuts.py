@@ -10,7 +10,7 @@ import numpy
 
 from ..kernels.operations import CPP_TYPES
 from ..runtime.graph.bases import gate
-from . import handle, native, numbers
+from . import arithmetic, handle, native, numbers
 from .handle import Handle
 from .namespace import public as _package
 
@@ -216,9 +216,9 @@ class ElementwiseShortcut(Shortcut):
         if options or len(arguments) != self._inputs:
             result = self.attempt(arguments, options)
         elif self._inputs == 2:
-            result = handle.elementwise(self._numpys, arguments[0], arguments[1])
+            result = arithmetic.elementwise(self._numpys, arguments[0], arguments[1])
         elif self._inputs == 1:
-            result = handle.unary(self._numpys, arguments[0])
+            result = arithmetic.unary(self._numpys, arguments[0])
         return surfaced(self._recorded(*arguments, **options)) if result is NotImplemented else result  # type: ignore[attr-defined]
 
 

@@ -8,9 +8,10 @@ import numpy
 from numpy.typing import DTypeLike
 
 from .._core import elementwise, layouts, sources
-from .._core.array import from_base, ndarray, scalar
+from .._core.array import from_base, ndarray
 from .._core.convert import as_array, as_dtype, as_shape, check_device, dtype_of_values
 from .._core.layouts import Split, chosen_layout
+from .._core.scalars import scalar
 from ..comms.geometry.layouts import Layout
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import INT64, copy_as

@@ -9,9 +9,10 @@ from typing import Any
 import numpy
 
 from .._core import elementwise
-from .._core.array import ndarray, scalar
+from .._core.array import ndarray
 from .._core.convert import as_array, as_mask, holds_arrays
 from .._core.elementwise import apply
+from .._core.scalars import scalar
 from .creation import zeros_like
 
 __all__ = [

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy
 
-from .._core.array import host_scalar, ndarray
+from .._core.array import ndarray
 from .._core.elementwise import apply, run
+from .._core.scalars import host_scalar
 from ..comms.geometry.views import Shape
 from ..kernels.operations import FLOAT64, INT64, UINT64, DType, Operator, resolve
 from ..runtime.graph import record

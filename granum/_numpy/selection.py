@@ -9,12 +9,13 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._core import elementwise, host_targets, index_arrays, indexing
-from .._core.array import host_scalar, ndarray, scalar
+from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar, as_shape
 from .._core.elementwise import apply, broadcast_shapes
 from .._core.index_arrays import Places, as_index, as_values, reshaped, stretched
 from .._core.index_checks import checked, extremes
 from .._core.namespace import public
+from .._core.scalars import host_scalar, scalar
 from ..kernels.body import contiguous_strides
 from ..kernels.operations import BOOL, INT64, TABLE, resolve
 from .creation import arange, asarray, empty, ones, positions

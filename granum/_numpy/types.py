@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy
 
-from .._core.array import ndarray, scalar
+from .._core.array import ndarray
 from .._core.convert import as_array, holds_arrays
+from .._core.scalars import scalar
 from ..kernels.operations import DType
 
 __all__ = [

@@ -9,10 +9,11 @@ import numpy
 from numpy.typing import DTypeLike
 
 from .._core import deferral, elementwise
-from .._core.array import ndarray, scalar
+from .._core.array import ndarray
 from .._core.convert import as_array, as_axes, as_dtype, as_mask
 from .._core.deferral import LEADS
 from .._core.elementwise import apply
+from .._core.scalars import scalar
 from .._core.shortcuts import ElementwiseShortcut, Estimate, Shortcut, all_pairs, place_of_out, surfaced
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
 from ..comms.geometry.views import Shape, make_view

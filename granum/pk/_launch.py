@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy
 
-from .._core.array import ndarray, scalar
+from .._core.array import ndarray
+from .._core.scalars import scalar
 from .._core.symbols import Symbol
 from ..kernels.language import Type, ViewType
 from ..kernels.operations import CPP_TYPES

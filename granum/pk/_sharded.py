@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from .._core.array import ndarray, scalar
+from .._core.array import ndarray
 from .._core.convert import as_array, as_dtype
+from .._core.scalars import scalar
 from .._core.symbols import Symbol
 from ..comms.geometry.layouts import REPLICATED, Box, Layout, balanced, seen_through
 from ..comms.geometry.views import Shape, View, whole
