@@ -3,7 +3,7 @@
 import sys
 from types import ModuleType
 
-from ._core.scalars import host_scalar
+from ._core.handle import host_scalar
 from ._numpy.creation import asarray
 from ._numpy.ufuncs import BY_NAME
 

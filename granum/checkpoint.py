@@ -16,9 +16,10 @@ import numpy
 
 from . import random
 from ._core.array import ndarray
-from ._core.convert import MOST_AXES, as_axes, dtype_of_values
+from ._core.forms import MOST_AXES, as_axes, dtype_of_values
+from ._core.handle import host_scalar
 from ._core.layouts import ArrayLayout, Split
-from ._core.scalars import host_scalar, scalar
+from ._core.scalars import scalar
 from ._io import files
 from ._io.checksums import checksum
 from ._io.damage import as_value_error

@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike
 
 from ._core import elementwise
 from ._core.array import ndarray
-from ._core.convert import as_array, as_axes, as_dtype, as_mask
+from ._core.convert import as_array, as_mask
 from ._core.elementwise import apply
-from ._core.shortcuts import ElementwiseShortcut, surfacing
+from ._core.forms import as_axes, as_dtype
+from ._core.small.shortcuts import ElementwiseShortcut, surfacing
 from ._core.symbols import Symbol
 from ._numpy import reductions, user_functions
 from ._numpy.shapes import broadcast_to

@@ -12,13 +12,13 @@ from ..comms.transport import gpu_direct
 from ..comms.transport.channels import Network
 from ..kernels.errors import SetupError
 from ..kernels.monitor import timeline
+from ..kernels.policy import limits
 from ..kernels.settings import settings
 from ..kernels.shutdown import at_shutdown
 from ..kernels.spaces import open_space
 from . import profiling, tracing
 
 _COMMON_SETTINGS = ("backend", "shard_min", "whole_max", "reproducible", "jit", "gather", "blocking")
-_BLOCKS_FROM = {"auto": 1 << 18, "on": 0, "off": 1 << 63}  # points on each rank
 _communicator = library.WORLD
 _lost_gpu = False
 
@@ -44,6 +44,9 @@ class Context:
         self.network = Network(self.job, self.space, staged=not self.gpu_direct.direct)
         self.capacity: int = max(self.job.share(self.space.capacity()))
         self.cache_bytes: int = min(self.job.share(self.space.cache_bytes()))
+        self.set_limits()
+        if self.ranks > 1:  # small products go straight to NumPy's BLAS
+            self.space.vendor.prepare()
         at_shutdown(self._stop)
         os.register_at_fork(after_in_child=self._forked)
         self.profile = profiling.start(self.job) if self.settings.profile else None
@@ -60,15 +63,8 @@ class Context:
                     "have the launcher pass the same variables to all ranks"
                 )
 
-    @property
-    def small(self) -> int:
-        """The most elements of work that NumPy does in place of a kernel, however often it comes."""
-        return 0 if self.settings.jit == "always" else self.space.small
-
-    @property
-    def blocks_from(self) -> int:
-        """The fewest points of work for which temporal blocking is considered."""
-        return _BLOCKS_FROM[self.settings.blocking] * self.ranks
+    def set_limits(self) -> None:
+        limits.open(self.settings, self.ranks, self.space.on_host, self.space.asynchronous)
 
     def replicates(self, size: int) -> bool:
         return self.ranks == 1 or size == 0 or size < self.settings.shard_min

@@ -1,28 +1,22 @@
 """Compiles the modules that every operation passes through, with Cython, beside their sources.
 
-They are plain Python, typed by the .pxd files next to them, and work without this step too, only more slowly.
+They are plain Python, typed by the .pxd files next to them. Granum does not run without this step.
 
-usage: python scripts/compile_core.py [--remove]
+usage: python scripts/compile_core.py
 """
 
 import os
 import re
-import sys
 import sysconfig
 import tempfile
 from contextlib import chdir
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-MODULES = (
-    "_core/native.pyx _core/numbers.py _core/handle.py _core/arithmetic.py _core/subscripts.py "
-    "_core/operators.py _core/shortcuts.py _core/indexing.py _core/elementwise.py _core/device_elements.py "
-    "_core/fuse.py comms/geometry/views.py kernels/launch.py kernels/lower.py kernels/spaces/memory.py "
-    "runtime/graph/bases.py runtime/graph/turns.py runtime/graph/trie.py runtime/graph/window.py "
-    "runtime/graph/record.py runtime/graph/scalars.py runtime/graph/pages.py runtime/graph/replay.py "
-    "runtime/plan/bind.py runtime/plan/steps.py runtime/plan/actions.py"
-)
-SOURCES = [Path("granum", name) for name in MODULES.split()]
+_FOLDERS = ("_core", "comms", "kernels", "runtime")
+_DECLARED = sorted(path.relative_to(ROOT) for name in _FOLDERS for path in (ROOT / "granum" / name).rglob("*.pxd"))
+SOURCES = [path.with_suffix(".pyx" if path.stem == "native" else ".py") for path in _DECLARED]
+SOURCES.append(Path("granum/kernels/launch.py"))
 DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
 
 
@@ -64,8 +58,4 @@ def _compile(stale: list[Path]) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--remove"]:
-        for module in SOURCES:
-            (ROOT / built(module)).unlink(missing_ok=True)
-    else:
-        compile_core()
+    compile_core()

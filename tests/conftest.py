@@ -34,7 +34,7 @@ def configure(monkeypatch):
     """Change settings for one test, as in `configure(shard_min=0, jit="always")`."""
     import granum
     from granum.kernels.settings import settings
-    from granum.runtime.graph.window import forget_plans
+    from granum.runtime.graph.flush import forget_plans
 
     def change(**values):
         granum.sync()
@@ -44,4 +44,5 @@ def configure(monkeypatch):
 
     yield change
     granum.sync()
+    monkeypatch.undo()
     forget_plans()

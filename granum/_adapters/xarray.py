@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.control import sync
+from .._core.handle import from_base
 from .._core.layouts import layout
 from .._numpy.creation import empty
 from ..runtime.algorithms.moving import MOVING_SUMS, Moving

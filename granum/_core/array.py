@@ -6,19 +6,20 @@ import operator
 import sys
 from collections.abc import Iterator
 from types import GenericAlias
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy
 from numpy.typing import DTypeLike, NDArray
 
-from ..comms.geometry.views import Shape, View, whole
+from ..comms.geometry.views import Shape, View
 from ..runtime.context import context
 from ..runtime.graph import transfer
-from ..runtime.graph.bases import Base
-from . import deferral, gathers, handle
+from . import elementwise, forms, gathers, handle, memory, protocols, sharing
+from . import flat as _flat
 from .namespace import public
 from .operators import Operators
-from .shortcuts import method as _function
+from .small import door
+from .small.shortcuts import method as _function
 
 _SHAPE_HELP = "The extents of the whole array, on all ranks together; `local.shape` is that of this rank's part."
 
@@ -32,12 +33,6 @@ class ndarray(Operators):
     _typ: str | None = "npy_extension"  # pandas then takes a mask for a mask, and not for a list of labels
     __class_getitem__: Any = classmethod(GenericAlias)
 
-    # What cannot be done at once goes straight to compiled functions, which `elementwise` and `indexing` put here.
-    _apply: ClassVar[Any]
-    _apply_in_place: ClassVar[Any]
-    _get: ClassVar[Any]
-    _put: ClassVar[Any]
-
     def _construct(self, shape: Any, dtype: Any, buffer: Any, options: dict[str, Any]) -> None:
         """As `numpy.ndarray(shape, dtype)`: the elements are not set."""
         given = {"shape": shape, "dtype": dtype, "buffer": None if buffer is True else buffer} | options
@@ -50,14 +45,6 @@ class ndarray(Operators):
     def _through(self, view: View) -> ndarray:
         """Another view of the same base."""
         return handle.over(self._base, view, self._writeable)
-
-    def _compact(self) -> None:
-        self._point_at(*masks.compacted(self))
-
-    def _multiply(self, other: Any) -> Any:
-        if type(other) is not ndarray and (deferral.refuses_ufuncs(other) or deferral.yields_to(other)):
-            return NotImplemented if deferral.refuses_ufuncs(other) else deferral.operate("matmul", self, other)
-        return public.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> ndarray:
         return public.matmul(other, self)
@@ -157,7 +144,7 @@ class ndarray(Operators):
 
     def to_numpy(self) -> NDArray[Any]:
         """The whole array on every rank's host."""
-        host = handle.hosted(self) if handle.is_open() else NotImplemented
+        host = door.hosted(self) if door.is_open() else NotImplemented
         if host is not NotImplemented:
             return host.copy()
         gathers.announce_if_for_library(self, sys._getframe(1))
@@ -192,7 +179,7 @@ class ndarray(Operators):
         """The array itself, since a job has one device. Any other device is a ValueError."""
         if stream is not None:
             raise ValueError("The stream argument in to_device() is not supported")
-        convert.check_device(device)
+        forms.check_device(device)
         return self
 
     def tobytes(self, order: Any = "C") -> bytes:
@@ -332,16 +319,5 @@ class ndarray(Operators):
     cumsum, cumprod, diagonal, trace = map(_function, ("cumsum", "cumprod", "diagonal", "trace"))
 
 
-def from_base(base: Base) -> ndarray:
-    return handle.over(base, whole(base.shape), True)
-
-
 # Python's and other libraries' errors quote this name, where a bare "ndarray" would read as NumPy's.
 ndarray.__name__ = "granum.ndarray"
-
-# These modules import the class above. `scalars` is first, since the others import its class too.
-from . import scalars  # noqa: E402, F401
-
-# isort: split
-from . import convert, elementwise, masks, memory, protocols, sharing  # noqa: E402
-from . import flat as _flat  # noqa: E402

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from ..comms.job import library
 from ..kernels.monitor import counters, timeline
 from ..runtime.context import context, start_on
-from ..runtime.graph.bases import gate
-from ..runtime.graph.window import window
+from ..runtime.graph.flush import flush
+from .small import door
 
 __all__ = ["init", "sync", "stats", "empty_cache"]
 
@@ -20,7 +20,7 @@ def init(comm: library.Communicator = library.WORLD) -> None:
 
 def sync() -> None:
     """Run all that is pending, and wait for it. Collective."""
-    window.flush("sync")
+    flush("sync")
     space = context().space
     if space.asynchronous:
         with timeline.span("waits", "sync"):
@@ -29,7 +29,7 @@ def sync() -> None:
 
 def stats() -> dict[str, int]:
     """This rank's running counts. Pending work is not in them: `sync()` first."""
-    return {**asdict(counters), "direct": gate.count}
+    return {**asdict(counters), "direct": door.calls_so_far()}
 
 
 def empty_cache() -> None:

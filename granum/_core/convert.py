@@ -1,98 +1,53 @@
-"""Turns what users pass into arrays, dtypes, shapes and axes, with NumPy's errors."""
+"""Turns what users pass into arrays, with NumPy's errors."""
 
-import operator
-from functools import lru_cache
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from ..comms.geometry.layouts import Layout
-from ..comms.geometry.views import Shape, with_unit_axes
-from ..kernels.operations import CPP_TYPES, DType
-from ..runtime.context import context
-from ..runtime.graph import record, transfer
-from ..runtime.graph.window import window
+from ..comms.geometry.views import with_unit_axes
+from ..kernels.operations import CPP_TYPES
+from ..runtime.graph import transfer
 from . import numbers, sources
-from .array import from_base, ndarray
+from .forms import as_dtype, dtype_of_values
+from .handle import (
+    from_base,
+    host_scalar,
+    is_any_scalar,
+    is_array,
+    is_ours,
+    over_scalar,
+)
 from .namespace import public
-from .scalars import host_scalar, scalar
 from .symbols import Symbol
 
-MOST_AXES = 64
+if TYPE_CHECKING:
+    from .array import ndarray
+    from .scalars import scalar
+
 _SCALAR_TYPES = frozenset(dtype.type for dtype in CPP_TYPES)
-
-
-def as_dtype(dtype: DTypeLike | None) -> DType:
-    return _supported(numpy.dtype(dtype))
-
-
-@lru_cache(maxsize=64)
-def _supported(dtype: DType) -> DType:
-    native = dtype.newbyteorder("=")
-    if native not in CPP_TYPES:
-        raise TypeError(f"Granum arrays hold booleans, integers, float16/32/64 or complex64/128, not {native}")
-    if not dtype.isnative:
-        raise TypeError(
-            f"Granum arrays have the machine's byte order, so none can be {dtype.str!r}: "
-            f"for bytes in that order, call x.to_numpy().astype({dtype.str!r})"
-        )
-    return numpy.dtype(native.name)
-
-
-def dtype_of_values(stored: DType) -> DType:
-    """The dtype for data that lies in a file or on the host, in either byte order."""
-    return _supported(stored if stored.isnative else stored.newbyteorder("="))
-
-
-def as_shape(shape: Any) -> Shape:
-    many = type(shape) is tuple or (type(shape) is not int and numpy.iterable(shape))
-    extents = tuple(map(operator.index, shape)) if many else (operator.index(shape),)
-    if extents and min(extents) < 0:
-        raise ValueError("negative dimensions are not allowed")
-    if len(extents) > MOST_AXES:
-        raise ValueError(f"maximum supported dimension for an ndarray is currently {MOST_AXES}, found {len(extents)}")
-    return extents
-
-
-def as_axes(axis: Any, ndim: int) -> Shape:
-    """Ascending axes; None means all."""
-    if axis is None:
-        return tuple(range(ndim))
-    plain = type(axis) is int or (type(axis) is tuple and set(map(type, axis)) <= {int})
-    return (_ascending if plain else _ascending.__wrapped__)(axis, ndim)
-
-
-@lru_cache(maxsize=256)
-def _ascending(axis: Any, ndim: int) -> Shape:
-    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
-
-
-def check_device(device: Any) -> None:
-    if device is not None and device != context().space.device:
-        raise ValueError(
-            f"arrays of this job live on {context().space.device!r}, not on {device!r}: set GRANUM_BACKEND"
-        )
 
 
 def holds_arrays(value: Any) -> bool:
     """Whether nested lists contain a Granum array, which NumPy would gather."""
     if not isinstance(value, list | tuple) or not value:
-        return isinstance(value, ndarray) and not isinstance(value, scalar)
-    return any(map(holds_arrays, value)) if numpy.iterable(value[0]) or isinstance(value[0], ndarray) else False
+        return is_ours(value) and not is_any_scalar(value)
+    return any(map(holds_arrays, value)) if numpy.iterable(value[0]) or is_ours(value[0]) else False
 
 
 def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None = None) -> ndarray:
     """Granum arrays pass unchanged, whatever `dtype` and `layout` are. Host values are copied now."""
-    if type(value) is ndarray:
+    if is_array(value):
         return value
     if type(value) in numbers.PLAIN:
         return host_scalar(numbers.plain(value))
-    if isinstance(value, ndarray):
+    if is_ours(value):
         return value
     if type(value) is Symbol:
-        return scalar(value.as_scalar(as_dtype(type(value.sample) if dtype is None else dtype)))
+        return over_scalar(value.as_scalar(as_dtype(type(value.sample) if dtype is None else dtype)))
     if dtype is None and type(value) in _SCALAR_TYPES:
         return host_scalar(value)
     if type(value) is public.flatiter:
@@ -100,7 +55,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
     if holds_arrays(value):
         return public.stack([as_array(item, dtype) for item in value])
     if type(value) is not numpy.ndarray:
-        if isinstance(value := sources.without_mask(sources.unwrapped(value)), ndarray):
+        if is_ours(value := sources.without_mask(sources.unwrapped(value))):
             return value
         if sources.is_sliceable(value):
             return from_base(sources.read(value, None if dtype is None else as_dtype(dtype), layout))
@@ -122,8 +77,6 @@ def as_mask(where: Any) -> ndarray:
 
 def as_scalar(array: ndarray) -> scalar:
     """A snapshot of an array of one element. Collective, unless it is a scalar already."""
-    if isinstance(array, scalar):
+    if is_any_scalar(array):
         return as_array(array)  # type: ignore[return-value]
-    if window.trace is not None:
-        return scalar(record.element(array._base, with_unit_axes(array._view, ())))
-    return host_scalar(array.to_numpy().reshape(())[()])
+    return over_scalar(transfer.element(array._base, with_unit_axes(array._view, ())))

@@ -5,12 +5,16 @@ from ..runtime.graph.bases cimport Base
 from ..runtime.graph.scalars cimport Scalar
 from . cimport handle
 from .handle cimport Handle
-from .shortcuts cimport surfaced
+from .small.shortcuts cimport surfaced
 
-cdef frozenset _WEAK, _OWN
+cdef frozenset _WEAK
 cdef dict PLAIN, _loops
-cdef object ndarray, scalar, FLOAT64
+cdef object FLOAT64
 
+cpdef as_unary_operator(name, array)
+cdef bint _is_own(value) except -1
+cpdef as_operator(array, name, left, right)
+cpdef in_place(array, name, other)
 cpdef kind_of_number(value)
 cpdef bint is_weak(value) except -1
 @cython.locals(recent=tuple, known=list)

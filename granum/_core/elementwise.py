@@ -1,8 +1,10 @@
 """Records an elementwise operation: NumPy's dtype rules, broadcasting, and delivery into `out`."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy
 
@@ -10,19 +12,17 @@ from ..comms.geometry.views import Shape, broadcast, whole
 from ..kernels.operations import BOOL, COMPARISONS, FLOAT32, FLOAT64, DType, Kind, Operator, copy_as, resolve
 from ..runtime.graph import record, turns
 from ..runtime.graph.scalars import Scalar
-from ..runtime.graph.window import window
 from . import deferral, handle, masks
-from .array import ndarray
 from .convert import as_array, as_mask, as_scalar
 from .numbers import PLAIN, plain
-from .scalars import scalar
-from .shortcuts import surfaced
+from .small.shortcuts import surfaced
 from .symbols import Symbol
+
+if TYPE_CHECKING:
+    from .array import ndarray
 
 _WEAK = frozenset((int, float, complex))
 _POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
-_OWN = frozenset((ndarray, scalar, int, float, *PLAIN))
-_UNARY = ("negative", "positive", "absolute", "invert")
 _MULTIPLIED_OUT = 17
 _MOST_LOOPS = 6
 _loops: dict[str, tuple[Any, ...]] = {}
@@ -54,11 +54,18 @@ def apply(name: str, *inputs: Any) -> ndarray:
     return _apply(name, inputs)
 
 
-def _as_operator(array: Any, name: str, left: Any, right: Any = NotImplemented) -> Any:
+def as_unary_operator(name: str, array: Any) -> Any:
+    return surfaced(_apply(name, (array,)))
+
+
+def _is_own(value: Any) -> bool:
+    kind = type(value)
+    return handle.is_array(value) or kind is float or kind is int or kind in PLAIN or handle.is_scalar(value)
+
+
+def as_operator(array: Any, name: str, left: Any, right: Any) -> Any:
     """Python's operator on `array`, which is one of the operands."""
-    if right is NotImplemented and name in _UNARY:
-        result = _apply(name, (left,))
-    elif type(left) in _OWN and type(right) in _OWN:
+    if _is_own(left) and _is_own(right):
         result = _apply(name, (left, right))
     elif name == "multiply" and _repeats(array, left if right is array else right):
         return (left if right is array else right) * array.__index__()
@@ -68,15 +75,15 @@ def _as_operator(array: Any, name: str, left: Any, right: Any = NotImplemented) 
         result = equality(name, array, right)
     else:
         result = NotImplemented if deferral.refuses_ufuncs(right) else operate(name, array, right)
-    return result if type(result) is ndarray else surfaced(result)
+    return result if handle.is_array(result) else surfaced(result)
 
 
 def _repeats(count: Any, other: Any) -> bool:
     """`[0] * count` is a longer list, as it is with NumPy's integers."""
-    return type(count) is scalar and type(other) in (list, tuple, str, bytes) and count.dtype.kind in "iu"
+    return handle.is_scalar(count) and type(other) in (list, tuple, str, bytes) and count.dtype.kind in "iu"
 
 
-def _in_place(array: Any, name: str, other: Any) -> Any:
+def in_place(array: Any, name: str, other: Any) -> Any:
     turns.take()  # no other thread or handler may write between the read and the write
     try:
         return deliver(name, _apply(name, (array, other)), array)
@@ -103,7 +110,7 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
     points, alike = None, True
     for value in inputs:
         kind = type(value)
-        if kind is ndarray:
+        if handle.is_array(value):
             array = value
             if array._lazy is not None:
                 return _apply_generally(name, inputs)
@@ -118,7 +125,7 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
         elif kind is float or kind is int:
             kinds.append(kind)
             operands.append(value)
-        elif kind is scalar:
+        elif handle.is_scalar(value):
             number = value._scalar
             kinds.append(number.dtype)
             operands.append(number)
@@ -150,7 +157,7 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
     if points is None:
         return handle.over_scalar(record.combine(operator, operands))
     if not alike:
-        shape = broadcast_shapes(*[handle.view_of(value).shape for value in inputs if type(value) is ndarray])
+        shape = broadcast_shapes(*[handle.view_of(value).shape for value in inputs if handle.is_array(value)])
         points = whole(shape)
         operands = [_stretched(value, shape) if type(value) is tuple else value for value in operands]
     return handle.over(record.define(operator, points, operands), points, True)
@@ -163,8 +170,7 @@ def _stretched(operand: Any, shape: Shape) -> Any:
 def _apply_generally(name: str, given: Sequence[Any]) -> ndarray:
     inputs = [prepare(value) for value in given]
     operator = resolve(name, *map(kind_of, inputs))
-    if window.trace is not None:
-        inputs = [_settled(name, value, dtype) for value, dtype in zip(inputs, operator.inputs)]
+    inputs = [_settled(name, value, dtype) for value, dtype in zip(inputs, operator.inputs)]
     if name == "power":
         base, exponent = inputs
         simple = type(exponent) in (int, float) and exponent in _POWERS and kind_of(base) == operator.output
@@ -191,7 +197,7 @@ def _multiplied_out(base: ndarray, exponent: int) -> ndarray:
         base = apply("multiply", base, base)
         if exponent & 1:
             result = base if result is None else apply("multiply", result, base)
-    return cast(ndarray, result)
+    return cast("ndarray", result)
 
 
 def _settled(name: str, value: Any, dtype: DType) -> Any:
@@ -203,7 +209,7 @@ def _settled(name: str, value: Any, dtype: DType) -> Any:
 
 
 def _any_negative(exponent: Any) -> bool:
-    if not isinstance(exponent, ndarray):
+    if not handle.is_ours(exponent):
         return bool(exponent < 0)
     return exponent.dtype.kind == "i" and bool((exponent < 0).any())
 
@@ -219,13 +225,15 @@ def _foregone(name: str, inputs: list[Any]) -> ndarray:
 
 
 def _filled(shape: Shape, answer: bool) -> ndarray:
-    return ndarray(record.define(copy_as(BOOL), whole(shape), [answer]), whole(shape)) if shape else as_array(answer)
+    return (
+        handle.over(record.define(copy_as(BOOL), whole(shape), [answer]), whole(shape)) if shape else as_array(answer)
+    )
 
 
 def equality(name: str, array: ndarray, other: Any) -> Any:
     if other is None or isinstance(other, str | bytes):
         return _filled(array.shape, name == "not_equal")
-    if is_weak(other) or type(other) is Symbol or isinstance(other, ndarray):
+    if is_weak(other) or type(other) is Symbol or handle.is_ours(other):
         return apply(name, array, other)
     if not (isinstance(other, int | float | complex | list | tuple | range) or hasattr(other, "__array__")):
         return NotImplemented
@@ -234,8 +242,8 @@ def equality(name: str, array: ndarray, other: Any) -> Any:
 
 def operate(name: str, left: ndarray, right: Any) -> Any:
     """An operator. A scalar meets another library's array on that library's terms, so one rank alone may do it."""
-    foreign = hasattr(right, "__array_ufunc__") and not isinstance(right, ndarray | Symbol)
-    if type(left) is scalar and foreign and getattr(right, "ndim", None) != 0:
+    foreign = hasattr(right, "__array_ufunc__") and not (handle.is_ours(right) or type(right) is Symbol)
+    if handle.is_scalar(left) and foreign and getattr(right, "ndim", None) != 0:
         return getattr(numpy, name)(left._scalar.value(), right)
     return deferral.operate(name, left, right) if deferral.yields_to(right) else apply(name, left, right)
 
@@ -256,13 +264,13 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 def operand(value: Any, dtype: DType, shape: Shape) -> Any:
     """A prepared value, as `record` takes it."""
-    if type(value) is ndarray and handle.view_of(value).shape == shape:
+    if handle.is_array(value) and handle.view_of(value).shape == shape:
         return value._base, handle.view_of(value)
     if type(value) in _WEAK:
         return value if type(value) is float and dtype.kind == "f" else dtype.type(value).item()
     if type(value) is Symbol:
         return value.as_scalar(dtype)
-    if isinstance(value, scalar):
+    if handle.is_any_scalar(value):
         return value._scalar
     return value._base, value._view if value._view.shape == shape else broadcast(value._view, shape)
 
@@ -282,7 +290,7 @@ def run(operator: Operator, inputs: Sequence[Any]) -> ndarray:
         return handle.over_scalar(record.combine(operator, list(map(_scalar_of, inputs, operator.inputs))))
     view = whole(shape)
     operands = [operand(value, dtype, shape) for value, dtype in zip(inputs, operator.inputs)]
-    return ndarray(record.define(operator, view, operands), view)
+    return handle.over(record.define(operator, view, operands), view)
 
 
 def warn_of_lost_imaginary_part(source: DType, target: DType) -> None:
@@ -295,7 +303,7 @@ def assign(target: ndarray, value: Any) -> None:
     view = handle.view_of(target)
     if not target._writeable:
         raise ValueError("assignment destination is read-only")
-    if type(value) is not scalar and (type(value) is not ndarray or handle.view_of(value).shape != view.shape):
+    if not handle.is_scalar(value) and (not handle.is_array(value) or handle.view_of(value).shape != view.shape):
         value = fitted(as_array(value, target.dtype), view.shape)
     base = target._base
     if value.dtype is not base.dtype:
@@ -324,14 +332,14 @@ def check_cast(name: str, source: DType, target: DType, casting: Any = "same_kin
 
 def deliver(name: str, result: ndarray, out: Any, casting: Any = "same_kind", where: Any = True) -> ndarray:
     """Store the result of the ufunc `name` in `out`, and return that. A NumPy array gets all of it, on every rank."""
-    if type(out) is ndarray and type(result) is ndarray and where is True and out._writeable:
+    if handle.is_array(out) and handle.is_array(result) and where is True and out._writeable:
         if out._lazy is not None and masks.replace(out, result):
             return out
         base, view = out._base, out._view
         if result._view.shape == view.shape and result._base.dtype == base.dtype:
             record.write(base, view, (result._base, result._view))
             return out
-    if type(out) is not ndarray and not isinstance(out, numpy.ndarray):
+    if not handle.is_array(out) and not isinstance(out, numpy.ndarray):
         raise TypeError(f"`out` must be an array, not {type(out).__name__}")
     check_cast(name, result.dtype, out.dtype, casting)
     mask = where if where is True else as_mask(where)
@@ -341,11 +349,8 @@ def deliver(name: str, result: ndarray, out: Any, casting: Any = "same_kind", wh
         )
     if isinstance(out, numpy.ndarray):
         numpy.copyto(out, result.to_numpy(), casting, numpy.asarray(mask))
-        return cast(ndarray, out)
+        return cast("ndarray", out)
     if not out._writeable:
         raise ValueError("output array is read-only")
     assign(out, result if mask is True else apply("where", mask, result.astype(out.dtype), out))
     return out
-
-
-ndarray._apply, ndarray._apply_in_place = _as_operator, _in_place

@@ -1,15 +1,19 @@
 """An array's elements one by one, in row-major order. Each element that is read is one collective step."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from .array import ndarray
 from .convert import as_array
 from .memory import may_share_memory
 from .namespace import public
+
+if TYPE_CHECKING:
+    from .array import ndarray
 
 __all__ = ["flatiter", "ndenumerate"]
 
@@ -23,7 +27,7 @@ class flatiter:
     def __len__(self) -> int:
         return self.base.size
 
-    def __iter__(self) -> "flatiter":
+    def __iter__(self) -> flatiter:
         return self
 
     def __next__(self) -> ndarray:

@@ -1,13 +1,12 @@
 cimport cython
 from ..comms.geometry.views cimport View
-from ..runtime.graph.bases cimport Base, Gate
-from . cimport native, numbers
+from ..kernels.policy cimport Limits
+from ..runtime.graph.bases cimport Base
+from . cimport native
 
-cdef Gate gate
-cdef dict OURS, PLAIN, CPP_TYPES
+cdef Limits limits
 cdef object _array_class, _scalar_class, NumpyArray, REPLICATED
 cdef Base _NOWHERE
-cdef long CLOSED
 
 cdef class Handle:
     cdef public object _host, _lazy
@@ -22,29 +21,19 @@ cdef class Handle:
     cdef _resolve(self)
     cdef _settle(self)
     cpdef _extents(self)
-    @cython.locals(result=Handle)
     cpdef _viewing(self, host)
     cdef _find_host(self)
     @cython.locals(base=Base)
     cpdef bint _has_host(self) except -1
 
-cpdef done()
-cpdef bint is_open() except -1
-cpdef bint is_array(value) except -1
-cpdef bint is_small(Handle array) except -1
+cpdef bint is_array(value) noexcept
+cpdef bint is_scalar(value) noexcept
 @cython.locals(array=Handle)
-cpdef over(Base base, View view, bint writeable)
+cpdef over(Base base, View view, bint writeable=*)
+@cython.locals(array=Handle)
+cpdef over_host(Base head, Base base, long epoch, host, bint writeable)
+@cython.locals(array=Handle)
+cpdef over_selection(selection)
 @cython.locals(array=Handle)
 cpdef over_scalar(value)
 cpdef View view_of(Handle array)
-@cython.locals(head=Base, array=Handle)
-cpdef wrap(result)
-@cython.locals(array=Handle)
-cpdef hosted(value)
-@cython.locals(array=Handle, arrays=list)
-cpdef bint ready(operands, Handle target, bint may_join) except -1
-@cython.locals(axis=Py_ssize_t, shape=tuple, extents=list)
-cpdef broadcast_size(operands)
-@cython.locals(array=Handle)
-cpdef bint is_large(operand) except -1
-cpdef writable_host(Handle array)

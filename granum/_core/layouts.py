@@ -12,18 +12,19 @@ import numpy
 from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import DType, Operator
+from ..kernels.policy import limits
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.transfer import slices
-from ..runtime.graph.window import window
-from .array import from_base, ndarray
-from .convert import as_array, as_axes
+from .array import ndarray
+from .convert import as_array
+from .forms import as_axes
+from .handle import from_base
 from .scalars import scalar
 
 __all__ = ["ArrayLayout", "layout", "resplit"]
 
 _MOST_LISTED = 8
-_WORTH_A_FLUSH = 1 << 20  # elements a rank
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,7 +105,7 @@ def padded(model: ndarray, widths: Sequence[Sequence[int]]) -> ArrayLayout | Non
     """An unusual layout with the outer blocks grown by the widths, so that padding moves nothing."""
     if not is_unusual(model, model.shape):
         return None
-    if model._base.layout is None and (window.trace is not None or model.size < _WORTH_A_FLUSH * context().ranks):
+    if model._base.layout is None and model.size < limits.worth_a_flush:
         return None
     blocks = seen_through(model._base.layout, model._view) if model._base.layout else layout(model)._blocks
     if blocks is REPLICATED or blocks is context().default_layout(model.shape):

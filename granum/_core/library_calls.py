@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from ..kernels.policy import checks_at_once
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base
 from ..runtime.graph.calls import LIBRARY, Algorithm
 from ..runtime.graph.calls import Result as Result
-from ..runtime.graph.window import window
-from .array import from_base, ndarray
+from .array import ndarray
 from .convert import as_array, as_scalar
+from .handle import from_base
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Results = Callable[..., Result | Sequence[Result]]
@@ -49,7 +50,7 @@ def library_call(results: Results, can_fail: bool = False) -> Callable[[Function
 
         @wraps(function)
         def recorded(*given: Any) -> Any:
-            if can_fail and window.trace is None:
+            if can_fail and checks_at_once():
                 return function(*given)
             operands = [(value._base, value._view) for value in given if type(value) is ndarray]
             forms = results(*given)

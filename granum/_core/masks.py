@@ -4,24 +4,29 @@
 `a[mask] = f(b[mask])` is one `where`. Any other use compacts it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
 from ..comms.geometry.views import whole
 from ..kernels.operations import INT64, resolve
+from ..kernels.policy import COMPACTED_POINT, COMPACTION_POINTS, limits
 from ..runtime.algorithms.compaction import compact
 from ..runtime.context import context
-from ..runtime.graph import record
+from ..runtime.graph import readers, record
 from ..runtime.graph.bases import Viewed
-from ..runtime.graph.window import window
-from . import native
-from .array import from_base, ndarray
+from .handle import (
+    from_base,
+    is_array,
+    over_selection,
+)
 
-_MOST_STORED = 4  # selections that may each hold as much memory as their source
-# On several ranks a sparse selection is compacted at once, where that saves more points than its messages cost.
-_COMPACTED_POINT, _COMPACTION = 8, 1 << 21
-_selections: list["ref[ndarray]"] = []
+if TYPE_CHECKING:
+    from .array import ndarray
+
+_selections: list[ref[ndarray]] = []
 
 
 class Mask:
@@ -33,8 +38,8 @@ class Mask:
         self._positions: ndarray | None = None
 
     @staticmethod
-    def of(array: ndarray) -> "Mask":
-        findings, key = record.findings(array._base), ("mask", array._view)
+    def of(array: ndarray) -> Mask:
+        findings, key = readers.findings(array._base), ("mask", array._view)
         if key not in findings:
             findings[key] = Mask(array)
         return findings[key]
@@ -59,26 +64,24 @@ class _Selection(NamedTuple):
     source: ndarray | None = None
     version: int = 0
 
-
-def compacted(array: ndarray) -> Viewed:
-    mask, values, source, version = array._lazy
-    if source is not None and source._head.version == version and not source._base.exposed:
-        values = source
-        array._hold(_Selection(mask, values))
-    try:
-        base = compact(mask.marks, (values._base, values._view), mask.counted)
-    except BaseException:
-        if values is source:
-            array._hold(_Selection(mask, from_base(record.copy(values._base, values._view))))
-        raise
-    return base, whole(base.shape)
+    def compacted(self, array: Any) -> Viewed:
+        """`array` is the one that holds this selection."""
+        mask, values, source, version = self
+        if source is not None and source._head.version == version and not source._base.exposed:
+            values = source
+            array._hold(_Selection(mask, values))
+        try:
+            base = compact(mask.marks, (values._base, values._view), mask.counted)
+        except BaseException:
+            if values is source:
+                array._hold(_Selection(mask, from_base(record.copy(values._base, values._view))))
+            raise
+        return base, whole(base.shape)
 
 
 def picked(mask: Mask, values: ndarray, source: ndarray | None = None) -> ndarray:
-    array = native.blank(ndarray)
-    array._hold(_Selection(mask, values, source, 0 if source is None else source._head.version))
-    array._writeable = True
-    if context().ranks == 1 and window.trace is None:
+    array = over_selection(_Selection(mask, values, source, 0 if source is None else source._head.version))
+    if limits.alone:
         _compact_old_ones()
         _selections.append(ref(array))
     return array
@@ -87,17 +90,15 @@ def picked(mask: Mask, values: ndarray, source: ndarray | None = None) -> ndarra
 def _compact_old_ones() -> None:
     alive = [array for reference in _selections if (array := reference()) is not None and array._lazy is not None]
     _selections[:] = map(ref, alive)
-    for array in [array for array in alive if array._lazy.values._base.buffer is not None][:-_MOST_STORED]:
-        array._point_at(*compacted(array))
+    for array in [array for array in alive if array._lazy.values._base.buffer is not None][: -limits.stored_selections]:
+        array._point_at(*array._lazy.compacted(array))
 
 
 def pick(source: ndarray, marks: ndarray) -> ndarray:
     """`source[marks]`, where both have one shape."""
     mask = Mask.of(marks)
-    # One rank alone may ask for the size later, so several count at once.
-    counted = context().ranks > 1 and window.trace is None
-    spared = source.size - mask.count() * _COMPACTED_POINT if counted else 0
-    if not source.size or spared > _COMPACTION * context().ranks:
+    spared = source.size - mask.count() * COMPACTED_POINT if limits.counts_selections else 0
+    if not source.size or spared > COMPACTION_POINTS * context().ranks:
         return from_base(compact(mask.marks, (source._base, source._view)))
     return picked(mask, from_base(record.copy(source._base, source._view)), source._through(source._view))
 
@@ -106,7 +107,7 @@ def common_mask(operands: Sequence[Any]) -> Mask | None:
     """The mask by which all operands with axes have been selected, if there is one."""
     mask = None
     for operand in operands:
-        if type(operand) is ndarray:
+        if is_array(operand):
             if operand._lazy is None or mask not in (None, operand._lazy.mask):
                 return None
             mask = operand._lazy.mask
@@ -115,12 +116,12 @@ def common_mask(operands: Sequence[Any]) -> Mask | None:
 
 def everywhere(operand: Any) -> Any:
     """A selection's values at all places, marked or not."""
-    return operand._lazy.values if type(operand) is ndarray else operand
+    return operand._lazy.values if is_array(operand) else operand
 
 
 def is_picked_by(value: Any, marks: Any) -> bool:
-    lazy = value._lazy if type(value) is ndarray and type(marks) is ndarray else None
-    return lazy is not None and lazy.mask is record.findings(marks._base).get(("mask", marks._view))
+    lazy = value._lazy if is_array(value) and is_array(marks) else None
+    return lazy is not None and lazy.mask is readers.findings(marks._base).get(("mask", marks._view))
 
 
 def replace(target: ndarray, values: ndarray) -> bool:

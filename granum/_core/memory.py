@@ -1,7 +1,9 @@
 """What arrays say about their memory, and other readings of it. All of it is as if the array lay in one piece."""
 
+from __future__ import annotations
+
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 from numpy.lib.stride_tricks import as_strided
@@ -15,10 +17,19 @@ from ..runtime.algorithms.reshape import mirrored
 from ..runtime.context import context
 from ..runtime.graph import calls, record
 from ..runtime.graph.bases import Base
-from .array import from_base, ndarray
-from .convert import as_dtype, as_shape
+from .forms import as_dtype, as_shape
+from .handle import (
+    from_base,
+    host_scalar,
+    is_array,
+    is_ours,
+    is_scalar,
+    over,
+)
 from .namespace import public
-from .scalars import host_scalar, scalar
+
+if TYPE_CHECKING:
+    from .array import ndarray
 
 __all__ = ["shares_memory", "may_share_memory", "isfortran"]
 
@@ -51,13 +62,13 @@ def _traced(array: ndarray) -> tuple[Base, NDArray[Any]]:
     base, place = array._base, _phantom(array)
     while (mirror := base.mirror) is not None:
         base, view = mirror.source, mirror.view
-        place = place if view.whole else _phantom(ndarray(base, view))
+        place = place if view.whole else _phantom(over(base, view))
     return base.head(), place
 
 
 def _overlap(test: Any, a: Any, b: Any, *arguments: Any) -> bool:
-    if type(a) is not ndarray or type(b) is not ndarray:
-        return not isinstance(a, ndarray) and not isinstance(b, ndarray) and bool(test(a, b, *arguments))
+    if not is_array(a) or not is_array(b):
+        return not is_ours(a) and not is_ours(b) and bool(test(a, b, *arguments))
     if a._base is b._base:
         return bool(test(_phantom(a), _phantom(b), *arguments))
     (first, here), (second, there) = _traced(a), _traced(b)
@@ -80,7 +91,7 @@ def isfortran(a: Any) -> bool:
 
 
 def owner(array: ndarray) -> ndarray | None:
-    if type(array) is scalar:
+    if is_scalar(array):
         return None
     base = _traced(array)[0]
     return None if base is array._base and array._view.whole else from_base(base)
@@ -103,8 +114,10 @@ class Flags:
 
     def _locked(self) -> bool:
         """Whether the memory is somebody else's and read-only, as that of a mapped file is."""
-        memory = getattr(self._array._base.buffer, "owner", None)
-        return isinstance(memory, numpy.ndarray) and not memory.flags.writeable
+        base = self._array._base
+        memory = getattr(base.buffer, "owner", None)
+        ours = memory is base.head().values
+        return isinstance(memory, numpy.ndarray) and not memory.flags.writeable and not ours
 
     @property
     def owndata(self) -> bool:
@@ -116,7 +129,7 @@ class Flags:
 
     @writeable.setter
     def writeable(self, value: bool) -> None:
-        if value and (type(self._array) is scalar or self._array._view.broadcasts or self._locked()):
+        if value and (is_scalar(self._array) or self._array._view.broadcasts or self._locked()):
             raise ValueError("cannot set WRITEABLE flag to True of this array")
         self._array._writeable = bool(value)
 
@@ -136,7 +149,7 @@ class Flags:
 
 
 def _become(array: ndarray, other: ndarray) -> None:
-    if type(array) is scalar:
+    if is_scalar(array):
         raise AttributeError("the shape of a scalar cannot be changed")
     array._point_at(other._base, other._view)
 
@@ -163,9 +176,9 @@ def resize(array: ndarray, shape: Any) -> None:
 
 def view(array: ndarray, dtype: Any) -> ndarray:
     """The same bytes as elements of another dtype."""
-    if type(array) is scalar:
+    if is_scalar(array):
         return array if dtype is None else host_scalar(array.to_numpy().view(as_dtype(dtype))[()])
-    if dtype is None or dtype is ndarray or as_dtype(dtype) == array.dtype:
+    if dtype is None or dtype is public.ndarray or as_dtype(dtype) == array.dtype:
         return array._through(array._view)
     if not numpy.dtype(dtype).isnative:
         raise TypeError(f"Granum arrays have the machine's byte order, so none can be viewed as {numpy.dtype(dtype)}")
@@ -174,7 +187,7 @@ def view(array: ndarray, dtype: Any) -> ndarray:
     if not array.size:
         return public.empty(shape, target)
     if target.itemsize == array.itemsize:
-        return ndarray(calls.alias(base, base.shape, target, lambda layout: layout), window, array._writeable)
+        return over(calls.alias(base, base.shape, target, lambda layout: layout), window, array._writeable)
     record.compute(base)
     assert base.layout is not None
     if not window.whole or _rescaled(base.layout, base.dtype, target) is None:
@@ -182,7 +195,7 @@ def view(array: ndarray, dtype: Any) -> ndarray:
     assert base.layout is not None
     layout = _rescaled(base.layout, base.dtype, target)
     assert layout is not None
-    return ndarray(base.alias(shape, target, layout), whole(shape), array._writeable)
+    return over(base.alias(shape, target, layout), whole(shape), array._writeable)
 
 
 def _rescaled(layout: Layout, source: DType, target: DType) -> Layout | None:

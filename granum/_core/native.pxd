@@ -3,6 +3,7 @@ cpdef object blank(kind)
 cpdef Py_ssize_t size(array) noexcept
 cpdef Py_ssize_t distance(array, origin) noexcept
 cpdef bint is_fresh(array) noexcept
+cpdef void allow_writes(array, bint allowed) noexcept
 cpdef bint same_shape(first, second) noexcept
 cpdef hide_items(kind)
 cpdef untrack(kind)

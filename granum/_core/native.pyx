@@ -1,5 +1,5 @@
 # cython: cdivision=True
-"""The functions of native.py, on the C structures of Python and NumPy."""
+"""What the quickest paths ask of the C structures of Python and NumPy."""
 
 cimport numpy
 from cpython.long cimport PyLong_AsLongAndOverflow
@@ -57,6 +57,7 @@ cdef object Real, Integer, Truth, true, false, in_general
 
 
 cpdef object retyped(kind, number):
+    """A NumPy scalar as an instance of a subclass of its type, or the other way round."""
     copy = granum_new(kind)
     cdef Py_ssize_t room = min((<PyTypeObject*>kind).tp_basicsize, (<PyObject*>number).ob_type.tp_basicsize)
     memcpy(granum_bytes(copy), granum_bytes(number), room - sizeof(PyObject))
@@ -83,6 +84,13 @@ cpdef bint is_fresh(array) noexcept:
     return numpy.PyArray_CHKFLAGS(<numpy.ndarray>array, numpy.NPY_ARRAY_OWNDATA | numpy.NPY_ARRAY_CARRAY)
 
 
+cpdef void allow_writes(array, bint allowed) noexcept:
+    if allowed:
+        numpy.PyArray_ENABLEFLAGS(<numpy.ndarray>array, numpy.NPY_ARRAY_WRITEABLE)
+    else:
+        numpy.PyArray_CLEARFLAGS(<numpy.ndarray>array, numpy.NPY_ARRAY_WRITEABLE)
+
+
 cpdef bint same_shape(first, second) noexcept:
     cdef int axes = numpy.PyArray_NDIM(<numpy.ndarray>first)
     return axes == numpy.PyArray_NDIM(<numpy.ndarray>second) and not memcmp(
@@ -91,10 +99,12 @@ cpdef bint same_shape(first, second) noexcept:
 
 
 cpdef hide_items(kind):
+    """Keep a class with `__getitem__` from looking iterable."""
     granum_hide_items(kind)
 
 
 cpdef untrack(kind):
+    """Spare the garbage collector a class that has no instances yet, and whose instances refer to nothing."""
     granum_untrack(kind)
 
 
@@ -134,6 +144,7 @@ cdef char* locate(numpy.ndarray array, index) noexcept:
 
 
 cpdef object element(array, index):
+    """`array[index]` as one of our scalars, or None to leave it to NumPy."""
     cdef char* place = locate(<numpy.ndarray>array, index)
     if place == NULL:
         return None
@@ -223,6 +234,7 @@ cdef int is_true(truth) noexcept:
 
 
 cpdef quicken(by_number, truths, operate):
+    """Do the commonest arithmetic of our float64 and int64 in C. What NumPy might warn of goes to `operate`."""
     global Real, Integer, Truth, true, false, in_general
     for number, kind in by_number.items():
         classes[number] = kind

@@ -1,5 +1,7 @@
-from . cimport arithmetic, handle, subscripts
+from . cimport elementwise, handle
 from .handle cimport Handle
+from .index cimport access
+from .small cimport arithmetic, door
 
 cdef object operator
 

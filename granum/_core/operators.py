@@ -3,46 +3,47 @@
 import operator
 from typing import TYPE_CHECKING, Any
 
-from . import arithmetic, handle, subscripts
+from . import deferral, elementwise, handle
 from .handle import Handle
+from .index import access
+from .namespace import public
+from .small import arithmetic, door
 
 if TYPE_CHECKING:
     from .array import ndarray
 
 
 def _operate(array: Any, function: Any, name: str, left: Any, right: Any) -> Any:
-    result = arithmetic.elementwise(function, left, right) if handle.is_small(array) else NotImplemented
-    return array._apply(name, left, right) if result is NotImplemented else result
+    result = arithmetic.elementwise(function, left, right) if door.is_small(array) else NotImplemented
+    return elementwise.as_operator(array, name, left, right) if result is NotImplemented else result
 
 
 def _operate_alone(array: Any, function: Any, name: str) -> Any:
-    result = arithmetic.unary(function, array) if handle.is_small(array) else NotImplemented
-    return array._apply(name, array) if result is NotImplemented else result
+    result = arithmetic.unary(function, array) if door.is_small(array) else NotImplemented
+    return elementwise.as_unary_operator(name, array) if result is NotImplemented else result
 
 
 def _operate_in_place(array: Any, function: Any, name: str, other: Any) -> Any:
-    if array._writeable and handle.is_small(array) and not handle.is_large(other):
-        operand = handle.hosted(other)
-        target = NotImplemented if operand is NotImplemented else handle.writable_host(array)
-        if target is NotImplemented and handle.ready([other], array, True):
-            operand, target = handle.hosted(other), handle.writable_host(array)
-        if target is not NotImplemented and operand is not NotImplemented:
-            function(target, operand)
-            handle.done()
-            return array
-    return array._apply_in_place(name, other)
+    if handle.is_scalar(array):  # which never changes
+        return elementwise.as_operator(array, name, array, other)
+    result = arithmetic.in_place(function, array, other)
+    return elementwise.in_place(array, name, other) if result is NotImplemented else result
 
 
 class Operators(Handle):
     def __getitem__(self, index: Any) -> "ndarray":
-        return subscripts.get(self, index)
+        return access.get(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        subscripts.put(self, index, value)
+        access.put(self, index, value)
 
     def __matmul__(self, other: Any) -> "ndarray":
         result = arithmetic.product(self, other)
-        return self._multiply(other) if result is NotImplemented else result  # type: ignore[attr-defined]
+        if result is not NotImplemented or deferral.refuses_ufuncs(other):
+            return result
+        if handle.is_array(other) or not deferral.yields_to(other):
+            return public.matmul(self, other)
+        return deferral.operate("matmul", self, other)
 
     def __add__(self, other: Any) -> "ndarray":
         return _operate(self, operator.add, "add", self, other)

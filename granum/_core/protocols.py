@@ -1,17 +1,25 @@
 """NumPy's dispatch protocols, and the entry points of the Array API standard."""
 
+from __future__ import annotations
+
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
 from ..kernels.operations import DType
 from ..runtime.context import context
-from .array import ndarray
-from .convert import MOST_AXES, check_device
 from .deferral import gathered
+from .forms import MOST_AXES, check_device
+from .handle import (
+    Handle,
+    is_any_scalar,
+    is_array,
+)
 from .namespace import public
-from .scalars import scalar
+
+if TYPE_CHECKING:
+    pass
 
 __array_api_version__ = "2024.12"
 
@@ -39,11 +47,11 @@ def _on_host(value: Any) -> Any:
         return type(value)(map(_on_host, value))
     if type(value) is dict:
         return {key: _on_host(item) for key, item in value.items()}
-    return value.to_numpy()[()] if isinstance(value, scalar) else value
+    return value.to_numpy()[()] if is_any_scalar(value) else value
 
 
 def _is_foreign(kind: type) -> bool:
-    return hasattr(kind, "__array_ufunc__") and not issubclass(kind, ndarray | numpy.ndarray)
+    return hasattr(kind, "__array_ufunc__") and not issubclass(kind, Handle | numpy.ndarray)
 
 
 def call_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -56,7 +64,7 @@ def call_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options
         ours = getattr(public.special, name, None)
     # Scalars alone stay where they are. With other arrays they go to NumPy, so that one rank may do it by itself.
     plain = method == "__call__" and not (ours is None or options or foreign)
-    if ndarray not in kinds and (not plain or any(map(numpy.iterable, inputs))):
+    if not any(map(is_array, operands)) and (not plain or any(map(numpy.iterable, inputs))):
         return getattr(ufunc, method)(*_on_host(inputs), **_on_host(options))
     if foreign and any(hasattr(kind, "__pandas_priority__") for kind in kinds):  # it takes NumPy's arrays alone
         return getattr(ufunc, method)(*map(gathered, inputs), **{key: gathered(item) for key, item in options.items()})
@@ -70,9 +78,9 @@ def call_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options
 
 
 def call_function(function: Any, types: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    if not all(issubclass(kind, ndarray | numpy.ndarray) for kind in types):
+    if not all(issubclass(kind, Handle | numpy.ndarray) for kind in types):
         return NotImplemented
-    if ndarray not in types:
+    if public.ndarray not in types:
         return getattr(function, "_implementation", function)(*_on_host(arguments), **_on_host(options))
     name = f"{function.__module__}.{function.__name__}"
     ours: Any = public.module

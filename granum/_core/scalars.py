@@ -14,9 +14,10 @@ from ..kernels.operations import DType, copy_as
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
-from . import handle, native, numbers
+from . import convert, handle, native, numbers
 from .array import ndarray
-from .shortcuts import surfaced
+from .handle import host_scalar
+from .small.shortcuts import surfaced
 
 _POINT = whole(())
 
@@ -53,12 +54,6 @@ class scalar(ndarray):
     _view, shape, ndim, size = _POINT, (), 0, 1
 
     dtype: DType = property(operator.attrgetter("_scalar.dtype"), doc="Known before the value is.")  # type: ignore[assignment]
-
-    def _apply_in_place(self, name: str, other: Any) -> Any:
-        return self._apply(name, self, other)
-
-    def _get(self, index: Any) -> Any:
-        return surfaced(indexing.get(self, index))
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -109,10 +104,6 @@ class scalar(ndarray):
         return scalar, (self._scalar.value(),)
 
 
-def host_scalar(value: Any) -> scalar:
-    return handle.over_scalar(Scalar(value.dtype, value))
-
-
 def _lend_to_numbers() -> None:
     """Whatever `scalar` offers beyond a number, a known one gets from its form as a `scalar`."""
 
@@ -136,6 +127,3 @@ def _lend_to_numbers() -> None:
 
 handle.use_classes(ndarray, scalar)
 _lend_to_numbers()
-
-# These modules import the class above.
-from . import convert, indexing  # noqa: E402

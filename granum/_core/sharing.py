@@ -4,7 +4,9 @@ Memory that has been shared stays so: every later operation on it runs at once, 
 other library does between two statements.
 """
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
@@ -18,10 +20,17 @@ from ..runtime.context import context
 from ..runtime.graph import record, residence, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill
-from .array import from_base, ndarray
-from .convert import as_dtype, check_device, dtype_of_values
+from .forms import as_dtype, check_device, dtype_of_values
+from .handle import (
+    from_base,
+    is_ours,
+    is_scalar,
+    over,
+)
 from .namespace import public
-from .scalars import scalar
+
+if TYPE_CHECKING:
+    from .array import ndarray
 
 __all__ = ["from_local", "from_dlpack"]
 
@@ -32,7 +41,7 @@ def _untangled(array: ndarray) -> ndarray:
     """Windows that straddle a cut lie on no rank."""
     if array._view.tangled and record.known_layout(array._base) is not REPLICATED:
         copy = record.copy(array._base, array._view)
-        return ndarray(copy, whole(copy.shape), writeable=False)
+        return over(copy, whole(copy.shape), writeable=False)
     return array
 
 
@@ -69,15 +78,15 @@ def dlpack(array: ndarray, stream: Any = None, max_version: Any = None, dl_devic
     device = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     if device not in (own, (_CPU, 0)):
         raise BufferError(f"an array on the DLPack device {own} cannot be exported to {device}")
-    if type(array) is not scalar:
+    if not is_scalar(array):
         record.compute(array._base)
         residence.spread(array._base)
     # CuPy cannot mark memory as read-only.
-    shareable = device == own and (type(array) is scalar or array._base.layout is REPLICATED)
+    shareable = device == own and (is_scalar(array) or array._base.layout is REPLICATED)
     shareable = shareable and (array._writeable or space.on_host)
     if copy is False and not shareable:
         raise BufferError("this array cannot be exported as a whole without a copy; each rank's shard is `.local`")
-    if shareable and not copy and type(array) is not scalar:
+    if shareable and not copy and not is_scalar(array):
         exported = local(array)
     else:
         exported = array.to_numpy() if device[0] == _CPU else space.to_device(array.to_numpy())
@@ -111,7 +120,7 @@ def _wrapped(values: Any, shape: Shape, layout: Layout, writeable: bool) -> ndar
     buffer = Buffer(address(values) if values.size else 0, values.nbytes, values)
     base = Base(shape, as_dtype(values.dtype), layout, buffer)
     base.expose()
-    return ndarray(base, whole(shape), writeable)
+    return over(base, whole(shape), writeable)
 
 
 def _offer(shard: Any, slices: Any, copy: bool) -> tuple[Any, _Offer]:
@@ -193,7 +202,7 @@ def from_local(shard: Any, axis: int | None = 0, *, slices: Any = None, copy: bo
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> ndarray:
     """`x` is the whole array, the same on every rank. Its memory is shared on one rank, or if `copy` is False."""
     check_device(device)
-    if isinstance(x, ndarray):
+    if is_ours(x):
         return public.asarray(x, copy=copy)
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"{type(x).__name__!r} object has no attribute '__dlpack__'")

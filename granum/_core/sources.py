@@ -1,8 +1,10 @@
 """Arrays of other libraries that are read by slicing, such as those of Zarr, h5py and netCDF4."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 from numpy.typing import NDArray
@@ -13,8 +15,13 @@ from ..kernels.operations import DType
 from ..runtime.algorithms import chunks
 from ..runtime.context import context
 from ..runtime.graph.bases import Base
-from . import convert
-from .array import ndarray
+from . import forms
+from .handle import (
+    is_ours,
+)
+
+if TYPE_CHECKING:
+    pass
 
 
 def is_sliceable(value: Any) -> bool:
@@ -33,7 +40,7 @@ def unwrapped(value: Any) -> Any:
     if not hasattr(type(value), "dims"):
         return value
     held = getattr(getattr(value, "variable", value), "_data", None)
-    return held if isinstance(held, ndarray | numpy.ndarray) else value
+    return held if is_ours(held) or isinstance(held, numpy.ndarray) else value
 
 
 def without_mask(values: Any) -> Any:
@@ -72,9 +79,9 @@ def read(
         return numpy.asarray(without_mask(values))
 
     with context().job.together("looking at a source"):
-        shape, chunk = convert.as_shape(source.shape), _chunk_shape(source)
+        shape, chunk = forms.as_shape(source.shape), _chunk_shape(source)
         if dtype is None:
             # netCDF4 declares the dtype in the file, but gives unpacked values.
             given = fetch((slice(0, 0),) * len(shape)).dtype if hasattr(source, "set_auto_scale") else source.dtype
-            dtype = convert.dtype_of_values(given)
+            dtype = forms.dtype_of_values(given)
     return chunks.read(fetch, shape, dtype, chunk, layout)

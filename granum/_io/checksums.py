@@ -4,7 +4,8 @@ import zlib
 
 import numpy
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
+from .._core.handle import from_base
 from .._numpy.creation import positions
 from ..kernels.body import contiguous_strides
 from ..kernels.operations import resolve

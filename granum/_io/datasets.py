@@ -10,7 +10,8 @@ from typing import Any
 import numpy
 
 from .._core import sources
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
+from .._core.handle import from_base
 from .._core.layouts import chosen_layout, resplit
 from ..runtime.algorithms import storage
 from ..runtime.context import context

@@ -14,8 +14,10 @@ import numpy
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_shape, dtype_of_values
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._core.forms import as_shape, dtype_of_values
+from .._core.handle import from_base
 from .._core.layouts import Split, chosen_layout
 from ..comms.geometry.layouts import Layout, seen_through
 from ..comms.geometry.views import Shape, permute, whole

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from .._core import sources
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
+from .._core.handle import from_base
 from .._core.layouts import Split, chosen_layout
 from ..runtime.algorithms import storage
 from ..runtime.context import context

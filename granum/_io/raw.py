@@ -10,8 +10,9 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike, NDArray
 
-from .._core.array import from_base, ndarray
-from .._core.convert import dtype_of_values
+from .._core.array import ndarray
+from .._core.forms import dtype_of_values
+from .._core.handle import from_base
 from .._core.layouts import Split, chosen_layout
 from .._numpy.creation import asarray
 from ..runtime.algorithms import storage

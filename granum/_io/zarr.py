@@ -14,8 +14,9 @@ import numpy
 from numpy.typing import NDArray
 
 from .._core import sources
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
+from .._core.handle import from_base
 from .._core.layouts import Split, chosen_layout
 from ..comms.geometry.layouts import Box
 from ..runtime.algorithms import chunks as chunked

@@ -11,8 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_shape
-from .._core.index_arrays import reshaped
+from .._core.convert import as_array
+from .._core.forms import as_shape
+from .._core.index.arrays import reshaped
 from ..comms.geometry.views import Shape
 from ..kernels.operations import INT64
 from ..runtime.graph.bases import check_room

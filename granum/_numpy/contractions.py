@@ -13,7 +13,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_dtype, as_scalar
+from .._core.convert import as_array, as_scalar
+from .._core.forms import as_dtype
 from ..comms.geometry.views import Shape
 from . import reductions, shapes
 from .diagonals import diagonal

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy
 
-from .._core import index_arrays
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
-from .._core.index_arrays import reshaped, viewed
-from .._core.index_checks import extremes
+from .._core.handle import from_base
+from .._core.index.arrays import as_index, reshaped, viewed
+from .._core.index.checks import extremes
 from ..kernels.operations import BOOL, FLOAT64, INT64
 from ..runtime.algorithms import searching
 from .creation import array, zeros
@@ -42,7 +42,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> ndarray:
 
     The length depends on the data, so pending work runs. Each rank counts its own part, and the counts are summed.
     """
-    indices, bins = as_array(index_arrays.as_index(x)), operator.index(minlength)
+    indices, bins = as_array(as_index(x)), operator.index(minlength)
     if indices.ndim != 1:
         raise ValueError(f"bincount needs a one-dimensional array, not one of shape {indices.shape}")
     if bins < 0:

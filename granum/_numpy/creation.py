@@ -8,16 +8,17 @@ import numpy
 from numpy.typing import DTypeLike
 
 from .._core import elementwise, layouts, sources
-from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_dtype, as_shape, check_device, dtype_of_values
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._core.forms import as_dtype, as_shape, check_device, dtype_of_values
+from .._core.handle import from_base
 from .._core.layouts import Split, chosen_layout
 from .._core.scalars import scalar
 from ..comms.geometry.layouts import Layout
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import INT64, copy_as
-from ..runtime.graph import record
+from ..runtime.graph import record, transfer
 from ..runtime.graph.bases import check_room
-from ..runtime.graph.window import window
 
 __all__ = [
     "asarray", "array", "asanyarray", "ascontiguousarray", "astype", "copy", "empty", "zeros", "ones", "full",
@@ -150,10 +151,8 @@ def empty(
 ) -> ndarray:
     """An array whose elements are not set. Each rank allocates its part; `split` names the axes to cut."""
     check_device(device)
-    if window.trace is not None:  # each call needs its own
-        return zeros(shape, dtype, split=split)
     extents = as_shape(shape)
-    return from_base(record.new_base(extents, as_dtype(dtype), chosen_layout(split, extents)))
+    return from_base(transfer.unset(extents, as_dtype(dtype), chosen_layout(split, extents)))
 
 
 def full(

@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 
 from .._core import host_targets
 from .._core.array import ndarray
-from .._core.convert import as_array, as_dtype, as_shape
+from .._core.convert import as_array
 from .._core.elementwise import apply
+from .._core.forms import as_dtype, as_shape
 from ..comms.geometry.views import Shape
 from ..kernels.operations import INT64
 from ..runtime.algorithms import reshape as reshaping

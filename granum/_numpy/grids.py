@@ -10,8 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_dtype, as_shape
+from .._core.convert import as_array
 from .._core.elementwise import apply, kind_of, prepare
+from .._core.forms import as_dtype, as_shape
 from ..comms.geometry.views import Shape
 from ..kernels.operations import BOOL, FLOAT64, INT64, promote
 from ..runtime.graph.bases import check_room

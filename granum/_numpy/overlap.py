@@ -7,8 +7,10 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_dtype
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._core.forms import as_dtype
+from .._core.handle import from_base
 from ..comms.geometry import margins
 from ..kernels.workunits.filters import CONSTANT, MIRROR, NEAREST, REFLECT, WRAP
 from ..runtime.algorithms.filters import extended

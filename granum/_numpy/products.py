@@ -6,7 +6,8 @@ from typing import Any
 
 from .._core import elementwise
 from .._core.array import ndarray
-from .._core.convert import as_array, as_dtype
+from .._core.convert import as_array
+from .._core.forms import as_dtype
 from .._core.handle import over
 from ..comms.geometry.views import Shape, View, permute, select, whole, with_unit_axes
 from ..kernels.operations import DType, resolve

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
-from .._core.index_arrays import reshaped, stretched
+from .._core.index.arrays import reshaped, stretched
 from .._core.namespace import public
 from ..comms.geometry.views import Shape
 from ..kernels.operations import FLOAT64, INT64

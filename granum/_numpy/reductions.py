@@ -9,10 +9,11 @@ import numpy
 from numpy.typing import DTypeLike
 
 from .._core import elementwise
-from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_axes, as_dtype, as_scalar
+from .._core.array import ndarray
+from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply
-from .._core.handle import over_scalar
+from .._core.forms import as_axes, as_dtype
+from .._core.handle import from_base, over_scalar
 from ..comms.geometry.views import Shape
 from ..kernels.operations import BOOL, DType, identity, resolve
 from ..kernels.settings import settings

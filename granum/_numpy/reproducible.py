@@ -14,13 +14,14 @@ import numpy
 
 from .._core.array import ndarray
 from .._core.elementwise import apply, run
-from .._core.scalars import host_scalar
+from .._core.handle import host_scalar
 from ..comms.geometry.views import Shape
 from ..kernels.operations import FLOAT64, INT64, UINT64, DType, Operator, resolve
+from ..kernels.policy import checks_at_once
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base
+from ..runtime.graph.flush import flush
 from ..runtime.graph.scalars import Scalar
-from ..runtime.graph.window import window
 
 Reduce = Callable[[str, ndarray, Shape, DType], ndarray]
 
@@ -96,7 +97,7 @@ def _sum_all(array: ndarray, reduce: Reduce) -> ndarray:
     exponent = _guesses.get(history, _recent[-1])
     while True:
         results = _record_pass(array, exponent, places)
-        window.flush("a reduction to a scalar", array._base)
+        flush("a reduction to a scalar", array._base)
         *sums, bits = [Scalar.of(result).value() for result in results]
         largest = float(bits.view(FLOAT64))
         if not largest:
@@ -141,5 +142,5 @@ def reproducible_sum(array: ndarray, axes: Shape, dtype: DType, reduce: Reduce) 
     if array.dtype.kind == "c" and dtype.kind == "c":
         parts = [reproducible_sum(apply(part, array), axes, FLOAT64, reduce) for part in ("real", "imag")]
         return apply("make_complex", *parts).astype(dtype, copy=False)
-    at_once = len(axes) == array.ndim and window.trace is None
+    at_once = len(axes) == array.ndim and checks_at_once()
     return (_sum_all(array, reduce) if at_once else _sum_along(array, axes, reduce)).astype(dtype, copy=False)

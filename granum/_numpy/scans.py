@@ -6,9 +6,11 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_dtype
+from .._core.array import ndarray
+from .._core.convert import as_array
 from .._core.elementwise import apply, deliver, warn_of_lost_imaginary_part
+from .._core.forms import as_dtype
+from .._core.handle import from_base
 from ..kernels.operations import FLOAT64, DType
 from ..runtime.algorithms import scan
 from ..runtime.graph.bases import Base, Viewed

@@ -8,14 +8,18 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._core import elementwise, host_targets, index_arrays, indexing
+from .._core import elementwise, host_targets
 from .._core.array import ndarray
-from .._core.convert import as_array, as_scalar, as_shape
+from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply, broadcast_shapes
-from .._core.index_arrays import Places, as_index, as_values, reshaped, stretched
-from .._core.index_checks import checked, extremes
+from .._core.forms import as_shape
+from .._core.handle import host_scalar
+from .._core.index import arrays as index_arrays
+from .._core.index import basic
+from .._core.index.arrays import Places, as_index, as_values, reshaped, stretched
+from .._core.index.checks import checked, extremes
 from .._core.namespace import public
-from .._core.scalars import host_scalar, scalar
+from .._core.scalars import scalar
 from ..kernels.body import contiguous_strides
 from ..kernels.operations import BOOL, INT64, TABLE, resolve
 from .creation import arange, asarray, empty, ones, positions
@@ -161,11 +165,11 @@ def ufunc_at(name: str, a: Any, indices: Any, b: Any = None) -> None:
     inputs = resolve(name, *(array.dtype, values.dtype)[:arity]).inputs
     if name == "power" and inputs[1].kind == "i" and bool((values < 0).any()):
         raise ValueError("Integers to negative integer powers are not allowed.")
-    if any(map(indexing.is_advanced, indices if isinstance(indices, tuple) else (indices,))):
+    if any(map(basic.is_advanced, indices if isinstance(indices, tuple) else (indices,))):
         places = index_arrays.locate(a, indices)
         index_arrays.scatter(places, values, name)
     else:
-        view = indexing.view_of(a, indices)
+        view = basic.view_of(a, indices)
         view[...] = apply(name, *(view, values)[:arity])
 
 

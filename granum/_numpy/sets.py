@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
-from .._core.index_arrays import reshaped
+from .._core.index.arrays import reshaped
 from ..kernels.operations import BOOL, INT64
 from .creation import arange, empty, full, ones, zeros
 from .scans import cumsum

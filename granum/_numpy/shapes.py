@@ -12,9 +12,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from .._core import elementwise
-from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_axes, as_dtype, as_scalar, as_shape, holds_arrays
-from .._core.index_arrays import reshaped
+from .._core.array import ndarray
+from .._core.convert import as_array, as_scalar, holds_arrays
+from .._core.forms import as_axes, as_dtype, as_shape
+from .._core.handle import from_base
+from .._core.index.arrays import reshaped
 from .._core.scalars import scalar
 from ..comms.geometry import views
 from ..comms.geometry.views import Shape

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
-from .._core.index_arrays import viewed
+from .._core.handle import from_base
+from .._core.index.arrays import viewed
 from ..kernels.operations import FLOAT64, INT64
 from ..runtime.algorithms import correlation
 from .creation import arange, empty, ones

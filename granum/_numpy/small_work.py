@@ -9,13 +9,20 @@ from typing import Any
 
 import numpy
 
-from .._core.shortcuts import Estimate, Shortcut, all_pairs, broadcast, count, place_of_out, product, with_shortcut
-from ..runtime.graph.bases import gate
+from .._core.small.shortcuts import (
+    Estimate,
+    Shortcut,
+    all_pairs,
+    broadcast,
+    count,
+    place_of_out,
+    product,
+    with_shortcut,
+)
+from ..kernels.policy import PRODUCT_REACH, UNLIMITED, limits
 
 Arguments = tuple[Any, ...]
 Options = dict[str, Any]
-_TOO_LARGE = 1 << 62
-_PRODUCT_REACH = 8  # BLAS does a recorded product too, so recording pays only once it can be shared out or fused
 
 # The work of these is of the order of their operands' sizes.
 _BOUNDED = """
@@ -61,8 +68,8 @@ def _made(size: Callable[..., Any]) -> Estimate:
         try:
             elements = size(*arguments, **options)
         except (TypeError, ValueError, AttributeError, ZeroDivisionError, OverflowError):
-            return _TOO_LARGE
-        return int(elements) if elements < gate.sharded_from else _TOO_LARGE
+            return UNLIMITED
+        return int(elements) if elements < limits.sharded_from else UNLIMITED
 
     return estimate
 
@@ -72,7 +79,7 @@ def _of_shape(shape: Any, *_: Any, **__: Any) -> int:
 
 
 def _of_model(model: Any, *rest: Any, shape: Any = None, **_: Any) -> int:
-    return _TOO_LARGE if len(rest) > 2 else count(model) if shape is None else _of_shape(shape)
+    return UNLIMITED if len(rest) > 2 else count(model) if shape is None else _of_shape(shape)
 
 
 def _of_range(start: Any, stop: Any = None, step: Any = 1, *_: Any, **__: Any) -> float:
@@ -92,11 +99,11 @@ def _of_diagonal(v: Any, k: Any = 0) -> int:
 
 
 def _of_repeats(a: Any, repeats: Any, axis: Any = None) -> int:
-    return count(a) * _of_shape(repeats) if type(repeats) in (int, tuple) else _TOO_LARGE
+    return count(a) * _of_shape(repeats) if type(repeats) in (int, tuple) else UNLIMITED
 
 
 def _of_data(data: Any, *_: Any, **options: Any) -> int:
-    return _TOO_LARGE if options.get("copy") is False else count(data)
+    return UNLIMITED if options.get("copy") is False else count(data)
 
 
 def _of_transform(a: Any, n: Any = None, *_: Any, **__: Any) -> int:
@@ -117,16 +124,16 @@ def _of_factors(a: Any, full: bool) -> int:
 
 
 def _of_counts(x: Any, weights: Any = None, minlength: Any = 0) -> int:
-    return max(operator.index(minlength), operator.index(x.max()) if getattr(x, "size", 0) else _TOO_LARGE)
+    return max(operator.index(minlength), operator.index(x.max()) if getattr(x, "size", 0) else UNLIMITED)
 
 
 def _of_bins(a: Any, bins: Any = 10, *_: Any, **__: Any) -> int:
-    return _TOO_LARGE if isinstance(bins, str) else count(bins) if numpy.iterable(bins) else operator.index(bins)
+    return UNLIMITED if isinstance(bins, str) else count(bins) if numpy.iterable(bins) else operator.index(bins)
 
 
 def _of_padded(array: Any, pad_width: Any, *_: Any, **__: Any) -> int:
     widest = operator.index(numpy.max(pad_width))
-    return prod([extent + 2 * widest for extent in array.shape]) if hasattr(array, "shape") else _TOO_LARGE
+    return prod([extent + 2 * widest for extent in array.shape]) if hasattr(array, "shape") else UNLIMITED
 
 
 def _of_chain(arrays: Any, **_: Any) -> int:
@@ -190,16 +197,7 @@ def _stable(function: Any, a: Any, axis: Any = -1, kind: Any = None, order: Any 
     return function(a, axis, kind="stable")
 
 
-def _keeping_values(x: Any, copy: bool = True, *arguments: Any, **options: Any) -> Any:
-    if not copy:
-        raise TypeError("a change in place is recorded")
-    return numpy.nan_to_num(x, True, *arguments, **options)
-
-
-_CALLED_AS: dict[str, Any] = {
-    "argsort": partial(_stable, numpy.argsort),
-    "nan_to_num": _keeping_values,
-}
+_CALLED_AS: dict[str, Any] = {"argsort": partial(_stable, numpy.argsort)}
 
 
 def _shortcut(name: str, ours: Any) -> Shortcut:
@@ -208,10 +206,11 @@ def _shortcut(name: str, ours: Any) -> Shortcut:
     return Shortcut(
         _CALLED_AS.get(name) or operator.attrgetter(name)(numpy),
         _ESTIMATES[name],
-        reach=_PRODUCT_REACH if _ESTIMATES[name] is product else 1,
+        reach=PRODUCT_REACH if _ESTIMATES[name] is product else 1,
         out_place=0 if name in _IN_PLACE else place_of_out(ours),
         joins=name in _JOINING,
         method=getattr(numpy.ndarray, name) if name in _METHODS else None,
+        read_only=name in ("diag", "diagonal"),
     )
 
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply
-from .._core.index_arrays import viewed
+from .._core.handle import from_base
+from .._core.index.arrays import viewed
 from ..comms.geometry.layouts import Layout
 from ..kernels.operations import BOOL, FLOAT16, FLOAT32, INT64
 from ..runtime.algorithms import searching, sorting

@@ -11,8 +11,9 @@ from numpy.typing import DTypeLike
 
 from .._core import elementwise
 from .._core.array import ndarray
-from .._core.convert import as_array, as_axes, as_dtype, as_mask
+from .._core.convert import as_array, as_mask
 from .._core.elementwise import apply
+from .._core.forms import as_axes, as_dtype
 from ..comms.geometry.views import Shape
 from ..kernels.body import contiguous_strides
 from ..kernels.operations import FLOAT64, INT64, DType

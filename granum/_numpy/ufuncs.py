@@ -10,11 +10,12 @@ from numpy.typing import DTypeLike
 
 from .._core import deferral, elementwise
 from .._core.array import ndarray
-from .._core.convert import as_array, as_axes, as_dtype, as_mask
+from .._core.convert import as_array, as_mask
 from .._core.deferral import LEADS
 from .._core.elementwise import apply
+from .._core.forms import as_axes, as_dtype
 from .._core.scalars import scalar
-from .._core.shortcuts import ElementwiseShortcut, Estimate, Shortcut, all_pairs, place_of_out, surfaced
+from .._core.small.shortcuts import ElementwiseShortcut, Estimate, Shortcut, all_pairs, place_of_out, surfaced
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
 from ..comms.geometry.views import Shape, make_view
 from ..kernels.operations import INT64, UFUNCS, DType, resolve

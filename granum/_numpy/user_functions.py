@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 
 from .._core import elementwise as _elementwise
 from .._core.array import ndarray
-from .._core.convert import as_dtype, as_shape
-from .._core.fuse import fuse
-from .._core.shortcuts import surfacing
+from .._core.forms import as_dtype, as_shape
+from .._core.fusing.fuse import fuse
+from .._core.small.shortcuts import surfacing
 from ..comms.geometry.layouts import REPLICATED
 from ..comms.geometry.views import whole
 from ..kernels.language import TupleType

@@ -6,7 +6,8 @@ import numpy
 from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_dtype
+from .._core.convert import as_array
+from .._core.forms import as_dtype
 from .._numpy.creation import arange
 from .._numpy.shapes import roll
 from .._numpy.ufuncs import where

@@ -6,8 +6,9 @@ A result stays in the layout of its last stage, in which the inverse transform s
 import math
 from typing import Any
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.elementwise import apply
+from .._core.handle import from_base
 from .._numpy.creation import arange, copy, positions, zeros
 from .._numpy.shapes import concatenate, reshape_temporary, swapaxes
 from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, on_grid, seen_through

@@ -6,7 +6,8 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_shape
+from .._core.convert import as_array
+from .._core.forms import as_shape
 from .._numpy.shapes import broadcast_arrays as broadcast_arrays
 from .._numpy.shapes import broadcast_to as broadcast_to
 from ..comms.geometry.views import sliding

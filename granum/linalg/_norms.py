@@ -8,8 +8,9 @@ from numpy.linalg import LinAlgError
 
 from .. import linalg
 from .._core.array import ndarray
-from .._core.convert import as_array, as_axes
+from .._core.convert import as_array
 from .._core.elementwise import apply
+from .._core.forms import as_axes
 from .._numpy import reductions
 from .._numpy.creation import eye
 from .._numpy.reductions import finish

@@ -6,9 +6,10 @@ import numpy
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply, broadcast_shapes
+from .._core.handle import from_base
 from .._core.library_calls import Result, library_call, like_first
 from .._numpy import diagonals
 from .._numpy.creation import arange, copy, eye
@@ -19,8 +20,6 @@ from ..runtime.algorithms import factorizations
 from ..runtime.algorithms.blas import vendor
 from ..runtime.algorithms.shards import copy_into, redistributed, shards_in
 from ..runtime.context import context
-from ..runtime.graph.window import window
-from ._small_systems import is_tiny, solve_tiny
 from ._stacks import adjoint, floating, is_spread, matrices, on_stacks, real_dtype
 
 _LEAF = 256  # rows of a triangle that every rank fetches whole
@@ -161,20 +160,15 @@ def _solve_triangle(matrix: ndarray, sides: ndarray, trans: Any, lower: bool, un
     return _solved(triangle, sides.copy(), (bool(lower) == (triangle is matrix), bool(unit_diagonal)))
 
 
-def _pivots(given: Any) -> Any:
-    """Under `fuse`, an array's later changes are noticed only if it has been converted."""
-    return given if window.trace is None else as_array(given)
-
-
 def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: Any = 0) -> ndarray:
     """Solve with the result of `lu_factor`."""
-    return _solve_factored(*_system(lu_and_piv[0], b), _pivots(lu_and_piv[1]), trans)
+    return _solve_factored(*_system(lu_and_piv[0], b), as_array(lu_and_piv[1]), trans)
 
 
 @library_call(_like_sides, can_fail=True)
 def _solve_factored(factors: ndarray, sides: ndarray, exchanges: Any, trans: Any) -> ndarray:
     triangles = _transposed(factors, trans)
-    pivots = exchanges.to_numpy() if isinstance(exchanges, ndarray) else numpy.asarray(exchanges)
+    pivots = exchanges.to_numpy()
     if pivots.shape != (len(factors),) or ((pivots < 0) | (pivots >= len(factors))).any():
         raise ValueError(f"the pivots must be {len(factors)} row numbers, as lu_factor gives them")
     _check_diagonal(factors)
@@ -210,17 +204,12 @@ def solve(a: Any, b: Any) -> ndarray:
     matrix, sides = (broadcast_to(array, stack + array.shape[-2:]) for array in (matrix, sides))
     if not sides.size:
         return copy(sides)
-    if is_tiny(sides):
-        return solve_tiny(matrix, sides, _SINGULAR)
     return on_stacks("solve", [matrix, sides], [(sides.shape[-2:], sides.dtype)], _SINGULAR)[0]
 
 
 def inv(a: Any) -> ndarray:
     """The inverse of a matrix, or of each in a stack. To apply it to a few vectors, `solve` costs less."""
     array = matrices(a, square=True)
-    if not is_spread(array) and is_tiny(array):
-        unit = eye(array.shape[-1])
-        return solve_tiny(array, unit if array.ndim == 2 else broadcast_to(unit, array.shape), _SINGULAR)
     if not is_spread(array):
         return on_stacks("inv", [array], [(array.shape[-2:], array.dtype)], _SINGULAR)[0]
     return _spread_inverse(array)

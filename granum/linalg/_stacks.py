@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.linalg import LinAlgError
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
+from .._core.handle import from_base
 from .._core.library_calls import Result, library_call
 from .._numpy.products import conjugated
 from .._numpy.shapes import swapaxes

@@ -5,8 +5,9 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
+from .._core.handle import from_base
 from .._numpy.creation import eye, zeros
 from ..comms.geometry.layouts import make_layout, on_grid
 from ..runtime.algorithms.blas import array_module, gemm

@@ -6,8 +6,9 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._core import elementwise
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
+from .._core.handle import from_base
 from .._core.library_calls import library_call, like_first
 from ..comms.geometry.layouts import REPLICATED
 from ..comms.geometry.views import Shape

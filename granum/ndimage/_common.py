@@ -11,8 +11,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import NDArray
 
 from .._core import elementwise
-from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_dtype
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._core.forms import as_dtype
+from .._core.handle import from_base
 from .._numpy.overlap import MODES
 from ..kernels.operations import DType
 from ..runtime.algorithms.filters import FILTER, Filter

@@ -4,8 +4,9 @@ import operator
 from math import inf, prod
 from typing import Any
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.elementwise import apply, broadcast_shapes
+from .._core.handle import from_base
 from .._numpy.creation import positions
 from ..comms.geometry.layouts import balanced
 from ..comms.geometry.views import Shape, whole

@@ -8,9 +8,10 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
+from .._core.handle import from_base
 from .._numpy.creation import empty_like, positions
 from ..comms.geometry.layouts import REPLICATED, balanced
 from ..comms.geometry.views import whole
@@ -68,18 +69,18 @@ def _hadamard_in_place(lines: Viewed, axis: int) -> None:
     shape, data = base.layout.local_shape(base.shape, state.rank), Pointer(base.buffer.address, base.dtype)
     rows, length, columns = prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
     tile, widest = _TILES[state.space.device]
-    for start, size in _blocks(length):
-        done, scale = 1, size**-0.5
-        while done < size:
-            step = done * columns
-            width = min(step, widest)
-            points = min(size // done, 1 << (tile // width).bit_length() - 1)
-            groups = size // (done * points)
-            geometry = start * columns, length * columns, groups, points, step, width
-            items = rows * groups * -(-step // width)
-            call(state.space, transform_tile, items, data, *geometry, numpy.finfo(base.dtype).dtype.type(scale))
-            done, scale = done * points, 1.0
-    record.changed(base)
+    with record.writing(base):
+        for start, size in _blocks(length):
+            done, scale = 1, size**-0.5
+            while done < size:
+                step = done * columns
+                width = min(step, widest)
+                points = min(size // done, 1 << (tile // width).bit_length() - 1)
+                groups = size // (done * points)
+                geometry = start * columns, length * columns, groups, points, step, width
+                items = rows * groups * -(-step // width)
+                call(state.space, transform_tile, items, data, *geometry, numpy.finfo(base.dtype).dtype.type(scale))
+                done, scale = done * points, 1.0
 
 
 _IN_PLACE = Algorithm(LIBRARY, _hadamard_in_place)

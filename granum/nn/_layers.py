@@ -7,7 +7,8 @@ import numpy
 from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_shape
+from .._core.convert import as_array
+from .._core.forms import as_shape
 from .._numpy.shapes import broadcast_to
 from . import functional
 from ._hadamard import checked_seed, hadamard, inverse_hadamard

@@ -9,8 +9,9 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_shape
+from .._core.convert import as_array
 from .._core.elementwise import apply
+from .._core.forms import as_shape
 from .._numpy.reductions import reduce, wide
 from ..comms.geometry.views import Shape, View, broadcast, select, whole
 from ..kernels.operations import FLOAT16

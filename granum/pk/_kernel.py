@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from .._core.convert import as_dtype
+from .._core.forms import as_dtype
 from ..kernels.body import ZERO
 from ..kernels.language import AccType, Type, ViewType
 from ..kernels.launch import Argument, Launch

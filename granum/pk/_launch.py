@@ -14,8 +14,8 @@ from ..kernels.language import Type, ViewType
 from ..kernels.operations import CPP_TYPES
 from ..kernels.translate import POLICY, Pattern
 from ..runtime.context import context
+from ..runtime.graph.flush import forbid_replay
 from ..runtime.graph.foreign import borrow, wait_for_device
-from ..runtime.graph.window import window
 from ._kernel import UserKernel, mailbox, number_type, number_words, overflow
 from ._policies import Defaults, Policy, RangePolicy
 from ._sharded import Halo, Whole, launch_sharded
@@ -108,8 +108,6 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
         raise TypeError(f"parallel_{pattern} takes ([label,] policy, workunit), and the workunit's arguments by name")
     policy, workunit = arguments[:2]
     state = context()
-    if window.trace is not None and not any(type(value) in (ndarray, Halo, Whole) for value in values.values()):
-        window.refuse_in_trace("launch a workunit on arrays of another library")
     if type(policy) is int and not Defaults.mode:
         rank, mode, items, words = 1, "", policy, [0, policy, 1, 1]
     else:
@@ -130,7 +128,7 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
             if kind is ndarray or kind is Halo or kind is Whole:
                 policy = policy if isinstance(policy, Policy) else RangePolicy(0, policy)
                 return launch_sharded(workunit, pattern, policy, checked, values, arguments[2:])
-            if kind is Symbol or (kind is scalar and window.trace is not None):
+            if kind is Symbol:
                 continue  # a Granum array follows
             if kind is scalar or isinstance(value, int | float | complex | numpy.generic):
                 number = value.to_numpy()[()] if isinstance(value, scalar) else value
@@ -145,6 +143,7 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
             array = borrow(array)[0]
         key.append((name, array.dtype, array.ndim, array.flags.num))
         words += (_pointer_at(id(array) + _DATA).value, *array.shape, *array.strides)
+    forbid_replay("launch a workunit on arrays of another library")
     try:
         prepared = _prepared[tuple(key)]
     except (KeyError, TypeError):

@@ -3,13 +3,15 @@
 import operator
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_dtype
+from .._core.convert import as_array
+from .._core.forms import as_dtype
 from .._core.scalars import scalar
 from .._core.symbols import Symbol
 from ..comms.geometry.layouts import REPLICATED, Box, Layout, balanced, seen_through
@@ -27,7 +29,6 @@ from ..runtime.graph import record
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import LIBRARY, Algorithm
 from ..runtime.graph.foreign import borrow, fill, wait_for_device
-from ..runtime.graph.window import window
 from ..runtime.plan.actions import Compute
 from . import _views
 from ._kernel import UserKernel, mailbox, number_type, number_words, overflow
@@ -69,7 +70,6 @@ class _Operand:
             self.base, self.view = array._base, array._view
             self.refusal = "" if array._writeable else "it is read-only"
         else:
-            window.refuse_in_trace("pass a workunit an array of another library")
             local = borrow(value.data if type(value) is _views.View else value)[0]
             self.base, self.view = record.new_base(local.shape, as_dtype(local.dtype), REPLICATED), whole(local.shape)
             fill(self.base.shard(), local)
@@ -199,7 +199,6 @@ def launch_sharded(
     if targets and not (kernel.report_bytes or kernel.translation.prints):
         _LAUNCH.update_all(arrays[:targets], arrays[targets:], call)
         return None
-    window.refuse_in_trace("launch a workunit that reduces, prints or is checked")
     for base, _ in arrays:
         record.compute(base)
     reports = _run(arrays, call)
@@ -238,16 +237,17 @@ def _run(arrays: Sequence[Viewed], call: _Call) -> list[bytes]:
             _steps.clear()
         _steps[key] = _step(kernel, policy, home, fields)
     step, works = _steps[key]
-    kernel.before()
-    step.run(state, [*(base.buffer for base in bases.values()), mailbox()[0]], numbers, ())
-    kernel.after()
+    with ExitStack() as writes:
+        for name in filter(written.__contains__, order):
+            writes.enter_context(record.writing(bases[name]))
+        kernel.before()
+        step.run(state, [*(base.buffer for base in bases.values()), mailbox()[0]], numbers, ())
+        kernel.after()
 
     if any(base.buffer is not None and base.buffer.exposed for base in bases.values()):
         wait_for_device()
     for name, (base, view) in given.items():
-        if name in written and bases[name] is base:
-            record.changed(base)
-        elif name in written:
+        if name in written and bases[name] is not base:
             record.write(base, view, (bases[name], fields[name].view))
     if not kernel.report_bytes:
         return []

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from .._core.convert import as_dtype, as_shape
+from .._core.forms import as_dtype, as_shape
 from ..runtime.context import context
 from ..runtime.graph.foreign import borrow
 from ._names import Layout, element_type

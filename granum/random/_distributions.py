@@ -8,8 +8,9 @@ from typing import Any
 import numpy
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_shape
+from .._core.convert import as_array
 from .._core.elementwise import apply
+from .._core.forms import as_shape
 from .._core.numbers import OURS
 from .._numpy import reductions
 from .._numpy.creation import asarray, full
@@ -18,7 +19,7 @@ from .._numpy.shapes import stack
 from ..comms.geometry.views import Shape
 from ..kernels.operations import FLOAT64, INT64, DType
 from ..runtime.context import context
-from ..runtime.graph.window import window
+from ..runtime.graph.flush import forbid_replay
 from . import _laws as laws
 from ._stream import draw
 
@@ -72,7 +73,7 @@ class Distributions:
 
     @property
     def _host(self) -> numpy.random.Generator:
-        window.refuse_in_trace("draw random numbers")
+        forbid_replay("draw random numbers")
         return self._numpy
 
     def _draw(self, law: Callable[..., ndarray], size: Any, *given: Any) -> Any:

@@ -7,7 +7,8 @@ import numpy
 from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
-from .._core.convert import as_array, as_dtype, as_shape
+from .._core.convert import as_array
+from .._core.forms import as_dtype, as_shape
 from .._core.host_targets import on_host
 from .._numpy.selection import take_along_axis
 from .._numpy.sorting import argsort

@@ -7,12 +7,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._core import handle
 from .._core.array import ndarray
 from .._core.elementwise import apply, run
+from .._core.small import door
 from ..kernels.operations import FLOAT64, INT64, UINT64, DType, Operator
 from ..kernels.workunits import samplers
-from ..runtime.graph.window import window
+from ..runtime.graph.flush import is_pending
 
 Source = Callable[[], ndarray]
 Parameter = float | ndarray
@@ -31,10 +31,10 @@ class Sampler(Operator):
         return f"{self.name}({', '.join(operands)})"
 
     def __call__(self, *inputs: Any) -> ndarray:
-        alone = not window.pending
+        alone = not is_pending()
         result = run(self, inputs)
-        if alone and handle.is_small(result):
-            handle.ready([result], None, False)  # what follows is then quicker through NumPy than through the window
+        if alone and door.is_small(result):
+            door.ready([result], None, False)  # what follows is then quicker through NumPy than through the window
         return result
 
 

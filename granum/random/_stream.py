@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy
 
-from .._core import handle
-from .._core.array import from_base, ndarray
+from .._core.array import ndarray
+from .._core.handle import from_base
+from .._core.small import door
 from ..comms.geometry.layouts import REPLICATED, Box
 from ..comms.geometry.views import Shape
 from ..kernels.body import contiguous_strides
 from ..kernels.emit.writer import ceil_divide
 from ..kernels.launch import Pointer, call
 from ..kernels.operations import FLOAT32, FLOAT64, INT64, UINT64, DType
+from ..kernels.policy import limits
 from ..kernels.workunits import pcg64
 from ..runtime.context import context
 from ..runtime.graph import record
-from ..runtime.graph.bases import Base, allocate, gate
-from ..runtime.graph.window import window
+from ..runtime.graph.bases import Base, allocate
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _STATES = 1 << 128
@@ -95,12 +96,11 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
 
 def draw(bits: numpy.random.PCG64, shape: Shape, dtype: DType = FLOAT64) -> ndarray:
     """Floats in [0, 1) or whole int64 words, as NumPy would draw them; `bits` ends in the state that NumPy's would."""
-    window.refuse_in_trace("draw random numbers")
     size = prod(shape)
-    if handle.is_open() and shape and 0 < size <= gate.most and size < gate.sharded_from:
-        handle.done()
+    if door.is_open() and shape and 0 < size <= limits.at_once and size < limits.sharded_from:
+        door.done()
         words = dtype == INT64
-        drawn: ndarray = handle.wrap(
+        drawn: ndarray = door.wrap(
             bits.random_raw(shape).view(INT64) if words else numpy.random.Generator(bits).random(shape, dtype)
         )
         return drawn

@@ -7,8 +7,10 @@ from typing import Any, Self
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core.array import from_base, ndarray
-from .._core.convert import as_array, as_dtype
+from .._core.array import ndarray
+from .._core.convert import as_array
+from .._core.forms import as_dtype
+from .._core.handle import from_base
 from .._core.library_calls import Result, library_call
 from .._numpy.creation import zeros
 from .._numpy.shapes import stack

@@ -102,7 +102,6 @@ class CudaSpace(Space):
     device = "gpu"
     asynchronous = lockstep = True
     on_host = False
-    small = 0
     dlpack_kind = 2
     xp = cupy
     compute: CudaStream

@@ -80,7 +80,6 @@ class Space:
     asynchronous = False  # work is only queued when its call returns
     on_host = True  # NumPy can reach this memory, and so stand in for a kernel
     lockstep = False  # threads are many and step together, so neighbouring elements should go to neighbouring items
-    small = 1 << 15  # elements: NumPy does work up to this size at once, since no kernel would repay its recording
     dlpack_kind = 1
     xp: Any = numpy
 

@@ -179,11 +179,13 @@ def scatter(
     else:
         step = length * state.ranks if values[1].broadcasts else total
         rounds = [(slice(start, min(start + step, total)), None) for start in range(0, total, step)]
-    for stretch, route in rounds:
-        part = select(values[1], [stretch if k == rows.listed else slice(None) for k in range(len(values[1].shape))])
-        layout, flat = positions(stretch.start, stretch.stop)
-        _deliver(rows, route, flat, flat_shard(laid_out(values[0], part, layout)), operation, ordered)
-    record.changed(base)
+    with record.writing(base):
+        for stretch, route in rounds:
+            part = select(
+                values[1], [stretch if k == rows.listed else slice(None) for k in range(len(values[1].shape))]
+            )
+            layout, flat = positions(stretch.start, stretch.stop)
+            _deliver(rows, route, flat, flat_shard(laid_out(values[0], part, layout)), operation, ordered)
 
 
 def _deliver(

@@ -10,17 +10,16 @@ import numpy
 from ...comms.geometry.layouts import REPLICATED, Layout, flattened, in_flat_order, reshaped
 from ...comms.geometry.views import Shape, View, from_strides, select, whole
 from ...kernels.operations import INT64, resolve
+from ...kernels.policy import MIRROR_PART, limits
 from ..context import context
-from ..graph import calls, record
-from ..graph.bases import Base, Viewed, gate
+from ..graph import calls, flush, readers, record
+from ..graph.bases import Base, Viewed
 from ..graph.calls import REDISTRIBUTE, Algorithm
 from ..graph.record import laid_out
-from ..graph.window import window
 from ..nodes import UPDATE
 from .by_indices import SCATTER, gather, scatter
 
 _REMEMBERED_WRITES = 32
-_SMALL_PART = 16  # up to one part in so many travels by indices; for more, moving everything is quicker
 
 
 def _taken_over(base: Base, shape: Shape, layout: Layout) -> Base:
@@ -117,31 +116,29 @@ class _Mirror:
         head = self.source.head()
         parts = [view for version, view in head.writes if version > self._seen]
         known = self._dense and not head.exposed and len(parts) == head.version - self._seen
-        return parts if known and _SMALL_PART * sum(part.size for part in parts) <= self.view.size else None
+        return parts if known and MIRROR_PART * sum(part.size for part in parts) <= self.view.size else None
 
     def pull(self, base: Base) -> None:
         copy, source = base.parent or base, self.source
         if copy is base and base.buffer is not None and base.buffer is source.buffer:
             base.parent, base.mirror = source.parent or source, source.mirror  # nothing had to move after all
-            if base.mirror is not None:
-                base.mirror.pull(base)
+            readers.before_read(base)
         elif source.head().version != self._seen or source.exposed:
             operands = [(source, self.view), [(self._missed(),)]]
             self._seen = source.head().version
-            record.append_shared(UPDATE, self._follow, copy, whole(copy.shape), operands, None)
+            readers.before_read(source)
+            flush.queue(UPDATE, self._follow, copy, whole(copy.shape), operands, None)
 
     def push(self, base: Base, written: View) -> None:
         copy, source, head = base.parent or base, self.source, base.head()
         alike = base.dtype.itemsize == copy.dtype.itemsize
-        parts = [written] if alike and _SMALL_PART * written.size <= self.view.size else None
+        parts = [written] if alike and MIRROR_PART * written.size <= self.view.size else None
         self._seen = head.version
-        window.append(UPDATE, _CARRY, source, self.view, [(copy, whole(copy.shape)), [(parts,)]], None)
+        flush.queue(UPDATE, _CARRY, source, self.view, [(copy, whole(copy.shape)), [(parts,)]], None)
         if source.mirror is not None:
             source.mirror.push(source, self.view)
         elif self._dense and alike:
             head.writes.append((head.version, written))
-        if head.exposed and window.trace is None:
-            record.settle()
 
 
 class _Diagonal(_Mirror):
@@ -155,9 +152,8 @@ class _Diagonal(_Mirror):
         copy, self._seen = base.parent or base, base.head().version
         operands = [_positions((side,), (side + 1,), 0), (copy, whole(copy.shape))]
         arguments = range(len(stack), len(stack) + 2), None, False
-        window.append(UPDATE, SCATTER, self.source, self.view, [*operands, [arguments]], None)
-        if self.source.mirror is not None:
-            self.source.mirror.push(self.source, self.view)
+        flush.queue(UPDATE, SCATTER, self.source, self.view, [*operands, [arguments]], None)
+        readers.after_write(self.source, self.view)
 
 
 def _mirrored_reshape(source: Base, view: View, shape: Shape, steps: Shape | None) -> Base:
@@ -203,8 +199,8 @@ def strided(base: Base, offset: int, shape: Shape, strides: Shape) -> Viewed:
 
 def _is_whole(base: Base) -> bool:
     """Whether every rank holds the base's own memory. A small one is worth the flush that tells."""
-    if record.known_layout(base) is None and window.trace is None and prod(base.shape) <= gate.most:
-        window.flush("small work needs a value")
+    if record.known_layout(base) is None and prod(base.shape) <= limits.at_once:
+        flush.flush("small work needs a value")
     return record.known_layout(base) is REPLICATED and base.mirror is None
 
 

@@ -1,10 +1,7 @@
 cimport cython
+from ...kernels.policy cimport Limits
 
-@cython.final
-cdef class Gate:
-    cdef public long most, sharded_from, whole_max, count, small, defers
-    cdef public bint asynchronous
-    cdef public object probe, profile
+cdef Limits limits
 
 @cython.final
 @cython.no_gc
@@ -17,5 +14,6 @@ cdef class Base:
     cdef object __weakref__
     cpdef begin_as(self, values)
     cpdef Base head(self)
+    cpdef hold(self, bint written)
     cpdef release(self)
     cpdef on_host(self, view)

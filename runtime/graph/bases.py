@@ -10,45 +10,13 @@ import numpy
 from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import Shape, View
 from ...kernels.operations import DType
+from ...kernels.policy import limits
 from ...kernels.spaces.memory import Buffer
 from ..context import context
 
 BUSY = -1
-CLOSED = -1  # the gate before the first array
-_SMALL_ON_DEVICE = 1 << 15
-_LARGEST_DEFERRED = 1 << 22  # a larger reduction takes the device longer than a flush takes the host
 
 Viewed = tuple["Base", View]
-
-
-class Gate:
-    """The sizes that decide how work runs, where the quickest paths can read them.
-
-    NumPy does work of up to `most` elements at once. Work of `sharded_from` elements or more may be sharded. Work of
-    up to `small` elements is planned as if its slices moved. One rank on a GPU `defers` reductions of up to so many.
-    """
-
-    def __init__(self) -> None:
-        self.most = CLOSED
-        self.sharded_from = self.whole_max = self.count = self.small = self.defers = 0
-        self.asynchronous = False  # as the space is
-        self.probe: Any = None  # the element that was last read at the price of a flush
-        self.profile: Any = None
-
-    def open(self) -> None:
-        state = context()
-        settings = state.settings
-        self.sharded_from = settings.shard_min if state.ranks > 1 else 1 << 62
-        self.whole_max = settings.whole_max if state.small and state.ranks > 1 else 0
-        self.most = min(state.small, max(self.sharded_from - 1, self.whole_max, 0))
-        self.small = self.most if state.space.on_host else min(_SMALL_ON_DEVICE, max(self.sharded_from - 1, 0))
-        self.defers = _LARGEST_DEFERRED if state.ranks == 1 and not state.space.on_host else 0
-        self.profile, self.asynchronous = state.profile, state.space.asynchronous
-        if state.ranks > 1:  # small products go straight to NumPy's BLAS
-            context().space.vendor.prepare()
-
-
-gate = Gate()
 
 
 class Mirror(Protocol):
@@ -88,7 +56,7 @@ class Base:
         self.parent: Base | None = None
         self.family: Base | None = None
         self.mirror: Mirror | None = None
-        self.values = values  # all of a replicated head, as a NumPy array
+        self.values = values  # all of a replicated head, as a read-only NumPy array
         self.members: WeakSet[Base] | None = None
         self.writes: Any = None  # the last few, for mirrors to catch up with
         self.findings: Any = None  # what is known of the values of some version
@@ -99,7 +67,7 @@ class Base:
     def join(self, relative: Any) -> None:
         head = self.family = relative.head()
         self.serial = relative.serial
-        if gate.whole_max:
+        if limits.whole_max:
             head.hold_whole().add(self)
 
     def hold_whole(self) -> "WeakSet[Base]":
@@ -115,6 +83,12 @@ class Base:
         child.join(self)
         return child
 
+    def hold(self, written: bool) -> None:
+        """A pending operation reads this head's memory, or writes it."""
+        self.writable = BUSY
+        if written:
+            self.readable = BUSY
+
     def release(self) -> None:
         """No operation on this head's family is pending."""
         self.readable = self.writable = self.epoch
@@ -124,7 +98,7 @@ class Base:
         values = self.values
         self.dtype, self.layout, self.shape = values.dtype, REPLICATED, values.shape
         self.buffer = Buffer(values.ctypes.data, values.nbytes, values)
-        self.kept_whole = values.size >= gate.sharded_from
+        self.kept_whole = values.size >= limits.sharded_from
 
     def expose(self) -> None:
         """From now on, code outside Granum may read and write this memory. The base must have been computed."""
@@ -145,10 +119,11 @@ class Base:
         return state.space.array(self.buffer.address, self.dtype, shape, owner=self.buffer)
 
     def on_host(self, view: View) -> Any:
-        """A NumPy array over a view of a computed, replicated base in host memory."""
+        """A read-only NumPy array over a view of a computed, replicated base in host memory."""
         head, size = self.head(), self.dtype.itemsize
         if head.values is None:
             head.values = head.shard()
+            head.values.setflags(write=False)
         if head is self and view.whole:
             return head.values
         strides = tuple([stride * size for stride in view.strides])

@@ -9,7 +9,7 @@ from ...comms.job.lockstep import checksum
 from ...kernels.operations import DType
 from ..nodes import CALL, UPDATE
 from ..plan.steps import Stored
-from . import record
+from . import flush, record
 from .bases import Base, Viewed
 from .window import window
 
@@ -44,7 +44,7 @@ class Algorithm:
         try:
             found = self.function(*viewed, *arguments)
             results = [found] if isinstance(found, Base) else found or []
-            window.flush("")
+            flush.flush("")
         except BaseException:
             window.clear()
             raise
@@ -58,7 +58,8 @@ class Algorithm:
     def record_into(self, bases: Sequence[Base], operands: Sequence[Viewed], *arguments: Any) -> None:
         operands = [_untangled(*operand) for operand in operands]
         first, *further = [(base, whole(base.shape)) for base in bases]
-        record.append_shared(CALL, self, *first, [*operands, [arguments], *further], len(further))
+        with record.sharing([base for base, _ in operands]):
+            record.append(CALL, self, *first, [*operands, [arguments], *further], len(further))
 
     def make(self, operands: Sequence[Viewed], shape: Shape, dtype: DType, *arguments: Any) -> Base:
         return self.record(operands, [Result(shape, dtype)], *arguments)[0]
@@ -69,25 +70,19 @@ class Algorithm:
 
     def update_all(self, targets: Sequence[Viewed], operands: Sequence[Viewed], *arguments: Any) -> None:
         """The function gets the targets first. The other operands may share memory with them."""
-        (base, view), *others = targets
-        for target, _ in targets:
-            if target.mirror is not None:
-                target.mirror.pull(target)
-        for other in others:
-            record.append_shared(UPDATE, _WRITTEN_NEXT, *other, [[()]], None)
+        first, *others = targets
         read = [*others, *(_untangled(*operand) for operand in operands)]
-        record.append_shared(UPDATE, self, base, view, [*read, [arguments]], None)
-        for target, written in targets:
-            target.head().version += 1
-            if target.head().writes is not None:
-                record.tell_mirrors(target, written)
+        with record.sharing([base for base, _ in (first, *read)]):
+            record.append(UPDATE, self, *first, [*read, [arguments]], None)
+            for other in others:
+                record.append(UPDATE, _ALSO_WRITTEN, *other, [[()]], None)
 
 
-def _written_next(target: Viewed) -> None:
-    """A node has one target. This one tells the planner of a further target of the next."""
+def _also_written(target: Viewed) -> None:
+    """A node has one target. This one stands for a further target of the node before it."""
 
 
-_WRITTEN_NEXT = Algorithm(LIBRARY, _written_next)
+_ALSO_WRITTEN = Algorithm(LIBRARY, _also_written)
 
 
 def _same_memory(source: Viewed, shape: Shape, dtype: DType, layout_for: Callable[[Layout], Layout]) -> Base:
@@ -106,7 +101,7 @@ def alias(base: Base, shape: Shape, dtype: DType, layout_for: Callable[[Layout],
     child = Base(shape, dtype, None if base.layout is None else layout_for(base.layout))
     child.parent, child.mirror = base.parent or base, base.mirror
     child.join(base)
-    if window.trace is not None:
+    if window.is_recording():
         window.trace.aliases[child] = base, lambda source: alias(source, shape, dtype, layout_for)
-    window.append(CALL, _ALIAS, child, whole(shape), [(base, whole(base.shape)), [(shape, dtype, layout_for)]], 0)
+    flush.queue(CALL, _ALIAS, child, whole(shape), [(base, whole(base.shape)), [(shape, dtype, layout_for)]], 0)
     return child

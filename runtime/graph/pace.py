@@ -6,11 +6,9 @@ of its slices, never fills a long window in the same way twice, but it repeats s
 
 from collections import defaultdict
 
-LENGTHS = (512, 64, 16)  # operations
-_MODEST = 1 << 18  # points: larger work outweighs its planning, and may be blocked
-_PATIENCE = 3000  # operations planned anew, after which windows get shorter
-_RELIEF = 8  # so many repeated operations make up for one that is planned
-_FIRST_TRIAL, _LAST_TRIAL = 1 << 16, 1 << 20  # operations in short windows, until long ones are tried again
+from ...kernels.policy import LENGTH_TRIALS, MODEST_POINTS, PLANNING_PATIENCE, PLANNING_RELIEF, WINDOW_LENGTHS
+
+_FIRST_TRIAL, _LAST_TRIAL = LENGTH_TRIALS
 
 
 class Pace:
@@ -22,12 +20,12 @@ class Pace:
 
     @property
     def length(self) -> int:
-        return LENGTHS[self._level]
+        return WINDOW_LENGTHS[self._level]
 
     def note(self, count: int, planned: bool) -> None:
         """A full window has run so many operations."""
-        self._planned = max(self._planned + (count if planned else -count // _RELIEF), 0)
-        if self._planned > _PATIENCE and self._level + 1 < len(LENGTHS):
+        self._planned = max(self._planned + (count if planned else -count // PLANNING_RELIEF), 0)
+        if self._planned > PLANNING_PATIENCE and self._level + 1 < len(WINDOW_LENGTHS):
             self._level, self._planned = self._level + 1, 0
         if self._level:
             self._since_trial += count
@@ -43,7 +41,7 @@ _paces: defaultdict[int, Pace] = defaultdict(Pace)
 
 def of_work(points: int) -> Pace | None:
     """For a window whose largest operation has so many."""
-    return _paces[points.bit_length() // 3] if points < _MODEST else None
+    return _paces[points.bit_length() // 3] if points < MODEST_POINTS else None
 
 
 def forget_paces() -> None:

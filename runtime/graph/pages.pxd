@@ -1,8 +1,13 @@
 cimport cython
+from ...comms.geometry.views cimport View
+from . cimport record, turns
 from .bases cimport Base
 
+cdef long _PAGE
+
 @cython.locals(found=tuple)
-cpdef dict held(Base base)
+cdef dict _held(Base base)
 @cython.locals(pages=dict)
-cpdef look_up(Base base, long offset)
-cpdef keep(Base base, dict pages, long offset, value)
+cpdef read(Base base, long offset)
+@cython.locals(pages=dict)
+cpdef store(Base base, View view, value)

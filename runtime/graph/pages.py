@@ -6,16 +6,17 @@ A program that walks along an array, as a recurrence or a table of offsets does,
 from math import prod
 from typing import Any
 
+from ...comms.geometry.views import View
 from ..context import context
-from . import record
+from . import readers, record, turns
 from .bases import BUSY, Base
 
-PAGE = 512  # elements
+_PAGE = 512  # elements
 _MOST_PAGES = 64  # of one base
 _KEY = "pages"
 
 
-def held(base: Base) -> dict[int, Any] | None:
+def _held(base: Base) -> dict[int, Any] | None:
     """The pages that have the base's present values."""
     found = base.findings
     if found is None or found[0] != base.head().version or base.head().pinned:
@@ -24,29 +25,35 @@ def held(base: Base) -> dict[int, Any] | None:
     return pages
 
 
-def look_up(base: Base, offset: int) -> Any:
-    """A NumPy scalar, or None if the device would have to be asked."""
-    pages = held(base)
-    page = None if pages is None else pages.get(offset // PAGE)
-    return None if page is None else page[offset % PAGE]
+def read(base: Base, offset: int) -> Any:
+    """As a NumPy scalar."""
+    pages = _held(base)
+    page = None if pages is None else pages.get(offset // _PAGE)
+    return (_fetch(base, offset // _PAGE) if page is None else page)[offset % _PAGE]
 
 
-def fetch(base: Base, offset: int) -> Any:
+def _fetch(base: Base, number: int) -> Any:
     if base.buffer is None or base.head().readable == BUSY or base.head().pinned or base.mirror is not None:
         record.compute(base)
     assert base.buffer is not None
-    first = offset - offset % PAGE
-    start, count = base.buffer.address + first * base.dtype.itemsize, min(PAGE, prod(base.shape) - first)
-    pages = record.findings(base).setdefault(_KEY, {})
+    first = number * _PAGE
+    start, count = base.buffer.address + first * base.dtype.itemsize, min(_PAGE, prod(base.shape) - first)
+    pages = readers.findings(base).setdefault(_KEY, {})
     if len(pages) >= _MOST_PAGES:
         pages.clear()
-    page = pages[offset // PAGE] = context().space.read(start, base.dtype, count)
-    return page[offset - first]
+    pages[number] = context().space.read(start, base.dtype, count)
+    return pages[number]
 
 
-def keep(base: Base, pages: dict[int, Any], offset: int, value: Any) -> None:
-    """The pages were `held` until the last operation, which stores this value at one offset."""
-    page = pages.get(offset // PAGE)
-    if page is not None:
-        page[offset % PAGE] = value
-    base.findings = base.head().version, {_KEY: pages}
+def store(base: Base, view: View, value: Any) -> None:
+    """Record the store of a Python number that fits the dtype. The pages follow it, and so stay right."""
+    turns.take()
+    try:
+        pages = _held(base)
+        record.write(base, view, value)
+        if pages is not None and base.mirror is None:
+            if view.offset // _PAGE in pages:
+                pages[view.offset // _PAGE][view.offset % _PAGE] = value
+            readers.findings(base)[_KEY] = pages
+    finally:
+        turns.give()

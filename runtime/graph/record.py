@@ -1,6 +1,7 @@
 """Records operations. Shapes and dtypes have been checked by now; nothing runs until a flush."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import Any
 
@@ -8,18 +9,17 @@ from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import Shape, View, may_overlap, whole
 from ...kernels.interpret import cast
 from ...kernels.operations import FLOAT64, DType, Operator, copy_as, identity
+from ...kernels.policy import LARGEST_FORMULA, MOST_HELD, limits
 from ...kernels.spaces.memory import stamps
 from ..context import context
-from ..nodes import DEFINE, KEEP_WHOLE, REDUCE, WRITE
+from ..nodes import DEFINE, KEEP_WHOLE, REDUCE, UPDATE, WRITE
 from ..nodes import Position as Position
-from . import residence, turns
-from .bases import Base, allocate, gate
+from . import flush, readers, residence, turns
+from .bases import Base, allocate
 from .foreign import wait_for_device
 from .scalars import Scalar, evaluate
 from .window import window
 
-_MOST_HELD = 16 << 20  # bytes a rank, of new arrays that only the window may be keeping alive
-_LARGEST_FORMULA = 16
 _ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]
 
 # A view of a base in the shape of the points, a Position, a Scalar, or a number that fits the operator.
@@ -36,30 +36,45 @@ def _record(kind: str, operator: Operator, target: Base, view: View, operands: S
             operand = _scalar_operand(operand, operator.inputs[number], view)
         prepared.append(operand)
         number += 1
-    if gate.whole_max and view.size > gate.most and residence.charge(kind, target, view, prepared):
+    if limits.whole_max and view.size > limits.at_once and residence.charge(kind, target, view, prepared):
         detail = detail or KEEP_WHOLE
     if shared:
-        append_shared(kind, operator, target, view, prepared, detail)
+        with sharing([target, *[operand[0] for operand in prepared if type(operand) is tuple]]):
+            append(kind, operator, target, view, prepared, detail)
     else:
-        window.append(kind, operator, target, view, prepared, detail)
+        append(kind, operator, target, view, prepared, detail)
 
 
-def append_shared(kind: str, operator: Any, target: Base, view: View, operands: Sequence[Any], detail: Any) -> None:
-    """Work on memory that other bases may share. If other libraries do, which can use it at any time, it runs now."""
-    sources = [operand[0] for operand in operands if type(operand) is tuple]
-    for base in sources:
-        if base.mirror is not None:
-            base.mirror.pull(base)
-    window.append(kind, operator, target, view, operands, detail)
-    if window.trace is None and any([base.exposed for base in (target, *sources)]):
-        settle()
-        wait_for_device()
+def append(kind: str, operator: Any, target: Base, view: View, operands: Sequence[Any], detail: Any) -> None:
+    if kind is WRITE or kind is UPDATE:
+        readers.before_write(target, view, True)
+        flush.queue(kind, operator, target, view, operands, detail)
+        readers.after_write(target, view)
+    else:
+        flush.queue(kind, operator, target, view, operands, detail)
+
+
+class sharing:
+    """Around work on memory that other bases may share. If other libraries do, and so use it at will, it runs now."""
+
+    def __init__(self, bases: list[Base]) -> None:
+        self._bases = bases
+
+    def __enter__(self) -> None:
+        for base in self._bases:
+            readers.before_read(base)
+
+    def __exit__(self, *failure: Any) -> None:
+        for base in self._bases:
+            if base.head().pinned and base.exposed and failure[0] is None and not window.is_recording():
+                settle()
+                return wait_for_device()
 
 
 def settle() -> None:
     """Run all that is pending, after what other libraries have queued."""
     wait_for_device()
-    window.flush("memory is shared with another library")
+    flush.flush("memory is shared with another library")
 
 
 def _scalar_operand(operand: Any, dtype: DType, view: View) -> Any:
@@ -101,25 +116,19 @@ def write(base: Base, view: View, source: Operand) -> None:
     """Store `source`, cast to the base's dtype, through a view."""
     if not view.size:
         return
-    head = base.head()
     if type(source) is tuple and _may_share(source[0], base) and not _lie_apart(source[0], source[1], base, view):
         if source[0] is base and source[1] == view:
             return
         # As two operations, the read and the write are parted if they overlap, and fused again if they do not.
         source = copy(source[0], source[1]), view.points()
-    if base.mirror is not None:
-        base.mirror.pull(base)
-    head.version += 1
     _record(WRITE, copy_as(base.dtype), base, view, [source], None)
-    if head.writes is not None:
-        tell_mirrors(base, view)
 
 
 def _may_share(source: Base, target: Base) -> bool:
     if source.head() is target.head() or (source.head().pinned and source.exposed and target.exposed):
         return True
     # The arguments of a fused function may share memory in a later call.
-    return window.trace is not None and source.head().layout is not None
+    return window.is_recording() and source.head().layout is not None
 
 
 def _lie_apart(source: Base, read: View, target: Base, written: View) -> bool:
@@ -131,21 +140,13 @@ def apart(source: Base, view: View, target: Base) -> tuple[Base, View]:
     return (copy(source, view), view.points()) if _may_share(source, target) else (source, view)
 
 
-def tell_mirrors(base: Base, view: View) -> None:
-    """Of a write that has been recorded, and counted in the version."""
-    head = base.head()
-    if base.mirror is not None:
-        base.mirror.push(base, view)
-    elif base.dtype.itemsize == head.dtype.itemsize:
-        head.writes.append((head.version, view))
-
-
 def reduce(operator: Operator, base: Base, view: View, axes: Shape) -> Base:
     """A new base without the ascending `axes`, of which there is at least one.
 
     `operator` joins two values of its own dtype, in any order.
     """
-    shape = tuple([extent for axis, extent in enumerate(view.shape) if axis not in axes])
+    everything = len(axes) == len(view.shape)
+    shape = () if everything else tuple([extent for axis, extent in enumerate(view.shape) if axis not in axes])
     if not view.size:
         return define(copy_as(operator.output), whole(shape), [identity(operator).item()])
     result = Base(shape, operator.output)
@@ -157,10 +158,6 @@ def reduce_to_scalar(operator: Operator, base: Base, view: View) -> Scalar:
     """On several ranks it starts at once, so that any one of them can read the result alone."""
     if not view.size:
         return Scalar(operator.output, identity(operator))
-    if view.size <= gate.defers:
-        result = Base((), operator.output)
-        _record(REDUCE, operator, result, view.points(), [(base, view)], _ALL_AXES[len(view.shape)])
-        return Scalar(result.dtype, None, result)
     return reduce_to_scalars([(operator, base, view)], base)[0]
 
 
@@ -168,21 +165,13 @@ def reduce_to_scalars(reductions: Sequence[tuple[Operator, Base, View]], spared:
     """Several at once: those of one shape share a pass, and those of one dtype a message."""
     turns.take()
     try:
-        results = [reduce(operator, base, view, tuple(range(len(view.shape)))) for operator, base, view in reductions]
-        if window.trace is not None or max([view.size for _, _, view in reductions]) <= gate.defers:
+        results = [reduce(operator, base, view, _ALL_AXES[len(view.shape)]) for operator, base, view in reductions]
+        if max([view.size for _, _, view in reductions]) <= limits.pending_scalars:
             return [Scalar(result.dtype, base=result) for result in results]
-        window.flush("a reduction to a scalar", spared)
+        flush.flush("a reduction to a scalar", spared)
     finally:
         turns.give()
     return [Scalar.of(result) for result in results]
-
-
-def element(base: Base, view: View) -> Scalar:
-    """A view without axes, as a scalar that is read when the window runs. Without a layout, it fuses with its use."""
-    result = Scalar(base.dtype, base=copy(base, view, None if gate.defers else REPLICATED))
-    if window.trace is not None:
-        result.reader = window.trace.reader(base, view)
-    return result
 
 
 def combine(operator: Operator, operands: Sequence[Scalar]) -> Scalar:
@@ -190,61 +179,49 @@ def combine(operator: Operator, operands: Sequence[Scalar]) -> Scalar:
     size = 0
     for operand in operands:
         size += operand.size
-    on_host = size >= _LARGEST_FORMULA and window.trace is None and not gate.defers
-    if on_host or not size or (not gate.asynchronous and all([operand.known for operand in operands])):
+    on_host = size >= LARGEST_FORMULA and not limits.pending_scalars
+    if on_host or not size or (not limits.asynchronous and all([operand.known for operand in operands])):
         return Scalar(operator.output, evaluate(operator, operands))
     formula = Scalar(operator.output)
     formula.operator, formula.operands, formula.size = operator, operands, size + 1
-    if formula.size > _LARGEST_FORMULA:
+    if formula.size > LARGEST_FORMULA:
         base = define(operator, whole(()), operands)
-        if window.trace is None:  # a running total must not keep all of its terms
+        if not window.is_recording():  # a running total must not keep all of its terms
             return Scalar(operator.output, base=base)
         formula.base, formula.size = base, 1
     return formula
 
 
 def new_base(shape: Shape, dtype: DType, layout: Layout | None = None) -> Base:
-    """A base with memory but no values. A loop that keeps making these gets flushed, so that old ones can go."""
-    nbytes = prod(shape) * dtype.itemsize // context().ranks
-    if window.held_bytes > _MOST_HELD and window.trace is None:
-        window.flush("new arrays fill memory")
+    """A base with memory, for the caller to fill. A loop that keeps making these is flushed, so that old ones go."""
+    flush.forbid_replay("fill an array outside its operations, as random numbers and other libraries' arrays do")
+    if window.held_bytes > MOST_HELD:
+        flush.flush("new arrays fill memory")
     base = allocate(shape, dtype, layout)
     if window.node.length:
-        window.held_bytes += nbytes
+        window.held_bytes += prod(shape) * dtype.itemsize // context().ranks
     return base
 
 
 def compute(base: Base, reason: str = "a value is needed") -> None:
     """Run all that is pending, after which the base has its layout and its values."""
-    if base.mirror is not None:
-        base.mirror.pull(base)
+    readers.before_read(base)
     if base.buffer is not None and base.buffer.exposed:
         wait_for_device()
-    window.flush(reason)
+    flush.flush(reason)
 
 
-def changed(base: Base) -> None:
-    """Tell halos and mirrors that a computed base was written to outside the window. Collective."""
+@contextmanager
+def writing(base: Base) -> Iterator[None]:
+    """Around launches that write to a computed base outside the window. Collective."""
     assert base.buffer is not None
+    readers.before_write(base, None, False)
+    yield
     base.buffer.stamp = next(stamps)
-    base.head().version += 1
-    if base.buffer.exposed:
-        wait_for_device()
-    if base.mirror is not None:
-        base.mirror.push(base, whole(base.shape))
-
-
-def findings(base: Base) -> dict[Any, Any]:
-    """Room for what has been found out about a base's values. It is emptied when they change."""
-    head = base.head()
+    readers.after_write(base, whole(base.shape))
     if base.exposed:
-        return {}
-    if window.trace is not None:  # a later call may have other values
-        return window.trace.findings.setdefault((base, head.version), {})
-    if base.findings is None or base.findings[0] != head.version:
-        base.findings = head.version, {}
-    return base.findings[1]
+        settle()
 
 
 def known_layout(base: Base) -> Layout | None:
-    return REPLICATED if context().ranks == 1 else base.layout
+    return REPLICATED if limits.alone else base.layout

@@ -1,6 +1,6 @@
 cimport cython
 from ..plan.steps cimport Frame
-from . cimport turns
+from . cimport readers, turns
 from .bases cimport Base
 from .trie cimport Node
 

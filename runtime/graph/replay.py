@@ -10,15 +10,17 @@ from ...comms.geometry.views import View
 from ...comms.job.lockstep import history
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType
+from ...kernels.policy import everything_recorded, limits
 from ..context import context
 from ..nodes import UPDATE, WRITE
 from ..plan.formulas import BY_KERNEL
 from ..plan.steps import Frame
-from . import turns
-from .bases import Base, gate
+from . import readers, turns
+from .bases import Base
+from .flush import flush
 from .foreign import wait_for_device
 from .transfer import download_computed
-from .window import describe, window
+from .window import window
 
 
 class Parameter(NamedTuple):
@@ -79,7 +81,7 @@ class Trace:
             bases = list(window.slots)
             written = (bases[op.slot].head() for op in earlier.ops() if op.kind in (WRITE, UPDATE))
             if any(self.actual.get(head, head).head() is actual.head() for head in written):
-                window.flush()  # which refuses
+                flush()  # which refuses
             value = download_computed(actual, view)
             self.readings.append(_Reading(slot, view, value.tobytes()))
             return value[()]
@@ -102,14 +104,14 @@ class Trace:
 @contextmanager
 def recording(arguments: Sequence[Base]) -> Iterator[Trace]:
     """Operations in this block do not run. Its last act is to make a `Replay` of them. The window is empty."""
-    gate.open()
-    most, small, gate.most, gate.small = gate.most, gate.small, 0, 0
+    context()
     try:
         window.trace = Trace(arguments)
-        yield window.trace
+        with everything_recorded():
+            yield window.trace
     finally:
         heads = [base.head() for base in window.slots]
-        window.trace, gate.most, gate.small = None, most, small
+        window.trace = None
         window.clear()
         for head in heads:
             if head.buffer is not None:
@@ -152,7 +154,7 @@ class Replay:
         self._constants = [None if type(constant) is Parameter else constant for constant in self._constants]
         self._captured = {slot: base for slot, base in enumerate(bases) if base.buffer is not None}
         self._layouts = [base.layout if base.buffer is not None or base in trace.actual else None for base in bases]
-        self._described = describe(window.slots, self._layouts)
+        self._described = window.describe(self._layouts)
         given = {*range(len(trace.inputs)), *self._captured}
         self._live = tuple(slot in given or slot in trace.outputs for slot in range(len(bases)))
         self._heads = [window.slots[base.head()] for base in bases]
@@ -214,9 +216,8 @@ class Replay:
         if self.fingerprint:
             history.advance(self.fingerprint, *[one.serial for one in given.values() if one.shape])
         for slot in self._written:
-            base = given[slot].head()
-            base.version += 1
-        if state.ranks == 1:
+            readers.before_write(given[slot], None, False)
+        if limits.alone:
             turns.make_handlers_wait()
         counters.flushes += 1
         outer = timeline.profile and timeline.profile.begin_flush("a fused function is called")

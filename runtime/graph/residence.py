@@ -12,15 +12,12 @@ from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import View, whole
 from ...kernels.monitor import counters
 from ...kernels.operations import copy_as
+from ...kernels.policy import ACCESS_POINTS, GATHER_POINTS, MOST_JOINED, limits
 from ..context import context
 from ..nodes import DEFINE, WRITE
-from . import turns
-from .bases import BUSY, Base, gate
+from . import flush, postponed, turns
+from .bases import BUSY, Base
 from .window import window
-
-_MOST_JOINED = 24  # small operations in a row; a longer run is quicker through NumPy
-_ACCESS = 1 << 19  # points that a rank computes in the time that a small access to a sharded array takes
-_GATHER = 8  # points that it computes in the time that gathering one takes
 
 
 def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
@@ -28,13 +25,11 @@ def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
     everything = [*bases, target] if target is not None else bases
     turns.take()
     try:
-        if window.trace is not None:
-            return False
-        window.settle_leftover()
+        postponed.settle()
         if any([base.head().readable == BUSY for base in bases]) or (target and target.head().writable == BUSY):
-            if joins and not any(map(_may_be_gathered, everything)) and may_join():
+            if joins and not any(map(_may_be_gathered, everything)) and _may_join():
                 return False
-            window.flush("small work needs a value")
+            flush.flush("small work needs a value")
         for base in dict.fromkeys(everything):
             if _is_sharded(base):
                 _count_access(base)
@@ -43,10 +38,10 @@ def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
         turns.give()
 
 
-def may_join() -> bool:
+def _may_join() -> bool:
     """Whether one more small operation may join the window, which it then counts as doing."""
     window.joined += 1
-    return window.joined <= _MOST_JOINED
+    return window.joined <= MOST_JOINED
 
 
 def _is_sharded(base: Base) -> bool:
@@ -55,22 +50,24 @@ def _is_sharded(base: Base) -> bool:
 
 def _may_be_gathered(base: Base) -> bool:
     """Whether small work on it must be counted. Otherwise that may join the window, as a loop's edges had better."""
-    return _is_sharded(base) and (base.mirror is not None or prod(base.head().shape) <= max(gate.whole_max, gate.most))
+    return _is_sharded(base) and (
+        base.mirror is not None or prod(base.head().shape) <= max(limits.whole_max, limits.at_once)
+    )
 
 
 def _credit(head: Base) -> int:
     if head.touches:
-        most = 2 * _GATHER * (prod(head.shape) + _ACCESS)
-        head.credit, head.touches = min(head.credit + head.touches * _ACCESS, most), 0
+        most = 2 * GATHER_POINTS * (prod(head.shape) + ACCESS_POINTS)
+        head.credit, head.touches = min(head.credit + head.touches * ACCESS_POINTS, most), 0
     return head.credit
 
 
 def _count_access(base: Base) -> None:
     head = base.head()
     size = prod(head.shape)
-    if size <= gate.whole_max and not head.pinned:
+    if size <= limits.whole_max and not head.pinned:
         head.touches += 1
-        if _credit(head) >= _GATHER * size + _ACCESS or size <= gate.most:
+        if _credit(head) >= GATHER_POINTS * size + ACCESS_POINTS or size <= limits.at_once:
             counters.bytes_gathered += size * head.dtype.itemsize
             move(head, REPLICATED)
             head.kept_whole = True
@@ -82,8 +79,8 @@ def move(head: Base, layout: Layout) -> None:
     """Give a head another layout. Its arrays and their views stay valid. Collective."""
     view = whole(head.shape)
     moved = Base(head.shape, head.dtype)
-    window.append(DEFINE, copy_as(head.dtype), moved, view, [(head, view)], layout)
-    window.flush("an array changes its layout")
+    flush.queue(DEFINE, copy_as(head.dtype), moved, view, [(head, view)], layout)
+    flush.flush("an array changes its layout")
     head.layout, head.buffer, head.values, head.kept_whole = layout, moved.buffer, None, False
     head.epoch += 1
     head.release()
@@ -100,11 +97,11 @@ def charge(kind: str, target: Base, view: View, operands: Sequence[Any]) -> bool
     if kind == WRITE:
         head = target.head()
         head.credit = max(_credit(head) - 2 * view.size, 0)
-        if not head.credit and window.trace is None:
+        if not head.credit:
             spread(head)
     elif kind == DEFINE:
         for operand in operands:
-            if type(operand) is tuple and prod(operand[0].head().shape) >= max(gate.sharded_from, view.size):
+            if type(operand) is tuple and prod(operand[0].head().shape) >= max(limits.sharded_from, view.size):
                 target.credit = max(target.credit, _credit(operand[0].head()) - view.size)
         target.kept_whole = target.credit > 0
     return kind == DEFINE and target.kept_whole

@@ -1,9 +1,8 @@
 cimport cython
-from .bases cimport Base, Gate
-from .window cimport Window
+from ...kernels.policy cimport Limits
+from .bases cimport Base
 
-cdef Gate gate
-cdef Window window
+cdef Limits limits
 
 @cython.final
 @cython.freelist(16)

@@ -8,9 +8,10 @@ import numpy
 
 from ...kernels.interpret import cast
 from ...kernels.operations import DType, Operator
+from ...kernels.policy import limits
 from ..context import context
-from .bases import Base, gate
-from .window import window
+from .bases import Base
+from .flush import flush
 
 
 class Scalar:
@@ -29,7 +30,7 @@ class Scalar:
     @classmethod
     def of(cls, base: Base) -> "Scalar":
         """The element of a computed, replicated base without axes."""
-        if gate.asynchronous:
+        if limits.asynchronous:
             return cls(base.dtype, base=base)
         assert base.buffer is not None
         return cls(base.dtype, context().space.array(base.buffer.address, base.dtype, ())[()])
@@ -39,7 +40,7 @@ class Scalar:
         """Whether reading the value neither runs nor waits for anything."""
         if not self.size:
             return True
-        if gate.asynchronous or window.trace is not None:
+        if limits.asynchronous:
             return False
         return self.base.buffer is not None if self.base else all([operand.known for operand in self.operands])
 
@@ -50,7 +51,7 @@ class Scalar:
                 self._value = self.reader()
             elif self.base is not None and (self.operator is None or self.base.buffer is not None):
                 if self.base.buffer is None:
-                    window.flush()
+                    flush()
                 assert self.base.buffer is not None
                 self._value = context().space.read(self.base.buffer.address, self.dtype, 1)[0]
             elif self.operator is not None:

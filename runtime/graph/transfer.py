@@ -7,14 +7,16 @@ from numpy.typing import NDArray
 
 from ...comms.geometry.halos import Halos, Read, reach
 from ...comms.geometry.layouts import REPLICATED, Box, Layout, seen_through
-from ...comms.geometry.views import View, select, whole
+from ...comms.geometry.views import Shape, View, select, whole
 from ...comms.job.lockstep import history
 from ...comms.transport.collectives import complete, send_to_first
 from ...kernels.monitor import counters
-from ...kernels.operations import DType
+from ...kernels.operations import DType, copy_as
+from ...kernels.policy import limits
 from ..context import context
-from . import record
-from .bases import Base
+from . import pages, record, turns
+from .bases import Base, allocate
+from .scalars import Scalar
 from .window import window
 
 
@@ -28,15 +30,35 @@ def _part(values: NDArray[Any], box: Box) -> NDArray[Any]:
 
 def upload(values: NDArray[Any], dtype: DType, layout: Layout | None = None) -> Base:
     """Each rank copies its own part of `values`, which is the same on all of them."""
-    state, base = context(), record.new_base(values.shape, dtype, layout)
+    state, base = context(), (allocate if window.is_recording() else record.new_base)(values.shape, dtype, layout)
     history.number(base, values.size)
     assert base.layout is not None
     if values.size and (box := base.layout.box(base.shape, state.rank)) is not None:
         state.space.from_host(base.shard(), _part(values, box))
-    if window.trace is not None:
-        window.trace.uploaded(values)
-        return record.copy(base, whole(base.shape))  # each call needs its own
-    return base
+    if not window.is_recording():
+        return base
+    window.trace.uploaded(values)
+    return record.copy(base, whole(base.shape))  # each call needs its own
+
+
+def unset(shape: Shape, dtype: DType, layout: Layout | None) -> Base:
+    """A base whose values are of no account."""
+    if not window.is_recording():
+        return record.new_base(shape, dtype, layout)
+    return record.define(copy_as(dtype), whole(shape), [dtype.type(0).item()], layout)
+
+
+def element(base: Base, view: View) -> Scalar:
+    """The value of a view without axes. Only a fused function has it wait in the window."""
+    turns.take()
+    try:
+        if window.trace is None:
+            return Scalar(base.dtype, pages.read(base, view.offset) if limits.paged else download(base, view)[()])
+        result = Scalar(base.dtype, base=record.copy(base, view, None if limits.alone else REPLICATED))
+        result.reader = window.trace.reader(base, view)
+        return result
+    finally:
+        turns.give()
 
 
 def local_part(base: Base, view: View) -> tuple[Box | None, Any]:

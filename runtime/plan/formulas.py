@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...kernels.launch import table_format
 from ...kernels.operations import COMPARISONS, DType
+from ...kernels.policy import limits
 from ..context import Context
 from ..nodes import REDUCE, Constant, Op, Operand, Read
 from .dataflow import Dataflow
@@ -61,7 +62,7 @@ class Formula:
         """Where the two ways may differ in their bits, this depends on global sizes alone, so that ranks agree."""
         if not self._interpretable or state.settings.jit == "always" or not state.space.on_host:
             return BY_KERNEL
-        small = points <= state.space.small
+        small = points <= limits.by_numpy
         if small and not self.exact:
             return THROUGH_NUMPY  # as it would have gone at once, had nothing been pending
         work = self.work + max(points, _LEAST_POINTS) * self.passes

@@ -17,7 +17,8 @@ from ...comms.geometry.views import View, may_overlap
 from ...kernels import monitor
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType
-from ..context import Context, context
+from ...kernels.policy import limits
+from ..context import Context
 from ..nodes import DEFINE, UPDATE, WRITE, Op, Read, Slot
 from . import fusion, rows
 from .bind import Variant
@@ -48,7 +49,7 @@ class Schedule:
     ) -> None:
         counters.schedules += 1
         overlaps, alive = fusion.Overlaps(views), {slot for slot, is_live in enumerate(live) if is_live}
-        groups = list(fusion.groups(ops, slots, overlaps, context().ranks == 1))
+        groups = list(fusion.groups(ops, slots, overlaps, limits.alone))
         stored = alive | _carried(ops, groups)
         self.recipe = None if spared is None else _recipe(ops, slots, groups, stored, spared)
         self.ops, self._answers, self._checked = ops, overlaps.answers, views
@@ -99,7 +100,7 @@ class Schedule:
         """`origins` has the user's source line of each operation, if a trace or a profile wants it."""
         frame.steps = self.steps
         for points in self._map_points:
-            if frame.views[points].size >= state.blocks_from:
+            if frame.views[points].size >= limits.blocks_from:
                 frame.steps = self._blocked(state, frame, origins)
                 break
         else:
@@ -137,7 +138,7 @@ class Schedule:
         return self.steps
 
     def _arrange(self, state: Context, views: list[View], geometry: Geometry) -> tuple[Arrangement, list[Step]]:
-        finder = Finder(self.ops, self._slots, views, geometry.apart, state.small)
+        finder = Finder(self.ops, self._slots, views, geometry.apart, limits.by_numpy)
         arrangement = Arrangement(finder, self._groups, self._alive, geometry.moving)
         if not arrangement.blocks:
             return arrangement, self.steps

@@ -6,7 +6,7 @@ import numpy
 import pytest
 
 import granum
-from granum._core.array import from_base
+from granum._core.handle import from_base
 from granum.comms.job import gather
 from granum.comms.transport import alltoall
 from granum.runtime.algorithms import by_indices, compaction, routing

@@ -8,7 +8,7 @@ from stencil_loops import Loop
 
 import granum
 from granum.runtime.context import context
-from granum.runtime.graph.window import forget_plans
+from granum.runtime.graph.flush import forget_plans
 from granum.runtime.plan.blocking import cores, costs, pipeline
 from support import assert_same, counting, grid
 

@@ -106,9 +106,8 @@ def test_a_handler_at_any_moment_finds_a_prefix_of_the_program(raises, tmp_path)
 
 @pytest.mark.backend("openmp")
 def test_random_programs_on_four_threads(monkeypatch, configure):
-    from granum.runtime.context import context
 
-    monkeypatch.setattr(context().space, "small", 12)
+    monkeypatch.setattr("granum.kernels.policy.SMALL", 12)
     monkeypatch.setattr(replay, "BY_KERNEL", None)
     configure(jit="auto")
     with ThreadPoolExecutor(4) as pool:

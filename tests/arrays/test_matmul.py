@@ -3,7 +3,7 @@ import pytest
 from matrices import FLOATS, assert_close, check_close, few_compiles, normal  # noqa: F401
 
 import granum
-from granum._core.array import from_base
+from granum._core.handle import from_base
 from granum.comms.geometry.layouts import REPLICATED, on_grid
 from granum.runtime.algorithms import shards, summa
 from support import check, check_error, counting, grid

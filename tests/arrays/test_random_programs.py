@@ -5,7 +5,6 @@ import os
 import pytest
 from programs import random_program
 
-from granum.runtime.context import context
 from granum.runtime.graph import replay
 from support import check
 
@@ -22,7 +21,7 @@ def test_as_the_job_is_set_up(seed):
 @pytest.mark.parametrize(("small", "shard_min", "whole_max"), [(1 << 15, 0, 0), (12, 8, 0), (12, 8, 60)])
 def test_on_both_sides_of_the_size_limits(seed, small, shard_min, whole_max, configure, monkeypatch):
     """Small work goes to NumPy beside recorded work, and arrays move between whole and sharded."""
-    monkeypatch.setattr(context().space, "small", small)
+    monkeypatch.setattr("granum.kernels.policy.SMALL", small)
     monkeypatch.setattr(replay, "BY_KERNEL", None)  # fused functions too go through NumPy, which spares compiles
     configure(jit="auto", shard_min=shard_min, whole_max=whole_max)
     check(lambda xp: random_program(xp, 1000 + seed))

@@ -1,10 +1,6 @@
 cimport cython
-from ..comms.geometry.views cimport View, mix, select
-from ..runtime.graph.bases cimport Gate
-from . cimport handle, subscripts
-from .handle cimport Handle
+from ...comms.geometry.views cimport View, mix, select
 
-cdef Gate gate
 cdef long _MOST_RECENT
 cdef list _recent
 
@@ -16,16 +12,12 @@ cdef class _Selection:
     cdef tuple items
 
 @cython.locals(code=long, span=slice, known=_Selection)
-cdef View _selected(View source, tuple items)
+cpdef View selected(View source, tuple items)
 @cython.locals(place=Py_ssize_t, span=slice, other_span=slice)
 cdef bint _are_same(tuple items, tuple others) except -1
 @cython.locals(span=slice)
 cdef bint _is_plain(item) except -1
 cdef bint _is_plain_bound(bound) except -1
 @cython.locals(items=tuple)
-cdef tuple _basic_items(index)
+cpdef tuple items_of(index)
 cdef tuple _converted(tuple items)
-@cython.locals(view=View, items=tuple)
-cpdef get(Handle array, index)
-@cython.locals(view=View, items=tuple)
-cpdef put(Handle array, index, value)

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy
 
-from ..kernels.operations import CPP_TYPES
-from ..runtime.graph.bases import gate
-from . import arithmetic, handle, native, numbers
-from .handle import Handle
-from .namespace import public as _package
+from ...kernels.operations import CPP_TYPES
+from ...kernels.policy import MOST_OPERANDS, limits
+from .. import handle, native, numbers
+from ..handle import Handle
+from ..namespace import public as _package
+from . import arithmetic, door
 
 NumpyArray = numpy.ndarray
 _SETTINGS = frozenset((str, type(None), type, slice, *(type(dtype) for dtype in CPP_TYPES)))
 NO_OUT = 1 << 30
-_MOST_OPERANDS = 4  # times the size of small work, for all operands together
 
 Estimate = Callable[[tuple[Any, ...], dict[str, Any]], int]
 
@@ -44,8 +44,8 @@ class _Operands:
     """Turns the arguments of one call into NumPy's. `refused` tells that it must be recorded, and `waiting` that some
     array is not ready."""
 
-    def begin(self, largest: int) -> None:
-        self.largest, self.room = largest, _MOST_OPERANDS * largest
+    def begin(self, largest: int, read_only: bool) -> None:
+        self.largest, self.room, self.read_only = largest, MOST_OPERANDS * largest, read_only
         self.arrays: list[Any] = []
         self.pairs = 1  # the product of all operands' sizes, as long as that is small
         self.refused = self.waiting = False
@@ -59,7 +59,7 @@ class _Operands:
                 return None
             items = [self.convert(item) for item in value]
             return items if type(value) is list else tuple(items)
-        host = handle.hosted(value)
+        host = door.hosted(value)
         if handle.is_array(value):
             array = value
             self.arrays.append(array)
@@ -96,17 +96,17 @@ class _Operands:
                     return array
                 if owner is not None and owner is array._head.values:
                     return self._view(array, found)
-            return handle.wrap(found)
+            return door.wrap(found)
         if isinstance(found, tuple) or type(found) is list:
             return getattr(type(found), "_make", type(found))([self.result(item) for item in found])
         return numbers.ours(found)
 
     def _view(self, array: Any, found: Any) -> Any:
-        if gate.whole_max:
+        if limits.whole_max:
             array._head.hold_whole()
         self.refused = self.refused or found.dtype != array._host.dtype
         view = array._viewing(found)
-        view._writeable = view._writeable and found.flags.writeable
+        view._writeable = view._writeable and not self.read_only
         return view
 
 
@@ -115,6 +115,7 @@ class Shortcut:
 
     Operands may be `reach` times as large as small work. `out_place` is the position of the parameter `out`, or 0 for
     a function that changes its first argument. `method` does the same as `numpys` more quickly, given an array.
+    The views that a `read_only` function gives cannot be written.
     """
 
     def __init__(
@@ -125,14 +126,15 @@ class Shortcut:
         out_place: int = NO_OUT,
         joins: bool = False,
         method: Any = None,
+        read_only: bool = False,
     ) -> None:
         self._numpys, self._method, self._estimate, self._reach = numpys, method, estimate, reach
-        self._out_place, self._may_join = out_place, joins
+        self._out_place, self._may_join, self._read_only = out_place, joins, read_only
         self._pairwise = estimate in (broadcast, product, all_pairs)  # never more than the product of the sizes
 
     def attempt(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """The result, or NotImplemented if the call must be recorded."""
-        if self._numpys is None or not handle.is_open():
+        if self._numpys is None or not door.is_open():
             return NotImplemented
         out = arguments[self._out_place] if len(arguments) > self._out_place else options.get("out")
         if out is None and self._out_place == 0:
@@ -141,25 +143,33 @@ class Shortcut:
             return NotImplemented
         for _ in range(2):
             operands = _Operands.__new__(_Operands)
-            operands.begin(self._reach * gate.most)
+            operands.begin(self._reach * limits.at_once, self._read_only)
             given = [operands.convert(argument) for argument in arguments]
             named = {name: operands.convert(value) for name, value in options.items()} if options else options
-            doubtful = self._estimate is not None and not (self._pairwise and operands.pairs <= gate.most)
-            if operands.refused or (doubtful and self._estimate(arguments, options) > gate.most):  # type: ignore[misc]
+            doubtful = self._estimate is not None and not (self._pairwise and operands.pairs <= limits.at_once)
+            if operands.refused or (doubtful and self._estimate(arguments, options) > limits.at_once):  # type: ignore[misc]
                 return NotImplemented
-            if not operands.waiting and (out is None or handle.writable_host(out) is not NotImplemented):
+            if not operands.waiting and (out is None or door.may_write(out)):
                 break
-            if not handle.ready(operands.arrays, out, self._may_join):
+            if not door.ready(operands.arrays, out, self._may_join):
                 return NotImplemented
         else:
             return NotImplemented
+        target = None if out is None else door.unlock(out)
         try:
             by_method = self._method is not None and given and type(given[0]) is NumpyArray
             found = (self._method if by_method else self._numpys)(*given, **named)
         except TypeError:
             return NotImplemented  # Granum may take arguments that NumPy does not, and has its own words for the rest
+        except ValueError as error:
+            if "read-only" not in str(error):
+                raise
+            return NotImplemented  # an option has made an output of an input, as `overwrite_input` does
+        finally:
+            if target is not None:
+                door.lock(target)
         result = operands.result(found)
-        handle.done()
+        door.done()
         return NotImplemented if operands.refused else result
 
     def _is_only_target(self, out: Handle, arguments: tuple[Any, ...]) -> bool:
@@ -171,7 +181,7 @@ class Shortcut:
 
 def broadcast(arguments: tuple[Any, ...], options: dict[str, Any]) -> int:
     operands = (*arguments, *options.values()) if options else arguments
-    size = handle.broadcast_size(operands)
+    size = door.broadcast_size(operands)
     for operand in operands:
         if type(operand) is list or type(operand) is tuple:
             size *= count(operand)

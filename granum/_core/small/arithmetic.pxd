@@ -1,8 +1,10 @@
 cimport cython
-from ..runtime.graph.bases cimport Gate
-from . cimport handle, native
+from ...kernels.policy cimport Limits
+from .. cimport handle, native
+from ..handle cimport Handle
+from . cimport door
 
-cdef Gate gate
+cdef Limits limits
 cdef object NumpyArray
 
 @cython.locals(few=Py_ssize_t, many=Py_ssize_t)
@@ -11,3 +13,4 @@ cpdef elementwise(function, left, right)
 @cython.locals(few=Py_ssize_t, many=Py_ssize_t)
 cpdef product(left, right)
 cpdef unary(function, operand)
+cpdef in_place(function, Handle array, other)

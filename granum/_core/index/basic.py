@@ -1,16 +1,16 @@
-"""Basic indexing: integers, slices, None and Ellipsis. The result is a view, or a scalar."""
+"""Basic indexing: integers, slices, None and Ellipsis. The result is a view."""
+
+from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from ..comms.geometry.views import View, mix, select
-from ..runtime.graph.bases import gate
-from ..runtime.graph.window import window
-from . import device_elements, elementwise, handle, index_arrays, probes, subscripts
-from .array import ndarray
-from .scalars import scalar
+from ...comms.geometry.views import View, mix, select
+
+if TYPE_CHECKING:
+    from ..array import ndarray
 
 _MOST_RECENT = 251  # more would keep the garbage collector busy
 
@@ -23,7 +23,7 @@ class _Selection:
 _recent: list[Any] = [None] * _MOST_RECENT  # by hash; slices that move pass through without any upkeep
 
 
-def _selected(source: View, items: tuple[Any, ...]) -> View:
+def selected(source: View, items: tuple[Any, ...]) -> View:
     """`items` are plain. A loop gets the same objects again, which are quick to compare."""
     code = source.code
     for item in items:
@@ -63,7 +63,7 @@ def _is_plain_bound(bound: Any) -> bool:
     return bound is None or type(bound) is int
 
 
-def _basic_items(index: Any) -> tuple[Any, ...] | None:
+def items_of(index: Any) -> tuple[Any, ...] | None:
     """With Python's integers in place of all others; None if the index is an advanced one."""
     items = tuple(index) if isinstance(index, tuple) else (index,)
     for item in items:
@@ -110,35 +110,6 @@ def _integer(item: Any) -> int:
 
 def view_of(array: ndarray, index: Any) -> ndarray:
     """What a basic index selects, as a view even if it is one element."""
-    items = _basic_items(index)
+    items = items_of(index)
     assert items is not None
-    return array._through(_selected(array._view, items))
-
-
-def get(array: ndarray, index: Any) -> Any:
-    items = _basic_items(index)
-    if items is None:
-        return index_arrays.get(array, index)
-    view = _selected(handle.view_of(array), items)
-    if not view.shape and Ellipsis not in items:
-        if type(array) is scalar:
-            return array
-        if not handle.is_open() and gate.defers and window.trace is None:
-            return device_elements.read(array._known_base, view)
-        return probes.read(array._through(view))
-    return handle.over(array._known_base, view, array._writeable) if type(array) is ndarray else array._through(view)
-
-
-def put(array: ndarray, index: Any, value: Any) -> None:
-    items = _basic_items(index)
-    if items is None:
-        return index_arrays.put(array, index, value)
-    view = _selected(handle.view_of(array), items)
-    if gate.defers and not view.shape and array._writeable and device_elements.store(array._base, view, value):
-        return
-    target = handle.over(array._base, view, array._writeable)
-    if not (handle.is_small(target) and subscripts.put_at_once(target, value)):
-        elementwise.assign(target, value)
-
-
-ndarray._get, ndarray._put = get, put
+    return array._through(selected(array._view, items))

@@ -1,13 +1,14 @@
 cimport cython
-from ..runtime.graph.bases cimport Gate
-from . cimport arithmetic, handle, native, numbers
-from .handle cimport Handle
+from ...kernels.policy cimport Limits
+from .. cimport handle, native, numbers
+from ..handle cimport Handle
+from . cimport arithmetic, door
 
-cdef Gate gate
+cdef Limits limits
 cdef object NumpyArray
 cdef dict CPP_TYPES
 cdef frozenset _SETTINGS
-cdef long _MOST_OPERANDS
+cdef long MOST_OPERANDS
 
 cpdef surfaced(result)
 cpdef count(operand)
@@ -17,8 +18,8 @@ cpdef count(operand)
 cdef class _Operands:
     cdef long largest, room, pairs
     cdef list arrays
-    cdef bint refused, waiting
-    cdef begin(self, long largest)
+    cdef bint refused, waiting, read_only
+    cdef begin(self, long largest, bint read_only)
     @cython.locals(array=Handle)
     cdef convert(self, value)
     cdef _count(self, long size)
@@ -30,7 +31,7 @@ cdef class _Operands:
 cdef class Shortcut:
     cdef object _numpys, _method, _estimate
     cdef long _reach, _out_place
-    cdef bint _may_join, _pairwise
+    cdef bint _may_join, _pairwise, _read_only
     @cython.locals(operands=_Operands)
     cpdef attempt(self, tuple arguments, dict options)
     cdef bint _is_only_target(self, Handle out, tuple arguments) except -1

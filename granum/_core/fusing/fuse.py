@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ..kernels.monitor import counters
-from ..runtime.graph import turns
-from ..runtime.graph.bases import Base
-from ..runtime.graph.replay import Replay, Results, Trace, recording
-from ..runtime.graph.scalars import Scalar
-from ..runtime.graph.window import window
-from . import handle
-from .array import ndarray
+from ...kernels.monitor import counters
+from ...runtime.graph import turns
+from ...runtime.graph.bases import Base
+from ...runtime.graph.flush import flush, is_pending
+from ...runtime.graph.replay import Replay, Results, Trace, recording
+from ...runtime.graph.scalars import Scalar
+from ...runtime.graph.window import window
+from .. import handle
+from ..array import ndarray
+from ..scalars import scalar
+from ..small.shortcuts import surfaced
+from ..symbols import NUMBER_TYPES, Arithmetic, Symbol
 from .captures import Captures
-from .scalars import scalar
-from .shortcuts import surfaced
-from .symbols import NUMBER_TYPES, Arithmetic, Symbol
 
 _MOST_SIGNATURES = 64
 _MOST_RECORDINGS = 8  # of one signature; past these, calls that fit none run the function itself
@@ -205,8 +206,8 @@ def _replay(function: Callable[..., Any], known: dict[Any, list[_Recording]], gi
     if given[1]:
         call.key.append("by name")
         _flatten(given[1:], call)
-    if window.pending:
-        window.flush("a fused function is called")
+    if is_pending():
+        flush("a fused function is called")
     bases = []
     for array in call.arrays:
         base = array._known_base

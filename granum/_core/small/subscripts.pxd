@@ -1,15 +1,16 @@
-from ..runtime.graph.bases cimport Gate
-from . cimport handle, native, numbers
-from .handle cimport Handle
+from ...kernels.policy cimport Limits
+from .. cimport handle, native, numbers
+from ..handle cimport Handle
+from . cimport door
 
-cdef Gate gate
+cdef Limits limits
 cdef object NumpyArray
 cdef frozenset _INTEGERS, _NUMBERS
 
-cpdef get(Handle array, index)
-cpdef put(Handle array, index, value)
-cpdef bint put_at_once(Handle array, value) except -1
-cdef bint _store(Handle array, index, value) except -1
+cpdef read(Handle array, index)
+cpdef bint assign(Handle array, index, value) except -1
+cpdef bint fill(Handle array, value, index) except -1
+cdef _write(Handle array, index, source, bint may_overlap)
 cdef bint _is_integer(item) except -1
 cdef bint _is_basic(index) except -1
 cdef bint _selects_little(host, index) except -1

@@ -1,9 +1,9 @@
 cimport cython
-from ..runtime.graph cimport turns
-from ..runtime.graph.bases cimport Base
-from ..runtime.graph.replay cimport Replay
-from . cimport handle
-from .handle cimport Handle
+from ...runtime.graph cimport turns
+from ...runtime.graph.bases cimport Base
+from ...runtime.graph.replay cimport Replay
+from .. cimport handle
+from ..handle cimport Handle
 
 @cython.final
 cdef class _Call:

@@ -1,17 +1,24 @@
 """The bounds of index arrays. An unchanged array is looked through once."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..kernels.operations import INT64, resolve
-from ..runtime.graph import record
-from ..runtime.graph.bases import Base, Viewed, gate
-from ..runtime.graph.calls import LIBRARY, Algorithm
-from ..runtime.graph.window import window
-from . import handle
-from .array import from_base, ndarray
+from ...kernels.operations import INT64, resolve
+from ...kernels.policy import INDEX_PARTS, checks_at_once, limits
+from ...runtime.graph import readers, record
+from ...runtime.graph.bases import Base, Viewed
+from ...runtime.graph.calls import LIBRARY, Algorithm
+from ..handle import (
+    from_base,
+    is_array,
+    over,
+)
+from ..small import door
 
-_MOST_PARTS = 8
+if TYPE_CHECKING:
+    pass
 
 
 def extremes(arrays: Sequence[Any]) -> list[tuple[int, int]]:
@@ -19,11 +26,11 @@ def extremes(arrays: Sequence[Any]) -> list[tuple[int, int]]:
     found: list[Any] = []
     wanted = []
     for array in arrays:
-        if type(array) is not ndarray or not array.ndim:
+        if not is_array(array) or not array.ndim:
             found.append({"extremes": (int(array.astype(INT64).min()), int(array.astype(INT64).max()))})
             continue
-        known = record.findings(array._base).setdefault(("integers", array._view), {})
-        if not known and handle.is_small(array) and handle.ready([array], None, False):
+        known = readers.findings(array._base).setdefault(("integers", array._view), {})
+        if not known and door.is_small(array) and door.ready([array], None, False):
             known["extremes"] = extremes([array._host])[0]
         if not known:
             wanted.append((known, array))
@@ -43,7 +50,7 @@ def _refuse_outside(least: int, greatest: int, extent: int, axis: int) -> None:
 
 
 def _check_bounds(index: Viewed, extent: int, axis: int) -> Base:
-    _refuse_outside(*extremes([ndarray(*index)])[0], extent, axis)
+    _refuse_outside(*extremes([over(*index)])[0], extent, axis)
     return record.copy(*index)
 
 
@@ -52,7 +59,7 @@ _CHECK_BOUNDS = Algorithm(LIBRARY, _check_bounds)
 
 def _checked_in_each_call(index: Any, extent: int, axis: int) -> Any:
     """A fused function may get other indices each time."""
-    if type(index) is not ndarray or not index.ndim:
+    if not is_array(index) or not index.ndim:
         _refuse_outside(*extremes([index])[0], extent, axis)
     else:
         index = from_base(_CHECK_BOUNDS.make([(index._base, index._view)], index.shape, INT64, extent, axis))
@@ -61,11 +68,11 @@ def _checked_in_each_call(index: Any, extent: int, axis: int) -> Any:
 
 def _is_part_of_valid(index: Any, extent: int) -> bool:
     """On a GPU each check is a wait, so an array of which several parts have served is looked through whole."""
-    if not gate.defers or index._view.whole or not index._base.shape:
+    if not limits.paged or index._view.whole or not index._base.shape:
         return False
-    known = record.findings(index._base)
+    known = readers.findings(index._base)
     known["parts"] = known.get("parts", 0) + 1
-    if known["parts"] <= _MOST_PARTS:
+    if known["parts"] <= INDEX_PARTS:
         return False
     if "whole" not in known:
         known["whole"] = extremes([from_base(index._base)])[0]
@@ -76,11 +83,11 @@ def _is_part_of_valid(index: Any, extent: int) -> bool:
 def checked(indices: Sequence[Any], extents: Sequence[int], axes: Sequence[int]) -> list[Any]:
     """Integer arrays as int64 without negative values, or IndexError."""
     first = indices[0] if len(indices) == 1 else None
-    if type(first) is ndarray and first.size and window.trace is None and _is_part_of_valid(first, extents[0]):
+    if is_array(first) and first.size and _is_part_of_valid(first, extents[0]):
         return [first if first.dtype is INT64 else first.astype(INT64, copy=False)]
     if any(not index.size for index in indices):
         return [index.astype(INT64, copy=False) for index in indices]
-    if window.trace is not None:
+    if not checks_at_once():
         return list(map(_checked_in_each_call, (index.astype(INT64, copy=False) for index in indices), extents, axes))
     valid = []
     for index, (least, greatest), extent, axis in zip(indices, extremes(indices), extents, axes):

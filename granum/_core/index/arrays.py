@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 
-from ..comms.geometry.layouts import REPLICATED
-from ..comms.geometry.views import NO_AXIS, Shape, View, broadcast, make_view, permute
-from ..kernels.operations import INT64, take_from
-from ..runtime.algorithms import by_indices, reshape
-from ..runtime.context import context
-from ..runtime.graph import record
-from ..runtime.graph.bases import Base
-from . import convert, elementwise, index_checks, indexing, masks
-from .array import from_base, ndarray
-from .namespace import public
+from ...comms.geometry.layouts import REPLICATED
+from ...comms.geometry.views import NO_AXIS, Shape, View, broadcast, make_view, permute
+from ...kernels.operations import INT64, take_from
+from ...kernels.policy import HOST_INDICES
+from ...runtime.algorithms import by_indices, reshape
+from ...runtime.context import context
+from ...runtime.graph import record
+from ...runtime.graph.bases import Base
+from .. import convert, elementwise, masks
+from ..handle import (
+    from_base,
+    is_array,
+    is_ours,
+    over,
+)
+from ..namespace import public
+from . import basic, checks
 
-_MOST_ON_HOST = 1 << 16  # host indices up to this size are checked and combined there
+if TYPE_CHECKING:
+    from ..array import ndarray
+
 _FIRST_AXIS = range(1)
 
 
@@ -57,7 +66,7 @@ def viewed(array: ndarray) -> tuple[Base, View]:
 
 
 def stretched(array: ndarray, shape: Shape) -> ndarray:
-    return ndarray(array._base, broadcast(array._view, shape), writeable=False)
+    return over(array._base, broadcast(array._view, shape), writeable=False)
 
 
 def reshaped(array: ndarray, shape: Shape) -> ndarray:
@@ -72,21 +81,21 @@ def reshaped(array: ndarray, shape: Shape) -> ndarray:
 
 def as_index(item: Any) -> Any:
     """An array of any dtype, which stays on the host if it is there and small. An empty list holds integers."""
-    if isinstance(item, ndarray) or convert.holds_arrays(item):
+    if is_ours(item) or convert.holds_arrays(item):
         return convert.as_array(item)
     values = numpy.asarray(item)
     if not values.size and not isinstance(item, numpy.ndarray):
         return values.astype(INT64)
-    return convert.as_array(values) if values.size > _MOST_ON_HOST and values.dtype.kind in "biu" else values
+    return convert.as_array(values) if values.size > HOST_INDICES and values.dtype.kind in "biu" else values
 
 
 def marked(mask: Any) -> Any:
     """The row-major positions at which a boolean array with axes is set."""
-    return masks.Mask.of(mask).positions() if isinstance(mask, ndarray) else numpy.flatnonzero(mask)
+    return masks.Mask.of(mask).positions() if is_ours(mask) else numpy.flatnonzero(mask)
 
 
 def _normal(item: Any) -> Any:
-    if not indexing.is_advanced(item):
+    if not basic.is_advanced(item):
         return item
     values = as_index(item)
     if values.dtype.kind not in "biu":
@@ -97,30 +106,30 @@ def _normal(item: Any) -> Any:
 def _parse(array: ndarray, index: Any) -> tuple[ndarray, list[_Item], bool]:
     """The view that the basic items select, the arrays that index it, and whether these and the integers adjoin."""
     items = [_normal(item) for item in (index if isinstance(index, tuple) else (index,))]
-    is_array = [isinstance(item, ndarray | numpy.ndarray) and item.ndim > 0 for item in items]
+    are_arrays = [(is_ours(item) or isinstance(item, numpy.ndarray)) and item.ndim > 0 for item in items]
     widths = [
         (item.ndim if item.dtype.kind == "b" else 1)
         if many
         else int(not (item is None or item is ... or type(item) is bool))
-        for item, many in zip(items, is_array)
+        for item, many in zip(items, are_arrays)
     ]
-    basic: list[Any] = []
+    plain: list[Any] = []
     arrays, advanced, axis, named = [], [], 0, 0
-    for position, (item, many, width) in enumerate(zip(items, is_array, widths)):
+    for position, (item, many, width) in enumerate(zip(items, are_arrays, widths)):
         width = array.ndim - sum(widths) if item is ... else width
         if many:
             arrays.append(_Item(item, axis, named))
-            basic += [slice(None)] * width
+            plain += [slice(None)] * width
         elif type(item) is bool:
             arrays.append(_Item(numpy.array([item]), axis, named))
-            basic.append(None)
+            plain.append(None)
         else:
-            basic.append(item)
+            plain.append(item)
         if not (item is None or item is ... or type(item) is slice):
             advanced.append(position)
         axis += width if many or item is ... else item is None or type(item) in (slice, bool)
         named += width
-    view = indexing.view_of(array, tuple(basic))
+    view = basic.view_of(array, tuple(plain))
     for mask in (item for item in arrays if item.is_mask):
         for k, (extent, given) in enumerate(zip(view.shape[mask.axis :], mask.values.shape), mask.named):
             if given not in (extent, 0):
@@ -143,12 +152,12 @@ def _places(view: ndarray, items: list[_Item], adjoining: bool) -> Places:
     extents = [prod(view.shape[axis] for axis in item.axes) for item in items]
     if prod(shape):
         numbers = [k for k, item in enumerate(items) if not item.is_mask]
-        valid = index_checks.checked(
+        valid = checks.checked(
             [indices[k] for k in numbers], [extents[k] for k in numbers], [items[k].named for k in numbers]
         )
         for k, index in zip(numbers, valid):
             indices[k] = index
-        if prod(shape) > _MOST_ON_HOST or any(isinstance(index, ndarray) for index in indices):
+        if prod(shape) > HOST_INDICES or any(is_ours(index) for index in indices):
             indices = list(map(convert.as_array, indices))
         flat = indices[0]
         for index, extent in zip(indices[1:], extents[1:]):
@@ -243,11 +252,11 @@ def as_values(value: Any, target: ndarray) -> ndarray:
     return convert.as_array(value, target.dtype).astype(target.dtype, copy=False)
 
 
-def get(array: ndarray, index: Any) -> ndarray:
-    if type(index) is ndarray and index.ndim and array.ndim:  # one array needs no parsing
+def select(array: Any, index: Any) -> ndarray:
+    if is_array(index) and index.ndim and array.ndim:  # one array needs no parsing
         kind = index.dtype.kind
         if kind in "iu" and index.size:
-            return gather(Places(array, _FIRST_AXIS, index_checks.checked([index], array.shape[:1], [0])[0]))
+            return gather(Places(array, _FIRST_AXIS, checks.checked([index], array.shape[:1], [0])[0]))
         if kind == "b" and index.shape == array.shape:
             return masks.pick(array, index)
     view, items, adjoining = _parse(array, index)
@@ -256,8 +265,7 @@ def get(array: ndarray, index: Any) -> ndarray:
     return gather(_places(view, items, adjoining))
 
 
-def put(array: ndarray, index: Any, value: Any) -> None:
-    check_writeable(array)
+def assign(array: Any, index: Any, value: Any) -> None:
     view, items, adjoining = _parse(array, index)
     mask = items[0]
     if len(items) == 1 and mask.is_mask and mask.values.shape == view.shape and masks.is_picked_by(value, mask.values):

@@ -1,0 +1,67 @@
+"""Turns what users pass into dtypes, shapes and axes, with NumPy's errors."""
+
+import operator
+from functools import lru_cache
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from ..comms.geometry.views import Shape
+from ..kernels.operations import CPP_TYPES, DType
+from ..runtime.context import context
+
+MOST_AXES = 64
+
+
+def as_dtype(dtype: DTypeLike | None) -> DType:
+    return _supported(numpy.dtype(dtype))
+
+
+@lru_cache(maxsize=64)
+def _supported(dtype: DType) -> DType:
+    native = dtype.newbyteorder("=")
+    if native not in CPP_TYPES:
+        raise TypeError(f"Granum arrays hold booleans, integers, float16/32/64 or complex64/128, not {native}")
+    if not dtype.isnative:
+        raise TypeError(
+            f"Granum arrays have the machine's byte order, so none can be {dtype.str!r}: "
+            f"for bytes in that order, call x.to_numpy().astype({dtype.str!r})"
+        )
+    return numpy.dtype(native.name)
+
+
+def dtype_of_values(stored: DType) -> DType:
+    """The dtype for data that lies in a file or on the host, in either byte order."""
+    return _supported(stored if stored.isnative else stored.newbyteorder("="))
+
+
+def as_shape(shape: Any) -> Shape:
+    many = type(shape) is tuple or (type(shape) is not int and numpy.iterable(shape))
+    extents = tuple(map(operator.index, shape)) if many else (operator.index(shape),)
+    if extents and min(extents) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    if len(extents) > MOST_AXES:
+        raise ValueError(f"maximum supported dimension for an ndarray is currently {MOST_AXES}, found {len(extents)}")
+    return extents
+
+
+def as_axes(axis: Any, ndim: int) -> Shape:
+    """Ascending axes; None means all."""
+    if axis is None:
+        return tuple(range(ndim))
+    plain = type(axis) is int or (type(axis) is tuple and set(map(type, axis)) <= {int})
+    return (_ascending if plain else _ascending.__wrapped__)(axis, ndim)
+
+
+@lru_cache(maxsize=256)
+def _ascending(axis: Any, ndim: int) -> Shape:
+    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+
+
+def check_device(device: Any) -> None:
+    if device is not None and device != context().space.device:
+        raise ValueError(
+            f"arrays of this job live on {context().space.device!r}, not on {device!r}: set GRANUM_BACKEND"
+        )

@@ -1,0 +1,1 @@
+"""`granum.fuse`: functions whose operations are recorded once and replayed."""

@@ -1,0 +1,77 @@
+"""The one way into reading and assigning by an index. NumPy does what is small; the rest is recorded."""
+
+from typing import Any
+
+import numpy
+
+from ...kernels.policy import checks_at_once, limits
+from ...runtime.graph import pages, transfer
+from .. import elementwise, handle, numbers
+from ..handle import Handle
+from ..numbers import OURS, PLAIN
+from ..small import door, subscripts
+from ..small.shortcuts import surfaced
+from . import arrays, basic
+
+_BY_ARRAY = [0]  # an advanced index
+
+
+def get(array: Handle, index: Any) -> Any:
+    found = subscripts.read(array, index)
+    if found is not NotImplemented:
+        return found
+    items = basic.items_of(index)
+    if items is None:
+        return surfaced(arrays.select(array, index))
+    view = basic.selected(handle.view_of(array), items)
+    if not view.shape and Ellipsis not in items:
+        return _element(array, view)
+    if handle.is_array(array):
+        return handle.over(array._known_base, view, array._writeable)
+    return handle.over(array._base, view, True)
+
+
+def _element(array: Handle, view: Any) -> Any:
+    """A real number, whatever is pending."""
+    if not handle.is_array(array):
+        return surfaced(array)
+    if door.is_open():
+        element = handle.over(array._known_base, view, False)
+        if door.ready([element], None, False):
+            return numbers.ours(element._host[()])
+    value = transfer.element(array._known_base, view)
+    return handle.over_scalar(value) if value.size else numbers.ours(value.value())
+
+
+def put(array: Handle, index: Any, value: Any) -> None:
+    if subscripts.assign(array, index, value):
+        return
+    items = basic.items_of(index)
+    if not array._writeable:
+        raise ValueError("assignment destination is read-only")
+    if items is None:
+        return arrays.assign(array, index, _as_stored(value, array, _BY_ARRAY))
+    view = basic.selected(handle.view_of(array), items)
+    target = handle.over(array._known_base, view, True)
+    is_element = not view.shape and Ellipsis not in items
+    if subscripts.fill(target, value, () if is_element else Ellipsis):
+        return
+    value = _as_stored(value, array, 0 if is_element else Ellipsis)
+    if limits.paged and is_element and type(value) is array.dtype.type:
+        pages.store(array._known_base, view, value.item())
+    else:
+        elementwise.assign(target, value)
+
+
+def _as_stored(value: Any, array: Handle, index: Any) -> Any:
+    """A number in the array's dtype, with the errors that NumPy raises for such an index. Other values pass."""
+    dtype = array.dtype
+    if handle.is_scalar(value) and dtype.kind in "iu" and not numpy.can_cast(value.dtype, dtype) and checks_at_once():
+        value = value._scalar.value()
+    elif type(value) in PLAIN:
+        value = numbers.plain(value)
+    if type(value) is dtype.type or not (type(value) is float or type(value) is int or type(value) in OURS):
+        return value
+    cell = numpy.empty(1, dtype)
+    cell[index] = value
+    return cell[0]

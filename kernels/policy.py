@@ -1,0 +1,113 @@
+"""Every threshold that chooses how work runs, with its reason. `docs/architecture.md` lists the ways.
+
+A choice that changes messages or bits follows from operations and global sizes alone, so that all ranks make it alike.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import get_ident
+
+from .settings import Settings
+
+UNLIMITED = 1 << 62
+CLOSED = -1  # `limits.at_once` before the first array
+
+# NumPy at once, or the window
+
+SMALL = 1 << 15  # elements: no kernel would repay the recording of such work
+MOST_OPERANDS = 4  # times the size of small work, for all operands of one call together
+PRODUCT_REACH = 8  # times that size for a product's operands: BLAS does a recorded one too
+MOST_JOINED = 24  # small operations in a row that join the window; a longer run is quicker through NumPy
+HOST_INDICES = 1 << 16  # host indices up to this count are checked and combined there
+
+# Whole or sharded, for small work on several ranks
+
+ACCESS_POINTS = 1 << 19  # that a rank computes in the time of one small access to a sharded array
+GATHER_POINTS = 8  # that it computes in the time that gathering one point takes
+
+# When the window runs
+
+WINDOW_LENGTHS = (512, 64, 16)  # operations: a loop whose turns differ repeats only short windows
+MODEST_POINTS = 1 << 18  # larger work outweighs its planning and may be blocked, so its windows stay long
+PLANNING_PATIENCE = 3000  # operations planned anew, after which windows get shorter
+PLANNING_RELIEF = 8  # so many repeated operations make up for one that is planned
+LENGTH_TRIALS = (1 << 16, 1 << 20)  # operations in short windows until long ones are tried again: at first, at most
+MOST_HELD = 16 << 20  # bytes a rank, of new arrays that only the window may be keeping alive
+LARGEST_FORMULA = 16  # operations on pending scalars that a kernel works out for itself
+_PENDING_ON_DEVICE = 1 << 22  # points: a larger reduction takes the device longer than a flush takes the host
+_WORTH_A_FLUSH = 1 << 20  # elements a rank, whose moving costs more than running the window to learn their layout
+INDEX_PARTS = 8  # of one index array that a GPU checks singly, each with a wait, before it checks the whole
+
+# Selections by a mask
+
+_STORED_SELECTIONS = 4  # that may each hold as much memory as their source
+# On several ranks a sparse selection is compacted at once, where that saves more points than its messages cost.
+COMPACTED_POINT, COMPACTION_POINTS = 8, 1 << 21
+
+# Mirrors
+
+MIRROR_PART = 16  # up to one part in so many catches up by indices; for more, moving everything is quicker
+
+# Several steps in one pass
+
+_BLOCKS_FROM = {"auto": 1 << 18, "on": 0, "off": UNLIMITED}  # points on each rank: a smaller grid stays in the cache
+
+
+class Limits:
+    """The thresholds that depend on the job, where the quickest paths can read them. Sizes count elements."""
+
+    def __init__(self) -> None:
+        self.at_once = CLOSED  # NumPy does work up to this size on its line
+        self.by_numpy = 0  # and up to this one wherever it is pending, so that its bits are the same
+        self.moving = 0  # work up to this size is planned as if its slices moved
+        self.sharded_from = self.whole_max = self.blocks_from = self.worth_a_flush = 0
+        self.pending_scalars = 0  # a reduction of up to this size does not run the window
+        self.stored_selections = 0
+        self.alone = False  # the job has one rank
+        self.counts_selections = False  # at once, since one rank alone may ask for the size later
+        self.asynchronous = False  # as the space is
+        self.paged = False  # the host keeps pages of the device's arrays, to read elements from
+        self.watched = False  # the profile or GRANUM_DEBUG is told of small work
+        self.recorder = 0  # the thread that records a fused function
+
+    def open(self, settings: Settings, ranks: int, on_host: bool, asynchronous: bool) -> None:
+        self.alone, self.counts_selections, self.asynchronous = ranks == 1, ranks > 1, asynchronous
+        self.sharded_from = UNLIMITED if self.alone else settings.shard_min
+        replicated = max(self.sharded_from - 1, 0)
+        self.by_numpy = SMALL if on_host and settings.jit != "always" else 0
+        self.whole_max = settings.whole_max if self.by_numpy and not self.alone else 0
+        self.at_once = min(self.by_numpy, max(replicated, self.whole_max))
+        self.moving = self.at_once if on_host else min(SMALL, replicated)
+        self.blocks_from = min(_BLOCKS_FROM[settings.blocking] * ranks, UNLIMITED)
+        self.worth_a_flush = _WORTH_A_FLUSH * ranks
+        self.paged = self.alone and not on_host
+        self.pending_scalars = _PENDING_ON_DEVICE if self.paged else 0
+        self.stored_selections = _STORED_SELECTIONS
+        self.watched = settings.profile or settings.debug > 1
+
+    def close_for_recording(self) -> None:
+        """Nothing may run, so every choice falls on the window."""
+        self.at_once = self.moving = self.whole_max = 0
+        self.pending_scalars = self.worth_a_flush = self.stored_selections = UNLIMITED
+        self.counts_selections = self.paged = False
+        self.recorder = get_ident()
+
+
+limits = Limits()
+
+
+@contextmanager
+def everything_recorded() -> Iterator[None]:
+    """The limits under which `fuse` records a function."""
+    usual = {name: getattr(limits, name) for name in dir(limits) if isinstance(getattr(limits, name), int)}
+    limits.close_for_recording()
+    try:
+        yield
+    finally:
+        for name, value in usual.items():
+            setattr(limits, name, value)
+
+
+def checks_at_once() -> bool:
+    """Whether a check of values runs on its line, as in NumPy. That of a fused function waits for each of its calls."""
+    return limits.recorder != get_ident()

@@ -1,0 +1,12 @@
+cimport cython
+from ...comms.geometry.views cimport View
+from .bases cimport Base
+from .window cimport Window
+
+cdef Window window
+cdef long BUSY
+
+@cython.locals(head=Base)
+cpdef before_write(Base base, View view, bint recorded)
+cpdef before_read(Base base)
+cpdef after_write(Base base, View view)
