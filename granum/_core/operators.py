@@ -3,7 +3,9 @@
 import operator
 from typing import TYPE_CHECKING, Any
 
-from . import deferral, elementwise, handle
+import numpy
+
+from . import deferral, elementwise, handle, numbers
 from .handle import Handle
 from .index import access
 from .namespace import public
@@ -25,7 +27,9 @@ def _operate_alone(array: Any, function: Any, name: str) -> Any:
 
 def _operate_in_place(array: Any, function: Any, name: str, other: Any) -> Any:
     if handle.is_scalar(array):  # which never changes
-        return elementwise.as_operator(array, name, array, other)
+        if handle.is_ours(other) or elementwise.is_weak(other) or isinstance(other, numpy.generic):
+            return elementwise.as_operator(array, name, array, other)
+        return function(numbers.ours(array._scalar.value()), other)
     result = arithmetic.in_place(function, array, other)
     return elementwise.in_place(array, name, other) if result is NotImplemented else result
 

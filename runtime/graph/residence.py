@@ -27,7 +27,7 @@ def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
     try:
         postponed.settle()
         if any([base.head().readable == BUSY for base in bases]) or (target and target.head().writable == BUSY):
-            if joins and not any(map(_may_be_gathered, everything)) and _may_join():
+            if joins and not any(map(_may_be_gathered, everything)) and may_join():
                 return False
             flush.flush("small work needs a value")
         for base in dict.fromkeys(everything):
@@ -38,7 +38,7 @@ def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
         turns.give()
 
 
-def _may_join() -> bool:
+def may_join() -> bool:
     """Whether one more small operation may join the window, which it then counts as doing."""
     window.joined += 1
     return window.joined <= MOST_JOINED

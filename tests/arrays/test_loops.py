@@ -1,5 +1,9 @@
 """Counts of schedules, flushes and messages for each kind of loop, with the default settings."""
 
+import weakref
+from fractions import Fraction
+from types import SimpleNamespace
+
 import numpy
 import pytest
 
@@ -129,3 +133,29 @@ def test_a_loop_whose_turns_differ_stops_planning(configure):
 
     growth = steady_counts(branches, (2, 5), turns=4000)
     assert growth["schedules"] < growth["flushes"] / 10
+
+
+def test_an_element_that_python_can_see_is_a_real_number():
+    u, trace, seen, table, box = granum.ones((LARGE, LARGE)), granum.zeros(6), [None] * 6, {}, SimpleNamespace()
+    box.items = [None] * 6
+    for t in range(6):
+        for target in trace, seen, table:  # one line of code, which stores into an array first
+            u = u * 0.5
+            target[t] = u[9, 9]
+        u *= 2
+        box.items[t] = u[9, 9]
+        u *= 2
+        u[9, 9] += Fraction(0)
+        u *= 2
+        trace[t] = value = u[9, 9]
+        for number in seen[t], table[t], box.items[t], value:
+            assert issubclass(type(number), numpy.float64)
+    assert (seen, table[5], box.items[5], trace.tolist()) == ([0.25] * 6, 0.125, 0.25, [1] * 6)
+
+
+def test_a_probe_keeps_no_variable_alive():
+    u, trace = granum.ones((LARGE, LARGE)) * 2, granum.zeros(3)
+    trace[0] = u[9, 9]
+    watch = weakref.ref(u)
+    del u
+    assert watch() is None

@@ -12,7 +12,7 @@ cdef dict OURS, PLAIN
 
 @cython.locals(view=View, items=tuple)
 cpdef get(Handle array, index)
-@cython.locals(element=Handle)
+@cython.locals(element=Handle, waits=bint)
 cdef _element(Handle array, View view)
 @cython.locals(view=View, items=tuple, is_element=bint)
 cpdef put(Handle array, index, value)

@@ -1,17 +1,21 @@
 """The one way into reading and assigning by an index. NumPy does what is small; the rest is recorded."""
 
+import sys
 from typing import Any
 
 import numpy
 
 from ...kernels.policy import checks_at_once, limits
-from ...runtime.graph import pages, transfer
+from ...runtime.graph import pages, record, residence, transfer
+from ...runtime.graph.bases import BUSY
+from ...runtime.graph.scalars import Scalar
 from .. import elementwise, handle, numbers
 from ..handle import Handle
 from ..numbers import OURS, PLAIN
 from ..small import door, subscripts
 from ..small.shortcuts import surfaced
 from . import arrays, basic
+from .destinations import is_only_stored
 
 _BY_ARRAY = [0]  # an advanced index
 
@@ -32,9 +36,12 @@ def get(array: Handle, index: Any) -> Any:
 
 
 def _element(array: Handle, view: Any) -> Any:
-    """A real number, whatever is pending."""
+    """A real number, whatever is pending, unless the program cannot see it."""
     if not handle.is_array(array):
         return surfaced(array)
+    waits = limits.alone and array._head.readable == BUSY and checks_at_once()
+    if waits and is_only_stored(sys._getframe()) and (limits.paged or residence.may_join()):
+        return handle.over_scalar(Scalar(array.dtype, base=record.copy(array._known_base, view)))
     if door.is_open():
         element = handle.over(array._known_base, view, False)
         if door.ready([element], None, False):
