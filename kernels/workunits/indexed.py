@@ -106,6 +106,27 @@ def updater(name, arity):
     return update
 
 
+@cache
+def depositor(name, arity):
+    """The same as `updater` for rows of one element, on a CPU: item `lane` serves its class of places."""
+    combine = replace if name is None else _table_operation(name, "old, new" if arity == 2 else "old")
+
+    @language.workunit
+    def deposit(lane, dense, spread, places, near, far, origin, count, lanes):
+        own: list[pk.int64] = pk.empty(512)
+        for first in range(0, count, 512):
+            found = 0
+            # Listing the lane's points first spares a branch that cannot be predicted.
+            for point in range(first, min(first + 512, count)):
+                own[found] = point
+                found += (places[point] >> 9) & (lanes - 1) == lane
+            for k in range(found):
+                target = origin + places[own[k]] * far
+                spread[target] = combine(spread[target], dense[own[k] * near])
+
+    return deposit
+
+
 @language.workunit
 def find_offsets(item, offsets, flat, axes, count):
     """Row-major indices as offsets in memory. `axes` has an extent and a stride for each axis."""

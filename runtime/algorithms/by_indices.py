@@ -214,16 +214,30 @@ def lanes_for(elements: int) -> int:
 def _update(shape: Shape, listed: int, dense: Strided, spread: Strided, places: Local, operation: str | None) -> None:
     lanes = lanes_for(prod(shape))
     order = places if lanes else context().space.xp.argsort(places, kind="stable")
+    memory = (dense.memory, spread.memory) if operation else (words(dense.memory), words(spread.memory))
+    arity = TABLE[operation].arity if operation else 2
+    if lanes and prod(shape) == len(places):
+        steps = dense.strides[listed], spread.strides[listed]
+        run(indexed.depositor(operation, arity), lanes, *memory, places, *steps, spread.origin, len(places), lanes)
+        return
     axes, position = geometry(shape, listed, dense.strides, spread.strides)
     points = axes.pop(position)
     axes = [(lanes or len(places), *points[1:]), *(axes or [(1, 0, 0)])]
     length = run_length()
     runs = -(-axes[-1][0] // length)
-    memory = (dense.memory, spread.memory) if operation else (words(dense.memory), words(spread.memory))
     arrays = *memory, places, order, table(*(n for axis in axes for n in axis))
-    workunit = indexed.updater(operation, TABLE[operation].arity if operation else 2)
     items = prod(axis[0] for axis in axes[:-1]) * runs
-    run(workunit, items, *arrays, len(axes) - 1, length, runs, spread.origin, len(places), lanes)
+    run(
+        indexed.updater(operation, arity),
+        items,
+        *arrays,
+        len(axes) - 1,
+        length,
+        runs,
+        spread.origin,
+        len(places),
+        lanes,
+    )
 
 
 GATHER, SCATTER = Algorithm(REDISTRIBUTE, gather), Algorithm(REDISTRIBUTE, scatter)

@@ -168,3 +168,14 @@ def test_ufunc_at_applies_repeated_indices_in_order(monkeypatch, lanes):
 )
 def test_errors(program):
     check_error(program)
+
+
+def test_many_deposits_keep_their_order():
+    def program(xp):
+        cells, weights = grid(xp, 40_000, dtype="i8") * 37, grid(xp, 40_000, seed=1) / 7
+        sums, last = xp.zeros(8000), xp.zeros(4000)
+        xp.add.at(sums[::-2], cells, weights)
+        last[cells] = weights
+        return sums, last
+
+    check(program)
