@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import get_ident
 
+from .operations import DType
 from .settings import Settings
 
 UNLIMITED = 1 << 62
@@ -43,6 +44,28 @@ INDEX_PARTS = 8  # of one index array that a GPU checks singly, each with a wait
 _STORED_SELECTIONS = 4  # that may each hold as much memory as their source
 # On several ranks a sparse selection is compacted at once, where that saves more points than its messages cost.
 COMPACTED_POINT, COMPACTION_POINTS = 8, 1 << 21
+
+# Products: BLAS, or multiplications and sums that fuse with their neighbours
+
+THIN_PRODUCT = 3  # terms in each sum: so few are written out, and the product is then elementwise
+_LARGE_MATRIX = 1 << 16  # elements: with a vector, reading it costs more than BLAS can save
+_TINY_PRODUCT, _LONG_STACK = 512, 256  # multiplications: a call of BLAS for each product of the stack would cost more
+_SMALL_ON_DEVICE = 1 << 12  # multiplications: a kernel can join a graph, where a call of cuBLAS would end it
+
+
+def is_fused_product(rows: int, columns: int, terms: int, stacked: int, dtype: DType, on_host: bool) -> bool:
+    work, with_vector = rows * columns * terms, 1 in (rows, columns)
+    return (
+        dtype.kind not in "fc"
+        or not work * stacked
+        or terms == 1
+        or rows * columns == 1
+        or (work * stacked <= _SMALL_ON_DEVICE and not on_host)
+        or (work <= _TINY_PRODUCT and stacked >= _LONG_STACK)
+        or (with_vector and dtype == "f8" and work * stacked >= _LARGE_MATRIX)
+        or (terms <= THIN_PRODUCT and dtype.char in "fd" and rows * columns >= _LARGE_MATRIX and columns >= 8)
+    )
+
 
 # Mirrors
 

@@ -11,6 +11,7 @@ from .._core.forms import as_dtype
 from .._core.handle import over
 from ..comms.geometry.views import Shape, View, permute, select, whole, with_unit_axes
 from ..kernels.operations import DType, resolve
+from ..kernels.policy import THIN_PRODUCT, is_fused_product
 from ..runtime.algorithms import summa
 from ..runtime.context import context
 from ..runtime.graph.bases import Base, Viewed
@@ -19,11 +20,6 @@ from .reductions import reduce, wide
 from .shapes import reshape
 
 __all__ = ["dot", "vdot", "matmul"]
-
-_LARGE_MATRIX = 1 << 16  # elements
-_TINY_PRODUCT = 512  # multiplications: a BLAS call for each such product of a long stack would cost more
-_LONG_STACK = 256
-_SMALL_ON_DEVICE = 1 << 12  # multiplications: a kernel can join a graph, where a call of cuBLAS would end it
 
 
 def _product(left: Viewed, right: Viewed, shape: Shape) -> Base:
@@ -98,16 +94,7 @@ def _as_matrices(left: View, right: View, dtype: DType) -> tuple[Shape, Shape, S
             f"matmul: Input operand 1 has a mismatch in its core dimension 0 (size {inner} is different from {k})"
         )
     stack = elementwise.broadcast_shapes(first[:-2], second[:-2])
-    has_vector = 1 in (len(left.shape), len(right.shape))
-    if (
-        dtype.kind not in "fc"
-        or not (left.size and right.size)
-        or k == 1
-        or m * n == 1
-        or (m * n * k * prod(stack) <= _SMALL_ON_DEVICE and not context().space.on_host)
-        or (m * n * k <= _TINY_PRODUCT and prod(stack) >= _LONG_STACK)
-        or (has_vector and dtype == "f8" and max(left.size, right.size) >= _LARGE_MATRIX)
-    ):
+    if is_fused_product(m, n, k, prod(stack), dtype, context().space.on_host):
         return None
     first, second = ((1,) * (len(stack) + 2 - len(shape)) + shape for shape in (first, second))
     shape = stack + (m,) * (len(left.shape) > 1) + (n,) * (len(right.shape) > 1)
@@ -135,6 +122,11 @@ def _turned(view: View) -> View:
 
 
 def _fused(left: ndarray, right: ndarray) -> ndarray:
+    if left.ndim == right.ndim == 2 and 1 in (len(left), right.shape[1]):  # a vector in the shape of a matrix
+        return _fused(left, right[:, 0])[:, None] if right.shape[1] == 1 else _fused(left[0], right)[None]
+    if left.ndim > 1 < right.ndim and 0 < left.shape[-1] <= THIN_PRODUCT and min(left.itemsize, right.itemsize) > 2:
+        terms = [left[..., k : k + 1] * right[..., k : k + 1, :] for k in range(left.shape[-1])]
+        return sum(terms[1:], terms[0])
     first, second, axis = _side_by_side(left._view, right._view)
     if left.ndim == 1 < right.ndim:
         left, right = right, left

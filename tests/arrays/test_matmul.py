@@ -101,3 +101,19 @@ def test_a_replicated_product_has_the_same_bits_everywhere(configure):
     copies = granum.comm.allgather((tall.T @ tall).local.tolist())
     assert numpy.shape(copies) == (granum.comm.size, 5, 5)
     assert all(copy == copies[0] for copy in copies)
+
+
+@pytest.mark.ranks(1, 2)
+def test_thin_products_fuse_with_their_neighbours():
+    def program(xp):
+        points, centres, square = grid(xp, 8000, 3), grid(xp, 9, 3, seed=1), grid(xp, 260, 260, seed=2)
+        return [
+            1 - points @ centres.T, points[:, :2].astype("f4") @ centres.T[1:].astype("f4"),
+            (square + 1) @ square[:, :1], square[:1] @ (square + 1), grid(xp, 4, 5, 2, dtype="i4") @ grid(xp, 2, 3),
+        ]  # fmt: skip
+
+    check(program)
+    square = grid(granum, 260, 260)
+    with counting() as counts:
+        ((square + 1) @ square[:, :1]).sum()
+    assert counts["launches"] + counts["interpreted"] <= (2 if granum.comm.size == 1 else 8)
