@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy
 
 from .body import Access, Block, Body, Shape
-from .launch import Task, table_format
+from .launch import Task
 from .monitor import counters
 from .operations import DType, Operator, identity
 from .spaces.host import Space, Stream
+from .table import table_format
 
 _TILE = 1 << 14  # points: the temporaries of a tile stay in the cache
 _ADDRESS = struct.Struct("=q")

@@ -3,32 +3,27 @@
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy
 
-from .body import ZERO
+from .build.modules import Kernel
 from .language import AccType, SpanType
 from .monitor import Span, counters, timeline
 from .operations import INT64, UINT64, DType
 from .spaces.host import Space, Stream
+from .table import Argument, Table, fixed, looked_up, table_format
 from .translate import Source, Translation, translate
 
-Argument = tuple[int, ...]  # for each word of a value: a table entry, and what is added to it
 _SLICES = 16
 _HELD = struct.Struct("=qqq")  # `Held` in queue_cuda.cpp
 _HELD_ITEMS = 1 << 22  # a longer launch hides the cost of the next
 _HELD_WORDS = 400  # Kokkos sends a functor of 4 kB by a copy, which no graph can repeat
 _UNTIMED = nullcontext()
 _calling = threading.RLock()  # all calls of a workunit share its launch
-
-
-def table_format(dtype: DType) -> str:
-    """How a scalar lies in a table: integers as 64 bits, the rest as doubles."""
-    return {"f": "d", "c": "dd", "u": "Q"}.get(dtype.kind, "q")
 
 
 class Task:
@@ -127,6 +122,11 @@ class Launch(Task):
             self.words[:2] = [0, self.items]
 
 
+def unloaded(tasks: Iterable[Task]) -> list[Kernel]:
+    """The kernels that must be loaded before these tasks can run."""
+    return [task.kernel for task in tasks if isinstance(task, Launch) and not hasattr(task.kernel, "entry")]
+
+
 class Pointer(NamedTuple):
     """Contiguous elements in the execution space, as the argument of a `pk.Span` or a `pk.Acc`."""
 
@@ -144,16 +144,13 @@ def _type_of(value: Any) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _prepare(workunit: Callable[..., None], kinds: tuple[Any, ...]) -> tuple[Launch, struct.Struct, list[DType | None]]:
+def _prepare(workunit: Callable[..., None], kinds: tuple[Any, ...]) -> tuple[Launch, Table, list[DType | None]]:
     types = [SpanType(*kind) if type(kind) is tuple else kind for kind in kinds]
     translation = translate(Source.of(workunit), (INT64, *types))
     scalars = [kind if isinstance(kind, numpy.dtype) else None for kind in translation.parameters.values()]
-    arguments: dict[str, Argument] = {"fresh": (ZERO, 1)}
-    layout = "q"
-    for name, dtype in zip(translation.parameters, scalars):
-        arguments[name] = (len(layout), 0)
-        layout += "q" if dtype is None else table_format(dtype)
-    return Launch(translation, 0, arguments), struct.Struct(f"={layout}"), scalars
+    table = Table(formats=["q" if dtype is None else table_format(dtype) for dtype in scalars])
+    arguments = {"fresh": fixed(1)} | dict(zip(translation.parameters, map(looked_up, table.values)))
+    return Launch(translation, 0, arguments), table, scalars
 
 
 def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) -> None:
@@ -161,12 +158,12 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
 
     `values` follow its parameters after the index. Those without annotations take their types from the values.
     """
-    launch, layout, scalars = _prepare(workunit, tuple([_type_of(value) for value in values]))
+    launch, table, scalars = _prepare(workunit, tuple([_type_of(value) for value in values]))
     if items <= 0:
         return
     if not hasattr(launch.kernel, "entry"):
         space.modules.load([launch.kernel])
-    entries: list[Any] = [0]
+    entries: list[Any] = [0, 0]
     for value, dtype in zip(values, scalars):
         if dtype is None:
             entries.append(value.address)
@@ -177,4 +174,4 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
             entries += (number.real, number.imag) if dtype.kind == "c" else (number,)
     with _calling, timeline.during("kernels") if timeline.profile else _UNTIMED:
         launch.words[1] = items
-        launch.run(layout.pack(*entries), space.compute)
+        launch.run(table.pack(*entries), space.compute)

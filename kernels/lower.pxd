@@ -8,8 +8,3 @@ cdef class Resizable:
     cdef bint _partial, _short
     @cython.locals(places=dict, extents=list, run=list, arguments=dict, axis=Py_ssize_t)
     cpdef resized(self, tuple shape, list strides)
-
-@cython.locals(facts=list, axis=long, other=long, own=tuple, stride=long, rival=long)
-cpdef tuple pattern(tuple shape, list strides, long guide)
-@cython.locals(extent=long, slow=long, fast=long, own=tuple)
-cdef bint _merges(tuple shape, list strides, long outer, long inner) except -1

@@ -5,17 +5,17 @@ from functools import lru_cache
 from math import prod
 from typing import Any
 
-from .body import SCRATCH, ZERO, Access, Block, Body, Shape, contiguous_strides
+from .axes import Run, merge
+from .body import SCRATCH, Access, Block, Body, Shape, contiguous_strides
 from .emit import cuda, openmp, rows
 from .emit.writer import BROADCAST, STRIDED, UNIT, Loops, ceil_divide
-from .launch import Argument, Launch, Task
+from .launch import Launch, Task
+from .table import Argument, fixed, looked_up
 from .translate import Source, Translation, translate
 
 EMITTERS = {"openmp": openmp, "cuda": cuda}
 ROW_EMITTERS: dict[str, type[rows.Cores | rows.Warps]] = {"openmp": rows.Cores, "cuda": rows.Warps}
 _SHORT_ROW = 8
-
-Run = list[int]  # axes that one loop walks together, slowest first; an empty run is a loop of one turn
 
 
 @lru_cache(maxsize=4096)
@@ -33,19 +33,9 @@ def _translation(text: str, bodies: list[Body]) -> Translation:
     return translate(Source(text, namespace={f.__name__: f for operator in operators for f in operator.functions}))
 
 
-def _merge(axes: list[int], blocks: Sequence[Block]) -> list[Run]:
-    runs: list[Run] = []
-    for axis in axes:
-        outer = runs[-1][-1] if runs else None
-        if outer is not None and all(
-            access.strides[outer] == access.strides[axis] * block.shape[axis]
-            for block in blocks
-            for access in block.accesses
-        ):
-            runs[-1].append(axis)
-        else:
-            runs.append([axis])
-    return runs
+def scratch_size(nbytes: int) -> int:
+    """Parts of scratch memory begin where a GPU reads best."""
+    return ceil_divide(nbytes, 256) * 256
 
 
 def _regroup(block: Block, runs: list[Run]) -> Block:
@@ -99,8 +89,9 @@ class Lowering:
         largest = max(blocks, key=lambda block: prod(block.shape))
         axes = [axis for axis in range(len(largest.shape)) if any(block.shape[axis] != 1 for block in blocks)]
         axes.sort(key=lambda axis: -abs(largest.accesses[guide].strides[axis]) or float("-inf"))
-        kept = _merge([axis for axis in axes if axis not in reduced], blocks)
-        summed = _merge([axis for axis in axes if axis in reduced], blocks)
+        walks = [(block.shape, [access.strides for access in block.accesses]) for block in blocks]
+        kept = merge([axis for axis in axes if axis not in reduced], walks)
+        summed = merge([axis for axis in axes if axis in reduced], walks)
         if body.reductions and kept:
             along = bool(summed) and axes[-1] in reduced and prod(largest.shape[k] for k in summed[-1]) >= _SHORT_ROW
             return kept, summed or [[]], len(kept) + len(summed) - 1 if along else len(kept) - 1
@@ -163,7 +154,7 @@ class Lowering:
             partials.append(Access(SCRATCH, self.scratch_bytes, strides))
             results.append(target._replace(strides=(0, *target.strides[: loops.kept])))
             accesses[array] = Access(SCRATCH, self.scratch_bytes, strides[1:])
-            self.scratch_bytes += ceil_divide(prod(shape) * operator.output.itemsize, 256) * 256
+            self.scratch_bytes += scratch_size(prod(shape) * operator.output.itemsize)
         operators = [operator for _, operator, _ in body.reductions]
         finish = Body(
             tuple(operator.output for operator in operators) * 2,
@@ -177,9 +168,9 @@ def _arguments(
 ) -> dict[str, Argument]:
     numbers = tiling | {f"n{axis}": extent for axis, extent in enumerate(shape)}
     numbers |= {f"s{k}_{axis}": s for k, access in enumerate(accesses) for axis, s in enumerate(access.strides)}
-    arguments: dict[str, Argument] = {name: (ZERO, number) for name, number in numbers.items()}
+    arguments = {name: fixed(number) for name, number in numbers.items()}
     arguments |= {f"a{array}": access[:2] for array, access in enumerate(accesses)}
-    return arguments | {f"c{number}": (entry, 0) for number, entry in enumerate(constants)}
+    return arguments | {f"c{number}": looked_up(entry) for number, entry in enumerate(constants)}
 
 
 class Resizable:
@@ -226,30 +217,6 @@ class Resizable:
                     self._stride_places.append((places[f"s{array}_{loop}"], array, run[-1]))
         self._places = places
         return places
-
-
-def pattern(shape: Shape, strides: list[Shape], guide: int) -> tuple[int, ...]:
-    """All that the order of the loops, their merging and the kinds of access depend on."""
-    facts = [guide]
-    for axis in range(len(shape)):
-        facts.append(shape[axis] == 1)
-        for own in strides:
-            stride = own[axis]
-            facts.append(min(max(stride, -2), 2) + 2)
-        for other in range(len(shape)):
-            if other != axis:
-                stride, rival = strides[guide][axis], strides[guide][other]
-                facts.append(2 * (abs(stride) > abs(rival)) + _merges(shape, strides, axis, other))
-    return tuple(facts)
-
-
-def _merges(shape: Shape, strides: list[Shape], outer: int, inner: int) -> bool:
-    extent = shape[inner]
-    for own in strides:
-        slow, fast = own[outer], own[inner]
-        if slow != fast * extent:
-            return False
-    return True
 
 
 def _traffic(body: Body, block: Block) -> int:

@@ -3,7 +3,6 @@
 One kernel serves a set of kinds of rows, however often and in whatever order they come: a table of orders tells it.
 """
 
-import struct
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
@@ -11,15 +10,17 @@ from typing import NamedTuple
 
 import numpy
 
-from .body import ZERO, Shape
+from .body import Shape
 from .emit.tiles import Kind, emit
 from .emit.writer import ceil_divide
 from .launch import Launch, Task
 from .spaces.host import Stream
+from .table import Table, fixed, looked_up
 from .translate import Source, Translation, translate
 from .workunits.tiles import CURSOR_WORDS, RECORD_WORDS, clip_orders
 
 Box = tuple[range, ...]
+_OUTER = Table(slots=1)  # holds only the address of the step's table
 
 
 class Place(NamedTuple):
@@ -75,7 +76,7 @@ class _TileLaunch(Launch):
     orders: object
 
     def run(self, table: bytes, stream: Stream) -> None:
-        super().run(struct.pack("=qq", 0, numpy.frombuffer(table, numpy.uint8).ctypes.data), stream)
+        super().run(_OUTER.pack(0, 0, numpy.frombuffer(table, numpy.uint8).ctypes.data), stream)
 
 
 class Tiles(NamedTuple):
@@ -102,7 +103,8 @@ class Tiles(NamedTuple):
         length = ceil_divide(total, rounds * self.workers) * self.workers
         for first in range(0, total, length):
             numbers |= {"first_tile": first, "tiles": min(length, total - first)}
-            arguments = {name: (ZERO, number) for name, number in numbers.items()} | {"table_address": (1, 0)}
+            arguments = {name: fixed(number) for name, number in numbers.items()}
+            arguments["table_address"] = looked_up(_OUTER.slots[0])
             launch = _TileLaunch(self.kernel.translation, self.workers, arguments)
             launch.orders, launch.divisible = words, False
             tasks.append(launch)

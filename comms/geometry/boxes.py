@@ -1,7 +1,7 @@
 """Boxes of indices, and which ranks have the ones that meet a box."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
@@ -32,6 +32,63 @@ def common(first: Box | None, second: Box | None) -> Box | None:
     if first is None or second is None:
         return None
     return box if all(box := overlap(first, second)) else None
+
+
+def moved(box: Box, shift: Shape) -> Box:
+    return tuple([range(span.start + by, span.stop + by) for span, by in zip(box, shift)])
+
+
+def spread(box: Box, shifts: Box) -> Box:
+    """All that the box covers under any of these shifts."""
+    return tuple([range(span.start + by.start, span.stop + by.stop - 1) for span, by in zip(box, shifts)])
+
+
+def box_of(corner: Sequence[int], extents: Sequence[int]) -> Box:
+    return tuple([range(start, start + extent) for start, extent in zip(corner, extents)])
+
+
+def corner_of(box: Box) -> Shape:
+    return tuple([span.start for span in box])
+
+
+def dot(point: Sequence[int], strides: Sequence[int]) -> int:
+    return sum([index * stride for index, stride in zip(point, strides)])
+
+
+def meet(first: Box, second: Box) -> bool:
+    return all(overlap(first, second))
+
+
+def hull(boxes: Iterable[Box]) -> Box:
+    return tuple([range(min([s.start for s in spans]), max([s.stop for s in spans])) for spans in zip(*boxes)])
+
+
+def contains(outer: Box, inner: Box) -> bool:
+    return all([a.start <= b.start and b.stop <= a.stop for a, b in zip(outer, inner)])
+
+
+def without(box: Box, hole: Box | None) -> list[Box]:
+    """Disjoint boxes that cover the rest. The largest have whole rows."""
+    if hole is None or not all(hole := overlap(box, hole)):
+        return [box]
+    sides = (
+        (*hole[:axis], side, *box[axis + 1 :])
+        for axis in range(len(box))
+        for side in (range(box[axis].start, hole[axis].start), range(hole[axis].stop, box[axis].stop))
+    )
+    return [side for side in sides if all(side)]
+
+
+def images(box: Box, periods: Shape, within: Box) -> Iterator[Shape]:
+    """The shifts by whole periods under which the box meets another. An axis whose period is 0 does not repeat."""
+    choices = []
+    for span, period, other in zip(box, periods, within):
+        if period:
+            first = ((other.start - span.stop) // period + 1) * period
+            choices.append(range(first, other.stop - span.start, period))
+        else:
+            choices.append(range(span.start < other.stop and other.start < span.stop))
+    return itertools.product(*choices)
 
 
 def within(box: Box, outer: Box) -> tuple[slice, ...]:

@@ -10,12 +10,14 @@ from typing import Any
 import numpy
 
 from .._core.forms import as_dtype
-from ..kernels.body import ZERO
+from .._core.scalars import scalar
+from .._core.symbols import Symbol
 from ..kernels.language import AccType, Type, ViewType
-from ..kernels.launch import Argument, Launch
+from ..kernels.launch import Launch
 from ..kernels.operations import TABLE, DType, identity, resolve
 from ..kernels.spaces.host import address
 from ..kernels.spaces.memory import Buffer
+from ..kernels.table import Argument, Table, fixed, looked_up
 from ..kernels.translate import POLICY, Pattern, Source, translate_launch
 from ..runtime.context import context
 from ..runtime.graph.foreign import wait_for_device
@@ -36,9 +38,14 @@ def mailbox() -> tuple[Buffer, Any]:
     return Buffer(address(memory), memory.nbytes, memory), memory
 
 
-def number_type(name: str, value: Any) -> DType:
-    if not isinstance(value, int | float | complex | numpy.generic):
-        raise TypeError(f"the argument {name} is a {type(value).__name__}, not a number or an array")
+def as_number(value: Any) -> Any:
+    """An argument as a number of Python or NumPy, or None if it is no number."""
+    value = value.fixed() if type(value) is Symbol else value
+    value = value.to_numpy()[()] if isinstance(value, scalar) else value
+    return value if isinstance(value, int | float | complex | numpy.generic) else None
+
+
+def number_type(value: Any) -> DType:
     return as_dtype(numpy.int64 if type(value) is int else numpy.asarray(value).dtype)
 
 
@@ -49,15 +56,16 @@ def number_words(value: Any) -> tuple[Any, ...]:
 
 class UserKernel:
     def __init__(self, workunit: Callable[..., Any], pattern: Pattern, given: Mapping[str, Type]) -> None:
-        if not hasattr(workunit, "__code__") or hasattr(workunit, "__self__"):
-            raise TypeError(f"a workunit is one plain function, not {workunit!r}")
-        self._source, self._pattern, self._given = Source.of(workunit), pattern, given
+        self._source, self._pattern, self.given = Source.of(workunit), pattern, given
         self.translation = translate_launch(self._source, pattern, given)
         self.totals = {name: kind for name, kind in self.translation.parameters.items() if isinstance(kind, AccType)}
         if len(self.totals) > _MOST_TOTALS:
             raise self._source.error(self._source.parse(), f"a workunit has at most {_MOST_TOTALS} accumulators")
+        self.views = {name: kind for name, kind in given.items() if isinstance(kind, ViewType)}
         self.formats = {name: self._format(name, kind) for name, kind in given.items() if isinstance(kind, numpy.dtype)}
         self.report_bytes = _TOTALS + _SLOT * len(self.totals) if self.totals or self.translation.sites else 0
+        self._numbers = Table(formats=["qq", *self.formats.values()])
+        self.prints = self.translation.prints
         context().space.modules.load([self.translation.kernel])
 
     def _format(self, name: str, given: DType) -> str:
@@ -70,26 +78,33 @@ class UserKernel:
             return "dd" if given.kind == "c" else "d8x"
         return "d" if declared.kind == "f" else _FORMATS.get(declared.str[1:], "q")
 
+    def check_numbers(self, bounds: range, numbers: Sequence[Any]) -> None:
+        """For a launch that will fill its table only later."""
+        try:
+            self._numbers.pack(0, 0, bounds.start, bounds.stop, *numbers)
+        except struct.error as error:
+            raise overflow(error) from None
+
     def launch(
         self, items: int, arguments: Mapping[str, Argument], reaches: Mapping[str, Sequence[int]], box: int, fresh: bool
     ) -> Launch:
         """`arguments` has the policy, the numbers and the plain views. `box` is the mailbox's table entry."""
-        complete = {**arguments, "fresh": (ZERO, int(fresh))}
+        complete = {**arguments, "fresh": fixed(int(fresh))}
         if not self._pattern.rank:
-            complete[POLICY] += (box, 0)
-        for name, kind in self._given.items():
-            if isinstance(kind, ViewType) and kind.checked:
+            complete[POLICY] += looked_up(box)
+        for name, kind in self.views.items():
+            if kind.checked:
                 reach = (*reaches.get(name, ()), *[-1] * kind.rank)[: kind.rank]
-                complete[name] += (*(word for width in reach for word in (ZERO, width)), box, 0)
+                complete[name] += fixed(*reach) + looked_up(box)
         complete.update((name, (box, _TOTALS + _SLOT * number)) for number, name in enumerate(self.totals))
         return Launch(self.translation, items, complete)
 
     def before(self) -> None:
-        if self.translation.prints:
+        if self.prints:
             sys.stdout.flush()
 
     def after(self) -> None:
-        if self.translation.prints:
+        if self.prints:
             context().space.compute.finish()
             _libc.fflush(None)
 

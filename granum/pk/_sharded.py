@@ -1,8 +1,7 @@
 """Launches on Granum arrays: collective, in global indices, each index on the rank that owns it."""
 
 import operator
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,16 +11,16 @@ import numpy
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.forms import as_dtype
-from .._core.scalars import scalar
-from .._core.symbols import Symbol
 from ..comms.geometry.layouts import REPLICATED, Box, Layout, balanced, seen_through
 from ..comms.geometry.views import Shape, View, whole
 from ..comms.transport import alltoall
-from ..kernels.body import ZERO
+from ..kernels.caches import remember
 from ..kernels.emit import openmp
 from ..kernels.language import Type, ViewType
-from ..kernels.launch import Argument, Launch
+from ..kernels.launch import Launch
 from ..kernels.monitor import counters
+from ..kernels.operations import DType
+from ..kernels.table import Argument, fixed, looked_up
 from ..kernels.translate import POLICY, Pattern
 from ..runtime.algorithms.stencils import Field, Stencil, aligned
 from ..runtime.context import context
@@ -31,8 +30,8 @@ from ..runtime.graph.calls import LIBRARY, Algorithm
 from ..runtime.graph.foreign import borrow, fill, wait_for_device
 from ..runtime.plan.actions import Compute
 from . import _views
-from ._kernel import UserKernel, mailbox, number_type, number_words, overflow
-from ._policies import Policy
+from ._kernel import UserKernel, as_number, mailbox, number_type, number_words
+from ._policies import Defaults, Policy
 from ._reach import only_sets_own, uses
 
 
@@ -55,6 +54,18 @@ class Whole:
 
     def __init__(self, array: Any) -> None:
         self.array = as_array(array)
+
+
+class _Form(NamedTuple):
+    """All of an array argument on which the kernel depends. Stores to a `large` one may bypass the cache."""
+
+    dtype: DType
+    rank: int
+    contiguous: bool
+    reach: Shape | None
+    refusal: str
+    declared: bool
+    large: bool
 
 
 class _Operand:
@@ -86,6 +97,15 @@ class _Operand:
             if len(self.view.shape) < indices:
                 raise ValueError(f"{name} has fewer axes than the policy has indices: pass it as pk.Whole({name})")
 
+    def form(self, operands: Iterable["_Operand"]) -> _Form:
+        state, base, view = context(), self.base, self.view
+        # A copy of a view that is contiguous along its last axis is so too.
+        contiguous = view.axes[-1] == (len(view.base_shape) - 1, 1) or view.shape[-1] == 1
+        large = view.size * base.dtype.itemsize >= openmp.CACHE_BYTES * state.ranks
+        large = large and not state.space.lockstep and view.shape[-1] >= openmp.STREAMED_ROW
+        large = large and sum(other.base.head() is base.head() for other in operands) == 1
+        return _Form(base.dtype, len(view.shape), contiguous, self.reach, self.refusal, self.declared, large)
+
 
 def _layout(base: Base, view: View) -> Layout:
     assert base.layout is not None
@@ -93,13 +113,15 @@ def _layout(base: Base, view: View) -> Layout:
 
 
 @lru_cache(maxsize=1024)
-def _kernel(workunit: Callable[..., Any], pattern: Pattern, checked: bool, described: tuple[Any, ...]) -> UserKernel:
+def _kernel(
+    workunit: Callable[..., Any], pattern: Pattern, checked: bool, forms: tuple[tuple[str, DType | _Form], ...]
+) -> UserKernel:
     given: dict[str, Type] = {}
-    for name, dtype, *array in described:
-        if not array:
-            given[name] = dtype
+    for name, form in forms:
+        if not isinstance(form, _Form):
+            given[name] = form
             continue
-        rank, contiguous, reach, refusal, declared, large = array
+        dtype, rank, contiguous, reach, refusal, declared, large = form
         # A declared halo is trusted where the text does not contradict it. Any other doubt is checked as it runs.
         doubtful = reach is not None and any(
             not declared if offset is None else offset > width
@@ -113,11 +135,6 @@ def _kernel(workunit: Callable[..., Any], pattern: Pattern, checked: bool, descr
     return UserKernel(workunit, pattern, given)
 
 
-def _is_contiguous(view: View) -> bool:
-    """Along its last axis; a copy of it then is, too."""
-    return view.axes[-1] == (len(view.base_shape) - 1, 1) or view.shape[-1] == 1
-
-
 def _home(arrays: list[Viewed], indices: int) -> Layout:
     """The layout whose leading cuts deal out the indices: that of the first sharded array."""
     for base, view in arrays:
@@ -127,33 +144,32 @@ def _home(arrays: list[Viewed], indices: int) -> Layout:
     return REPLICATED
 
 
-_steps: dict[tuple[Any, ...], tuple[Compute, bool]] = {}
+class _Part(NamedTuple):
+    """This rank's part of a launch: its `step`, whose slots are the fields and then the mailbox."""
+
+    step: Compute
+    has_indices: bool
 
 
-def _step(kernel: UserKernel, policy: Policy, home: Layout, fields: dict[str, Field]) -> tuple[Compute, bool]:
-    """The step, and whether this rank has any index. Its slots are the fields and then the mailbox."""
-    stencil = Stencil(policy.box, home, list(fields.values()))
-    layout, numbers = "=" + "q" * stencil.entries, {}
-    for name, spelling in kernel.formats.items():
-        numbers[name] = (struct.calcsize(layout) // 8, 0)
-        layout += spelling
+_parts: dict[object, _Part] = {}
+
+
+def _part(kernel: UserKernel, policy: Policy, home: Layout, fields: dict[str, Field]) -> _Part:
+    stencil = Stencil(policy.box, home, list(fields.values()), kernel.formats.values())
+    numbers = {name: looked_up(entry) for name, entry in zip(kernel.formats, stencil.table.values)}
     reaches = {name: field.reach for name, field in fields.items()}
     launches: list[Launch] = []
 
     def launch(box: Box, views: list[Argument]) -> Launch:
         items, words = policy.words(box)
-        arguments = {
-            POLICY: tuple(part for word in words for part in (ZERO, word)),
-            **numbers,
-            **dict(zip(fields, views)),
-        }
-        launches.append(kernel.launch(items, arguments, reaches, stencil.spare_entry, not launches))
+        arguments = {POLICY: fixed(*words), **numbers, **dict(zip(fields, views))}
+        launches.append(kernel.launch(items, arguments, reaches, stencil.table.slots[-1], not launches))
         return launches[-1]
 
-    step = stencil.step(launch)
-    step.table, step.reduces = struct.Struct(layout), bool(kernel.totals)
-    step.constants = list(range(sum(len(spelling) if spelling == "dd" else 1 for spelling in kernel.formats.values())))
-    return step, bool(launches)
+    stencil.add_launches(launch)
+    stencil.step.reduces = bool(kernel.totals)
+    stencil.step.constants = list(range(sum(2 if spelling == "dd" else 1 for spelling in kernel.formats.values())))
+    return _Part(stencil.step, bool(launches))
 
 
 def _gathered(report: bytes) -> list[bytes]:
@@ -164,39 +180,29 @@ def _gathered(report: bytes) -> list[bytes]:
 
 
 def launch_sharded(
-    workunit: Callable[..., Any], pattern: str, policy: Policy, checked: bool, values: dict[str, Any], initial: Any
+    workunit: Callable[..., Any], pattern: str, policy: Policy, values: dict[str, Any], initial: Any
 ) -> Any:
     if pattern == "scan" or policy.mode == "Serial":
         raise TypeError("scans and the Serial space run on one rank's arrays: pass `x.local`, or use granum.cumsum")
-    state, indices = context(), len(policy.box)
     operands: dict[str, _Operand] = {}
-    described: list[tuple[Any, ...]] = []
+    forms: list[tuple[str, DType | _Form]] = []
     numbers: list[Any] = []
     for name, value in values.items():
-        value = value.fixed() if type(value) is Symbol else value
-        value = value.to_numpy()[()] if isinstance(value, scalar) else value
-        if isinstance(value, int | float | complex | numpy.generic):
-            described.append((name, number_type(name, value)))
-            numbers += number_words(value)
+        if (number := as_number(value)) is not None:
+            forms.append((name, number_type(number)))
+            numbers += number_words(number)
         else:
-            operands[name] = _Operand(name, value, indices)
-    for name, a in operands.items():
-        large = a.view.size * a.base.dtype.itemsize >= openmp.CACHE_BYTES * state.ranks
-        large = large and not state.space.lockstep and a.view.shape[-1] >= openmp.STREAMED_ROW
-        large = large and sum(other.base.head() is a.base.head() for other in operands.values()) == 1
-        form = len(a.view.shape), _is_contiguous(a.view)
-        described.append((name, a.base.dtype, *form, a.reach, a.refusal, a.declared, large))
-    kernel = _kernel(workunit, Pattern(pattern, policy.rank), checked, tuple(described))
+            operands[name] = _Operand(name, value, len(policy.box))
+    forms += [(name, operand.form(operands.values())) for name, operand in operands.items()]
+    checked = policy.mode == "Debug" or Defaults.checked
+    kernel = _kernel(workunit, Pattern(pattern, policy.rank), checked, tuple(forms))
     written = kernel.translation.written
-    try:
-        struct.pack(f"=2q{''.join(kernel.formats.values())}", policy.box[0].start, policy.box[0].stop, *numbers)
-    except struct.error as error:
-        raise overflow(error) from None
+    kernel.check_numbers(policy.box[0], numbers)
     names = sorted(operands, key=lambda name: name not in written)
     call = _Call(kernel, policy, {name: operands[name].reach for name in names}, list(operands), numbers)
     arrays = [(operands[name].base, operands[name].view) for name in names]
     targets = len(written.intersection(names))
-    if targets and not (kernel.report_bytes or kernel.translation.prints):
+    if targets and not (kernel.report_bytes or kernel.prints):
         _LAUNCH.update_all(arrays[:targets], arrays[targets:], call)
         return None
     for base, _ in arrays:
@@ -232,11 +238,7 @@ def _run(arrays: Sequence[Viewed], call: _Call) -> list[bytes]:
         assert base.layout is not None
         bases[name], fields[name] = base, Field(base.layout, view, base.dtype.itemsize, reaches[name] or ())
     key = (kernel, policy.box, policy.words(policy.box), home, *fields.values())
-    if key not in _steps:
-        if len(_steps) >= 256:
-            _steps.clear()
-        _steps[key] = _step(kernel, policy, home, fields)
-    step, works = _steps[key]
+    step, works = _parts.get(key) or remember(_parts, 256, key, _part(kernel, policy, home, fields))
     with ExitStack() as writes:
         for name in filter(written.__contains__, order):
             writes.enter_context(record.writing(bases[name]))

@@ -3,7 +3,6 @@
 import itertools
 from functools import cache
 from math import prod
-from operator import mul
 from typing import Any
 
 import numpy
@@ -11,8 +10,10 @@ import numpy
 from .._core.array import ndarray
 from .._core.handle import from_base
 from .._core.small import door
+from ..comms.geometry.boxes import corner_of, dot, extents
 from ..comms.geometry.layouts import REPLICATED, Box
 from ..comms.geometry.views import Shape
+from ..kernels.axes import fewest_loops
 from ..kernels.body import contiguous_strides
 from ..kernels.emit.writer import ceil_divide
 from ..kernels.launch import Pointer, call
@@ -56,15 +57,12 @@ def _jump_table() -> Base:
     return table
 
 
-def _loops(shape: Shape, box: Box) -> list[tuple[int, int]]:
+def _loops(shape: Shape, box: Box) -> list[Shape]:
     """The extents and strides with which a box walks the row-major order: three or more, the last of stride 1."""
-    loops = [(1, 1)]
-    for span, stride in zip(box[::-1], contiguous_strides(shape)[::-1]):
-        if stride == prod(loops[-1]):
-            loops[-1] = (loops[-1][0] * len(span), loops[-1][1])
-        elif len(span) > 1:
-            loops.append((len(span), stride))
-    return [(1, 0)] * (3 - len(loops)) + loops[::-1]
+    loops = list(fewest_loops(extents(box), range(len(box)), contiguous_strides(shape)))
+    if not loops or loops[-1][1] != 1:
+        loops.append((1, 1))
+    return [(1, 0)] * (3 - len(loops)) + loops
 
 
 def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
@@ -78,7 +76,7 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
     factor, weight = _SHORT_JUMPS[lanes]
     position, increment = state["state"]["state"], state["state"]["inc"]
     numbers = _split(position, increment, factor, weight * increment)
-    first += sum(map(mul, (span.start for span in box), contiguous_strides(base.shape)))
+    first += dot(corner_of(box), contiguous_strides(base.shape))
     address = base.buffer.address
     for offsets in itertools.product(*(range(0, extent * stride, stride) for extent, stride in outer)):
         call(

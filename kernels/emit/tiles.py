@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..body import Body
-from ..launch import table_format
 from ..operations import DType
+from ..table import table_format
 from ..workunits.tiles import CURSOR_WORDS, RECORD_WORDS
 from .openmp import map_loop
 from .writer import Loops, Writer, stored_name, type_name

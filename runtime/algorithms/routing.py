@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...comms.geometry.views import Shape
 from ...comms.transport import alltoall
+from ...kernels.axes import fewest_loops
 from ...kernels.body import contiguous_strides
 from ...kernels.workunits import indexed
 from ..context import context
@@ -26,17 +27,9 @@ class Strided(NamedTuple):
 
 def geometry(shape: Shape, listed: int, dense: Shape, spread: Shape) -> tuple[list[Shape], int]:
     """Each axis's extent and strides, in as few axes as possible, and which of them is the listed one."""
-    axes: list[Shape] = []
-    position = -1
-    for number, (extent, near, far) in enumerate(zip(shape, dense, spread)):
-        if number == listed:
-            position = len(axes)
-            axes.append((extent, near, far))
-        elif len(axes) > position + 1 and axes[-1][1:] == (near * extent, far * extent):
-            axes[-1] = (axes[-1][0] * extent, near, far)
-        elif extent != 1:
-            axes.append((extent, near, far))
-    return axes, position
+    before = fewest_loops(shape, range(listed), dense, spread)
+    after = fewest_loops(shape, range(listed + 1, len(shape)), dense, spread)
+    return [*before, (shape[listed], dense[listed], spread[listed]), *after], len(before)
 
 
 def copy_rows(shape: Shape, listed: int, dense: Strided, spread: Strided, places: Local, outward: bool = False) -> None:

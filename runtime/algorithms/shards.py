@@ -13,6 +13,7 @@ from ...comms.geometry.messages import Flow, Message, Part, plain_message, traff
 from ...comms.geometry.views import Shape, View
 from ...comms.job import gather
 from ...comms.transport.exchange import Exchange
+from ...kernels.axes import fewest_loops
 from ...kernels.launch import Task
 from ...kernels.operations import DType
 from ...kernels.spaces.host import Stream
@@ -80,13 +81,8 @@ def copy_into(target: Any, source: Any, add: bool = False) -> None:
         else:
             target[...] = source
         return
-    axes: list[tuple[int, int, int]] = []
-    for to, at, extent in sorted(zip(target.strides, source.strides, target.shape), reverse=True):
-        to, at = to // target.itemsize, at // source.itemsize
-        if axes and axes[-1][1:] == (to * extent, at * extent):
-            axes[-1] = (axes[-1][0] * extent, to, at)
-        elif extent > 1:
-            axes.append((extent, to, at))
+    to, at = (tuple([stride // array.itemsize for stride in array.strides]) for array in (target, source))
+    axes = fewest_loops(target.shape, tuple(sorted(range(len(to)), key=to.__getitem__, reverse=True)), to, at)
     if len(axes) > 4:
         shortest = min((extent, axis) for axis, extent in enumerate(target.shape) if extent > 1)[1]
         for pair in zip(target.swapaxes(0, shortest), source.swapaxes(0, shortest)):

@@ -1,6 +1,5 @@
 """What a bound map or reduction does on this rank. Everything that can be worked out ahead is in `assemble`."""
 
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,9 +10,9 @@ from ...comms.transport.exchange import Exchange, gather_partials
 from ...kernels.body import Block, Body
 from ...kernels.launch import Task
 from ...kernels.spaces.memory import Pool, stamps
+from ...kernels.table import Table
 from ..context import Context
 
-_NO_TABLE = struct.Struct("")
 Buffers = list[Any]  # a Buffer for each slot that has one
 
 
@@ -34,10 +33,10 @@ class Action:
 
 
 class Compute(Action):
-    """A group on this rank. Its table holds: zero, scratch, `slots`, the messages' buffers, `constants`."""
+    """A group on this rank. Its table gets the addresses of `slots` and of the messages, and the `constants`."""
 
-    def __init__(self, slots: list[int]) -> None:
-        self.slots, self.table, self.scratch_bytes, self.reduces = slots, _NO_TABLE, 0, False
+    def __init__(self, slots: list[int], table: Table) -> None:
+        self.slots, self.table, self.scratch_bytes, self.reduces = slots, table, 0, False
         self.allocations: list[tuple[int, int]] = []  # slot, bytes
         self.donations: list[tuple[int, int]] = []  # slot, donor
         self.written: list[int] = []
@@ -53,9 +52,9 @@ class Compute(Action):
 
     def with_allocations(self, allocations: list[tuple[int, int]]) -> "Compute":
         """Another with the same table, and no tasks yet."""
-        other = Compute(self.slots)
+        other = Compute(self.slots, self.table)
         other.allocations, other.donations, other.written = allocations, self.donations, self.written
-        other.firsts, other.constants, other.table = self.firsts, self.constants, self.table
+        other.firsts, other.constants = self.firsts, self.constants
         return other
 
     def tasks(self) -> list[Task]:

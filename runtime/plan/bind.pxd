@@ -1,6 +1,7 @@
 cimport cython
 from ...comms.geometry.views cimport View, are_alike, mix
-from ...kernels.lower cimport Resizable, pattern
+from ...kernels.axes cimport pattern
+from ...kernels.lower cimport Resizable
 from .actions cimport Compute
 
 cdef object REPLICATED, Read, Total, counters, timeline
@@ -13,7 +14,7 @@ cdef class Binding:
 
 @cython.final
 cdef class _Local:
-    cdef object _formula, _body
+    cdef object _formula, _signature, _body
     cdef list _arrays, _constants, _allocated, _results, _itemsizes
     cdef dict _entries, _bindings, _resizable
     cdef Compute _model

@@ -8,18 +8,21 @@ from ...comms.geometry import halos
 from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import Shape, View, are_alike, mix, select, whole
 from ...kernels import upstream
+from ...kernels.axes import pattern
 from ...kernels.body import ZERO, Access, Block, contiguous_strides
 from ...kernels.build.modules import Kernel
+from ...kernels.caches import remember
 from ...kernels.interpret import Interpreter
-from ...kernels.launch import Launch
-from ...kernels.lower import Lowering, Resizable, pattern
+from ...kernels.launch import unloaded
+from ...kernels.lower import Lowering, Resizable
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType, Operator
+from ...kernels.table import Table, table_format
 from ..context import context
 from ..nodes import DEFINE, REDUCE, Op, Position, Read
 from . import placement
 from .actions import Action, Compute, Gather, Piece
-from .assemble import FIRST_SLOT_ENTRY, Assembly, Work, guide, lay_out_table
+from .assemble import Assembly, Work, guide
 from .dataflow import Dataflow, Donors, Total
 from .formulas import Formula
 
@@ -89,11 +92,10 @@ class Variant:
         binding = self._bindings.get(key)
         if binding is None:
             counters.bindings += 1
-            if len(self._bindings) >= _MOST_BINDINGS:
-                self._bindings.clear()
             layout = layout or placement.choose_layout(self.formula.ops, views, layouts)
-            binding = self._bindings[key] = self._spread(views, list(layouts), layout, interpreted)
-            _note_missing(binding)
+            binding = self._spread(views, list(layouts), layout, interpreted)
+            binding.missing = unloaded([task for action in binding.actions for task in action.tasks()])
+            remember(self._bindings, _MOST_BINDINGS, key, binding)
         return binding
 
     def _storage(
@@ -129,14 +131,9 @@ class Variant:
             layouts[slot] = result
         reads = (halos.Read(slot, layouts[slot] or REPLICATED, views[view], 0) for slot, view in self._recipe)
         spares = self._spared is not None and all(halos.is_aligned(read, layout) for read in reads)
-        compute = Assembly(work, dtypes, layouts).step(*self._storage(layout, layouts, spares))
+        compute = Assembly(work, dtypes, layouts, *self._storage(layout, layouts, spares)).step
         spare_slots = [None] * (len(dtypes) - len(formula.dtypes))
         return Binding([compute, *joining], results, spare_slots, spares)
-
-
-def _note_missing(binding: Binding) -> None:
-    tasks = [task for action in binding.actions for task in action.tasks()]
-    binding.missing = [task.kernel for task in tasks if type(task) is Launch and not hasattr(task.kernel, "entry")]
 
 
 def _is_local(views: tuple[View, ...], layouts: tuple[Layout | None, ...]) -> bool:
@@ -155,18 +152,14 @@ class _Local:
     def __init__(self, formula: Formula, stored: frozenset[int], donors: Donors, spares: bool) -> None:
         flow, self._formula, self._spares = formula.flow, formula, spares
         signature = flow.signature(stored, donors)
-        self._body = signature.body
-        self._arrays = [*signature.arrays, *(load for load in flow.loads if load not in signature.arrays)]
-        stored_arrays = [array for array in signature.arrays if not isinstance(array, Position)]
-        self._entries: dict[object, int] = {array: entry for entry, array in enumerate(stored_arrays, FIRST_SLOT_ENTRY)}
-        self._model = Compute([array.slot for array in stored_arrays])
-        self._model.donations = list(donors)
-        self._model.firsts = [
-            (a.view if type(a) is Read else 0, formula.dtypes[a.slot].itemsize) for a in stored_arrays
-        ]
-        self._model.written = [*{slot for slot, _ in flow.outputs if slot not in flow.defined}, *dict(donors)]
-        self._constants = lay_out_table(self._model, signature)
-        self._allocated = sorted(flow.defined & stored - set(dict(donors)))
+        self._signature, self._body, self._arrays = signature, signature.body, signature.accessed
+        in_memory = [array for array in signature.arrays if not isinstance(array, Position)]
+        table = Table(len(in_memory), formats=map(table_format, self._body.constants))
+        self._entries: dict[object, int] = dict(zip(in_memory, table.slots))
+        self._constants, self._allocated = table.values, signature.allocated
+        self._model = model = Compute([array.slot for array in in_memory], table)
+        model.constants, model.written, model.donations = signature.constants, signature.written, list(donors)
+        model.firsts = [(a.view if type(a) is Read else 0, formula.dtypes[a.slot].itemsize) for a in in_memory]
         self._results = [(slot, REPLICATED) for op in formula.ops for slot in op.results()]
         self._itemsizes = [dtype.itemsize for dtype in formula.dtypes]
         self._alone = context().ranks == 1  # several must get the same bits, whatever is alive on each
@@ -200,11 +193,9 @@ class _Local:
         binding = Binding([step], self._results, [], self._spares, True)
         resized = self._has_work and self._lower(step, views, strides, interpreted)
         if not (resized and hasattr(step.interior[0].kernel, "entry")):  # type: ignore[attr-defined]
-            _note_missing(binding)
-        if len(self._bindings) >= _MOST_BINDINGS:
-            self._bindings.clear()
+            binding.missing = unloaded(step.interior)
         if not resized or len(self._bindings) < _MOST_RESIZED:
-            self._bindings[code] = views, binding
+            remember(self._bindings, _MOST_BINDINGS, code, (views, binding))
         return binding
 
     def _piece(self, shape: Shape, strides: list[Shape]) -> Piece:
@@ -214,7 +205,7 @@ class _Local:
     def _lower(self, step: Compute, views: tuple[View, ...], strides: list[Shape], interpreted: bool) -> bool:
         """Returns whether new numbers in an earlier launch were enough, as for slices that grow or shrink."""
         formula, points, key = self._formula, views[0], None
-        leading = guide(formula.flow, self._body, self._arrays, views) if len(points.shape) > 1 else 0
+        leading = guide(formula.flow, self._signature, views) if len(points.shape) > 1 else 0
         if not (interpreted or timeline.recording):
             key = pattern(points.shape, strides, leading)
             earlier = self._resizable.get(key)
@@ -276,7 +267,7 @@ def _join_across_ranks(
     flow = _joining_flow(tuple(joins), tuple(dtypes))
     targets = {op.slot: (op.slot, 0) for op in reductions}
     joined = Work(flow, views, placement.with_whole_axis(how.layout, parts), (0,), work.interpreted, targets)
-    return [*gathers, Assembly(joined, dtypes, layouts).step(frozenset(), ())]
+    return [*gathers, Assembly(joined, dtypes, layouts).step]
 
 
 @lru_cache(maxsize=256)

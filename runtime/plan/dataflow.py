@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ...kernels.body import Body
 from ...kernels.operations import DType, Operator
+from ...kernels.table import table_format
 from ..nodes import DEFINE, REDUCE, Constant, Op, Operand, Position, Read
 
 
@@ -20,11 +21,19 @@ Donors = tuple[tuple[int, int], ...]  # a result's slot, and that of the operand
 
 
 class Signature(NamedTuple):
-    """A body, with what each of its arrays is and where each of its constants is found."""
+    """A body, with what each of its arrays is and where each number of its constants is found.
+
+    The order of a sum must not depend on which results are alive, so all that is `accessed` has a say in the loops:
+    the arrays, and then the loads that only dead results need. The `allocated` slots get new buffers, and the
+    `written` ones change in place.
+    """
 
     body: Body
     arrays: list[Array]
     constants: list[int]
+    accessed: list[Array]
+    allocated: list[int]
+    written: list[int]
 
 
 class _Node(NamedTuple):
@@ -141,4 +150,7 @@ class Dataflow:
         )
         dtypes = tuple(None if isinstance(array, Position) else self._dtypes[array.slot] for array in arrays)
         body = Body(dtypes, tuple(dtype for _, dtype in constants), tuple(steps), stores, reductions)
-        return Signature(body, list(arrays), [position for position, _ in constants])
+        positions = [first + part for first, dtype in constants for part in range(len(table_format(dtype)))]
+        accessed = [*arrays, *(load for load in self.loads if load not in arrays)]
+        written = [*{slot for slot, _ in self.outputs if slot not in self.defined}, *donors]
+        return Signature(body, list(arrays), positions, accessed, sorted(self.defined & stored - set(donors)), written)

@@ -6,9 +6,9 @@ A formula also knows how much work it has done, and from that whether a kernel p
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...kernels.launch import table_format
 from ...kernels.operations import COMPARISONS, DType
 from ...kernels.policy import limits
+from ...kernels.table import table_format
 from ..context import Context
 from ..nodes import REDUCE, Constant, Op, Operand, Read
 from .dataflow import Dataflow

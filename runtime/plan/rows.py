@@ -4,7 +4,6 @@ Each is bound as usual. If the pieces of this rank need no message and each row 
 does them all. No message changes, so ranks need not agree on it.
 """
 
-import struct
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -12,14 +11,15 @@ from ...comms.geometry.views import Shape, View
 from ...kernels import upstream
 from ...kernels.body import ZERO, Access, Block, Body
 from ...kernels.build.modules import Kernel
+from ...kernels.caches import remember
 from ...kernels.emit.rows import ALONG_ROWS, OVER_ROWS, Stage
-from ...kernels.launch import Launch, Task
+from ...kernels.launch import Task, unloaded
 from ...kernels.lower import ROW_EMITTERS, Lowering
 from ...kernels.monitor import counters, timeline
+from ...kernels.table import FIRST_SLOT, Table
 from ..context import Context
 from ..nodes import REDUCE, WRITE, Op
 from .actions import Compute
-from .assemble import FIRST_SLOT_ENTRY
 from .bind import Binding
 from .fusion import MOST_ARRAYS, Group
 from .steps import Frame, Fused, Step, rehearse
@@ -27,7 +27,7 @@ from .steps import Frame, Fused, Step, rehearse
 FEWEST_POINTS = 1 << 21  # on each rank: a smaller matrix stays in the cache between its passes
 _MOST_STEPS = 8
 _MOST_KERNELS = 16
-_HEADER = struct.Struct("=qq")  # the first entries of a table
+_HEADER = Table()
 
 
 class Run(NamedTuple):
@@ -92,9 +92,6 @@ class _Merged(NamedTuple):
     tasks: list[Task]
     scratch_bytes: int
 
-    def missing(self) -> list[Kernel]:
-        return [task.kernel for task in self.tasks if type(task) is Launch and not hasattr(task.kernel, "entry")]
-
 
 class _Merger:
     """Numbers the arrays and constants of all members. The table is a header, and then the members' own tables."""
@@ -117,10 +114,10 @@ class _Merger:
         self._stages: list[Stage] = []
         self._unfinished: set[object] = set()  # results that exist only after the pass
         self.shape: Shape = ()
-        self.fits, first_entry = True, FIRST_SLOT_ENTRY
+        self.fits, first_entry = True, FIRST_SLOT
         for member in members:
             self.fits = self.fits and self._add(member, first_entry)
-            first_entry += member.compute.table.size // 8
+            first_entry += member.compute.table.entries
         self.fits = self.fits and len(self._arrays) <= MOST_ARRAYS
 
     def _name(self, member: _Member, slot: int) -> object:
@@ -145,9 +142,9 @@ class _Merger:
         numbers, totals = [], [array for array, _, _ in body.reductions]
         for array, (dtype, (entry, offset, strides)) in enumerate(zip(body.arrays, block.accesses)):
             access = Access(first_entry + entry, offset, (strides[0], strides[1] if wide else 0))
-            name = None if entry == ZERO else self._name(member, member.compute.slots[entry - FIRST_SLOT_ENTRY])
+            name = None if entry == ZERO else self._name(member, member.compute.slots[entry - FIRST_SLOT])
             firsts = member.compute.firsts
-            view = member.step.views[firsts[entry - FIRST_SLOT_ENTRY][0]] if firsts and entry != ZERO else None
+            view = member.step.views[firsts[entry - FIRST_SLOT][0]] if firsts and entry != ZERO else None
             number = self._number(name, view, dtype, access, array in totals)
             if number is None:
                 return False
@@ -220,9 +217,7 @@ class RowPass(Step):
                 after.layouts[step.slots[number]] = layout
         key = tuple([member.binding for member in members])
         if key not in self._kernels:
-            if len(self._kernels) >= _MOST_KERNELS:
-                self._kernels.clear()
-            self._kernels[key] = _merge(state, members)
+            remember(self._kernels, _MOST_KERNELS, key, _merge(state, members))
         return members, self._kernels[key], after
 
     def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
@@ -267,4 +262,4 @@ class RowPass(Step):
 
 def _missing(members: Sequence[_Member], merged: _Merged) -> list[Kernel]:
     joins = [task for member in members for action in member.binding.actions[1:] for task in action.tasks()]
-    return _Merged([*merged.tasks, *joins], 0).missing()
+    return unloaded([*merged.tasks, *joins])

@@ -7,44 +7,27 @@
 +--+--------------+
 """
 
-import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ....comms.geometry.boxes import overlap, volume
+from ....comms.geometry.boxes import (
+    corner_of,
+    hull,
+    images,
+    meet,
+    overlap,
+    spread,
+    volume,
+    without,
+)
 from ....comms.geometry.layouts import Box, Layout
-from ....comms.geometry.views import Shape
-from ....kernels.body import SCRATCH, Access, contiguous_strides
-from ....kernels.launch import Task, table_format
 from ....kernels.lower import Lowering
+from ....kernels.table import table_format
 from ...context import Context
-from ..actions import Compute
-from ..assemble import FIRST_SLOT_ENTRY, copy_tasks
+from ..patches import Held, StepBuilder, held
 from .block import Block, moves_of, written_by
-from .boxes import AXES, corner_of, dot, extents_of, hull, images, meet, moved, spread, without
-from .grid import Field
+from .grid import AXES, Field
 from .shares import Shares, in_base
-
-_ALIGNMENT = 256
-
-
-class Held(NamedTuple):
-    """Values of a field on a box. Those at a point lie `origin + point . strides` bytes past a table's address."""
-
-    box: Box
-    entry: int
-    origin: int
-    strides: Shape
-
-    def on(self, box: Box) -> "Held":
-        return self._replace(box=overlap(self.box, box))
-
-    def moved(self, shift: Shape) -> "Held":
-        return Held(moved(self.box, shift), self.entry, self.origin - dot(shift, self.strides), self.strides)
-
-    def access(self, box: Box, itemsize: int) -> Access:
-        strides = tuple([stride // itemsize for stride in self.strides])
-        return Access(self.entry, self.origin + dot(corner_of(box), self.strides), strides)
 
 
 class Region(NamedTuple):
@@ -55,38 +38,32 @@ class Region(NamedTuple):
     remote: bool  # whether it waits for the messages
 
 
-def _held(field: Field, packed: Box, box: Box, entry: int, offset: int = 0) -> Held:
-    """A box of the field, among elements of its base that lie `packed` at an offset from a table entry."""
-    steps = [step * field.dtype.itemsize for step in contiguous_strides(extents_of(packed))]
-    along = dict(zip(field.axes, steps))
-    strides = tuple([along.get(axis, 0) for axis in AXES])
-    first = dot(corner_of(in_base(field, box)), steps) - dot(corner_of(packed), steps)
-    return Held(box, entry, offset + first - dot(corner_of(box), strides), strides)
+def _on_grid(field: Field, part: Held, box: Box) -> Held:
+    """A box of the field, among elements of its base."""
+    along = dict(zip(field.axes, part.strides))
+    strides = tuple([along.get(axis, 0) // part.itemsize for axis in AXES])
+    return held(box, part.entry, part.offset(corner_of(in_base(field, box))), part.itemsize, strides)
 
 
-class Binder:
-    """Makes `action`. A subclass adds the launches, and may use `spares` slots past those of the block."""
+class Binder(StepBuilder):
+    """A subclass adds the launches, and may use `spares` slots past those of the block."""
 
     def __init__(self, state: Context, block: Block, layouts: Sequence[Layout]) -> None:
         self.state, self.block, self.moves = state, block, moves_of(block)
         self.shares = shares = Shares(block, layouts, state.rank, state.ranks)
         self.changed = written_by(block.stages)
         self.loaded = [move.writes[0].field for move in self.moves if move.stage is None and move.writes]
-        self.lowering = Lowering(state.space.backend, False)
         self.spares = self._spares(len(layouts))
-        used = [block.fields[field].slot for field in (*shares.inputs, *dict(block.results))]
-        slots = list(dict.fromkeys([*used, *self.spares.values()]))
-        self.entries = {slot: entry for entry, slot in enumerate(slots, FIRST_SLOT_ENTRY)}
-        self.action = action = Compute(slots)
-        action.sends, action.receives = ([p.message for p in parcels] for parcels in (shares.sends, shares.receives))
-        self.first_constant = FIRST_SLOT_ENTRY + len(slots) + len(action.sends) + len(action.receives)
-        constants = "".join([table_format(dtype) for stage in block.stages for dtype in stage.code.body.constants])
-        action.table = struct.Struct(f"={'q' * self.first_constant}{constants}")
-        action.constants = list(range(len(constants)))
-        action.written = list({block.fields[field].slot for field in self.changed if field not in block.defines})
+        used = {block.fields[field].slot: field for field in (*shares.inputs, *dict(block.results))}
+        sends, receives = ([parcel.message for parcel in parcels] for parcels in (shares.sends, shares.receives))
+        formats = [table_format(dtype) for stage in block.stages for dtype in stage.code.body.constants]
+        super().__init__(Lowering(state.space.backend, False), [*used, *self.spares.values()], sends, receives, formats)
+        self.first_constant = self.table.receives.stop
+        self.step.constants = list(range(self.table.entries - self.first_constant))
+        self.step.written = list({block.fields[field].slot for field in self.changed if field not in block.defines})
         made = [field for field, _ in block.results if field in block.defines]
-        action.allocations = [(block.fields[field].slot, self.shard_bytes(field)) for field in made]
-        action.packs = [self._pack(number) for number in range(len(action.sends))]
+        self.step.allocations = [(block.fields[field].slot, self.shard_bytes(field)) for field in made]
+        self.add_packs(lambda slot: self._whole_shard(used[slot]))
 
     def _spares(self, first: int) -> dict[int, int]:
         """A slot for each field whose new values go to another buffer than its old ones."""
@@ -96,38 +73,15 @@ class Binder:
         packed = self.shares.packed(field, self.state.rank)
         return 0 if packed is None else volume(packed) * self.block.fields[field].dtype.itemsize
 
+    def _whole_shard(self, number: int) -> Held:
+        field, packed = self.block.fields[number], self.shares.packed(number, self.state.rank)
+        assert packed is not None
+        return held(packed, self.entries[field.slot], 0, field.dtype.itemsize)
+
     def own(self, number: int) -> Held | None:
         """The field in this rank's shard."""
-        field, rank = self.block.fields[number], self.state.rank
-        packed, box = self.shares.packed(number, rank), self.shares.shard(number, rank)
-        return None if packed is None or box is None else _held(field, packed, box, self.entries[field.slot])
-
-    def _pack(self, number: int) -> list[Task]:
-        tasks, (message, places) = list[Task](), self.shares.sends[number]
-        for part, (field, box) in zip(message.parts, places):
-            own, entry = self.own(field), FIRST_SLOT_ENTRY + len(self.entries) + number
-            assert own is not None
-            target = _held(self.block.fields[field], part.box, box, entry, part.offset)
-            once = tuple([span if stride else span[:1] for span, stride in zip(box, target.strides)])
-            tasks += self.copy(field, own.on(once), target)
-        return tasks
-
-    def copy(self, field: int, source: Held, target: Held) -> list[Task]:
-        """All of the source."""
-        size, box = self.block.fields[field].dtype.itemsize, source.box
-        return copy_tasks(self.lowering, box, source.access(box, size), target.access(box, size), size)
-
-    def reserve(self, nbytes: int) -> int:
-        """Scratch memory."""
-        start = self.action.scratch_bytes
-        self.action.scratch_bytes += -(-nbytes // _ALIGNMENT) * _ALIGNMENT
-        return start
-
-    def patch(self, field: int, box: Box) -> Held:
-        """Room in scratch memory for a box of the field."""
-        size = self.block.fields[field].dtype.itemsize
-        strides = tuple([step * size for step in contiguous_strides(extents_of(box))])
-        return Held(box, SCRATCH, self.reserve(volume(box) * size) - dot(corner_of(box), strides), strides)
+        box = self.shares.shard(number, self.state.rank)
+        return None if box is None else _on_grid(self.block.fields[number], self._whole_shard(number), box)
 
     def cone(self, field: int, box: Box) -> Box:
         """All of a field on which the results on a box depend."""
@@ -135,7 +89,7 @@ class Binder:
 
     def _within(self, sources: list[Held], cone: Box) -> list[Held]:
         periods = self.block.periods
-        return [held.moved(shift).on(cone) for held in sources for shift in images(held.box, periods, cone)]
+        return [piece.moved(shift).on(cone) for piece in sources for shift in images(piece.box, periods, cone)]
 
     def at_hand(self, field: int, box: Box) -> list[Held]:
         """The old values in this rank's shard on which a box depends."""
@@ -143,16 +97,16 @@ class Binder:
         pieces = [own.on(read) for read in self.shares.inputs[field] if meet(own.box, read)] if own else []
         return self._within(pieces, self.cone(field, box))
 
-    def received(self, field: int, box: Box) -> list[Held]:
+    def received(self, number: int, box: Box) -> list[Held]:
         """The old values in messages on which a box depends."""
-        first = FIRST_SLOT_ENTRY + len(self.entries) + len(self.shares.sends)
+        field = self.block.fields[number]
         pieces = [
-            _held(self.block.fields[field], part.box, place, entry, part.offset)
-            for entry, (message, places) in enumerate(self.shares.receives, first)
-            for part, (number, place) in zip(message.parts, places)
-            if number == field
+            _on_grid(field, held(part.box, entry, part.offset, field.dtype.itemsize), place)
+            for entry, (message, places) in zip(self.table.receives, self.shares.receives)
+            for part, (receiver, place) in zip(message.parts, places)
+            if receiver == number
         ]
-        return self._within(pieces, self.cone(field, box))
+        return self._within(pieces, self.cone(number, box))
 
     def regions(self, results: Mapping[int, Sequence[Box]]) -> list[Region]:
         """They cover this rank's part of the results."""
@@ -176,7 +130,7 @@ class Binder:
     def _interior(self, home: Box) -> Box:
         """The home without the sides that depend on messages."""
         spans = list(home)
-        pieces = [(field, held.box) for field in self.loaded for held in self.received(field, home)]
+        pieces = [(field, piece.box) for field in self.loaded for piece in self.received(field, home)]
         for field, piece in sorted(pieces, key=lambda entry: -volume(entry[1])):
             shifts = self.shares.reach.fields[field]
             if all(spans) and meet(self.cone(field, tuple(spans)), piece):

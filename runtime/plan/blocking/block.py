@@ -3,14 +3,13 @@
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from ....comms.geometry.boxes import hull, moved, without
 from ....comms.geometry.layouts import Box
 from ....comms.geometry.views import Shape
 from ....kernels.body import Body
-from ....kernels.launch import table_format
 from ....kernels.operations import DType
 from ...nodes import DEFINE, Read
 from ..formulas import formula_of
-from .boxes import hull, moved, without
 from .grid import NO_SHIFT, Field, Grid, Stage, Tap
 
 HERE: Box = (range(1),) * 3  # the box of shifts that holds only no shift
@@ -102,8 +101,7 @@ class Builder:
         taps = {access: Tap(numbers[tap.field], tap.shift) for access, tap in (stage.reads | stage.writes).items()}
         arrays = [Read(numbering.slots[a.slot], numbering.views[a.view]) for a in signature.arrays if type(a) is Read]
         code = Code(signature.body, tuple([taps[array] for array in arrays]), len(constants))
-        for position, dtype in zip(signature.constants, signature.body.constants):
-            constants += numbering.constants[position : position + len(table_format(dtype))]
+        constants += [numbering.constants[position] for position in signature.constants]
         reads, writes = (tuple([taps[access] for access in part]) for part in (stage.reads, stage.writes))
         work = formula.passes - sum([op.operator.name == "copy" for op in stage.ops])
         return Pass(stage.box, stage.sweep, reads, writes, work, code)

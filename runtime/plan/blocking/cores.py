@@ -7,7 +7,19 @@ from collections.abc import Iterator, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from ....comms.geometry.boxes import overlap, volume
+from ....comms.geometry.boxes import (
+    box_of,
+    corner_of,
+    dot,
+    extents,
+    images,
+    meet,
+    moved,
+    overlap,
+    spread,
+    volume,
+    without,
+)
 from ....comms.geometry.layouts import Box, Layout
 from ....comms.geometry.views import Shape
 from ....kernels.body import SCRATCH, contiguous_strides
@@ -16,10 +28,10 @@ from ....kernels.emit.writer import ceil_divide
 from ....kernels.launch import Task
 from ....kernels.tiles import Order, Place, Tiles, record_bytes, tile_kernel
 from ...context import Context
-from .binding import Binder, Held, Region
+from ..patches import Held
+from .binding import Binder, Region
 from .block import Block, Code, Move
-from .boxes import AXES, box_of, corner_of, dot, extents_of, images, meet, moved, spread, without
-from .grid import NO_SHIFT, Field, Tap
+from .grid import AXES, NO_SHIFT, Field, Tap
 
 _LANES = 8  # rows begin and end at multiples of this, where they may
 _LINE_BYTES = 64
@@ -70,18 +82,18 @@ def rings_for(moves: Sequence[Move], fields: Sequence[Field]) -> Rings:
     return Rings(lags, of_field, itemsizes, max(behind) - min(behind) + 1)
 
 
-def tile_for(extents: Shape, halo: Shape, rings: Rings, cache: int) -> tuple[int, int, int]:
+def tile_for(shape: Shape, halo: Shape, rings: Rings, cache: int) -> tuple[int, int, int]:
     """The height and the width of a tile whose rings stay near the core, and how many rows a move takes at a time."""
     point = max(sum(rings.itemsizes), 1)
     points = 2 * cache // (point * rings.rows)
-    if extents[0] == extents[1] == 1:
+    if shape[0] == shape[1] == 1:
         width = max(_LINE_OF_POINTS // point, _WIDTH)
     else:
         width = max(min(_WIDTH, points - halo[2]), _NARROWEST)
-    width = _evenly(extents[2], width, _LANES)
-    height = _evenly(extents[1], max(points // (width + halo[2]) - halo[1], 2 * halo[1], 1), 1)
+    width = _evenly(shape[2], width, _LANES)
+    height = _evenly(shape[1], max(points // (width + halo[2]) - halo[1], 2 * halo[1], 1), 1)
     rows = _STEP_BYTES // (point * (height + halo[1]) * (width + halo[2]))
-    return height, width, min(max(rows, 1), _MOST_ROWS, extents[0])
+    return height, width, min(max(rows, 1), _MOST_ROWS, shape[0])
 
 
 def _evenly(extent: int, most: int, unit: int) -> int:
@@ -111,10 +123,10 @@ class Cores(Binder):
             saving += plan.patching
             if plan.saves:
                 saving += tiles.tasks(plan.saves, _MOST_ROWS, 1)
-            rounds = _ROUNDS if self.action.sends and not plan.region.remote else 1
+            rounds = _ROUNDS if self.step.sends and not plan.region.remote else 1
             tasks = tiles.tasks(plan.orders, plan.rows, max(min(rounds, total // workers), 1))
-            (self.action.boundary if plan.region.remote else interior).extend(tasks)
-        self.action.interior = [*saving, *interior]
+            (self.step.boundary if plan.region.remote else interior).extend(tasks)
+        self.step.interior = [*saving, *interior]
 
 
 class _Tiling:
@@ -122,13 +134,13 @@ class _Tiling:
 
     def __init__(self, binder: Cores, region: Region) -> None:
         self._binder, self.region, self._block = binder, region, binder.block
-        rings, extents, halo = binder.rings, extents_of(region.box), binder.halo()
+        rings, shape, halo = binder.rings, extents(region.box), binder.halo()
         depths = tuple([len(span) - 1 for span in halo])
-        height, width, self.rows = tile_for(extents, depths, rings, binder.state.cache_bytes)
-        across, workers = ceil_divide(extents[1], height) * ceil_divide(extents[2], width), binder.state.space.threads
+        height, width, self.rows = tile_for(shape, depths, rings, binder.state.cache_bytes)
+        across, workers = ceil_divide(shape[1], height) * ceil_divide(shape[2], width), binder.state.space.threads
         parts = 1 if across >= 16 * workers else workers // gcd(across, workers)
-        self.size = ceil_divide(extents[0], max(min(parts, extents[0] // (2 * depths[0] + 1)), 1)), height, width
-        self.counts = tuple(map(ceil_divide, extents, self.size))
+        self.size = ceil_divide(shape[0], max(min(parts, shape[0] // (2 * depths[0] + 1)), 1)), height, width
+        self.counts = tuple(map(ceil_divide, shape, self.size))
         self._tile = box_of(NO_SHIFT, self.size)
         sweep = max(self._block.stages, key=lambda stage: volume(stage.box))
         self._phase = (max(sweep.box[2].start - region.box[2].start, 0)) % _LANES
@@ -218,9 +230,7 @@ class _Tiling:
             # Only the region that stores a field can count on its old values there.
             own = overlap(held.box, region) if field in self.region.results and meet(held.box, region) else None
             for box in without(held.box, own):
-                patch = binder.patch(field, box)
-                self.patching += binder.copy(field, held.on(box), patch)
-                yield box, near, _place(patch)
+                yield box, near, _place(binder.patch(box, held.itemsize, [held], self.patching))
             if own is not None:
                 yield own, self._tile, _place(held)
                 margins = margins or self._margins(field)
@@ -233,7 +243,7 @@ class _Tiling:
         cone, size, margins = self._binder.cone(field, self._tile), self._block.fields[field].dtype.itemsize, []
         shared = tuple([cone[axis] if self.counts[axis] > 1 else self._tile[axis] for axis in AXES])
         for side in without(shared, self._tile):
-            steps = [step * size for step in contiguous_strides((*self.counts, *extents_of(side)))]
+            steps = [step * size for step in contiguous_strides((*self.counts, *extents(side)))]
             strides, start = tuple(steps[3:]), self._binder.reserve(steps[0] * self.counts[0])
             origin = start - dot(corner_of(side), strides) - dot(corner_of(self.region.box), strides)
             margins.append(

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import NamedTuple
 
-from ....comms.geometry.boxes import volume
+from ....comms.geometry.boxes import extents, hull, volume
 from ....comms.geometry.layouts import Layout, balanced
 from ....comms.geometry.views import Shape
 from ...context import Context
 from . import cores, pipeline, warps
 from .binding import Binder
 from .block import Block, moves_of, overwritten_by, reach_of
-from .boxes import extents_of, hull
 from .chains import Link
 from .grid import Grid, Refusal
 
@@ -29,19 +28,19 @@ class Tile(NamedTuple):
     slowdown: float = 1
 
 
-def _tile_of_core(state: Context, block: Block, extents: Shape) -> Tile:
+def _tile_of_core(state: Context, block: Block, shape: Shape) -> Tile:
     reach = reach_of(block.stages)
     halo = tuple([len(span) - 1 for span in hull([*reach.fields.values(), *reach.stages])])
     rings = cores.rings_for(moves_of(block), block.fields)
-    return Tile((extents[0], *cores.tile_for(extents, halo, rings, state.cache_bytes)[:2]))
+    return Tile((shape[0], *cores.tile_for(shape, halo, rings, state.cache_bytes)[:2]))
 
 
-def _tile_of_warp(state: Context, block: Block, extents: Shape) -> Tile:
+def _tile_of_warp(state: Context, block: Block, shape: Shape) -> Tile:
     quiet, warp = pipeline.lower(block, quiet=True), pipeline.warp_for(block)
     point = sum([block.fields[field].dtype.itemsize for field in {t.field for t in quiet.loads + quiet.stores}])
-    if 2 * point * prod(extents) > _ROOM * state.capacity:
+    if 2 * point * prod(shape) > _ROOM * state.capacity:
         raise Refusal("the GPU may have no room for its spare buffers")
-    size = warps.walk_length(warp, extents), min(warp.height, extents[1]), min(warp.width, extents[2])
+    size = warps.walk_length(warp, shape), min(warp.height, shape[1]), min(warp.width, shape[2])
     spilling = warp.rows * warp.columns * pipeline.registers(block) / pipeline.REGISTERS
     return Tile(size, warp.lanes * warp.columns, max(spilling, 1) ** 2)
 
@@ -108,8 +107,8 @@ def _depths(link: Link, depths: dict[int, int]) -> dict[int, int]:
 
 def local_extents(state: Context, grid: Grid) -> Shape:
     """Of the first rank's shard, were the grid laid out in the usual way."""
-    extents = extents_of(grid.domain)
-    return extents if state.replicates(prod(extents)) else balanced(extents, state.ranks).local_shape(extents, 0)
+    shape = extents(grid.domain)
+    return shape if state.replicates(prod(shape)) else balanced(shape, state.ranks).local_shape(shape, 0)
 
 
 def fits_in_cache(state: Context, grid: Grid, block: Block) -> bool:
@@ -124,10 +123,10 @@ def pays(ratio: float) -> bool:
 
 def time_ratio(state: Context, grid: Grid, block: Block) -> float:
     """The time of a block, over that of its stages one by one."""
-    device, extents, fields = device_of(state), local_extents(state, grid), block.fields
-    share = prod(extents) / volume(grid.domain)
+    device, shape, fields = device_of(state), local_extents(state, grid), block.fields
+    share = prod(shape) / volume(grid.domain)
     reach, moves = reach_of(block.stages), moves_of(block)
-    tile, exchange = device.tile(state, block, extents), _MESSAGE * (share < 1)
+    tile, exchange = device.tile(state, block, shape), _MESSAGE * (share < 1)
 
     def overlapping(shifts: Sequence[range], lanes: int = 0) -> float:
         counts = [size + len(span) - 1 for span, size in zip(shifts, tile.size)]

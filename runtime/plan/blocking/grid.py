@@ -7,13 +7,13 @@ from collections.abc import Container, Sequence
 from math import prod
 from typing import NamedTuple
 
-from ....comms.geometry.boxes import volume
+from ....comms.geometry.boxes import contains, volume
 from ....comms.geometry.layouts import Box
 from ....comms.geometry.views import Shape, View, may_overlap
 from ....kernels.operations import DType
 from ...nodes import DEFINE, WRITE, Op, Position, Read, Slot
-from .boxes import AXES, contains
 
+AXES = range(3)
 REACH = 8  # the longest shift
 NOWHERE = -1
 NO_SHIFT = (0, 0, 0)

@@ -1,11 +1,11 @@
 """Turns a block into the pipeline that a GPU's warp runs, and chooses how many cells the warp takes."""
 
+from ....comms.geometry.boxes import contains, hull
 from ....comms.geometry.layouts import Box
 from ....kernels.emit.warps import Pipeline, Transfer, Update, Use, Warp
 from ....kernels.emit.writer import ceil_divide
 from .block import Block, reach_of
-from .boxes import AXES, contains, hull
-from .grid import Refusal
+from .grid import AXES, Refusal
 
 LANES = 32
 REGISTERS = 140  # that a lane may fill with values of earlier planes

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ....comms.geometry.boxes import overlap, volume
+from ....comms.geometry.boxes import contains, hull, images, meet, moved, overlap, spread, volume, without
 from ....comms.geometry.layouts import REPLICATED, Box, Layout
 from ....comms.geometry.messages import Demand, Message, plan
 from .block import Block, overwritten_by, reach_of
-from .boxes import contains, hull, images, meet, moved, spread, without
 from .grid import NOWHERE, Field, Refusal
 
 _MOST_WORK = 1.5  # of all ranks together, over the size of the grid

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 from ....comms.geometry.layouts import REPLICATED, Layout
 from ....comms.geometry.views import View, whole
 from ....kernels.build.modules import Kernel
-from ....kernels.launch import Launch
+from ....kernels.launch import unloaded
 from ....kernels.monitor import counters, timeline
 from ....kernels.spaces.memory import Buffer
 from ...context import Context
@@ -46,13 +46,12 @@ class _Bindings:
 
     def _bind(self, state: Context, layouts: tuple[Layout, ...]) -> _Bound:
         binder = device_of(state).binder(state, self._block, layouts)
-        action, fields = binder.action, self._block.fields
+        action, fields = binder.step, self._block.fields
         sizes = {field.slot: field.dtype.itemsize for field in fields}
         views = {slot: view for view, slot in enumerate(self._anchored, 1)}
         action.firsts = [(views.get(slot, 0), sizes.get(slot, 0)) for slot in action.slots]
-        kernels = [task.kernel for task in action.tasks() if isinstance(task, Launch)]
         spares = {fields[field].slot: (spare, binder.shard_bytes(field)) for field, spare in binder.spares.items()}
-        return _Bound(action, spares, kernels)
+        return _Bound(action, spares, unloaded(action.tasks()))
 
 
 _bindings_of = lru_cache(maxsize=64)(_Bindings)

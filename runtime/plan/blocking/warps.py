@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
 
-from ....comms.geometry.boxes import overlap
+from ....comms.geometry.boxes import extents, hull, meet, overlap, without
 from ....comms.geometry.layouts import Box, Layout
 from ....kernels.body import ZERO
 from ....kernels.emit.warps import Pipeline, Warp, bound_names, emit
 from ....kernels.emit.writer import ceil_divide
-from ....kernels.launch import Argument, Launch, Task, table_format
+from ....kernels.launch import Launch, Task
+from ....kernels.table import Argument, fixed, looked_up, table_format
 from ....kernels.translate import Source, Translation, translate
 from ...context import Context
-from .binding import Binder, Held, Region
+from ..patches import Held
+from .binding import Binder, Region
 from .block import Block
-from .boxes import extents_of, hull, meet, without
 from .pipeline import boxes_of, lower, warp_for
 
 _NOTHING: Box = (range(0),) * 3
@@ -32,11 +33,11 @@ def _translated(pipeline: Pipeline, quiet: Pipeline, warp: Warp) -> Translation:
     return translate(Source(emit(pipeline, quiet, warp), namespace=functions))
 
 
-def walk_length(warp: Warp, extents: Sequence[int]) -> int:
+def walk_length(warp: Warp, shape: Sequence[int]) -> int:
     """The planes of which one warp stores the results."""
-    across = ceil_divide(extents[1], warp.height) * ceil_divide(extents[2], warp.width)
-    length = max(extents[0] * across // _ENOUGH_WARPS, _SHORTEST_WALK * len(warp.halo[0]))
-    return ceil_divide(extents[0], ceil_divide(extents[0], length))
+    across = ceil_divide(shape[1], warp.height) * ceil_divide(shape[2], warp.width)
+    length = max(shape[0] * across // _ENOUGH_WARPS, _SHORTEST_WALK * len(warp.halo[0]))
+    return ceil_divide(shape[0], ceil_divide(shape[0], length))
 
 
 class Warps(Binder):
@@ -45,12 +46,12 @@ class Warps(Binder):
         super().__init__(state, block, layouts)
         results = dict(block.results)
         for field, spare in self.spares.items():
-            self.action.allocations.append((spare, self.shard_bytes(field)))
+            self.step.allocations.append((spare, self.shard_bytes(field)))
             if (own := self.own(field)) is not None:
                 for unchanged in without(own.box, hull(results[field])):
-                    self.action.interior += self.copy(field, own.on(unchanged), self._target(field, own))
+                    self.step.interior += self.copy(own.on(unchanged), self._target(field, own))
         for region in self.regions(results):
-            (self.action.boundary if region.remote else self.action.interior).extend(self._tasks(region))
+            (self.step.boundary if region.remote else self.step.interior).extend(self._tasks(region))
 
     def _spares(self, first: int) -> dict[int, int]:
         read = {load.field: self.shares.inputs[load.field] for load in self.general.loads}
@@ -63,30 +64,30 @@ class Warps(Binder):
         return own._replace(entry=self.entries[self.spares[field]]) if field in self.spares else own
 
     def _tasks(self, region: Region) -> list[Task]:
-        general, warp, extents = self.general, self.warp, extents_of(region.box)
-        length, rim = walk_length(warp, extents), len(warp.halo[0]) + self.quiet.longest
-        rim *= extents[0] > 4 * rim
-        counts = list(map(ceil_divide, (extents[0] - 2 * rim, *extents[1:]), (length, warp.height, warp.width)))
+        general, warp, shape = self.general, self.warp, extents(region.box)
+        length, rim = walk_length(warp, shape), len(warp.halo[0]) + self.quiet.longest
+        rim *= shape[0] > 4 * rim
+        counts = list(map(ceil_divide, (shape[0] - 2 * rim, *shape[1:]), (length, warp.height, warp.width)))
         counts[0] += 2 * bool(rim)
         numbers = {"length": length, "rim": rim, "lead": rim or length, "end": region.box[0].stop}
         numbers |= {f"tiles{axis}": count for axis, count in enumerate(counts)}
         numbers |= {f"corner{axis}": span.start for axis, span in enumerate(region.box)} | {"patched": region.remote}
         numbers |= {f"period{axis}": period for axis, period in enumerate(self.block.periods)}
-        arguments: dict[str, Argument] = {name: (ZERO, int(number)) for name, number in numbers.items()}
+        arguments = {name: fixed(int(number)) for name, number in numbers.items()}
         tasks: list[Task] = []
         for _, field, _ in general.loads:
             held, boxes = self._patched(field, region.box, tasks) if region.remote else self._in_shard(field)
-            arguments |= self._memory(f"source{field}", field, held, boxes)
+            arguments |= self._memory(f"source{field}", held, boxes)
         for _, field, _ in general.stores:
             own = self.own(field)
             target = own and self._target(field, own)
-            arguments |= self._memory(f"target{field}", field, target, region.results.get(field, []))
+            arguments |= self._memory(f"target{field}", target, region.results.get(field, []))
         for number, box in enumerate(boxes_of(self.block)):
             arguments |= _bounds(f"box{number}", box)
         for update in general.updates:
             entry = self.first_constant + self.block.stages[update.stage].code.constants
             for name, dtype in zip(update.constants, update.body.constants):
-                arguments[name] = entry, 0
+                arguments[name] = looked_up(entry)
                 entry += len(table_format(dtype))
         return [*tasks, Launch(_translated(general, self.quiet, warp), prod(counts) * warp.lanes, arguments)]
 
@@ -98,18 +99,19 @@ class Warps(Binder):
         pieces = [*self.at_hand(field, box), *self.received(field, box)]
         if not pieces:
             return None, []
-        patch = self.patch(field, hull([piece.box for piece in pieces]))
-        tasks += [task for piece in pieces for task in self.copy(field, piece, patch)]
+        patch = self.patch(hull([piece.box for piece in pieces]), pieces[0].itemsize, pieces, tasks)
         return patch, [patch.box]
 
-    def _memory(self, name: str, field: int, held: Held | None, boxes: list[Box]) -> dict[str, Argument]:
+    def _memory(self, name: str, held: Held | None, boxes: list[Box]) -> dict[str, Argument]:
         """The boxes are what remains of one when another is taken away."""
-        held, size = held or Held(_NOTHING, ZERO, 0, (0, 0, 0)), self.block.fields[field].dtype.itemsize
+        held = held or Held(_NOTHING, ZERO, 0, (0, 0, 0), 1)
         holes = [outer := hull(boxes)] if boxes else []
         for box in boxes:
             holes = [rest for hole in holes for rest in without(hole, box)]
         arguments: dict[str, Argument] = {name: (held.entry, held.origin)}
-        arguments |= {f"{name}_stride{axis}": (ZERO, stride // size) for axis, stride in enumerate(held.strides)}
+        arguments |= {
+            f"{name}_stride{axis}": fixed(stride // held.itemsize) for axis, stride in enumerate(held.strides)
+        }
         return (
             arguments | _bounds(name, outer if boxes else _NOTHING) | _bounds(f"{name}_hole", hull(holes) or _NOTHING)
         )
@@ -117,4 +119,4 @@ class Warps(Binder):
 
 def _bounds(area: str, box: Box) -> dict[str, Argument]:
     ends = [zip(bound_names(area, axis), (span.start, span.stop)) for axis, span in enumerate(box)]
-    return {name: (ZERO, end) for pair in ends for name, end in pair}
+    return {name: fixed(end) for pair in ends for name, end in pair}

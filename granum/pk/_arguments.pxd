@@ -1,0 +1,4 @@
+cimport cython
+
+@cython.locals(forms=list, words=list)
+cpdef tuple describe(dict values, guests)

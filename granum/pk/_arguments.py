@@ -1,0 +1,113 @@
+"""The arguments of a launch on one rank: their forms and words, and the way of host arrays to a GPU and back."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy
+
+from .._core.array import ndarray
+from ..kernels.language import ViewType
+from ..kernels.operations import CPP_TYPES, DType
+from ..runtime.context import context
+from ..runtime.graph.foreign import borrow, wait_for_device
+from ._kernel import as_number, number_type, number_words
+from ._sharded import Halo, Whole
+from ._views import View
+
+# A number's type, or an array's dtype, count of axes and NumPy flags. A named tuple would slow every launch.
+Form = type | DType | tuple[DType, int, int]
+
+_HOST_ARRAY, _GRANUM_ARRAYS = numpy.ndarray, frozenset([ndarray, Halo, Whole])
+# NumPy's ABI puts an array's address right behind the object's header. `ctypes.data` would take half of a launch.
+_DATA, _pointer_at = object.__basicsize__, ctypes.c_int64.from_address
+_C_ORDER, _F_ORDER, _ALIGNED, _WRITEABLE = 0x1, 0x2, 0x100, 0x400  # NumPy's flags
+
+
+def view_type(name: str, dtype: DType, rank: int, flags: int, checked: bool) -> ViewType:
+    if dtype not in CPP_TYPES or not flags & _ALIGNED or not rank:
+        raise TypeError(f"the array {name} must have axes, and hold aligned numbers in native byte order (not {dtype})")
+    unit = -1 if checked else rank - 1 if flags & _C_ORDER else 0 if flags & _F_ORDER else -1
+    return ViewType(dtype, rank, unit, name, "" if flags & _WRITEABLE else "it is read-only", checked=checked)
+
+
+class _Copy(NamedTuple):
+    """A host array, its copy on the device, and the arguments that it was passed as."""
+
+    host: Any
+    device: Any
+    names: list[str]
+
+
+class Guests:
+    """The arrays of one launch on a GPU. Those on the host are copied, and other streams are waited for."""
+
+    def __init__(self) -> None:
+        self._space = context().space
+        self._copies: dict[object, _Copy] = {}
+        self._shared = False  # some array may be read next by what does not follow Granum's stream
+
+    def admit(self, name: str, value: Any) -> tuple[Any, int, int]:
+        """The array that the kernel gets, its flags as NumPy has them, and its address."""
+        given = value.data if type(value) is View else value
+        array, writeable = borrow(given)
+        if not isinstance(array, numpy.ndarray):
+            if array is not given or not self._space.owns_stream():
+                wait_for_device()
+                self._shared = True
+            address = array.data.ptr
+        elif type(value) is View and value.managed:
+            self._shared, address = True, array.ctypes.data
+        else:
+            array = self._copy(name, array)
+            address = array.data.ptr
+        order = _C_ORDER * array.flags.c_contiguous | _F_ORDER * array.flags.f_contiguous
+        return array, order | _ALIGNED | _WRITEABLE * writeable, address
+
+    def _copy(self, name: str, host: Any) -> Any:
+        key = (host.ctypes.data, host.dtype, host.shape, host.strides)
+        if key not in self._copies:
+            view_type(name, host.dtype, host.ndim, _ALIGNED, False)  # refuses what a kernel cannot take
+            self._copies[key] = _Copy(host, self._space.xp.empty(host.shape, host.dtype), [])
+            if host.size:
+                self._space.from_host(self._copies[key].device, host)
+        self._copies[key].names.append(name)
+        return self._copies[key].device
+
+    def leave(self, written: frozenset[str]) -> None:
+        if self._shared or self._copies:
+            self._space.compute.finish()
+        for host, device, names in self._copies.values():
+            if written.intersection(names) and host.size:
+                host[...] = self._space.to_host(device)
+
+
+def describe(values: dict[str, Any], guests: Guests | None) -> tuple[list[Form], list[Any]] | None:
+    """The form of each argument, and the words of all; or None if a Granum array is among them.
+
+    An array's words are its address, its shape and its strides.
+    """
+    forms: list[Form] = []
+    words: list[Any] = []
+    for name, value in values.items():
+        kind = type(value)
+        if kind is float or kind is int:
+            forms.append(kind)
+            words.append(value)
+        elif kind in _GRANUM_ARRAYS:
+            return None
+        elif kind is not _HOST_ARRAY and kind is not View and (number := as_number(value)) is not None:
+            forms.append(number_type(number))
+            words += number_words(number)
+        elif guests is not None:
+            array, flags, address = guests.admit(name, value)
+            forms.append((array.dtype, array.ndim, flags))
+            words += (address, *array.shape, *array.strides)
+        else:
+            array = value.data if kind is View else value
+            if type(array) is not _HOST_ARRAY:
+                array = borrow(array)[0]
+            forms.append((array.dtype, array.ndim, array.flags.num))
+            words.append(_pointer_at(id(array) + _DATA).value)
+            words += array.shape
+            words += array.strides
+    return forms, words
