@@ -46,3 +46,14 @@ def configure(monkeypatch):
     granum.sync()
     monkeypatch.undo()
     forget_plans()
+
+
+@pytest.fixture(params=["as it comes", "recorded"])
+def either_way(request, monkeypatch):
+    """Small arrays then also take the way of large ones."""
+    import granum
+    from granum.kernels.policy import limits
+
+    granum.sync()
+    if request.param == "recorded":
+        monkeypatch.setattr(limits, "at_once", 0)

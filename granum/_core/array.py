@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from ..comms.geometry.views import Shape, View
 from ..runtime.context import context
 from ..runtime.graph import transfer
-from . import elementwise, forms, gathers, handle, memory, protocols, sharing
+from . import elementwise, forms, gathers, handle, memory, orders, protocols, sharing
 from . import flat as _flat
 from .namespace import public
 from .operators import Operators
@@ -257,7 +257,7 @@ class ndarray(Operators):
         return public.copy(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return public.asarray, (self.to_numpy(),)
+        return public.asarray, (self.to_numpy(), None, "F" if self.flags.fnc else "C")
 
     def fill(self, value: Any) -> None:
         """Set every element to `value`."""
@@ -273,7 +273,7 @@ class ndarray(Operators):
         return memory.view(self, dtype)
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
-        """Change the shape in place, keeping elements in row-major order and filling up with zeros."""
+        """Change the shape in place, keeping elements in their order in memory and filling up with zeros."""
         memory.resize(self, shape[0] if len(shape) == 1 else shape)
 
     def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
@@ -298,7 +298,13 @@ class ndarray(Operators):
 
     def flatten(self, order: str = "C") -> ndarray:
         """A copy with one axis."""
+        if orders.letter(order, "C") == "K":
+            return public.ravel(self, "K").copy()
         return public.reshape(self, -1, order=order, copy=True)
+
+    def copy(self, order: str = "C") -> ndarray:
+        """A new array with the present values. Unlike `granum.copy`, it is row-major by default."""
+        return public.copy(self, order or "C")
 
     def astype(
         self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
@@ -308,10 +314,12 @@ class ndarray(Operators):
             raise TypeError(
                 f"Cannot cast array data from {self.dtype!r} to {numpy.dtype(dtype)!r} by the rule {casting!r}"
             )
+        if orders.letter(order, "K") != "K" and self.ndim:
+            return public.array(self, numpy.dtype(dtype), order=order, copy=copy or None)
         return public.astype(self, dtype, copy=copy)
 
     sum, prod, min, max, mean, any, all = map(_function, ("sum", "prod", "min", "max", "mean", "any", "all"))
-    copy, ravel, squeeze, swapaxes, dot = map(_function, ("copy", "ravel", "squeeze", "swapaxes", "dot"))
+    ravel, squeeze, swapaxes, dot = map(_function, ("ravel", "squeeze", "swapaxes", "dot"))
     clip, conj, conjugate = map(_function, ("clip", "conj", "conjugate"))
     argmin, argmax, var, std, round = map(_function, ("argmin", "argmax", "var", "std", "round"))
     take, put, choose, nonzero, repeat = map(_function, ("take", "put", "choose", "nonzero", "repeat"))

@@ -11,7 +11,7 @@ from ..comms.geometry.layouts import Layout
 from ..comms.geometry.views import with_unit_axes
 from ..kernels.operations import CPP_TYPES
 from ..runtime.graph import transfer
-from . import numbers, sources
+from . import numbers, orders, sources
 from .forms import as_dtype, dtype_of_values
 from .handle import (
     from_base,
@@ -53,7 +53,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
     if type(value) is public.flatiter:
         return value.copy()
     if holds_arrays(value):
-        return public.stack([as_array(item, dtype) for item in value])
+        return public.ascontiguousarray(public.stack([as_array(item, dtype) for item in value]))
     if type(value) is not numpy.ndarray:
         if is_ours(value := sources.without_mask(sources.unwrapped(value))):
             return value
@@ -64,7 +64,9 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
     target = dtype_of_values(values.dtype) if dtype is None else as_dtype(dtype)
     if values.ndim == 0:
         return host_scalar(values.astype(target)[()])
-    return from_base(transfer.upload(values, target, layout))
+    order = orders.of_operands(values.shape, values.strides)
+    layout = orders.turned_layout(layout, values.shape, order)
+    return orders.turned_back(transfer.upload(values.transpose(order) if order else values, target, layout), order)
 
 
 def as_mask(where: Any) -> ndarray:

@@ -19,9 +19,12 @@ cpdef kind_of_number(value)
 cpdef bint is_weak(value) except -1
 @cython.locals(recent=tuple, known=list)
 cdef _resolved(str name, list kinds)
+@cython.locals(before=long, stride=long)
+cdef bint _is_row_major(View view) except -1
 @cython.locals(array=Handle, view=View, points=View, base=Base, position=Py_ssize_t, alike=bint, number=Scalar)
 cdef _apply(str name, tuple inputs)
 cdef _stretched(tuple operand, tuple shape)
+cdef _write(Base base, View view, source)
 cpdef operand(value, dtype, shape)
 @cython.locals(view=View, base=Base)
 cpdef assign(Handle target, value)

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy
 
-from ..comms.geometry.views import Shape, broadcast, whole
+from ..comms.geometry.layouts import Layout
+from ..comms.geometry.views import Shape, View, broadcast, whole
 from ..kernels.operations import BOOL, COMPARISONS, FLOAT32, FLOAT64, DType, Kind, Operator, copy_as, resolve
 from ..runtime.graph import record, turns
+from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
-from . import deferral, handle, masks
+from . import deferral, handle, masks, orders
 from .convert import as_array, as_mask, as_scalar
 from .numbers import PLAIN, plain
 from .small.shortcuts import surfaced
@@ -103,6 +105,18 @@ def _resolved(name: str, kinds: list[Any]) -> Any:
     return operator
 
 
+def _is_row_major(view: View) -> bool:
+    """A quick test, which spares the usual operands a look at `orders`."""
+    if view.whole or len(view.shape) < 2:
+        return True
+    before = 0
+    for stride in view.strides:
+        if before and abs(stride) > before:
+            return False
+        before = abs(stride) or before
+    return True
+
+
 def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
     """Most calls are on arrays, scalars and Python numbers; they never leave this function."""
     kinds: list[Kind] = []
@@ -116,6 +130,8 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
                 return _apply_generally(name, inputs)
             array._settle()
             view, base = array._known_view, array._known_base
+            if not _is_row_major(view):
+                return _apply_generally(name, inputs)
             if points is None:
                 points = view.points()
             elif points is not view.points() and points.shape != view.shape:
@@ -185,6 +201,10 @@ def _apply_generally(name: str, given: Sequence[Any]) -> ndarray:
             return _multiplied_out(base, exponent)
         if operator.inputs[1].kind == "i" and _any_negative(exponent):
             raise ValueError("Integers to negative integer powers are not allowed.")
+    elif name == "where":  # NumPy's own rule for an integer that the dtype cannot hold
+        for place, dtype in enumerate(operator.inputs):
+            if _out_of_range(inputs[place], dtype):
+                inputs[place] = numpy.where(True, inputs[place], dtype.type(0)).item()
     elif name in COMPARISONS and any(map(_out_of_range, inputs, operator.inputs)):
         return _foregone(name, inputs)
     return run(operator, inputs)
@@ -225,9 +245,7 @@ def _foregone(name: str, inputs: list[Any]) -> ndarray:
 
 
 def _filled(shape: Shape, answer: bool) -> ndarray:
-    return (
-        handle.over(record.define(copy_as(BOOL), whole(shape), [answer]), whole(shape)) if shape else as_array(answer)
-    )
+    return define(copy_as(BOOL), shape, [answer], orders.ROW_MAJOR) if shape else as_array(answer)
 
 
 def equality(name: str, array: ndarray, other: Any) -> Any:
@@ -288,9 +306,28 @@ def run(operator: Operator, inputs: Sequence[Any]) -> ndarray:
     shape = broadcast_shapes(*[value.shape for value in inputs if not is_weak(value)])
     if not shape:
         return handle.over_scalar(record.combine(operator, list(map(_scalar_of, inputs, operator.inputs))))
-    view = whole(shape)
     operands = [operand(value, dtype, shape) for value, dtype in zip(inputs, operator.inputs)]
-    return handle.over(record.define(operator, view, operands), view)
+    order = orders.of_operands(shape, *[read[1].strides for read in operands if type(read) is tuple])
+    return define(operator, shape, operands, order)
+
+
+def define(
+    operator: Operator, shape: Shape, operands: list[Any], order: orders.Order, layout: Layout | None = None
+) -> ndarray:
+    """A new array of the operator's results, whose axes lie in this order."""
+    if order:
+        operands = [(read[0], orders.turned(read[1], order)) if type(read) is tuple else read for read in operands]
+    points = orders.turned(whole(shape), order).points()
+    base = record.define(operator, points, operands, orders.turned_layout(layout, shape, order))
+    return orders.turned_back(base, order)
+
+
+def _write(base: Base, view: View, source: Any) -> None:
+    """A pending result is stored in its own order, and so by the kernel that computes it."""
+    if type(source) is tuple and not _is_row_major(source[1]) and source[0].layout is None:
+        order = orders.of_operands(view.shape, source[1].strides)
+        view, source = orders.turned(view, order), (source[0], orders.turned(source[1], order))
+    record.write(base, view, source)
 
 
 def warn_of_lost_imaginary_part(source: DType, target: DType) -> None:
@@ -308,7 +345,7 @@ def assign(target: ndarray, value: Any) -> None:
     base = target._base
     if value.dtype is not base.dtype:
         warn_of_lost_imaginary_part(value.dtype, base.dtype)
-    record.write(base, view, operand(value, base.dtype, view.shape))
+    _write(base, view, operand(value, base.dtype, view.shape))
 
 
 def fitted(value: ndarray, shape: Shape) -> ndarray:
@@ -337,7 +374,7 @@ def deliver(name: str, result: ndarray, out: Any, casting: Any = "same_kind", wh
             return out
         base, view = out._base, out._view
         if result._view.shape == view.shape and result._base.dtype == base.dtype:
-            record.write(base, view, (result._base, result._view))
+            _write(base, view, (result._base, result._view))
             return out
     if not handle.is_array(out) and not isinstance(out, numpy.ndarray):
         raise TypeError(f"`out` must be an array, not {type(out).__name__}")

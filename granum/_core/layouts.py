@@ -10,12 +10,13 @@ from typing import Any
 import numpy
 
 from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
-from ..comms.geometry.views import Shape, whole
+from ..comms.geometry.views import Shape
 from ..kernels.operations import DType, Operator
 from ..kernels.policy import limits
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.transfer import slices
+from . import elementwise, orders, sharing
 from .array import ndarray
 from .convert import as_array
 from .forms import as_axes
@@ -68,14 +69,19 @@ Split = int | Sequence[int] | ArrayLayout | None
 
 
 def layout(x: Any, /) -> ArrayLayout:
-    """How `x` is cut over the ranks. Collective, and runs the pending work, which decides that."""
+    """How `x` is cut over the ranks, and will stay. Collective, and runs the pending work, which decides that."""
     array = as_array(x)
+    return ArrayLayout(array.shape, blocks_of(array if isinstance(array, scalar) else sharing.placed(array)))
+
+
+def blocks_of(array: ndarray) -> Layout:
+    """Where the elements lie for now: small work may yet gather them."""
     if isinstance(array, scalar) or not array.size:
-        return ArrayLayout(array.shape, REPLICATED)
+        return REPLICATED
     base = array._base
     record.compute(base)
     assert base.layout is not None
-    return ArrayLayout(array.shape, seen_through(base.layout, array._view))
+    return seen_through(base.layout, array._view)
 
 
 def chosen_layout(split: Split, shape: Shape) -> Layout | None:
@@ -107,7 +113,7 @@ def padded(model: ndarray, widths: Sequence[Sequence[int]]) -> ArrayLayout | Non
         return None
     if model._base.layout is None and model.size < limits.worth_a_flush:
         return None
-    blocks = seen_through(model._base.layout, model._view) if model._base.layout else layout(model)._blocks
+    blocks = seen_through(model._base.layout, model._view) if model._base.layout else blocks_of(model)
     if blocks is REPLICATED or blocks is context().default_layout(model.shape):
         return None
     shape = tuple(extent + sum(pair) for extent, pair in zip(model.shape, widths))
@@ -136,7 +142,8 @@ def placed_as(model: ndarray, values: ndarray) -> ndarray:
     base, view = model._base, model._view
     operands = [(base, view), (values._base, values._view)]
     replicated = REPLICATED if base.layout is REPLICATED and not context().replicates(math.prod(base.shape)) else None
-    return from_base(record.define(_beside(model.dtype, values.dtype), whole(model.shape), operands, replicated))
+    order = orders.like(values, "K", model.shape)
+    return elementwise.define(_beside(model.dtype, values.dtype), model.shape, operands, order, replicated)
 
 
 def resplit(x: Any, /, split: Split) -> ndarray:

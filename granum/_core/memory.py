@@ -18,14 +18,7 @@ from ..runtime.context import context
 from ..runtime.graph import calls, record
 from ..runtime.graph.bases import Base
 from .forms import as_dtype, as_shape
-from .handle import (
-    from_base,
-    host_scalar,
-    is_array,
-    is_ours,
-    is_scalar,
-    over,
-)
+from .handle import from_base, host_scalar, is_array, is_ours, is_scalar, over
 from .namespace import public
 
 if TYPE_CHECKING:
@@ -39,15 +32,18 @@ _ORIGIN = numpy.zeros(16, numpy.uint8)
 def strides(array: ndarray) -> Shape:
     """Those of NumPy's array, also where a reshape had to move the elements."""
     base, view = array._base, array._view
-    steps = getattr(base.mirror, "steps", None) if base.parent is None else None
-    steps = steps or contiguous_strides(view.base_shape)
+    steps = [step * array.itemsize for step in contiguous_strides(view.base_shape)]
+    copy = base.parent or base  # a reading as another dtype keeps the strides of all axes but the last
+    for axis, step in enumerate(getattr(base.mirror, "steps", None) or ()):
+        if base.shape[: axis + 1] == copy.shape[: axis + 1]:
+            steps[axis] = step * copy.dtype.itemsize
     return tuple(
-        (step * steps[axis] if step else packed * (extent == 1)) * array.itemsize
+        step * steps[axis] if step else packed * (extent == 1) * array.itemsize
         for (axis, step), extent, packed in zip(view.axes, view.shape, contiguous_strides(view.shape))
     )
 
 
-def _phantom(array: ndarray) -> NDArray[Any]:
+def phantom(array: ndarray) -> NDArray[Any]:
     """A NumPy array that lies at `_ORIGIN` as this one lies in its base. Its elements must never be touched."""
     offset = array.itemsize * array._view.offset
     first = as_strided(_ORIGIN, (offset + array.itemsize,), (1,))[offset:].view(array.dtype)
@@ -59,10 +55,10 @@ def _traced(array: ndarray) -> tuple[Base, NDArray[Any]]:
 
     Where a reshape had to copy a part of that base, the place is all of that part.
     """
-    base, place = array._base, _phantom(array)
+    base, place = array._base, phantom(array)
     while (mirror := base.mirror) is not None:
         base, view = mirror.source, mirror.view
-        place = place if view.whole else _phantom(over(base, view))
+        place = place if view.whole else phantom(over(base, view))
     return base.head(), place
 
 
@@ -70,7 +66,7 @@ def _overlap(test: Any, a: Any, b: Any, *arguments: Any) -> bool:
     if not is_array(a) or not is_array(b):
         return not is_ours(a) and not is_ours(b) and bool(test(a, b, *arguments))
     if a._base is b._base:
-        return bool(test(_phantom(a), _phantom(b), *arguments))
+        return bool(test(phantom(a), phantom(b), *arguments))
     (first, here), (second, there) = _traced(a), _traced(b)
     return first is second and bool(test(here, there, *arguments))
 
@@ -107,10 +103,10 @@ class Flags:
         self._array = array
 
     def _numpys(self) -> Any:
-        phantom = _phantom(self._array)
+        model = phantom(self._array)
         if not self.writeable:
-            phantom.setflags(write=False)
-        return phantom.flags
+            model.setflags(write=False)
+        return model.flags
 
     def _locked(self) -> bool:
         """Whether the memory is somebody else's and read-only, as that of a mapped file is."""
@@ -165,8 +161,11 @@ def set_shape(array: ndarray, shape: Any) -> None:
 
 def resize(array: ndarray, shape: Any) -> None:
     extents = as_shape(shape)
+    if array.flags.fnc:
+        resize(turned := array.T, extents[::-1])
+        return _become(array, turned.T)
     if not array.flags.c_contiguous:
-        raise ValueError("resize only works on arrays in C order")
+        raise ValueError("resize only works on single-segment arrays")
     if prod(extents) == array.size:
         return set_shape(array, extents)
     kept, line = min(prod(extents), array.size), public.zeros(prod(extents), array.dtype)
@@ -183,7 +182,7 @@ def view(array: ndarray, dtype: Any) -> ndarray:
     if not numpy.dtype(dtype).isnative:
         raise TypeError(f"Granum arrays have the machine's byte order, so none can be viewed as {numpy.dtype(dtype)}")
     target, base, window = as_dtype(dtype), array._base, array._view
-    shape = _phantom(array).view(target).shape
+    shape = phantom(array).view(target).shape
     if not array.size:
         return public.empty(shape, target)
     if target.itemsize == array.itemsize:
@@ -214,4 +213,4 @@ def _linked_copy(array: ndarray, target: DType) -> Base:
     layout = context().default_layout((*array.shape[:-1], array.shape[-1] // run))
     if layout is not REPLICATED:
         layout = make_layout([*layout.cuts[:-1], [cut * run for cut in layout.cuts[-1]]], layout.owners, layout.origin)
-    return mirrored(array._base, array._view, layout)
+    return mirrored(array._base, array._view, layout, tuple(step // array.itemsize for step in array.strides))

@@ -21,12 +21,7 @@ from ..runtime.graph import record, residence, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill
 from .forms import as_dtype, check_device, dtype_of_values
-from .handle import (
-    from_base,
-    is_ours,
-    is_scalar,
-    over,
-)
+from .handle import from_base, is_ours, is_scalar, over
 from .namespace import public
 
 if TYPE_CHECKING:
@@ -37,19 +32,19 @@ __all__ = ["from_local", "from_dlpack"]
 _CPU = 1  # in DLPack
 
 
-def _untangled(array: ndarray) -> ndarray:
-    """Windows that straddle a cut lie on no rank."""
+def placed(array: ndarray) -> ndarray:
+    """The array, computed and in its lasting layout: once the user has seen that, small work must not change it."""
     if array._view.tangled and record.known_layout(array._base) is not REPLICATED:
-        copy = record.copy(array._base, array._view)
-        return over(copy, whole(copy.shape), writeable=False)
+        copy = record.copy(array._base, array._view)  # windows that straddle a cut lie on no rank
+        array = over(copy, whole(copy.shape), writeable=False)
+    record.compute(array._base)
+    residence.settle(array._base)
     return array
 
 
 def local(array: ndarray) -> Any:
-    array = _untangled(array)
+    array = placed(array)
     base = array._base
-    record.compute(base)
-    residence.spread(base)
     base.expose()
     context().space.compute.finish()
     shard = transfer.local_part(base, array._view)[1]
@@ -59,11 +54,8 @@ def local(array: ndarray) -> Any:
 
 
 def local_slices(array: ndarray) -> tuple[slice, ...]:
-    array = _untangled(array)
-    base = array._base
-    record.compute(base)
-    residence.spread(base)
-    box = transfer.local_part(base, array._view)[0]
+    array = placed(array)
+    box = transfer.local_part(array._base, array._view)[0]
     return (slice(0, 0),) * array.ndim if box is None else transfer.slices(box)
 
 
@@ -79,8 +71,7 @@ def dlpack(array: ndarray, stream: Any = None, max_version: Any = None, dl_devic
     if device not in (own, (_CPU, 0)):
         raise BufferError(f"an array on the DLPack device {own} cannot be exported to {device}")
     if not is_scalar(array):
-        record.compute(array._base)
-        residence.spread(array._base)
+        array = placed(array)
     # CuPy cannot mark memory as read-only.
     shareable = device == own and (is_scalar(array) or array._base.layout is REPLICATED)
     shareable = shareable and (array._writeable or space.on_host)

@@ -7,16 +7,16 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core import elementwise, layouts, sources
+from .._core import elementwise, layouts, orders, sources
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.forms import as_dtype, as_shape, check_device, dtype_of_values
 from .._core.handle import from_base
 from .._core.layouts import Split, chosen_layout
+from .._core.orders import Order
 from .._core.scalars import scalar
-from ..comms.geometry.layouts import Layout
 from ..comms.geometry.views import Shape, whole
-from ..kernels.operations import INT64, copy_as
+from ..kernels.operations import INT64, DType, copy_as
 from ..runtime.graph import record, transfer
 from ..runtime.graph.bases import check_room
 
@@ -32,11 +32,33 @@ def positions(shape: Shape, weights: Shape) -> ndarray:
     return from_base(record.define(copy_as(INT64), whole(shape), [record.Position(weights)]))
 
 
-def _converted(source: ndarray, dtype: DTypeLike | None, shape: Shape, layout: Layout | None = None) -> ndarray:
+def _converted(source: ndarray, dtype: DTypeLike | None, shape: Shape, order: Order, split: Split = None) -> ndarray:
     """A new array, never a scalar, with `source` broadcast to `shape`."""
     target = source.dtype if dtype is None else as_dtype(dtype)
     elementwise.warn_of_lost_imaginary_part(source.dtype, target)
-    return from_base(record.define(copy_as(target), whole(shape), [elementwise.operand(source, target, shape)], layout))
+    operands = [elementwise.operand(source, target, shape)]
+    return elementwise.define(copy_as(target), shape, operands, order, chosen_layout(split, shape))
+
+
+def unset(shape: Shape, dtype: DType, order: Order, split: Split = None) -> ndarray:
+    """A new array whose elements are of no account."""
+    layout = orders.turned_layout(chosen_layout(split, shape), shape, order)
+    return orders.turned_back(transfer.unset(tuple([shape[k] for k in order]) or shape, dtype, layout), order)
+
+
+def in_order(array: ndarray, order: Order) -> ndarray:
+    """A new array that nobody else holds, or a copy of it if its axes lie otherwise."""
+    if array.ndim < 2 or orders.like(array, "K", array.shape) == order:
+        return array
+    return _converted(array, None, array.shape, order)
+
+
+def _filled(shape: Shape, fill_value: Any, dtype: DTypeLike | None, order: Order, split: Split = None) -> ndarray:
+    value = as_array(fill_value, dtype)
+    if value.ndim:
+        value = elementwise.fitted(value, shape)
+    check_room(shape, value.dtype if dtype is None else as_dtype(dtype))
+    return _converted(value, dtype, shape, order, split)
 
 
 def asarray(
@@ -58,12 +80,15 @@ def asarray(
     layout = None if split is None or not hasattr(a, "shape") else chosen_layout(split, tuple(a.shape))
     source = as_array(a, dtype, layout)
     as_it_is = type(source) is ndarray and (dtype is None or as_dtype(dtype) == source.dtype)
+    if (order := orders.letter(order, "K")) in "CF":
+        as_it_is = as_it_is and source.flags[order]
     if split is not None:
-        layout = chosen_layout(split, source.shape)
-        as_it_is = as_it_is and layouts.layout(source)._blocks is layout
+        as_it_is = as_it_is and layouts.blocks_of(source) is chosen_layout(split, source.shape)
     if copy is False and not (as_it_is and source is a):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
-    return source if as_it_is and not (copy and source is a) else _converted(source, dtype, source.shape, layout)
+    if as_it_is and not (copy and source is a):
+        return source
+    return _converted(source, dtype, source.shape, orders.like(source, order, source.shape), split)
 
 
 def array(
@@ -76,8 +101,8 @@ def array(
     ndmin: int = 0,
     split: Split = None,
 ) -> ndarray:
-    """As `asarray`, but a copy by default, with at least `ndmin` axes. It is row-major whatever `order` is."""
-    result = asarray(object, dtype, copy=copy, split=split)
+    """As `asarray`, but a copy by default, with at least `ndmin` axes."""
+    result = asarray(object, dtype, order, copy=copy, split=split)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
@@ -86,18 +111,17 @@ asanyarray = asarray
 
 def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> ndarray:
     """`a` in row-major order without gaps, copied if need be. Its memory is still spread over the ranks."""
-    result = array(a, dtype, copy=None, ndmin=1)
-    return result if result._view.whole or result.flags.c_contiguous else copy(result)
+    return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> ndarray:
     """`a` with the strides of column-major order, copied if need be: a transposed view of a row-major array."""
-    return ascontiguousarray(array(a, dtype, copy=None, ndmin=1).T).T
+    return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 def asarray_chkfinite(a: Any, dtype: DTypeLike | None = None, order: Any = None) -> ndarray:
     """As `asarray`, with a ValueError on every rank for a NaN or an infinity. Runs the pending work."""
-    result = asarray(a, dtype)
+    result = asarray(a, dtype, order)
     if not elementwise.apply("isfinite", result).all():
         raise ValueError("array must not contain infs or NaNs")
     return result
@@ -106,11 +130,11 @@ def asarray_chkfinite(a: Any, dtype: DTypeLike | None = None, order: Any = None)
 def require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) -> ndarray:
     """`a` with the dtype and the flags asked for, such as "C", "F" or "W"; a copy only if it lacks one."""
     numpy.require(0, requirements=requirements)  # refuses what it does not know
-    wanted, result = {name[0].upper() for name in requirements or ()}, asarray(a, dtype)
+    wanted = {name[0].upper() for name in requirements or ()}
+    order = "F" if "F" in wanted else "C" if "C" in wanted else "A"
+    result = asarray(a, dtype, order)
     if ("W" in wanted and not result.flags.writeable) or ("O" in wanted and not result.flags.owndata):
-        result = copy(result)
-    if result.ndim and wanted & {"C", "F"}:
-        return asfortranarray(result) if "F" in wanted else ascontiguousarray(result)
+        return copy(result, order)
     return result
 
 
@@ -138,12 +162,12 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None
     if type(source) is scalar:
         elementwise.warn_of_lost_imaginary_part(source.dtype, target)
         return elementwise.run(copy_as(target), [source])
-    return _converted(source, target, source.shape)
+    return _converted(source, target, source.shape, orders.like(source, "K", source.shape))
 
 
 def copy(a: Any, order: Any = "K", subok: bool = False) -> ndarray:
-    """A new row-major array with the values that `a` has now. It is stored only if it is still needed at a flush."""
-    return a if isinstance(a, scalar) else asarray(a, copy=True)
+    """A new array with the values that `a` has now. It is stored only if it is still needed at a flush."""
+    return a if isinstance(a, scalar) else asarray(a, order=order, copy=True)
 
 
 def empty(
@@ -152,7 +176,7 @@ def empty(
     """An array whose elements are not set. Each rank allocates its part; `split` names the axes to cut."""
     check_device(device)
     extents = as_shape(shape)
-    return from_base(transfer.unset(extents, as_dtype(dtype), chosen_layout(split, extents)))
+    return unset(extents, as_dtype(dtype), orders.named(order, extents), split)
 
 
 def full(
@@ -166,31 +190,28 @@ def full(
 ) -> ndarray:
     """An array with `fill_value` everywhere, stored only once it is needed. `split` names the axes to cut."""
     check_device(device)
-    extents, value = as_shape(shape), as_array(fill_value, dtype)
-    if elementwise.broadcast_shapes(value.shape, extents) != extents:
-        raise ValueError(f"could not broadcast input array from shape {value.shape} into shape {extents}")
-    check_room(extents, value.dtype if dtype is None else as_dtype(dtype))
-    return _converted(value, dtype, extents, chosen_layout(split, extents))
+    extents = as_shape(shape)
+    return _filled(extents, fill_value, dtype, orders.named(order, extents), split)
 
 
 def zeros(
     shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None, split: Split = None
 ) -> ndarray:
     """An array of zeros, stored only once it is needed. `split` names the axes to cut, as in `resplit`."""
-    return full(shape, 0, as_dtype(dtype), device=device, split=split)
+    return full(shape, 0, as_dtype(dtype), order, device=device, split=split)
 
 
 def ones(
     shape: Any, dtype: DTypeLike | None = None, order: Any = "C", *, device: Any = None, split: Split = None
 ) -> ndarray:
     """An array of ones, stored only once it is needed. `split` names the axes to cut, as in `resplit`."""
-    return full(shape, 1, as_dtype(dtype), device=device, split=split)
+    return full(shape, 1, as_dtype(dtype), order, device=device, split=split)
 
 
-def _like(a: Any, dtype: DTypeLike | None, shape: Any) -> tuple[Any, Shape, DTypeLike]:
+def _like(a: Any, dtype: DTypeLike | None, shape: Any) -> tuple[Any, Shape, DType]:
     model = a if isinstance(a, ndarray | numpy.ndarray) else as_array(a)
     extents = model.shape if shape is None else as_shape(shape)
-    return model, extents, dtype_of_values(model.dtype) if dtype is None else dtype
+    return model, extents, dtype_of_values(model.dtype) if dtype is None else as_dtype(dtype)
 
 
 def empty_like(
@@ -203,10 +224,11 @@ def empty_like(
     device: Any = None,
 ) -> ndarray:
     """An array with the shape, dtype and layout of `a`, whose elements are not set."""
-    model, extents, dtype = _like(a, dtype, shape)
+    check_device(device)
+    model, extents, target = _like(a, dtype, shape)
     if layouts.is_unusual(model, extents):
-        return zeros_like(model, dtype, device=device)
-    return empty(extents, dtype, device=device)
+        return zeros_like(model, target, order)
+    return unset(extents, target, orders.like(model, order, extents))
 
 
 def full_like(
@@ -220,8 +242,9 @@ def full_like(
     device: Any = None,
 ) -> ndarray:
     """An array with the shape, dtype and layout of `a`, and `fill_value` everywhere."""
-    model, extents, dtype = _like(a, dtype, shape)
-    filled = full(extents, fill_value, dtype, device=device)
+    check_device(device)
+    model, extents, target = _like(a, dtype, shape)
+    filled = _filled(extents, fill_value, target, orders.like(model, order, extents))
     return layouts.placed_as(model, filled) if layouts.is_unusual(model, extents) else filled
 
 
@@ -235,7 +258,7 @@ def zeros_like(
     device: Any = None,
 ) -> ndarray:
     """Zeros with the shape, dtype and layout of `a`."""
-    return full_like(a, 0, dtype, shape=shape, device=device)
+    return full_like(a, 0, dtype, order, shape=shape, device=device)
 
 
 def ones_like(
@@ -248,7 +271,7 @@ def ones_like(
     device: Any = None,
 ) -> ndarray:
     """Ones with the shape, dtype and layout of `a`."""
-    return full_like(a, 1, dtype, shape=shape, device=device)
+    return full_like(a, 1, dtype, order, shape=shape, device=device)
 
 
 def _host(value: Any) -> Any:
@@ -332,6 +355,8 @@ def eye(
     check_device(device)
     shape = as_shape((N, N if M is None else M))
     check_room(shape, as_dtype(dtype))
+    if orders.named(order, shape):
+        return eye(shape[1], shape[0], -operator.index(k), dtype).T
     return astype(positions(shape, (-1, 1)) == operator.index(k), as_dtype(dtype))
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from .._core import orders
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply, prepare
 from ..kernels.operations import BOOL, FLOAT64
-from .creation import empty
+from .creation import unset
 from .scans import cumsum
 from .shapes import along, broadcast_to, concatenate, moveaxis, on_axis, reshape, with_axes
 
@@ -60,7 +61,7 @@ def _one_sided(f: ndarray, near: Any, far: Any) -> Any:
 
 
 def _derivative(array: ndarray, axis: int, spacing: Any, order: int) -> ndarray:
-    result = empty(array.shape, array.dtype)
+    result = unset(array.shape, array.dtype, orders.like(array, "K", array.shape))
     f, slope = moveaxis(array, axis, 0), moveaxis(result, axis, 0)
     if getattr(spacing, "ndim", 0):
         steps = on_axis(spacing, 0, array.ndim)

@@ -16,7 +16,6 @@ from .._core.forms import as_dtype, as_shape
 from ..comms.geometry.views import Shape
 from ..kernels.operations import BOOL, FLOAT64, INT64, promote
 from ..runtime.graph.bases import check_room
-from . import creation
 from .creation import arange, empty, linspace, positions
 from .selection import nonzero
 from .shapes import broadcast_arrays, concatenate, moveaxis, ndim, on_axis, reshape, stack
@@ -39,7 +38,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
         grids = broadcast_arrays(*grids)
     for grid in grids if copy else ():
         check_room(grid.shape, grid.dtype)
-    return tuple(map(creation.copy, grids)) if copy else grids
+    return tuple(grid.copy() for grid in grids) if copy else grids
 
 
 def _coordinates(shape: Shape, dtype: DTypeLike) -> list[ndarray]:

@@ -9,6 +9,7 @@ from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.forms import as_dtype
 from .._core.handle import over
+from .._core.orders import ROW_MAJOR
 from ..comms.geometry.views import Shape, View, permute, select, whole, with_unit_axes
 from ..kernels.operations import DType, resolve
 from ..kernels.policy import THIN_PRODUCT, is_fused_product
@@ -16,6 +17,7 @@ from ..runtime.algorithms import summa
 from ..runtime.context import context
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import LIBRARY, Algorithm
+from .creation import in_order
 from .reductions import reduce, wide
 from .shapes import reshape
 
@@ -146,7 +148,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: 
     target = left.dtype if left.dtype is right.dtype else resolve("multiply", left.dtype, right.dtype).output
     matrices = _as_matrices(left._view, right._view, target)
     if matrices is None:
-        return deliver(_fused(left, right), out, casting)
+        return deliver(in_order(_fused(left, right), ROW_MAJOR), out, casting)
     if target.char == "e":
         return deliver(matmul(left, right, dtype="f4").astype(target), out, casting)
     if left.dtype is not right.dtype:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core import elementwise
+from .._core import elementwise, orders
 from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply
@@ -27,6 +27,11 @@ _WITHOUT_IDENTITY = ("minimum", "maximum", "fmin", "fmax")
 
 def reduce(name: str, array: ndarray, axes: Shape, dtype: DType) -> ndarray:
     """Join the elements along `axes` by an operation of the table, in `dtype` and in any order."""
+    if array.ndim > 1 and (order := orders.of_operands(array.shape, array._view.strides)):
+        # In the order of memory, in which a pending operand is computed and NumPy's result lies.
+        result = reduce(name, array.transpose(order), tuple(sorted(map(order.index, axes))), dtype)
+        kept = tuple(axis for axis in order if axis not in axes)
+        return result.transpose(orders.inverse(kept)) if len(kept) > 1 else result
     if name == "add" and settings().reproducible and dtype.kind in "fc" and axes and array.size:
         return reproducible_sum(array, axes, dtype, _reduce_as_it_comes)
     return _reduce_as_it_comes(name, array, axes, dtype)

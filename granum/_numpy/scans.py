@@ -6,11 +6,11 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
+from .._core import orders
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply, deliver, warn_of_lost_imaginary_part
 from .._core.forms import as_dtype
-from .._core.handle import from_base
 from ..kernels.operations import FLOAT64, DType
 from ..runtime.algorithms import scan
 from ..runtime.graph.bases import Base, Viewed
@@ -40,7 +40,9 @@ def accumulate(name: str, array: ndarray, axis: int = 0, dtype: DTypeLike | None
     working = numpy.promote_types(target, FLOAT64) if name == "add" and target.kind in "fc" else target
     if not array.size:
         return empty(array.shape, target)
-    return from_base(_SCAN.make([(array._base, array._view)], array.shape, target, name, axis, target, working))
+    order = orders.of_operands(array.shape, array._view.strides)
+    view, axis = orders.turned(array._view, order), order.index(axis) if order else axis
+    return orders.turned_back(_SCAN.make([(array._base, view)], view.shape, target, name, axis, target, working), order)
 
 
 def _delivered(name: str, result: ndarray, out: Any) -> ndarray:

@@ -201,7 +201,7 @@ def nonzero(a: Any) -> tuple[ndarray, ...]:
 def argwhere(a: Any) -> ndarray:
     """The indices of the true elements, one element a row. Their count depends on the data, so pending work runs."""
     array = as_array(a)
-    return stack(nonzero(array), axis=1) if array.ndim else empty((int(bool(array)), 0), INT64)
+    return stack(nonzero(array)).T if array.ndim else empty((int(bool(array)), 0), INT64)
 
 
 def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> ndarray:

@@ -11,12 +11,13 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from .._core import elementwise
+from .._core import elementwise, orders
 from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar, holds_arrays
 from .._core.forms import as_axes, as_dtype, as_shape
 from .._core.handle import from_base
 from .._core.index.arrays import reshaped
+from .._core.memory import phantom
 from .._core.scalars import scalar
 from ..comms.geometry import views
 from ..comms.geometry.views import Shape
@@ -24,7 +25,7 @@ from ..kernels.operations import DType, Kind, promote
 from ..runtime.algorithms import reshape as reshaping
 from ..runtime.graph import record
 from .creation import copy as copy_of
-from .creation import empty
+from .creation import empty, unset
 
 __all__ = [
     "shape", "ndim", "size", "reshape", "ravel", "transpose", "permute_dims", "swapaxes", "moveaxis", "squeeze",
@@ -59,11 +60,6 @@ def on_axis(line: ndarray, axis: int, ndim: int) -> ndarray:
     return line[tuple(slice(None) if k == axis else None for k in range(ndim))]
 
 
-def _phantom(array: ndarray) -> numpy.ndarray[Any, Any]:
-    """A NumPy array with the same shape and strides, whose elements must never be touched."""
-    return numpy.lib.stride_tricks.as_strided(numpy.empty(1, array.dtype), array.shape, array.strides)
-
-
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> ndarray:
     """The same elements in another shape, in which one extent may be -1.
 
@@ -73,25 +69,29 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     array = as_array(a)
     wanted = shape if type(shape) is int else tuple(map(operator.index, shape if numpy.iterable(shape) else [shape]))
     extents = numpy.ndarray(array.shape, bool, b"\0", 0, (0,) * array.ndim).reshape(wanted).shape
-    order = (order or "C").upper()
-    if order not in ("C", "F", "A"):
-        raise ValueError(f"order must be one of 'C', 'F' or 'A' (got {order!r})")
-    if order == "F" or (order == "A" and _phantom(array).flags.fnc):
+    order = orders.letter(order, "C")
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    if order == "F" or (order == "A" and phantom(array).flags.fnc):
         return reshape(array.T, extents[::-1], copy=copy).T
     if not array.size:
         return empty(extents, array.dtype)
     if extents == array.shape or [n for n in extents if n != 1] == [n for n in array.shape if n != 1]:
         result = array._through(views.with_unit_axes(array._view, extents))
-        return copy_of(result) if copy else result
+        return copy_of(result, "C") if copy else result
     steps = None
     if not copy:
         try:
-            steps = tuple(stride // array.itemsize for stride in _phantom(array).reshape(extents, copy=False).strides)
+            steps = tuple(stride // array.itemsize for stride in phantom(array).reshape(extents, copy=False).strides)
         except ValueError:
             if copy is False:
                 raise
     if steps is None:
         return from_base(reshaping.copied(array._base, array._view, extents))
+    if (turn := orders.of_operands(extents, steps)) and not (array._view.broadcasts or array._view.tangled):
+        # In the order of memory, so that a mirror's base lies as NumPy's view does.
+        straight = transpose(array, orders.of_operands(array.shape, array._view.strides) or range(array.ndim))
+        return transpose(reshape(straight, [extents[axis] for axis in turn]), orders.inverse(turn))
     return ndarray(*reshaping.linked(array._base, array._view, extents, steps), array._writeable)
 
 
@@ -100,21 +100,12 @@ def reshape_temporary(array: ndarray, shape: Shape) -> ndarray:
     return as_scalar(array) if not shape else reshaped(array, shape)
 
 
-def _memory_order(strides: Shape) -> list[int]:
-    """The axes from the slowest to the fastest. Of a broadcast axis the strides say nothing, so it is not moved."""
-    order: list[int] = []
-    for axis in reversed(range(len(strides))):
-        slower = [place + 1 for place, other in enumerate(order) if 0 < abs(strides[axis]) < abs(strides[other])]
-        order.insert(max(slower, default=0), axis)
-    return order
-
-
 def ravel(a: Any, order: str = "C") -> ndarray:
     """The elements as a vector: a view of a contiguous array, otherwise a copy. They may move between ranks."""
-    array, order = as_array(a), (order or "C").upper()
+    array, order = as_array(a), orders.letter(order, "C")
     if order == "K":
-        array, order = transpose(array, _memory_order(array.strides)), "C"
-    flags = _phantom(array).flags
+        array, order = transpose(array, orders.of_operands(array.shape, array.strides) or range(array.ndim)), "C"
+    flags = phantom(array).flags
     contiguous = flags.f_contiguous if order == "F" else flags.c_contiguous or (order == "A" and flags.f_contiguous)
     return reshape(array, -1, order, copy=None if contiguous else True)
 
@@ -194,7 +185,7 @@ def rot90(m: Any, k: int = 1, axes: Sequence[int] = (0, 1)) -> ndarray:
 
 
 def _at_least(expand: Callable[..., Any], arrays: Sequence[Any]) -> Any:
-    shapes = [(array, expand(_phantom(array)).shape) for array in map(as_array, arrays)]
+    shapes = [(array, expand(phantom(array)).shape) for array in map(as_array, arrays)]
     results = tuple(array if array.shape == extents else reshape(array, extents) for array, extents in shapes)
     return results[0] if len(results) == 1 else results
 
@@ -217,13 +208,13 @@ def atleast_3d(*arys: Any) -> Any:
 def squeeze(a: Any, axis: Any = None) -> ndarray:
     """A view without the axes of length one, or without those that `axis` names. Nothing moves."""
     array = as_array(a)
-    return reshape(array, _phantom(array).squeeze(axis).shape)
+    return reshape(array, phantom(array).squeeze(axis).shape)
 
 
 def expand_dims(a: Any, axis: Any = 0) -> ndarray:
     """A view with new axes of length one at the places `axis`. Nothing moves."""
     array = as_array(a)
-    return reshape(array, numpy.expand_dims(_phantom(array), axis).shape)
+    return reshape(array, numpy.expand_dims(phantom(array), axis).shape)
 
 
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> ndarray:
@@ -262,7 +253,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
         for amount, turned in pairs:
             shifts[turned] += int(amount)
     array = copy_of(array) if array._view.tangled else array
-    return from_base(record.copy(array._base, views.rolled(array._view, tuple(shifts))))
+    order = orders.like(array, "K", array.shape)
+    view = views.rolled(orders.turned(array._view, order), tuple([shifts[k] for k in order] or shifts))
+    return orders.turned_back(record.copy(array._base, view), order)
 
 
 @lru_cache(maxsize=256)
@@ -304,7 +297,7 @@ def concatenate(
     extents = (*first[:axis], ends[-1], *first[axis + 1 :])
     if getattr(out, "shape", extents) != extents:
         raise ValueError("Output array is the wrong shape")
-    result = empty(extents, target)
+    result = unset(extents, target, orders.of_parts(extents, *{part._view.strides for part in parts}))
     for part, (start, stop) in zip(parts, pairwise(ends)):
         along(result, axis, start, stop)[...] = part
     return result if out is None else elementwise.deliver("concatenate", result, out)

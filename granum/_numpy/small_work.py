@@ -3,12 +3,13 @@
 import inspect
 import operator
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from math import prod
 from typing import Any
 
 import numpy
 
+from .._core import handle, orders
 from .._core.small.shortcuts import (
     Estimate,
     Shortcut,
@@ -20,6 +21,7 @@ from .._core.small.shortcuts import (
     with_shortcut,
 )
 from ..kernels.policy import PRODUCT_REACH, UNLIMITED, limits
+from .creation import in_order
 
 Arguments = tuple[Any, ...]
 Options = dict[str, Any]
@@ -214,6 +216,27 @@ def _shortcut(name: str, ours: Any) -> Shortcut:
     )
 
 
+# The order of NumPy's result, beside that of the first argument, where ours would come in that of its algorithm.
+_ORDERS = {
+    **dict.fromkeys(("argsort", "argpartition", "select", "choose", "compress", "cross"), "C"),
+    **dict.fromkeys(("pad", "insert", "delete"), "A"),
+    **dict.fromkeys(("sort", "partition"), "K"),
+    **{f"fft.{kind}fft{axes}": "K" for kind in ("", "i", "r", "ir") for axes in ("", "2", "n")},
+}
+
+
+def _ordered(function: Any, order: str) -> Any:
+    @wraps(function)
+    def ordered(*arguments: Any, **options: Any) -> Any:
+        result = function(*arguments, **options)
+        if not handle.is_array(result) or any(result is given for given in (*arguments, *options.values())):
+            return result
+        model = arguments[0] if arguments and isinstance(arguments[0], handle.Handle | numpy.ndarray) else None
+        return in_order(result, orders.ROW_MAJOR if model is None else orders.like(model, order, result.shape))
+
+    return ordered
+
+
 def publish(namespace: dict[str, Any]) -> None:
     """Replace each function of a package by its public form."""
     package = namespace["__name__"]
@@ -221,5 +244,6 @@ def publish(namespace: dict[str, Any]) -> None:
     for name, function in list(namespace.items()):
         if name.startswith("_") or not inspect.isfunction(function) or not function.__module__.startswith("granum"):
             continue
+        function = _ordered(function, _ORDERS[prefix + name]) if prefix + name in _ORDERS else function
         public = namespace[name] = with_shortcut(function, _shortcut(prefix + name, function))
         public.__module__, public.__name__, public.__qualname__ = package, name, name

@@ -60,7 +60,7 @@ def _ordered(array: ndarray, axis: int, indirect: bool) -> ndarray:
         return order if indirect else take_along_axis(array, order, axis)
     keys = array.astype(_SORTED_AS.get(array.dtype, array.dtype), copy=False)
     result = moveaxis(_along_last(moveaxis(keys, axis, -1), indirect), -1, axis)
-    return result.astype(INT64 if indirect else array.dtype, copy=not result._view.whole)
+    return result.astype(INT64 if indirect else array.dtype, copy=False)
 
 
 def _reversed_order(array: ndarray) -> ndarray:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core import deferral, elementwise
+from .._core import deferral, elementwise, orders
 from .._core.array import ndarray
 from .._core.convert import as_array, as_mask
 from .._core.deferral import LEADS
@@ -58,7 +58,7 @@ def _with_shortcut(estimate: Estimate | None = None) -> Callable[[Any], Any]:
 class ufunc(ElementwiseShortcut):
     """An elementwise function with NumPy's broadcasting and dtype rules, which fuses with its neighbours.
 
-    A call takes `out`, `where`, `dtype`, `casting` and `signature`.
+    A call takes `out`, `where`, `dtype`, `casting`, `order` and `signature`.
     """
 
     signature = None
@@ -126,11 +126,15 @@ class ufunc(ElementwiseShortcut):
             results = [apply(self.__name__, *inputs)]
         else:
             results = self._in_loop(inputs, signature, casting)
+        if (order := orders.letter(order, "K")) == "A":
+            order = "F" if all(value.flags.f_contiguous for value in inputs if hasattr(value, "flags")) else "C"
         for number, target in enumerate(outputs):
             if target is not None:
                 results[number] = elementwise.deliver(self.__name__, results[number], target, casting, where)
             elif where is not True:  # NumPy leaves the other elements unset
                 results[number] = apply("where", as_mask(where), results[number], results[number])
+            if target is None and order != "K" and results[number].ndim > 1:
+                results[number] = creation.asarray(results[number], order=order)
         return results[0] if self.nout == 1 else tuple(results)
 
     def _outputs(self, out: Any) -> tuple[Any, ...]:
@@ -227,7 +231,7 @@ class ufunc(ElementwiseShortcut):
         elementwise.check_cast(self.__name__, starts.dtype, INT64, "safe")
         along, target = _only_axis("reduceat", axis, source.ndim), self._running_dtype(source, axis, dtype, out)
         result = _segments(self, source.swapaxes(0, along).astype(target), starts.astype(INT64))
-        return reductions.finish(result.swapaxes(0, along), (), (), False, out)
+        return reductions.finish(creation.in_order(result.swapaxes(0, along), orders.ROW_MAJOR), (), (), False, out)
 
     @_with_shortcut(all_pairs)
     def outer(self, a: Any, b: Any, /, **options: Any) -> Any:
@@ -282,7 +286,7 @@ def _fold(name: str, array: ndarray, axes: Shape, initial: Any, where: Any) -> n
     elif not terms:
         raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
     else:
-        result = terms.pop(0).copy()
+        result = terms.pop(0).copy("K")
     masks = None if where is True else _steps(name, broadcast_to(as_mask(where), array.shape), axes[0])
     for position, term in enumerate(terms):
         joined = apply(name, result, term).astype(array.dtype, copy=False)
@@ -341,7 +345,7 @@ def clip(
             result = BY_NAME[name](result, bound, dtype=dtype, casting=casting)
     if out is not None:
         return elementwise.deliver("clip", result, out[0] if isinstance(out, tuple) else out, casting, where)
-    return result.copy() if result is a else result
+    return result.copy("K") if result is a else result
 
 
 def _in_pairs(layout: Layout) -> Layout:

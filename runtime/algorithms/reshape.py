@@ -96,7 +96,7 @@ class _Mirror:
 
     _follow = _CARRY
 
-    def __init__(self, copy: Base, source: Base, view: View, steps: Shape | None = None) -> None:
+    def __init__(self, copy: Base, source: Base, view: View, steps: Shape) -> None:
         self.source, self.view, self.steps = source, view, steps
         head = source.head()
         self._seen = head.version
@@ -156,7 +156,7 @@ class _Diagonal(_Mirror):
         readers.after_write(self.source, self.view)
 
 
-def _mirrored_reshape(source: Base, view: View, shape: Shape, steps: Shape | None) -> Base:
+def _mirrored_reshape(source: Base, view: View, shape: Shape, steps: Shape) -> Base:
     copy = _RESHAPE.make([(source, view)], shape, source.dtype, shape, True)
     _Mirror(copy, source, view, steps)
     return copy
@@ -168,11 +168,11 @@ def _mirrored_diagonal(source: Base, square: View) -> Base:
     return copy
 
 
-def mirrored(source: Base, view: View, layout: Layout) -> Base:
+def mirrored(source: Base, view: View, layout: Layout, steps: Shape) -> Base:
     """A computed base in this layout that is kept equal to the view."""
     copy = record.copy(source, view, layout)
     record.compute(copy)
-    _Mirror(copy, source, view)
+    _Mirror(copy, source, view, steps)
     return copy
 
 
@@ -217,7 +217,7 @@ def linked(base: Base, view: View, shape: Shape, steps: Shape) -> Viewed:
         return base, view
     if _is_whole(base):
         return strided(base, view.offset, shape, steps)
-    if view.whole and base.layout is not None and (layout := reshaped(base.layout, base.shape, shape)) is not None:
+    if view.whole and base.layout and not base.mirror and (layout := reshaped(base.layout, base.shape, shape)):
         return calls.alias(base, shape, base.dtype, lambda _: layout), whole(shape)
     if view.tangled:  # which is read-only
         return copied(base, view, shape), whole(shape)

@@ -7,6 +7,7 @@ rank. A base's credit weighs the one against the other, in points. It follows fr
 from collections.abc import Sequence
 from math import prod
 from typing import Any
+from weakref import WeakSet
 
 from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import View, whole
@@ -18,6 +19,8 @@ from ..nodes import DEFINE, WRITE
 from . import flush, postponed, turns
 from .bases import BUSY, Base
 from .window import window
+
+_settled: WeakSet[Base] = WeakSet()  # heads whose layout the user has seen
 
 
 def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
@@ -65,7 +68,7 @@ def _credit(head: Base) -> int:
 def _count_access(base: Base) -> None:
     head = base.head()
     size = prod(head.shape)
-    if size <= limits.whole_max and not head.pinned:
+    if size <= limits.whole_max and not head.pinned and head not in _settled:
         head.touches += 1
         if _credit(head) >= GATHER_POINTS * size + ACCESS_POINTS or size <= limits.at_once:
             counters.bytes_gathered += size * head.dtype.itemsize
@@ -90,6 +93,13 @@ def spread(base: Base) -> None:
     """Shard a base that is whole only for the sake of small work, unless others read its memory as it lies."""
     if base.kept_whole and base.layout is REPLICATED and base.members is None and not base.pinned:
         move(base, context().default_layout(base.shape))
+
+
+def settle(base: Base) -> None:
+    """Give a computed base the layout that it will keep, whatever small work follows."""
+    spread(base)
+    if limits.whole_max:
+        _settled.add(base.head())
 
 
 def charge(kind: str, target: Base, view: View, operands: Sequence[Any]) -> bool:

@@ -15,7 +15,7 @@ from ...runtime.algorithms import by_indices, reshape
 from ...runtime.context import context
 from ...runtime.graph import record
 from ...runtime.graph.bases import Base
-from .. import convert, elementwise, masks
+from .. import convert, elementwise, masks, orders
 from ..handle import (
     from_base,
     is_array,
@@ -252,17 +252,31 @@ def as_values(value: Any, target: ndarray) -> ndarray:
     return convert.as_array(value, target.dtype).astype(target.dtype, copy=False)
 
 
+def _in_numpys_order(places: Places) -> ndarray:
+    """As `gather`. The axes of the index lie outermost, and the others as they do in the array."""
+    array, axes, flat, _ = places
+    if array.ndim == len(axes):
+        order = orders.like(flat, "K", flat.shape) if not flat._view.broadcasts else orders.ROW_MAJOR
+        places = Places(array, axes, flat.transpose(order)) if order else places
+    else:
+        others = [axis for axis in orders.like(array, "K", array.shape) or range(array.ndim) if axis not in axes]
+        places = Places(array._through(permute(array._view, (*axes, *others))), range(len(axes)), flat)
+        moved = [axis if axis < axes.start else axis + flat.ndim - len(axes) for axis in others]
+        order = (*range(axes.start, axes.start + flat.ndim), *moved)
+    return orders.turned_back(gather(places)._base, order)
+
+
 def select(array: Any, index: Any) -> ndarray:
     if is_array(index) and index.ndim and array.ndim:  # one array needs no parsing
         kind = index.dtype.kind
         if kind in "iu" and index.size:
-            return gather(Places(array, _FIRST_AXIS, checks.checked([index], array.shape[:1], [0])[0]))
+            return _in_numpys_order(Places(array, _FIRST_AXIS, checks.checked([index], array.shape[:1], [0])[0]))
         if kind == "b" and index.shape == array.shape:
             return masks.pick(array, index)
     view, items, adjoining = _parse(array, index)
     if len(items) == 1 and items[0].is_mask and items[0].values.shape == view.shape:
         return masks.pick(view, convert.as_array(items[0].values))
-    return gather(_places(view, items, adjoining))
+    return _in_numpys_order(_places(view, items, adjoining))
 
 
 def assign(array: Any, index: Any, value: Any) -> None:

@@ -12,7 +12,7 @@ from ...runtime.context import context
 from ...runtime.graph import readers
 from ...runtime.graph.bases import Base
 from ...runtime.graph.residence import make_ready
-from .. import handle, native, numbers
+from .. import handle, native, numbers, orders
 from ..handle import Handle
 from ..numbers import OURS, PLAIN
 
@@ -57,6 +57,10 @@ def wrap(result: Any) -> Any:
     if type(result) is not NumpyArray:
         return numbers.ours(result)
     if not native.is_fresh(result):
+        order = orders.of_operands(result.shape, result.strides)
+        if order:
+            array = wrap(result.transpose(order).copy())
+            return array._viewing(array._host.transpose(orders.inverse(order)))
         result = result.copy()
     native.allow_writes(result, False)
     head = native.blank(Base)

@@ -89,7 +89,7 @@ class _Operands:
             owner = found.base
             for operand in self.arrays:
                 if type(operand) is NumpyArray:
-                    found = found.copy() if found is operand else found
+                    found = found.copy("K") if found is operand else found
                     continue
                 array = operand
                 if found is array._host:
