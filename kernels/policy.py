@@ -39,6 +39,12 @@ _PENDING_ON_DEVICE = 1 << 22  # points: a larger reduction takes the device long
 _WORTH_A_FLUSH = 1 << 20  # elements a rank, whose moving costs more than running the window to learn their layout
 INDEX_PARTS = 8  # of one index array that a GPU checks singly, each with a wait, before it checks the whole
 
+# What is kept beyond NumPy's peak
+
+PLAN_BYTES = 32 << 20  # a rank's trie, schedules, formulas and bindings together
+# Fusion may keep so many more of its largest intermediates than NumPy would, or so many bytes if that is more.
+MOST_WAITING, WAITING_BYTES = 3, 4 << 20
+
 # Selections by a mask
 
 _STORED_SELECTIONS = 4  # that may each hold as much memory as their source

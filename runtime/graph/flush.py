@@ -7,14 +7,17 @@ from weakref import ref
 
 from ...comms.geometry.views import View
 from ...comms.job.lockstep import history
+from ...kernels.budgets import plans
 from ...kernels.monitor import counters, timeline
-from ...kernels.policy import CLOSED, WINDOW_LENGTHS, limits
+from ...kernels.policy import CLOSED, MOST_HELD, WINDOW_LENGTHS, limits
 from ..context import context
+from ..plan.blocking.step import forget_bindings
+from ..plan.formulas import forget_formulas
 from ..plan.steps import Frame
 from . import pace, postponed, turns
 from .bases import Base
 from .recovery import keep_unfinished
-from .trie import Node, as_slots, trie
+from .trie import Node, as_slots
 from .window import window
 
 _LONGEST, _SHORTEST = max(WINDOW_LENGTHS), min(WINDOW_LENGTHS)
@@ -42,7 +45,7 @@ def queue(kind: str, operator: Any, target: Base, view: View, operands: Sequence
 def _flush_if_full() -> None:
     own = pace.of_work(window.largest) if limits.alone else None  # ranks must cut their windows alike
     window.next_look = _LONGEST if own is None else own.length
-    if window.node.length >= window.next_look:
+    if window.node.length >= window.next_look or window.from_numpy > MOST_HELD:
         front, schedules = window.node.front(), counters.schedules
         _flush("the window is full", None, front)
         if own is not None:
@@ -155,7 +158,9 @@ _LIST_ALONE = _holders([object()], 0)
 def forget_plans() -> None:
     """Start afresh, as after a change of the settings."""
     flush()
-    trie.forget()
+    plans.clear()
+    forget_formulas()
+    forget_bindings()
     window.clear()
     pace.forget_paces()
     context().set_limits()

@@ -199,7 +199,7 @@ def new_base(shape: Shape, dtype: DType, layout: Layout | None = None) -> Base:
         flush.flush("new arrays fill memory")
     base = allocate(shape, dtype, layout)
     if window.node.length:
-        window.held_bytes += prod(shape) * dtype.itemsize // context().ranks
+        window.held_bytes += prod(shape) * dtype.itemsize // (1 if base.layout is REPLICATED else context().ranks)
     return base
 
 

@@ -29,8 +29,5 @@ cdef class Node:
     cpdef Node front(self)
     cpdef schedule(self, slots, live, spared, views)
 
-@cython.final
-cdef class Trie:
-    cdef public Node root
-    cdef public long nodes, schedules
-    cpdef Node start(self)
+cpdef _forget_child(Node node, key)
+cpdef _forget_schedules(Node node, key)

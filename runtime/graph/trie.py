@@ -3,15 +3,13 @@
 from typing import Any
 
 from ...comms.geometry.views import View
+from ...kernels.budgets import plans
 from ..nodes import Constant, Op, Read, Slot
-from ..plan.blocking.step import forget_bindings
-from ..plan.formulas import forget_formulas
 from ..plan.fusion import cheapest_cut
 from ..plan.schedule import Schedule
 
 _VIEW_MASK = (1 << 32) - 1
-_MOST_NODES = 1 << 17
-_MOST_SCHEDULES = 1024
+_NODE_BYTES = 700
 _MOST_ALTERNATIVES = 8  # schedules of one structure, for views that overlap in other ways
 
 
@@ -38,7 +36,7 @@ class Node:
         self._op: Op | None = None
         self._last: Node | None = None
         self._cut = 0
-        self._schedules: dict[Any, list[Schedule]] | None = None
+        self._schedules: Any = None  # lists of alternatives, by their key
         self._latest: Any = None  # a key of those, and its value
 
     def after(self, kind: str, operator: Any, target: int, points: int, operands: Any, detail: Any, small: bool) -> Any:
@@ -56,7 +54,7 @@ class Node:
             child = self.children[key] = Node(self)
             child.kind, child.operator, child.target, child.points = kind, operator, target, points
             child.operands, child.detail, child.small = operands, detail, small
-            trie.nodes += 1
+            plans.charge(_NODE_BYTES, _forget_child, self, key)
         self._last = child
         return child
 
@@ -110,15 +108,26 @@ class Node:
         key = slots, live, spared
         if self._latest is None or self._latest[0] != key:
             self._schedules = self._schedules or {}
-            self._latest = key, self._schedules.setdefault(key, [])
+            self._latest = key, self._schedules.get(key, [])
         alternatives: list[Schedule] = self._latest[1]
         for schedule in alternatives:
-            if schedule.fits(views):
+            if schedule.facts.hold_for(views):
                 return schedule
         schedule = Schedule(self.ops(), as_slots(slots), live, spared, views)
         alternatives[:] = [schedule, *alternatives[: _MOST_ALTERNATIVES - 1]]
-        trie.schedules += 1
+        self._schedules[key] = alternatives
+        plans.charge(schedule.nbytes, _forget_schedules, self, key)
         return schedule
+
+
+def _forget_child(node: Node, key: Any) -> None:
+    del node.children[key]
+    node._last = None
+
+
+def _forget_schedules(node: Node, key: Any) -> None:
+    node._schedules.pop(key, None)
+    node._latest = None
 
 
 def _operand(code: Any) -> Any:
@@ -131,21 +140,4 @@ def as_slots(described: tuple[Any, ...]) -> list[Slot]:
     return [Slot(dtype, home, own if family is None else family) for own, (dtype, home, family) in enumerate(described)]
 
 
-class Trie:
-    def __init__(self) -> None:
-        self.root = Node(None)
-        self.nodes = self.schedules = 0
-
-    def start(self) -> Node:
-        """The node of an empty window. A program that never repeats itself starts afresh now and then."""
-        if self.nodes > _MOST_NODES or self.schedules > _MOST_SCHEDULES:
-            self.root, self.nodes, self.schedules = Node(None), 0, 0
-        return self.root
-
-    def forget(self) -> None:
-        self.root, self.nodes, self.schedules = Node(None), 0, 0
-        forget_formulas()
-        forget_bindings()
-
-
-trie = Trie()
+root = Node(None)  # of an empty window

@@ -2,10 +2,11 @@ cimport cython
 from ...comms.geometry.views cimport View
 from ...kernels.policy cimport Limits
 from .bases cimport Base
-from .trie cimport Node, Trie, constant_code, read_code
+from .trie cimport Node, constant_code, read_code
 
 cdef Limits limits
-cdef Trie trie
+cdef Node root
+cdef long MOST_HELD
 
 @cython.final
 cdef class Window:
@@ -13,7 +14,7 @@ cdef class Window:
     cdef public Node node
     cdef public dict slots, views, heads
     cdef public list constants, origins
-    cdef public long fingerprint, held_bytes, joined, largest, next_look
+    cdef public long fingerprint, held_bytes, from_numpy, joined, largest, next_look
     cpdef clear(self)
     cpdef bint is_recording(self) except -1
     @cython.locals(head=Base)

@@ -6,11 +6,12 @@ from typing import Any
 from ...comms.geometry.layouts import REPLICATED
 from ...comms.geometry.views import View
 from ...comms.job.lockstep import history
-from ...kernels.policy import limits
+from ...kernels.policy import MOST_HELD, limits
+from ...kernels.spaces.memory import Buffer
 from ..nodes import CALL, UPDATE
 from . import turns
 from .bases import Base
-from .trie import Node, constant_code, read_code, trie
+from .trie import Node, constant_code, read_code, root
 
 _descriptions: dict[Any, Any] = {}  # equal ones are one object, which makes comparing them quick
 
@@ -26,13 +27,13 @@ class Window:
         self.clear()
 
     def clear(self) -> None:
-        self.node: Node = trie.start()
+        self.node: Node = root
         self.slots: dict[Base, int] = {}
         self.views: dict[View, int] = {}
         self.heads: dict[Base, None] = {}  # of the families that have a member here
         self.constants: list[Any] = []
         self.origins: list[str] = []
-        self.fingerprint = self.held_bytes = self.joined = self.largest = self.next_look = 0
+        self.fingerprint = self.held_bytes = self.from_numpy = self.joined = self.largest = self.next_look = 0
 
     def is_recording(self) -> bool:
         """Another thread's recording is none of the caller's business."""
@@ -46,6 +47,10 @@ class Window:
         number = self.slots.get(base)
         if number is None:
             number = self.slots[base] = len(self.slots)
+            if type(base.buffer) is Buffer:  # NumPy has made it, and perhaps nothing else keeps it alive
+                self.from_numpy += min(base.buffer.nbytes, MOST_HELD >> 4)  # a few large ones must not end fusion
+                if self.from_numpy > MOST_HELD:
+                    self.next_look = 0
         return number
 
     def number(self, view: View) -> int:

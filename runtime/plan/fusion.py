@@ -3,7 +3,7 @@
 Every operation gets a level. Two that touch the same elements at the same point may share one; any other hazard
 puts them on different levels. The connected operations of one level and shape can be fused.
 
-The result depends on the structure of the window and on the answers of `Overlaps` alone, so all ranks agree on it.
+The result depends on the structure of the window and on the `Facts` alone, so all ranks agree on it.
 """
 
 from collections import Counter
@@ -12,13 +12,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ...comms.geometry.layouts import Layout
-from ...comms.geometry.views import View, may_overlap
+from ...kernels.policy import MOST_WAITING, WAITING_BYTES
 from ..nodes import DEFINE, REDUCE, WRITE, Op, Read, Slot
+from .facts import Facts
 from .formulas import is_exact
 
 MOST_OPS, MOST_ARRAYS = 512, 32  # in one kernel: past these, compiles drag and registers spill
 _FUNCTION_OPS, _COMPLEX_OPS = 3, 20  # what `sin` counts for, and arithmetic on complex numbers, which compiles slowly
-_MOST_WAITING = 4  # stored intermediates that one level may read before later work is held back
 _LARGE_WEIGHT = 1000
 
 
@@ -27,18 +27,6 @@ class Group(NamedTuple):
 
     numbers: list[int]
     whole: list[int] | None = None
-
-
-class Overlaps:
-    """All that fusion learns of offsets and extents. Its result holds for any views that give the same answers."""
-
-    def __init__(self, views: Sequence[View]) -> None:
-        self._views = views
-        self.answers: dict[tuple[int, int], bool] = {}
-
-    def ask(self, first: int, second: int) -> bool:
-        answer = self.answers[first, second] = may_overlap(self._views[first], self._views[second])
-        return answer
 
 
 class _Touch(NamedTuple):
@@ -59,19 +47,19 @@ def _touches(number: int, op: Op) -> list[_Touch]:
     return [*reads, _Touch(number, op.slot, None if op.kind == REDUCE else op.view, True, op.small)]
 
 
-def _gap(first: _Touch, second: _Touch, overlaps: Overlaps) -> int | None:
+def _gap(first: _Touch, second: _Touch, facts: Facts) -> int | None:
     """How many levels must lie between two touches of one family, of which one writes; None if they are unrelated."""
     if first.slot != second.slot or first.view is None or second.view is None:
         return 1
     if first.view == second.view:
         return 0
     # Small work gains nothing from fusing, and its views often move.
-    return 1 if first.small or second.small or overlaps.ask(first.view, second.view) else None
+    return 1 if first.small or second.small or facts.overlap(first.view, second.view) else None
 
 
 class _Levels:
-    def __init__(self, ops: Sequence[Op], slots: Sequence[Slot], overlaps: Overlaps) -> None:
-        self._ops, self._slots, self._overlaps = ops, slots, overlaps
+    def __init__(self, ops: Sequence[Op], slots: Sequence[Slot], facts: Facts) -> None:
+        self._ops, self._slots, self._facts = ops, slots, facts
         self._touches = [_touches(number, op) for number, op in enumerate(ops)]
         self.levels: list[int] = []
         self._place_early()
@@ -83,18 +71,17 @@ class _Levels:
         written: dict[int, list[_Touch]] = {}
         defined_at: dict[int, int] = {}
         claims: dict[tuple[int, int, bool], object] = {}
-        waiting: dict[int, set[int]] = {}
         floor = top = 0
         for op, touches in zip(self._ops, self._touches):
             if op.is_algorithm:
-                # Algorithms keep their order, or all their results could be in memory at once.
+                # Algorithms keep their order among all other work.
                 levels.append(top + 1)
                 floor = top = top + 2
                 continue
             level = floor
             for touch in touches:
                 for earlier in reversed((history if touch.writes else written).get(slots[touch.slot].family, ())):
-                    if levels[earlier.op] >= level and (gap := _gap(earlier, touch, self._overlaps)) is not None:
+                    if levels[earlier.op] >= level and (gap := _gap(earlier, touch, self._facts)) is not None:
                         level = levels[earlier.op] + gap
             # A kernel has one layout and one set of reduced axes; an operation that needs others moves on.
             if (claim := self._claim(op, defined_at.get(op.slot) == level)) is not None:
@@ -108,11 +95,6 @@ class _Levels:
                 history.setdefault(slots[touch.slot].family, []).append(touch)
                 if touch.writes:
                     written.setdefault(slots[touch.slot].family, []).append(touch)
-                elif defined_at.get(touch.slot) == level - 1:
-                    waiting.setdefault(level, set()).add(touch.slot)
-            # Otherwise the turns of a loop would run side by side, with the temporaries of all of them in memory.
-            if len(waiting.get(level, ())) >= _MOST_WAITING:
-                floor = level
 
     def _claim(self, op: Op, beside_definition: bool) -> object:
         """What all operations of a kernel that claim anything must agree on."""
@@ -140,7 +122,7 @@ class _Levels:
                     for later in reversed(
                         (future if touch.writes else future_writes).get(slots[touch.slot].family, ())
                     ):
-                        if levels[later.op] <= level and (gap := _gap(touch, later, self._overlaps)) is not None:
+                        if levels[later.op] <= level and (gap := _gap(touch, later, self._facts)) is not None:
                             level = levels[later.op] - gap
                 levels[number] = level
             for touch in touches:
@@ -148,6 +130,51 @@ class _Levels:
                 future.setdefault(slots[touch.slot].family, []).append(touch)
                 if touch.writes:
                     future_writes.setdefault(slots[touch.slot].family, []).append(touch)
+
+
+def _frugal_levels(ops: Sequence[Op], slots: Sequence[Slot], facts: Facts) -> list[int]:
+    """Levels alone would run the turns of a loop side by side, with the temporaries of all of them in memory.
+
+    Where that takes too much, the two halves get levels of their own, which ends in the order of the program at worst.
+    """
+    levels = _Levels(ops, slots, facts).levels
+    if not _is_wasteful(ops, levels, slots, facts):
+        return levels
+    cut = cheapest_cut(ops, max(3 * len(ops) // 8, 1), 5 * len(ops) // 8)
+    first = _frugal_levels(ops[:cut], slots, facts)
+    after = max(first) + 1
+    return first + [after + level for level in _frugal_levels(ops[cut:], slots, facts)]
+
+
+def _is_wasteful(ops: Sequence[Op], levels: list[int], slots: Sequence[Slot], facts: Facts) -> bool:
+    """Whether the results that wait between two levels take much more memory than those between two lines."""
+    made = {slot: number for number, op in enumerate(ops) if not op.small for slot in op.results()}
+    users: dict[int, list[int]] = {}
+    for number, op in enumerate(ops):
+        for slot in (op.slot, *dict(op.reads())):
+            if made.get(slot, number) != number:
+                users.setdefault(slot, []).append(number)
+
+    def lives(times: Sequence[int]) -> dict[int, range]:
+        """A result that nothing uses here is meant for later."""
+        end = max(times) + 1
+        return {s: range(times[k], max(map(times.__getitem__, users.get(s, ())), default=end)) for s, k in made.items()}
+
+    fused = lives(levels)
+    waiting = {slot: fused[slot] for slot in users if fused[slot]}
+    if _peak(waiting, dict.fromkeys(waiting, 1)) <= MOST_WAITING + 1:  # most windows need not know any size
+        return False
+    sizes = {slot: facts.result_size(ops[number], slot) * slots[slot].dtype.itemsize for slot, number in made.items()}
+    allowed = max(MOST_WAITING * max(sizes[slot] for slot in waiting), WAITING_BYTES)
+    return _peak(fused, sizes) > _peak(lives(range(len(ops))), sizes) + allowed
+
+
+def _peak(lives: dict[int, range], sizes: dict[int, int]) -> int:
+    changes: Counter[int] = Counter()
+    for slot, life in lives.items():
+        changes[life.start] += sizes[slot]
+        changes[life.stop] -= sizes[slot]
+    return max(accumulate(changes[time] for time in sorted(changes)), default=0)
 
 
 def _connected(members: list[int], ops: Sequence[Op]) -> list[list[int]]:
@@ -180,9 +207,9 @@ def _home(ops: Sequence[Op], homes: list[object]) -> object:
     return next(iter(offers)) if len(offers) == 1 else offers or ("the usual one", ops[0].points)
 
 
-def groups(ops: Sequence[Op], slots: Sequence[Slot], overlaps: Overlaps, one_rank: bool) -> Iterator[Group]:
+def groups(ops: Sequence[Op], slots: Sequence[Slot], facts: Facts, one_rank: bool) -> Iterator[Group]:
     """In an order fit to run."""
-    levels = _Levels(ops, slots, overlaps).levels
+    levels = _frugal_levels(ops, slots, facts)
     stages: dict[tuple[int, int | None], list[int]] = {}
     for number in sorted(range(len(ops)), key=levels.__getitem__):
         op = ops[number]

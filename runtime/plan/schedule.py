@@ -13,8 +13,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
-from ...comms.geometry.views import View, may_overlap
+from ...comms.geometry.views import View
 from ...kernels import monitor
+from ...kernels.budgets import plans
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType
 from ...kernels.policy import limits
@@ -25,11 +26,12 @@ from .bind import Variant
 from .blocking.chains import Finder
 from .blocking.plan import FITS, Arrangement, Geometry, Survey
 from .blocking.step import Blocked
+from .facts import Facts
 from .formulas import formula_of
 from .fusion import Group
 from .steps import Call, Frame, Fused, Step, run_steps
 
-_MOST_ARRANGEMENTS = 8
+_OP_BYTES, _STEP_BYTES = 500, 1500  # of a schedule or an arrangement
 
 
 class Recipe(NamedTuple):
@@ -48,11 +50,11 @@ class Schedule:
         self, ops: Sequence[Op], slots: Sequence[Slot], live: Sequence[bool], spared: int | None, views: list[View]
     ) -> None:
         counters.schedules += 1
-        overlaps, alive = fusion.Overlaps(views), {slot for slot, is_live in enumerate(live) if is_live}
-        groups = list(fusion.groups(ops, slots, overlaps, limits.alone))
+        self.facts, alive = Facts(views), {slot for slot, is_live in enumerate(live) if is_live}
+        groups = list(fusion.groups(ops, slots, self.facts, limits.alone))
         stored = alive | _carried(ops, groups)
         self.recipe = None if spared is None else _recipe(ops, slots, groups, stored, spared)
-        self.ops, self._answers, self._checked = ops, overlaps.answers, views
+        self.ops, self.nbytes = ops, _OP_BYTES * len(ops) + _STEP_BYTES * len(groups)
         self._dtypes = [slot.dtype for slot in slots]
         self.results = [slot for op in ops for slot in op.results() if live[slot]]
         self._slots, self._groups, self._alive, self._stored = slots, groups, alive, stored
@@ -87,15 +89,6 @@ class Schedule:
         whole = [self.ops[number] for number in group.whole or ()] if leads else None
         return fused(ops, self._dtypes, stored, dying, recipe, whole, follows=group.whole is not None)
 
-    def fits(self, views: list[View]) -> bool:
-        """Whether these views overlap as those did for which the schedule was made."""
-        if self._answers and views != self._checked:
-            for (first, second), answer in self._answers.items():
-                if may_overlap(views[first], views[second]) != answer:
-                    return False
-            self._checked = views
-        return True
-
     def run(self, state: Context, frame: Frame, origins: Sequence[str] = ()) -> None:
         """`origins` has the user's source line of each operation, if a trace or a profile wants it."""
         frame.steps = self.steps
@@ -125,9 +118,7 @@ class Schedule:
         self._survey = self._survey or Survey(self.ops)
         geometry = self._survey.geometry(frame.views, frame.layouts)
         if (found := self._arranged.get(geometry)) is None:
-            if len(self._arranged) >= _MOST_ARRANGEMENTS:
-                self._arranged.clear()
-            found = self._arranged[geometry] = self._arrange(state, frame.views, geometry)
+            found = plans.keep(self._arranged, geometry, self._arrange(state, frame.views, geometry), self.nbytes)
         arrangement, steps = found
         for number, note in arrangement.notes if origins else ():
             timeline.remark(note, origins[number])
@@ -180,9 +171,8 @@ def fused(
         reads = [Read(own[slot], numbering.views.index(view)) for op in recipe.ops for slot, view in op.reads()]
     kept = frozenset(number for slot, number in own.items() if slot in stored) & formula.flow.defined
     key = kept, frozenset(number for slot, number in own.items() if slot in dying), spared, tuple(reads)
-    if key not in formula.variants:
-        formula.variants[key] = Variant(formula, *key)
-    return Fused(cast(Variant, formula.variants[key]), numbering, whole, follows)
+    variant = formula.variants.get(key) or plans.keep(formula.variants, key, Variant(formula, *key), _STEP_BYTES)
+    return Fused(cast(Variant, variant), numbering, whole, follows)
 
 
 def _touched(op: Op) -> set[int]:

@@ -1,0 +1,44 @@
+"""The one way to bound a cache: its entries are charged to a budget of bytes, and the oldest ones go."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from .policy import PLAN_BYTES
+
+
+class Budget:
+    """The `least` newest entries stay, whatever they weigh.
+
+    A cache itself is a plain dict, so a hit costs nothing more. Nothing is refunded, so what goes and when depends on
+    the charges alone: ranks that charge alike forget alike.
+    """
+
+    def __init__(self, nbytes: int, least: int = 1) -> None:
+        self._free, self._least = nbytes, least
+        self._entries: deque[tuple[Any, ...]] = deque()
+
+    def keep(self, cache: dict[Any, Any], key: Any, value: Any, nbytes: int) -> Any:
+        """Enter a value that takes about so many bytes, and return it."""
+        cache[key] = value
+        self.charge(nbytes, dict.pop, cache, key, None)
+        return value
+
+    def charge(self, nbytes: int, forget: Callable[..., object], *arguments: Any) -> None:
+        """`forget(*arguments)` will free these bytes."""
+        self._entries.append((nbytes, forget, *arguments))
+        self._free -= nbytes
+        while self._free < 0 and len(self._entries) > self._least:
+            self._forget_oldest()
+
+    def clear(self) -> None:
+        while self._entries:
+            self._forget_oldest()
+
+    def _forget_oldest(self) -> None:
+        nbytes, forget, *arguments = self._entries.popleft()
+        self._free += nbytes
+        forget(*arguments)
+
+
+plans = Budget(PLAN_BYTES)  # for all that a rank can work out again by itself, with the same result
