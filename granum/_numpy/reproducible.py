@@ -16,6 +16,7 @@ from .._core.array import ndarray
 from .._core.elementwise import apply, run
 from .._core.handle import host_scalar
 from ..comms.geometry.views import Shape
+from ..kernels.budgets import Budget
 from ..kernels.operations import FLOAT64, INT64, UINT64, DType, Operator, resolve
 from ..kernels.policy import checks_at_once
 from ..runtime.graph import record
@@ -27,7 +28,7 @@ Reduce = Callable[[str, ndarray, Shape, DType], ndarray]
 
 _BIN = 16  # binary places: magnitudes within a bin get the same scale, so it can be guessed
 _LOWEST_EXPONENT = -1000
-_MOST_GUESSES = 1024
+_guess_budget = Budget(1 << 19)  # not that of the plans, since all ranks must guess alike
 
 
 class _Bits(Operator):
@@ -107,9 +108,9 @@ def _sum_all(array: ndarray, reduce: Reduce) -> ndarray:
         guessed, exponent = exponent, max(_bin_of(math.frexp(largest)[1]), _LOWEST_EXPONENT)
         if guessed == exponent:
             break
-    if len(_guesses) >= _MOST_GUESSES:
-        _guesses.clear()
-    _guesses[history], _recent[:] = exponent, [*_recent[1:], exponent]
+    if _guesses.get(history) != exponent:
+        _guess_budget.keep(_guesses, history, exponent, 500)
+    _recent[:] = *_recent[1:], exponent
     total = sum(
         ((int(limbs) - _excess(place, array.size) + 2**63) % 2**64 - 2**63) << (places[-1] - place)
         for limbs, place in zip(sums, places)

@@ -14,7 +14,7 @@ from .._core.forms import as_dtype
 from ..comms.geometry.layouts import REPLICATED, Box, Layout, balanced, seen_through
 from ..comms.geometry.views import Shape, View, whole
 from ..comms.transport import alltoall
-from ..kernels.caches import remember
+from ..kernels.budgets import plans
 from ..kernels.emit import openmp
 from ..kernels.language import Type, ViewType
 from ..kernels.launch import Launch
@@ -238,7 +238,7 @@ def _run(arrays: Sequence[Viewed], call: _Call) -> list[bytes]:
         assert base.layout is not None
         bases[name], fields[name] = base, Field(base.layout, view, base.dtype.itemsize, reaches[name] or ())
     key = (kernel, policy.box, policy.words(policy.box), home, *fields.values())
-    step, works = _parts.get(key) or remember(_parts, 256, key, _part(kernel, policy, home, fields))
+    step, works = _parts.get(key) or plans.keep(_parts, key, _part(kernel, policy, home, fields), 8000)
     with ExitStack() as writes:
         for name in filter(written.__contains__, order):
             writes.enter_context(record.writing(bases[name]))

@@ -11,8 +11,7 @@ from ...kernels.budgets import plans
 from ...kernels.monitor import counters, timeline
 from ...kernels.policy import CLOSED, MOST_HELD, WINDOW_LENGTHS, limits
 from ..context import context
-from ..plan.blocking.step import forget_bindings
-from ..plan.formulas import forget_formulas
+from ..plan.formulas import forget_work
 from ..plan.steps import Frame
 from . import pace, postponed, turns
 from .bases import Base
@@ -159,8 +158,7 @@ def forget_plans() -> None:
     """Start afresh, as after a change of the settings."""
     flush()
     plans.clear()
-    forget_formulas()
-    forget_bindings()
+    forget_work()
     window.clear()
     pace.forget_paces()
     context().set_limits()

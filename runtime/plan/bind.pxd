@@ -5,7 +5,7 @@ from ...kernels.lower cimport Resizable
 from .actions cimport Compute
 
 cdef object REPLICATED, Read, Total, counters, timeline
-cdef long _MOST_BINDINGS, _MOST_RESIZED
+cdef long _MOST_RESIZED
 
 @cython.final
 cdef class Binding:

@@ -10,8 +10,8 @@ from ...comms.geometry.views import Shape, View, are_alike, mix, select, whole
 from ...kernels import upstream
 from ...kernels.axes import pattern
 from ...kernels.body import ZERO, Access, Block, contiguous_strides
+from ...kernels.budgets import plans
 from ...kernels.build.modules import Kernel
-from ...kernels.caches import remember
 from ...kernels.interpret import Interpreter
 from ...kernels.launch import unloaded
 from ...kernels.lower import Lowering, Resizable
@@ -26,7 +26,7 @@ from .assemble import Assembly, Work, guide
 from .dataflow import Dataflow, Donors, Total
 from .formulas import Formula
 
-_MOST_BINDINGS = 256  # of one variant
+_TASK_BYTES = 2000
 _MOST_RESIZED = 32  # these are cheap to make, and a slice that shrinks would keep the garbage collector busy
 
 
@@ -94,8 +94,9 @@ class Variant:
             counters.bindings += 1
             layout = layout or placement.choose_layout(self.formula.ops, views, layouts)
             binding = self._spread(views, list(layouts), layout, interpreted)
-            binding.missing = unloaded([task for action in binding.actions for task in action.tasks()])
-            remember(self._bindings, _MOST_BINDINGS, key, binding)
+            tasks = [task for action in binding.actions for task in action.tasks()]
+            binding.missing = unloaded(tasks)
+            plans.keep(self._bindings, key, binding, _TASK_BYTES * (len(tasks) + 1))
         return binding
 
     def _storage(
@@ -195,7 +196,7 @@ class _Local:
         if not (resized and hasattr(step.interior[0].kernel, "entry")):  # type: ignore[attr-defined]
             binding.missing = unloaded(step.interior)
         if not resized or len(self._bindings) < _MOST_RESIZED:
-            remember(self._bindings, _MOST_BINDINGS, code, (views, binding))
+            plans.keep(self._bindings, code, (views, binding), _TASK_BYTES)
         return binding
 
     def _piece(self, shape: Shape, strides: list[Shape]) -> Piece:
@@ -216,8 +217,8 @@ class _Local:
         lowering = Interpreter(state.space) if interpreted else Lowering(state.space.backend, state.ranks > 1)
         step.interior = lowering.tasks(self._body, [block], self._constants, formula.reduced, leading)[0]
         step.scratch_bytes = lowering.scratch_bytes
-        if key is not None and isinstance(lowering, Lowering) and len(self._resizable) < _MOST_BINDINGS:
-            self._resizable[key] = lowering.resizable
+        if key is not None and isinstance(lowering, Lowering):
+            plans.keep(self._resizable, key, lowering.resizable, _TASK_BYTES)
         return False
 
 

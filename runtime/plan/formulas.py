@@ -6,6 +6,7 @@ A formula also knows how much work it has done, and from that whether a kernel p
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...kernels.budgets import Budget, plans
 from ...kernels.operations import COMPARISONS, DType
 from ...kernels.policy import limits
 from ...kernels.table import table_format
@@ -19,7 +20,7 @@ _WORTH_A_COMPILE = 1 << 23
 _WORTH_A_WAIT = 1 << 26
 _LEAST_POINTS = 4096  # what the calls of NumPy alone count for
 _FUNCTION_PASSES = 8  # what `sin` or a complex product counts for
-_MOST_FORMULAS = 1 << 14
+_OP_BYTES, _TALLY_BYTES = 1500, 200
 # NumPy and a kernel give the same bits for these, on real numbers.
 _EXACT = frozenset((
     "copy", "take", "where", "add", "subtract", "multiply", "divide", "negative", "positive", "square", "sqrt",
@@ -47,16 +48,37 @@ def is_exact(op: Op) -> bool:
     return op.kind != REDUCE and "c" not in kinds and op.operator.name in _EXACT
 
 
+# Ranks forget plans at different times, but must agree on the work done. So that is tallied apart from the formulas.
+_work: dict[int, int] = {}
+_tallies = Budget(4 << 20)
+
+
+def _forget_tally(code: int) -> None:
+    if _work[code] < _WORTH_A_WAIT:  # beyond that the steps stop counting, and a kernel stays loaded anyway
+        del _work[code]
+
+
+def forget_work() -> None:
+    _tallies.clear()
+    _work.clear()
+
+
 class Formula:
     def __init__(self, ops: tuple[Op, ...], dtypes: tuple[DType, ...]) -> None:
         self.ops, self.dtypes, self.flow = ops, dtypes, Dataflow(ops, dtypes)
         self.reduced: tuple[int, ...] = next((op.detail for op in ops if op.kind == REDUCE), ())
         self.variants: dict[object, object] = {}
-        self.work = 0
+        self._code = hash((ops, dtypes))
         self.exact = all(map(is_exact, ops))
         self._interpretable = all(op.operator.interpretable for op in ops)
         cheap = (is_exact(op) or op.kind == REDUCE or op.operator.name in ("maximum", "minimum") for op in ops)
         self.passes = len(self.flow.loads) + sum(1 if is_cheap else _FUNCTION_PASSES for is_cheap in cheap)
+
+    def __hash__(self) -> int:
+        return self._code
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Formula) and self._code == other._code
 
     def way(self, state: Context, points: int, count: bool = True) -> Way:
         """Where the two ways may differ in their bits, this depends on global sizes alone, so that ranks agree."""
@@ -65,9 +87,11 @@ class Formula:
         small = points <= limits.by_numpy
         if small and not self.exact:
             return THROUGH_NUMPY  # as it would have gone at once, had nothing been pending
-        work = self.work + max(points, _LEAST_POINTS) * self.passes
+        work = _work.get(self._code, 0) + max(points, _LEAST_POINTS) * self.passes
         if count:
-            self.work = work
+            if self._code not in _work:
+                _tallies.charge(_TALLY_BYTES, _forget_tally, self._code)
+            _work[self._code] = work
         if work >= _WORTH_A_WAIT and not small:
             return BY_KERNEL
         return _WAYS[self.exact and work >= _WORTH_A_LOOK][work >= _WORTH_A_COMPILE]
@@ -105,12 +129,5 @@ def formula_of(ops: Sequence[Op], dtypes: Sequence[DType]) -> tuple[Formula, Num
         slot, view = slots.setdefault(op.slot, len(slots)), views.setdefault(op.view, len(views))
         own.append(Op(op.kind, op.operator, slot, view, 0, operands, op.detail))
     key = tuple(own), tuple(dtypes[slot] for slot in slots)
-    if key not in _formulas:
-        if len(_formulas) >= _MOST_FORMULAS:
-            forget_formulas()
-        _formulas[key] = Formula(*key)
-    return _formulas[key], Numbering(list(slots), list(views), constants)
-
-
-def forget_formulas() -> None:
-    _formulas.clear()
+    formula = _formulas.get(key) or plans.keep(_formulas, key, Formula(*key), _OP_BYTES * (len(own) + 1))
+    return formula, Numbering(list(slots), list(views), constants)

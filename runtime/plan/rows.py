@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, cast
 from ...comms.geometry.views import Shape, View
 from ...kernels import upstream
 from ...kernels.body import ZERO, Access, Block, Body
+from ...kernels.budgets import plans
 from ...kernels.build.modules import Kernel
-from ...kernels.caches import remember
 from ...kernels.emit.rows import ALONG_ROWS, OVER_ROWS, Stage
 from ...kernels.launch import Task, unloaded
 from ...kernels.lower import ROW_EMITTERS, Lowering
@@ -26,7 +26,7 @@ from .steps import Frame, Fused, Step, rehearse
 
 FEWEST_POINTS = 1 << 21  # on each rank: a smaller matrix stays in the cache between its passes
 _MOST_STEPS = 8
-_MOST_KERNELS = 16
+_MEMBER_BYTES = 4000
 _HEADER = Table()
 
 
@@ -217,7 +217,7 @@ class RowPass(Step):
                 after.layouts[step.slots[number]] = layout
         key = tuple([member.binding for member in members])
         if key not in self._kernels:
-            remember(self._kernels, _MOST_KERNELS, key, _merge(state, members))
+            plans.keep(self._kernels, key, _merge(state, members), _MEMBER_BYTES * len(members))
         return members, self._kernels[key], after
 
     def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:

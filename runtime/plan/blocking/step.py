@@ -1,11 +1,11 @@
 """The step that runs a block."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple, cast
 
 from ....comms.geometry.layouts import REPLICATED, Layout
 from ....comms.geometry.views import View, whole
+from ....kernels.budgets import plans
 from ....kernels.build.modules import Kernel
 from ....kernels.launch import unloaded
 from ....kernels.monitor import counters, timeline
@@ -20,6 +20,7 @@ from .grid import Refusal
 from .plan import Placed
 
 _ORIGIN = whole(())
+_STAGE_BYTES = 10_000
 
 
 class _Bound(NamedTuple):
@@ -54,11 +55,7 @@ class _Bindings:
         return _Bound(action, spares, unloaded(action.tasks()))
 
 
-_bindings_of = lru_cache(maxsize=64)(_Bindings)
-
-
-def forget_bindings() -> None:
-    _bindings_of.cache_clear()
+_bindings: dict[tuple[Block, tuple[int, ...]], _Bindings] = {}
 
 
 def _take_over(state: Context, buffer: Buffer, spare: Buffer, nbytes: int) -> None:
@@ -75,7 +72,8 @@ class Blocked(Step):
         super().__init__("map")
         self.ops, self.released = members[0].ops, members[0].released
         self.ops_of = [[ops[number] for number in member.ops] for member in members]
-        self.bindings = _bindings_of(placed.block, tuple(placed.names.anchors))
+        key, nbytes = (placed.block, tuple(placed.names.anchors)), _STAGE_BYTES * len(placed.block.stages)
+        self.bindings = _bindings.get(key) or plans.keep(_bindings, key, _Bindings(*key), nbytes)
         self.sweeps = sum([stage.sweep for stage in placed.block.stages])
 
     def _bind(self, state: Context, frame: Frame) -> tuple[_Bound | str, Frame]:
