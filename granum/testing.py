@@ -5,13 +5,7 @@ from typing import Any
 
 import numpy.testing
 
-from ._core.array import ndarray
-
-
-def _gathered(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_gathered, value))
-    return value.to_numpy()[()] if isinstance(value, ndarray) else value
+from ._core.host_targets import on_host
 
 
 def __getattr__(name: str) -> Any:
@@ -23,6 +17,6 @@ def __getattr__(name: str) -> Any:
 
     @functools.wraps(original)
     def assertion(*arguments: Any, **options: Any) -> Any:
-        return original(*_gathered(arguments), **{key: _gathered(value) for key, value in options.items()})
+        return original(*on_host(arguments), **{key: on_host(value) for key, value in options.items()})
 
     return assertion

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...kernels.workunits import filters
 from ...kernels.workunits.filters import CONSTANT, WRAP
-from .boxes import FewBoxes, common, overlap, owners_of, within
+from .boxes import FewBoxes, common, moved, overlap, owners_of, within
 from .layouts import REPLICATED, Box, Layout
 from .views import Shape
 
@@ -57,10 +57,6 @@ def needed(boxes: FewBoxes, shape: Shape, margins: Margins) -> FewBoxes:
     return FewBoxes({rank: tuple(map(_needed_span, box, shape, margins)) for rank, box in boxes.known.items()})
 
 
-def _turned(box: Box, turns: Shape, shape: Shape) -> Box:
-    return tuple(range(s.start + t * n, s.stop + t * n) for s, t, n in zip(box, turns, shape))
-
-
 @lru_cache(maxsize=256)
 def unwrapped(boxes: FewBoxes, shape: Shape, rank: int) -> list[tuple[FewBoxes, tuple[slice, ...]]]:
     """The boxes cut where they wrap: where each piece lies in the array, and where in its box for this rank.
@@ -70,13 +66,15 @@ def unwrapped(boxes: FewBoxes, shape: Shape, rank: int) -> list[tuple[FewBoxes, 
     everything, filled = tuple(map(range, shape)), boxes.known.values()
     pieces = []
     turns = [
-        [0] + [1] * any(box[k].start < 0 for box in filled) + [-1] * any(box[k].stop > extent for box in filled)
+        [0]
+        + [extent] * any(box[k].start < 0 for box in filled)
+        + [-extent] * any(box[k].stop > extent for box in filled)
         for k, extent in enumerate(shape)
     ]
     for turn in itertools.product(*turns):
-        moved = {peer: _turned(box, turn, shape) for peer, box in boxes.known.items()}
-        parts = {peer: part for peer, box in moved.items() if (part := common(box, everything))}
-        pieces.append((FewBoxes(parts), within(parts[rank], moved[rank]) if rank in parts else ()))
+        turned = {peer: moved(box, turn) for peer, box in boxes.known.items()}
+        parts = {peer: part for peer, box in turned.items() if (part := common(box, everything))}
+        pieces.append((FewBoxes(parts), within(parts[rank], turned[rank]) if rank in parts else ()))
     return pieces
 
 

@@ -21,7 +21,7 @@ from . import creation, shapes
 from .creation import arange, empty, zeros
 from .padding import pad
 from .scans import cumsum
-from .selection import take
+from .selection import lined_up, take
 from .shapes import (
     along,
     atleast_1d,
@@ -164,9 +164,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> ndarray:
     Counts that differ cost a running sum, a search and an indexing by arrays, and run the pending work.
     """
     array, counts = as_array(a), repeats if isinstance(repeats, ndarray) else numpy.asarray(repeats)
-    if axis is None or not array.ndim:
-        array = reshape(array, -1)
-    axis = normalize_axis_index(axis or 0, array.ndim)
+    array, axis = lined_up(array, axis)
     if hasattr(repeats, "dtype") and counts.ndim and counts.dtype.kind not in "biu":
         raise TypeError(f"Cannot cast array data from {counts.dtype!r} to {INT64!r} according to the rule 'safe'")
     before, extent, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]

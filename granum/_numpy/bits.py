@@ -4,19 +4,13 @@ import operator
 from typing import Any
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index
 
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .creation import empty, zeros
+from .selection import lined_up
 
 __all__ = ["packbits", "unpackbits"]
-
-
-def _lines(array: ndarray, axis: int | None) -> tuple[ndarray, int]:
-    if axis is None or not array.ndim:
-        array = array.reshape(-1)
-    return array, normalize_axis_index(axis or 0, array.ndim)
 
 
 def _shifts(bitorder: str) -> range:
@@ -28,7 +22,7 @@ def _shifts(bitorder: str) -> range:
 
 def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> ndarray:
     """Eight truth values along `axis` in each uint8, the last byte filled up with zeros."""
-    shifts, (array, along) = _shifts(bitorder), _lines(as_array(a), axis)
+    shifts, (array, along) = _shifts(bitorder), lined_up(as_array(a), axis)
     if array.dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
     result = zeros([-(-n // 8) if k == along else n for k, n in enumerate(array.shape)], numpy.uint8)
@@ -40,7 +34,7 @@ def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> ndarr
 
 def unpackbits(a: Any, /, axis: int | None = None, count: int | None = None, bitorder: str = "big") -> ndarray:
     """The bits of a uint8 array along `axis`, as zeros and ones. `count` limits how many."""
-    shifts, (array, along) = _shifts(bitorder), _lines(as_array(a), axis)
+    shifts, (array, along) = _shifts(bitorder), lined_up(as_array(a), axis)
     if array.dtype != numpy.uint8:
         raise TypeError("Expected an input array of unsigned byte data type")
     held = 8 * array.shape[along]

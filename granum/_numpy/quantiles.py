@@ -20,6 +20,7 @@ from .scans import cumsum
 from .selection import into, take, take_along_axis
 from .shapes import moveaxis, stack
 from .sorting import argsort, sort
+from .statistics import aligned_weights
 
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
@@ -145,15 +146,7 @@ def _interpolated(rows: _Rows, levels: Any, method: str, weak: bool) -> ndarray:
 
 
 def _weights_as_rows(weights: Any, array: ndarray, axis: Any) -> ndarray:
-    amounts, axes = as_array(weights), _axes(axis, array.ndim)
-    if amounts.shape == array.shape:
-        amounts = _as_rows(amounts, axes)
-    elif axis is None:
-        raise TypeError("Axis must be specified when shapes of a and weights differ.")
-    elif amounts.shape == tuple(array.shape[k] for k in axes):
-        amounts = reshaped(amounts, (amounts.size,))
-    else:
-        raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+    amounts = _as_rows(aligned_weights(as_array(weights), array.shape, axis), _axes(axis, array.ndim))
     if (amounts < 0).any():
         raise ValueError("Weights must be non-negative.")
     return amounts

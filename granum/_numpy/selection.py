@@ -37,6 +37,13 @@ def flat(a: Any) -> ndarray:
     return reshaped(array, (array.size,))
 
 
+def lined_up(array: ndarray, axis: int | None) -> tuple[ndarray, int]:
+    """For functions that work along one axis, which without one is that of all elements."""
+    if axis is None or not array.ndim:
+        array = array.reshape(-1)
+    return array, normalize_axis_index(axis or 0, array.ndim)
+
+
 def along(axis: int, item: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, item, ...)
 
@@ -209,9 +216,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
     array, mask = as_array(a), _truth(condition)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
-    if axis is None or not array.ndim:
-        array = flat(array)
-    axis = normalize_axis_index(axis or 0, array.ndim)
+    array, axis = lined_up(flat(array) if axis is None else array, axis)
     if mask.size > array.shape[axis]:
         return take(array, flatnonzero(mask), axis, out)
     return into(out, array[along(axis, slice(mask.size))][along(axis, mask)])

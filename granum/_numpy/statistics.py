@@ -238,7 +238,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
         result = array.mean(axis, keepdims=keepdims)
         scale = as_array(array.size / result.size, result.dtype)
     else:
-        factors = _aligned(as_array(weights), array.shape, axis)
+        factors = aligned_weights(as_array(weights), array.shape, axis)
         dtype = numpy.result_type(array.dtype, factors.dtype, *[FLOAT64] * (array.dtype.kind in "biu"))
         scale = reductions.sum(factors, axis, dtype, keepdims=keepdims)
         if (scale == 0).any():
@@ -249,7 +249,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     return result, scale if scale.shape == result.shape else full(result.shape, scale)
 
 
-def _aligned(weights: ndarray, shape: Shape, axis: Any) -> ndarray:
+def aligned_weights(weights: ndarray, shape: Shape, axis: Any) -> ndarray:
     """Weights that broadcast against an array of this shape."""
     if weights.shape == shape:
         return weights

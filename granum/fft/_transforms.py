@@ -7,12 +7,12 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core import elementwise
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.library_calls import Result, library_call
 from .._numpy.creation import empty
 from .._numpy.products import conjugated
+from .._numpy.selection import into
 from ..comms.geometry.views import Shape
 from ..runtime.algorithms.blas import vendor
 from ._stages import complex_transform, real_forward, real_inverse, resized
@@ -69,14 +69,6 @@ def _complex(array: ndarray, plan: Plan, inverse: bool, norm: str, owned: bool =
     return complex_transform(array, axes, inverse, norm, owned, later) if array.size else array.copy()
 
 
-def _deliver(result: ndarray, out: Any) -> ndarray:
-    if out is None:
-        return result
-    if getattr(out, "shape", result.shape) != result.shape:
-        raise ValueError("output array has wrong shape.")
-    return elementwise.deliver("positive", result, out)
-
-
 def _shape_after(array: ndarray, plan: Plan) -> Shape:
     lengths = dict(plan[::-1])  # the first of a plan runs last
     return tuple(lengths.get(axis, extent) for axis, extent in enumerate(array.shape))
@@ -111,7 +103,7 @@ def fftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = Non
     Axes that are cut cost a transpose between the ranks. The result stays in the transposed layout, from which the
     inverse starts.
     """
-    return _deliver(_either_way(a, s, axes, norm, inverse=False), out)
+    return into(out, _either_way(a, s, axes, norm, inverse=False))
 
 
 def ifftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = None, out: Any = None) -> ndarray:
@@ -119,7 +111,7 @@ def ifftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = No
 
     Axes that are cut cost a transpose between the ranks.
     """
-    return _deliver(_either_way(a, s, axes, norm, inverse=True), out)
+    return into(out, _either_way(a, s, axes, norm, inverse=True))
 
 
 def _half_spectrum(array: ndarray, axis: int, n: int, norm: str) -> ndarray:
@@ -144,7 +136,7 @@ def rfftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = No
     plan = _plan(array, s, axes)
     if array.dtype.kind == "c":
         raise TypeError(f"a real transform cannot take an array of {array.dtype}")
-    return _deliver(_from_real(array, plan, scaling), out)
+    return into(out, _from_real(array, plan, scaling))
 
 
 @library_call(_real_result)
@@ -164,7 +156,7 @@ def irfftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = N
     Axes that are cut cost a transpose between the ranks.
     """
     array, scaling = as_array(a), _norm(norm)
-    return _deliver(_to_real(array, _plan(array, s, axes, from_half=True), scaling), out)
+    return into(out, _to_real(array, _plan(array, s, axes, from_half=True), scaling))
 
 
 def _along_one_axis(transform: Callable[..., ndarray], summary: str) -> Callable[..., ndarray]:
@@ -204,4 +196,4 @@ def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, 
 
 def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> ndarray:
     """The inverse of `hfft`."""
-    return _deliver(rfft(a, n, axis, _OPPOSITE[_norm(norm)]).conj(), out)
+    return into(out, rfft(a, n, axis, _OPPOSITE[_norm(norm)]).conj())

@@ -15,9 +15,10 @@ from .._core.handle import from_base
 from .._numpy.creation import empty_like, positions
 from ..comms.geometry.layouts import REPLICATED, balanced
 from ..comms.geometry.views import whole
-from ..kernels.launch import Pointer, call
+from ..kernels.launch import call
 from ..kernels.operations import UINT64, promote
 from ..kernels.workunits.hadamard import transform_tile
+from ..runtime.algorithms.scratch import pointer
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.bases import Viewed
@@ -65,8 +66,8 @@ def _transform_whole_lines(x: ndarray, axis: int) -> ndarray:
 
 def _hadamard_in_place(lines: Viewed, axis: int) -> None:
     state, base = context(), lines[0]
-    assert base.buffer is not None and base.layout is not None
-    shape, data = base.layout.local_shape(base.shape, state.rank), Pointer(base.buffer.address, base.dtype)
+    assert base.layout is not None
+    shape, data = base.layout.local_shape(base.shape, state.rank), pointer(base)
     rows, length, columns = prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
     tile, widest = _TILES[state.space.device]
     with record.writing(base):

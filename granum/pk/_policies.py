@@ -54,7 +54,7 @@ class Policy:
     def words(self, box: Sequence[range]) -> tuple[int, tuple[int, ...]]:
         """For a part of the box: the count of work items, and the words that describe it to the kernel."""
         space = context().space
-        items, words = deal(box, space.device, space.threads)
+        items, words = deal(box, space.lockstep, space.threads)
         return min(items, 1) if self.mode == "Serial" else items, words
 
 

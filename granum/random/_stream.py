@@ -20,6 +20,7 @@ from ..kernels.launch import Pointer, call
 from ..kernels.operations import FLOAT32, FLOAT64, INT64, UINT64, DType
 from ..kernels.policy import limits
 from ..kernels.workunits import pcg64
+from ..runtime.algorithms.scratch import pointer
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base, allocate
@@ -66,8 +67,7 @@ def _loops(shape: Shape, box: Box) -> list[Shape]:
 
 
 def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
-    space, table = context().space, _jump_table().buffer
-    assert base.buffer is not None and table is not None
+    space, address = context().space, pointer(base).address
     *outer, (planes, plane_stride), (rows, row_stride), (width, _) = _loops(base.shape, box)
     words = width // 2 + 1 if base.dtype == FLOAT32 else width
     lanes, run = _LANES_AND_RUN[space.device]
@@ -77,7 +77,6 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
     position, increment = state["state"]["state"], state["state"]["inc"]
     numbers = _split(position, increment, factor, weight * increment)
     first += dot(corner_of(box), contiguous_strides(base.shape))
-    address = base.buffer.address
     for offsets in itertools.product(*(range(0, extent * stride, stride) for extent, stride in outer)):
         call(
             space,
@@ -85,7 +84,7 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
             planes * rows * runs * lanes,
             *(Pointer(address, dtype) for dtype in _KINDS),
             _KINDS[base.dtype],
-            Pointer(table.address, UINT64),
+            pointer(_jump_table()),
             *numbers,
             *(state["uinteger"], first + sum(offsets), plane_stride, row_stride, rows, width, runs, run, lanes),
         )

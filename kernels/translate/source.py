@@ -57,6 +57,16 @@ class Source:
                 namespace[name] = cell.cell_contents
         return cls("".join(lines), function.__code__.co_filename, first_line, namespace)
 
+    def as_function(self, name: str) -> Callable[..., Any]:
+        """What workunits can call by this name. The translator reads only its source."""
+
+        def function() -> None:
+            raise TypeError(f"only a workunit can call {name}")
+
+        function.__name__ = name
+        vars(function)["source"] = self
+        return function
+
     @property
     def written_by_hand(self) -> bool:
         return self.file != "<generated>"

@@ -6,10 +6,10 @@ side. An item is a run of elements along the last axis.
 
 from __future__ import annotations
 
-import linecache
 from functools import cache
 
 from .. import language
+from .joins import joining
 
 
 @language.workunit
@@ -45,29 +45,14 @@ def copy_rows(item, dense, spread, places, geometry, last, listed, run, runs, de
             dense[here + k * near] = spread[there + k * far]
 
 
-@language.function
-def replace(old, new):
-    return new
-
-
 @cache
-def _table_operation(name, operands):
-    """A function of the language for an operation of the table. The translator reads it through linecache."""
-    file, text = f"<{name}>", f"def combine(old, new):\n    return pk.{name}({operands})\n"
-    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-    namespace = {}
-    exec(compile(text, file, "exec"), namespace)
-    return namespace["combine"]
-
-
-@cache
-def updater(name, arity):
+def updater(name):
     """The workunit that joins dense elements into spread ones by an operation of the table, or replaces them.
 
     Equal places are served by one item, in their order. Axis 0 of the geometry is the listed one, and counts
     groups: `lanes` classes of places, or, without lanes, the runs of equal places in the sorting `order`.
     """
-    combine = replace if name is None else _table_operation(name, "old, new" if arity == 2 else "old")
+    combine = joining(name)
     only_last = name is None
 
     @language.workunit
@@ -107,9 +92,9 @@ def updater(name, arity):
 
 
 @cache
-def depositor(name, arity):
+def depositor(name):
     """The same as `updater` for rows of one element, on a CPU: item `lane` serves its class of places."""
-    combine = replace if name is None else _table_operation(name, "old, new" if arity == 2 else "old")
+    combine = joining(name)
 
     @language.workunit
     def deposit(lane, dense, spread, places, near, far, origin, count, lanes):

@@ -5,97 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from .. import language
-
-
-@language.function
-def _add(a, b):
-    return pk.add(a, b)
-
-
-@language.function
-def _multiply(a, b):
-    return pk.multiply(a, b)
-
-
-@language.function
-def _maximum(a, b):
-    return pk.maximum(a, b)
-
-
-@language.function
-def _minimum(a, b):
-    return pk.minimum(a, b)
-
-
-@language.function
-def _fmax(a, b):
-    return pk.fmax(a, b)
-
-
-@language.function
-def _fmin(a, b):
-    return pk.fmin(a, b)
-
-
-@language.function
-def _bitwise_and(a, b):
-    return pk.bitwise_and(a, b)
-
-
-@language.function
-def _bitwise_or(a, b):
-    return pk.bitwise_or(a, b)
-
-
-@language.function
-def _bitwise_xor(a, b):
-    return pk.bitwise_xor(a, b)
-
-
-@language.function
-def _gcd(a, b):
-    return pk.gcd(a, b)
-
-
-@language.function
-def _lcm(a, b):
-    return pk.lcm(a, b)
-
-
-@language.function
-def _hypot(a, b):
-    return pk.hypot(a, b)
-
-
-@language.function
-def _logaddexp(a, b):
-    return pk.logaddexp(a, b)
-
-
-@language.function
-def _logaddexp2(a, b):
-    return pk.logaddexp2(a, b)
-
-
-JOINS = {
-    "add": _add,
-    "multiply": _multiply,
-    "maximum": _maximum,
-    "minimum": _minimum,
-    "fmax": _fmax,
-    "fmin": _fmin,
-    "bitwise_and": _bitwise_and,
-    "bitwise_or": _bitwise_or,
-    "bitwise_xor": _bitwise_xor,
-    "gcd": _gcd,
-    "lcm": _lcm,
-    "hypot": _hypot,
-    "logaddexp": _logaddexp,
-    "logaddexp2": _logaddexp2,
-    "logical_and": _bitwise_and,
-    "logical_or": _bitwise_or,
-    "logical_xor": _bitwise_xor,
-}
+from .joins import joining
 
 
 @language.function
@@ -108,7 +18,7 @@ def load(source, place, wide):
 @cache
 def sweep_with(name):
     """The workunit for one associative operation. It needs no identity, and never swaps two operands."""
-    join = JOINS[name]
+    join = joining(name.replace("logical", "bitwise"))  # its operands are booleans by now
 
     @language.workunit
     def scan(item, source, target, totals, carries, seeds, wide, length, inner, run, runs, width, tiles, seeded, down):

@@ -12,7 +12,6 @@ from math import prod
 from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
 from ...comms.geometry.views import Shape, View, broadcast, select, whole
 from ...kernels.body import contiguous_strides
-from ...kernels.operations import TABLE
 from ...kernels.workunits import indexed
 from ..context import context
 from ..graph import record
@@ -215,10 +214,9 @@ def _update(shape: Shape, listed: int, dense: Strided, spread: Strided, places: 
     lanes = lanes_for(prod(shape))
     order = places if lanes else context().space.xp.argsort(places, kind="stable")
     memory = (dense.memory, spread.memory) if operation else (words(dense.memory), words(spread.memory))
-    arity = TABLE[operation].arity if operation else 2
     if lanes and prod(shape) == len(places):
         steps = dense.strides[listed], spread.strides[listed]
-        run(indexed.depositor(operation, arity), lanes, *memory, places, *steps, spread.origin, len(places), lanes)
+        run(indexed.depositor(operation), lanes, *memory, places, *steps, spread.origin, len(places), lanes)
         return
     axes, position = geometry(shape, listed, dense.strides, spread.strides)
     points = axes.pop(position)
@@ -227,17 +225,7 @@ def _update(shape: Shape, listed: int, dense: Strided, spread: Strided, places: 
     runs = -(-axes[-1][0] // length)
     arrays = *memory, places, order, table(*(n for axis in axes for n in axis))
     items = prod(axis[0] for axis in axes[:-1]) * runs
-    run(
-        indexed.updater(operation, arity),
-        items,
-        *arrays,
-        len(axes) - 1,
-        length,
-        runs,
-        spread.origin,
-        len(places),
-        lanes,
-    )
+    run(indexed.updater(operation), items, *arrays, len(axes) - 1, length, runs, spread.origin, len(places), lanes)
 
 
 GATHER, SCATTER = Algorithm(REDISTRIBUTE, gather), Algorithm(REDISTRIBUTE, scatter)

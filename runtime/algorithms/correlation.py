@@ -5,17 +5,15 @@ from itertools import accumulate, pairwise
 from ...comms.geometry.layouts import REPLICATED, Layout, make_layout
 from ...comms.geometry.views import View, select, whole
 from ...kernels.emit.writer import ceil_divide
-from ...kernels.launch import call
 from ...kernels.workunits import correlation
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
 from ..graph.calls import LIBRARY, Algorithm
 from ..graph.record import laid_out
-from .scan import pointer
+from .scratch import pointer, run, run_length
 
 MOST_TAPS = 1 << 16  # that every rank holds at one time
-_WIDTH = {"cpu": 1024, "gpu": 1}
 
 Line = tuple[Base, View]
 
@@ -41,7 +39,7 @@ def correlate(signal: Line, taps: Line, shift: int, count: int) -> Base:
     """`count` sums of `signal[i + shift + j] * taps[j]` over j. Both have one dtype, and every tap meets the signal."""
     state, length = context(), signal[1].size
     layout = state.default_layout((count,))
-    sums, width = allocate((count,), signal[0].dtype, layout), _WIDTH[state.space.device]
+    sums, width = allocate((count,), signal[0].dtype, layout), run_length(1024)
     boxes = {state.rank: (range(count),)} if layout is REPLICATED else layout.boxes
     for start in range(0, taps[1].size, MOST_TAPS):
         piece = laid_out(taps[0], _cut(taps[1], range(start, start + MOST_TAPS)), REPLICATED)
@@ -53,13 +51,8 @@ def correlate(signal: Line, taps: Line, shift: int, count: int) -> Base:
         stretch = _fetched(signal, layout, list(spans.values()))
         if state.rank in boxes:
             (own,), held = boxes[state.rank], spans[state.rank]
-            call(
-                state.space,
-                correlation.correlate,
-                ceil_divide(len(own), width),
-                *map(pointer, (sums, stretch, piece)),
-                *(len(own), width, own.start + lead - held.start, len(held), tap_count, start == 0),
-            )
+            numbers = len(own), width, own.start + lead - held.start, len(held), tap_count, start == 0
+            run(correlation.correlate, ceil_divide(len(own), width), *map(pointer, (sums, stretch, piece)), *numbers)
     return sums
 
 

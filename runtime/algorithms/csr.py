@@ -15,7 +15,7 @@ from ...comms.transport import alltoall
 from ...kernels.operations import INT64
 from ...kernels.workunits.csr import add_to_rows, multiply_rows, pack_elements
 from ..context import context
-from .scratch import address, run
+from .scratch import address, run, run_length
 from .shards import Work, exchange, unset
 
 _ROWS_PER_ITEM = 256
@@ -72,8 +72,7 @@ class LocalRows:
         self.sent, self.received = _by_peer(wanted, asked), _by_peer(range(len(halo)), counts)
 
     def _interior_work(self, x: Any, y: Any) -> list[Work]:
-        space = context().space
-        length = 1 if space.lockstep else _ROWS_PER_ITEM
+        space, length = context().space, run_length(_ROWS_PER_ITEM)
         parts = _PROGRESS_PARTS if (self.sent or self.received) and not space.asynchronous else 1
         product = (y, x, *self.interior, y.dtype.type(0))
         return [

@@ -21,7 +21,7 @@ from ..context import context
 from ..graph import record
 from ..graph.bases import Base
 from .blas import array_module, gemm, raising_failures, vendor
-from .scratch import run
+from .scratch import run, run_length
 from .shards import Delivery, Shards, Work, copy_into, move, shards_of, unset
 
 _NARROWEST, _WIDEST = 32, 256
@@ -138,7 +138,7 @@ class _LU(_Factorization):
     def accept(self, step: int, panel: _Panel) -> None:
         first, count = self.spans[step].start, min(panel.values.shape)
         self.pivots[first : first + count] = panel.notes[:count] + first
-        width, length = self.own.shape[1], 1 if self.state.space.lockstep else 128
+        width, length = self.own.shape[1], run_length(128)
         run(swap_rows, -(-width // length), self.own[first:], panel.notes, count, width, length)
         if self.owns(step):
             copy_into(self.columns(step)[first:], panel.values)

@@ -13,13 +13,17 @@ from ...comms.geometry.views import View, rolled, whole
 from ...kernels.emit.writer import ceil_divide
 from ...kernels.launch import Pointer, call
 from ...kernels.operations import DType, copy_as
-from ...kernels.workunits.scan import JOINS, sweep_with
+from ...kernels.workunits.scan import sweep_with
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
 from ..graph.record import laid_out
+from .scratch import pointer
 
-OPERATIONS = frozenset(JOINS)
+OPERATIONS = frozenset([
+    "add", "multiply", "maximum", "minimum", "fmax", "fmin", "gcd", "lcm", "hypot", "logaddexp", "logaddexp2",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "logical_and", "logical_or", "logical_xor",
+])  # fmt: skip
 
 _CPU_COLUMNS, _CPU_TILE, _CPU_ENOUGH_ITEMS = 1024, 1 << 15, 64
 _GPU_RUN, _GPU_COALESCED, _GPU_ENOUGH_ITEMS = 16, 16, 1 << 16
@@ -35,11 +39,6 @@ def tiling(outer: int, length: int, inner: int, dtype: DType) -> tuple[int, int]
     width = ceil_divide(inner, tiles)
     alone = space.threads == 1 and dtype.kind in "biu"
     return length if alone or outer * tiles >= _CPU_ENOUGH_ITEMS else _CPU_TILE // width, width
-
-
-def pointer(base: Base) -> Pointer:
-    assert base.buffer is not None
-    return Pointer(base.buffer.address, base.dtype)
 
 
 class _Lines:

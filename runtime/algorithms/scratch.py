@@ -36,10 +36,14 @@ def words(array: Local) -> launch.Pointer:
     return launch.Pointer(address(array), _WORDS[array.dtype.itemsize])
 
 
-def words_of(base: Base) -> launch.Pointer:
-    """The same for the shard of a computed base."""
+def pointer(base: Base) -> launch.Pointer:
+    """The shard of a computed base."""
     assert base.buffer is not None
-    return launch.Pointer(base.buffer.address, _WORDS[base.dtype.itemsize])
+    return launch.Pointer(base.buffer.address, base.dtype)
+
+
+def words_of(base: Base) -> launch.Pointer:
+    return launch.Pointer(pointer(base).address, _WORDS[base.dtype.itemsize])
 
 
 def on_device(values: Any) -> Local:
@@ -86,6 +90,6 @@ def add_up(tallies: Local, width: int = 1) -> None:
         run(indexed.add_up_tallies, items, tallies, totals, width, length, count, carrying)
 
 
-def run_length(on_gpu: int = 1) -> int:
+def run_length(on_cpu: int = 2048, on_gpu: int = 1) -> int:
     """How many neighbouring elements one item takes. On a GPU, neighbours belong to neighbouring threads."""
-    return on_gpu if context().space.lockstep else 2048
+    return on_gpu if context().space.lockstep else on_cpu

@@ -21,7 +21,7 @@ from ..graph.bases import Base, allocate
 from ..graph.record import laid_out
 from .compaction import evened, in_stretches
 from .routing import copy_rows, line
-from .scratch import Local, address, flat_shard, on_device, run, scratch, words
+from .scratch import Local, address, flat_shard, on_device, run, run_length, scratch, words
 from .searching import search_local
 
 LEAST_RUN = 1 << 16  # keys that are worth a thread; an indirect sort of so many stays in the cache
@@ -103,7 +103,7 @@ def _like(base: Base) -> Base:
 def _merge(columns: list[Base], cuts: Sequence[int]) -> None:
     """Merge this rank's sorted runs of the first column. A second column's elements go with their keys."""
     cuts, spare = sorted(set(cuts)), None
-    length = 16 if context().space.lockstep else 1 << 14
+    length = run_length(1 << 14, on_gpu=16)
     while len(cuts) > 2:
         spare = spare or [_like(column) for column in columns]
         (keys, *tags), (new_keys, *new_tags) = map(flat_shard, columns), map(flat_shard, spare)

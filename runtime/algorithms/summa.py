@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.typing import NDArray
 
-from ...comms.geometry.boxes import Boxes, FewBoxes, boxes_of, common, extents, overlaps, within
+from ...comms.geometry.boxes import Boxes, FewBoxes, boxes_of, common, overlaps, volume, within
 from ...comms.geometry.layouts import REPLICATED, Box, Layout, balanced, make_layout, seen_through
 from ...comms.geometry.views import Shape, View
 from ..context import context
@@ -50,10 +50,6 @@ def _needs(work: Box, shapes: tuple[Shape, Shape]) -> Iterator[Box]:
     *stack, m, n, k = work
     for shape, core in zip(shapes, ((m, k), (k, n))):
         yield (*(span if extent > 1 else range(1) for span, extent in zip(stack, shape)), *core)
-
-
-def _size(box: Box | None) -> int:
-    return prod(extents(box))
 
 
 def _splits(left: Layout, right: Layout, shapes: tuple[Shape, Shape], points: Shape) -> Iterator[Layout]:
@@ -124,7 +120,7 @@ def _walk(work: Box, shapes: tuple[Shape, Shape], held: list[Box | None], seams:
     lacking = [
         (need, box, axis) for need, box, axis in zip(_needs(work, shapes), held, (-1, -2)) if common(need, box) != need
     ]
-    moved = sum(_size(need) for need, _, _ in lacking)
+    moved = sum(volume(need) for need, _, _ in lacking)
     if moved <= budget:
         return _Walk([k.start, k.stop], 0)
     cuts = _cuts(k, max(budget * len(k) // moved, _NARROWEST), seams)
