@@ -11,7 +11,8 @@ Names, arguments and results are NumPy's. Four rules hold for all of them:
 - Every rank runs the whole script, and must make the same calls on arrays with the same host data. Only a scalar,
   such as the result of `u.sum()`, may then be used by one rank alone.
 - Work on large arrays is recorded, fused, and run when a value is needed. Call `sync()` before reading a clock.
-- No rank gets a whole array unless you ask, as with `u.to_numpy()`. `layout(u)` shows who holds what.
+- No rank gets a whole array unless you ask, as with `u.to_numpy()`. `layout(u)` shows who holds what. What Granum has
+  no version of, such as strings and `ma`, runs through NumPy on whole copies, with a warning if they are large.
 - A NumPy array is copied when it is passed in, so later changes to it do not show.
 
 `comm` is the job's mpi4py communicator. The submodules are checkpoint, fft, linalg, ndimage, nn, pk, random, sparse,
@@ -32,13 +33,13 @@ from ._core.scalars import scalar as scalar
 # isort: split
 from . import _adapters, _stored_names
 from ._core import deferral as _deferral
-from ._core import protocols as _protocols
 from ._core.control import *
 from ._core.flat import *
 from ._core.gathers import *
 from ._core.layouts import *
 from ._core.memory import *
 from ._core.namespace import public as _public
+from ._core.ordinary import names as _names
 from ._core.protocols import __array_api_version__ as __array_api_version__
 from ._core.protocols import __array_namespace_info__ as __array_namespace_info__
 from ._core.sharing import *
@@ -96,7 +97,7 @@ def _on_first_use(name: str) -> _typing.Any:
         return _import_module(f".{name}", __name__)
     if name == "comm":
         return _context().communicator
-    raise _protocols.missing_attribute(__name__, name)
+    return _names.missing(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -14,6 +14,7 @@ from ._core.array import ndarray
 from ._core.convert import as_array, as_mask
 from ._core.elementwise import apply
 from ._core.forms import as_axes, as_dtype
+from ._core.ordinary.dispatch import guarded_method
 from ._core.small.shortcuts import ElementwiseShortcut, surfacing
 from ._core.symbols import Symbol
 from ._numpy import reductions, user_functions
@@ -129,6 +130,7 @@ class SpecialFunction(ElementwiseShortcut):
             raise TypeError(f"granum.special.{self.__name__} cannot give {dtype} for {given}")
         return dtype
 
+    @guarded_method
     def _recorded(self, *arguments: Any, out: Any = None, where: Any = True, dtype: DTypeLike | None = None) -> ndarray:
         if len(arguments) == self.nin + 1 and out is None:
             arguments, out = arguments[:-1], arguments[-1]

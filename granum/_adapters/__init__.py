@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 from .._core.deferral import gathered
-from . import xarray
+from . import shuffling, xarray
 from .patching import patch
 
 
@@ -34,7 +34,7 @@ def _adapt_pandas() -> None:
         patch(import_module("pandas.core.common"), "is_bool_indexer", _with_gathered)
 
 
-_ADAPTERS = {"pandas": _adapt_pandas, "xarray": xarray.adapt, "zarr": _adapt_zarr}
+_ADAPTERS = {"numpy.random": shuffling.adapt, "pandas": _adapt_pandas, "xarray": xarray.adapt, "zarr": _adapt_zarr}
 
 
 def _run_and_adapt(original: Any, module: Any) -> None:

@@ -19,7 +19,9 @@ from .handle import (
     is_any_scalar,
     is_array,
     is_ours,
+    is_subclass,
     over_scalar,
+    plain,
 )
 from .namespace import public
 from .symbols import Symbol
@@ -39,13 +41,13 @@ def holds_arrays(value: Any) -> bool:
 
 
 def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None = None) -> ndarray:
-    """Granum arrays pass unchanged, whatever `dtype` and `layout` are. Host values are copied now."""
+    """Plain Granum arrays pass unchanged, whatever `dtype` and `layout` are. Host values are copied now."""
     if is_array(value):
         return value
     if type(value) in numbers.PLAIN:
         return host_scalar(numbers.plain(value))
     if is_ours(value):
-        return value
+        return plain(value) if is_subclass(value) else value
     if type(value) is Symbol:
         return over_scalar(value.as_scalar(as_dtype(type(value.sample) if dtype is None else dtype)))
     if dtype is None and type(value) in _SCALAR_TYPES:
@@ -56,7 +58,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
         return public.ascontiguousarray(public.stack([as_array(item, dtype) for item in value]))
     if type(value) is not numpy.ndarray:
         if is_ours(value := sources.without_mask(sources.unwrapped(value))):
-            return value
+            return as_array(value)
         if sources.is_sliceable(value):
             return from_base(sources.read(value, None if dtype is None else as_dtype(dtype), layout))
     # An array is cast shard by shard; Python's numbers are checked against the dtype by NumPy.

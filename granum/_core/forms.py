@@ -9,10 +9,19 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from ..comms.geometry.views import Shape
-from ..kernels.operations import CPP_TYPES, DType
+from ..kernels.operations import DType
 from ..runtime.context import context
 
 MOST_AXES = 64
+
+
+class NotNumeric(TypeError):
+    """A dtype that Granum's arrays cannot have. The public functions then leave the call to NumPy."""
+
+
+def is_numeric(dtype: DType) -> bool:
+    """Whether Granum's arrays can hold its values."""
+    return dtype.char in "?bhilqBHILQefdFD"
 
 
 def as_dtype(dtype: DTypeLike | None) -> DType:
@@ -21,15 +30,14 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
 
 @lru_cache(maxsize=64)
 def _supported(dtype: DType) -> DType:
-    native = dtype.newbyteorder("=")
-    if native not in CPP_TYPES:
-        raise TypeError(f"Granum arrays hold booleans, integers, float16/32/64 or complex64/128, not {native}")
+    if not is_numeric(dtype):
+        raise NotNumeric(f"Granum arrays hold booleans, integers, float16/32/64 or complex64/128, not {dtype}")
     if not dtype.isnative:
         raise TypeError(
             f"Granum arrays have the machine's byte order, so none can be {dtype.str!r}: "
             f"for bytes in that order, call x.to_numpy().astype({dtype.str!r})"
         )
-    return numpy.dtype(native.name)
+    return numpy.dtype(dtype.name)
 
 
 def dtype_of_values(stored: DType) -> DType:

@@ -1,16 +1,20 @@
-"""Tells the user when another library turns a large sharded array into a whole copy on every rank."""
+"""Whole copies that the user has not asked for by name: they are read-only, and large ones are announced."""
 
 import sys
 import threading
 import warnings
 from contextlib import nullcontext
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy
+from numpy.typing import NDArray
 
 from ..comms.geometry.layouts import REPLICATED
 from ..kernels.monitor import script_frame
 from ..runtime.context import context
 from ..runtime.graph import record
+from .handle import is_array, is_subclass, plain
 
 if TYPE_CHECKING:
     from .array import ndarray
@@ -29,13 +33,45 @@ class GatherError(RuntimeError):
     """Another library asked for a whole copy of a large sharded array, under `GRANUM_GATHER=error`."""
 
 
+class _Gathered:
+    """Lends a whole copy to NumPy, in such a way that its `writeable` flag cannot be set."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self._values, interface = values, values.__array_interface__
+        self.__array_interface__ = interface | {"data": (interface["data"][0], True)}
+
+
+def whole_copy(array: "ndarray") -> NDArray[Any]:
+    """As `to_numpy`, with the axes in the array's order in memory, which NumPy's iterators and `order="K"` follow."""
+    array = plain(array) if is_subclass(array) else array
+    if not is_array(array) or array.ndim < 2 or 0 in (strides := array.strides):
+        return array.to_numpy()
+    order = sorted(range(array.ndim), key=lambda axis: -abs(strides[axis]))
+    return (
+        array.to_numpy()
+        if order == sorted(order)
+        else array.transpose(order).to_numpy().transpose(numpy.argsort(order))
+    )
+
+
+def read_only(values: NDArray[Any]) -> NDArray[Any]:
+    return numpy.asarray(_Gathered(values))
+
+
+def is_gathered(value: Any) -> bool:
+    """Whether a NumPy array lies in memory that has come from `read_only`."""
+    while isinstance(value, numpy.ndarray):
+        value = value.base
+    return type(value) is _Gathered
+
+
 def announce_if_for_library(array: "ndarray", caller: FrameType) -> None:
     """`to_numpy` is how users ask for a gather, but these two libraries call it by themselves."""
     if str(caller.f_globals.get("__name__")).startswith(("pandas.", "xarray.")):
         announce(array, caller)
 
 
-def announce(array: "ndarray", caller: FrameType) -> None:
+def announce(array: "ndarray", caller: FrameType, by: str = "") -> None:
     """Before a gather that the user has not asked for by name. Collective, with one outcome for all ranks."""
     if array.nbytes < LARGE or (state := context()).ranks == 1 or state.settings.gather == "allow":
         return
@@ -48,7 +84,7 @@ def announce(array: "ndarray", caller: FrameType) -> None:
     )
     library = "a library" if frame is caller else str(caller.f_globals.get("__name__")).partition(".")[0]
     message = (
-        f"{library} turns a sharded array of shape {array.shape} into a NumPy array, which gathers "
+        f"{by or library} turns a sharded array of shape {array.shape} into a NumPy array, which gathers "
         f"{array.nbytes / 2**20:,.1f} MiB on each of {state.ranks} ranks. If that is meant, pass `x.to_numpy()`, or "
         "set GRANUM_GATHER=allow; `x.local` is this rank's part alone."
     )

@@ -5,7 +5,7 @@ from ..runtime.graph.bases cimport Base
 from . cimport native
 
 cdef Limits limits
-cdef object _array_class, _scalar_class, NumpyArray, REPLICATED
+cdef object _array_class, _scalar_class, _compiled_class, NumpyArray, REPLICATED
 cdef Base _NOWHERE
 
 cdef class Handle:
@@ -28,6 +28,10 @@ cdef class Handle:
 
 cpdef bint is_array(value) noexcept
 cpdef bint is_scalar(value) noexcept
+cpdef bint is_subclass(value) noexcept
+cpdef blank(kind)
+@cython.locals(other=Handle)
+cpdef as_class(Handle array, kind)
 @cython.locals(array=Handle)
 cpdef over(Base base, View view, bint writeable=*)
 @cython.locals(array=Handle)

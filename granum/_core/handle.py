@@ -25,26 +25,19 @@ NumpyArray = numpy.ndarray
 _NOWHERE = Base((), numpy.dtype(bool))  # heads arrays that have no base yet
 _array_class: Any = None
 _scalar_class: Any = None
+_compiled_class: Any = None  # the parent of these
 
 
 def use_classes(of_arrays: type, of_scalars: type) -> None:
     """The public subclasses of `Handle`, of which the functions below make instances."""
-    global _array_class, _scalar_class
-    _array_class, _scalar_class = of_arrays, of_scalars
+    global _array_class, _scalar_class, _compiled_class
+    _array_class, _scalar_class, _compiled_class = of_arrays, of_scalars, of_arrays.__base__
 
 
 class Handle:
     """`_lazy` holds a selection by a mask, of which not even the size may be known."""
 
     _outranks_numbers = True
-
-    def __init__(self, base: Any = None, view: Any = None, writeable: Any = True, **options: Any) -> None:
-        self._lazy: Any = None
-        if type(base) is Base:
-            self._point_at(base, view)
-            self._writeable = writeable
-        else:
-            self._construct(base, view, writeable, options)  # type: ignore[attr-defined]
 
     def _point_at(self, base: Base, view: View) -> None:
         self._head, self._epoch, self._size = base.head(), 0, view.size
@@ -137,13 +130,18 @@ class Handle:
 
 
 def is_array(value: Any) -> TypeGuard["ndarray"]:
-    """One of ours, and no scalar."""
+    """A plain array of ours: no scalar, and no instance of a subclass."""
     return type(value) is _array_class
 
 
 def is_scalar(value: Any) -> TypeGuard["scalar"]:
     """One that is not a plain number, since its value may be pending."""
     return type(value) is _scalar_class
+
+
+def is_subclass(value: Any) -> bool:
+    """An instance of a user's subclass of the array class."""
+    return type(value) is not _array_class and type(value) is not _scalar_class and isinstance(value, Handle)
 
 
 def is_ours(value: Any) -> TypeGuard["ndarray"]:
@@ -155,9 +153,30 @@ def is_any_scalar(value: Any) -> TypeGuard["scalar"]:
     return isinstance(value, _scalar_class)
 
 
+def blank(kind: type) -> Any:
+    """An instance of a public class, with nothing set."""
+    return native.blank_below(kind, _compiled_class)
+
+
+def as_class(array: Any, kind: type) -> Any:
+    """An instance of `kind` over the same elements."""
+    if array._lazy is not None:
+        array._settle()
+    other = blank(kind)
+    other._head, other._epoch, other._size, other._writeable = array._head, array._epoch, array._size, array._writeable
+    other._host, other._known_base, other._known_view = array._host, array._known_base, array._known_view
+    other._lazy = None
+    return other
+
+
+def plain(array: Any) -> "ndarray":
+    """The plain array for an instance of a subclass."""
+    return as_class(array, _array_class)
+
+
 def over(base: Base, view: View, writeable: bool = True) -> "ndarray":
     """The array for a view of a base, sooner than its class would make it."""
-    array = native.blank(_array_class)
+    array = blank(_array_class)
     array._head, array._epoch, array._size, array._writeable = base.head(), 0, view.size, writeable
     array._host, array._known_base, array._known_view, array._lazy = None, base, view, None
     return array
@@ -168,21 +187,21 @@ def from_base(base: Base) -> "ndarray":
 
 
 def over_host(head: Base, base: Base, epoch: int, host: Any, writeable: bool) -> "ndarray":
-    array = native.blank(_array_class)
+    array = blank(_array_class)
     array._head, array._epoch, array._size, array._writeable = head, epoch, native.size(host), writeable
     array._host, array._known_base, array._known_view, array._lazy = host, base, None, None
     return array
 
 
 def over_selection(selection: Any) -> "ndarray":
-    array = native.blank(_array_class)
+    array = blank(_array_class)
     array._hold(selection)
     array._writeable = True
     return array
 
 
 def over_scalar(value: Scalar) -> "scalar":
-    array = _array_class.__new__(_scalar_class)
+    array = blank(_scalar_class)
     array._hold(None)
     array._scalar, array._writeable = value, False
     return array

@@ -17,6 +17,7 @@ from ..runtime.algorithms.reshape import mirrored
 from ..runtime.context import context
 from ..runtime.graph import calls, record
 from ..runtime.graph.bases import Base
+from . import gathers
 from .forms import as_dtype, as_shape
 from .handle import from_base, host_scalar, is_array, is_ours, is_scalar, over
 from .namespace import public
@@ -78,6 +79,8 @@ def shares_memory(a: Any, b: Any, /, max_work: int = -1) -> bool:
 
 def may_share_memory(a: Any, b: Any, /, max_work: int = 0) -> bool:
     """Whether two arrays could have an element in common, judged by their bounds alone."""
+    if (is_ours(a) and gathers.is_gathered(b)) or (is_ours(b) and gathers.is_gathered(a)):
+        return True  # libraries ask this of `numpy.asarray(x)`, to learn whether they must copy it before they write
     return _overlap(numpy.may_share_memory, a, b, max_work)
 
 

@@ -1,5 +1,6 @@
 cpdef object retyped(kind, number)
 cpdef object blank(kind)
+cpdef object blank_below(kind, compiled)
 cpdef Py_ssize_t size(array) noexcept
 cpdef Py_ssize_t distance(array, origin) noexcept
 cpdef bint is_fresh(array) noexcept

@@ -10,7 +10,7 @@ from libc.string cimport memcmp, memcpy
 cdef extern from *:
     """
     #define granum_value(type, number) (*(type*)((PyObject*)(number) + 1))
-    #define granum_blank(kind, nothing) ((PyTypeObject*)(kind))->tp_new((PyTypeObject*)(kind), nothing, NULL)
+    #define granum_blank(kind, maker, nothing) ((PyTypeObject*)(maker))->tp_new((PyTypeObject*)(kind), nothing, NULL)
     #define granum_new(kind) PyObject_Init(PyObject_Malloc(((PyTypeObject*)(kind))->tp_basicsize), (PyTypeObject*)(kind))
     #define granum_real(number) granum_value(double, number)
     #define granum_integer(number) granum_value(long, number)
@@ -34,7 +34,7 @@ cdef extern from *:
       type->tp_dealloc = granum_free;
     }
     """
-    object granum_blank(kind, nothing)
+    object granum_blank(kind, maker, nothing)
     object granum_new(kind)
     double granum_real(number)
     long granum_integer(number)
@@ -65,7 +65,12 @@ cpdef object retyped(kind, number):
 
 
 cpdef object blank(kind):
-    return granum_blank(kind, ())
+    return granum_blank(kind, kind, ())
+
+
+cpdef object blank_below(kind, compiled):
+    """An instance of a subclass of a compiled class, made without any `__new__` that is written in Python."""
+    return granum_blank(kind, compiled, ())
 
 
 cpdef Py_ssize_t size(array) noexcept:

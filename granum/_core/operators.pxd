@@ -1,6 +1,7 @@
 from . cimport elementwise, handle
 from .handle cimport Handle
 from .index cimport access
+from .ordinary cimport dispatch
 from .small cimport arithmetic, door
 
 cdef object operator

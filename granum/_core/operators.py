@@ -9,6 +9,7 @@ from . import deferral, elementwise, handle, numbers
 from .handle import Handle
 from .index import access
 from .namespace import public
+from .ordinary import dispatch, subclasses
 from .small import arithmetic, door
 
 if TYPE_CHECKING:
@@ -17,34 +18,47 @@ if TYPE_CHECKING:
 
 def _operate(array: Any, function: Any, name: str, left: Any, right: Any) -> Any:
     result = arithmetic.elementwise(function, left, right) if door.is_small(array) else NotImplemented
-    return elementwise.as_operator(array, name, left, right) if result is NotImplemented else result
+    return dispatch.operate(array, function, name, left, right) if result is NotImplemented else result
 
 
 def _operate_alone(array: Any, function: Any, name: str) -> Any:
     result = arithmetic.unary(function, array) if door.is_small(array) else NotImplemented
-    return elementwise.as_unary_operator(name, array) if result is NotImplemented else result
+    if result is not NotImplemented:
+        return result
+    if handle.is_subclass(array):
+        return subclasses.operate(function, name, (array,))
+    return elementwise.as_unary_operator(name, array)
 
 
 def _operate_in_place(array: Any, function: Any, name: str, other: Any) -> Any:
     if handle.is_scalar(array):  # which never changes
-        if handle.is_ours(other) or elementwise.is_weak(other) or isinstance(other, numpy.generic):
+        is_number = elementwise.is_weak(other) or isinstance(other, numpy.generic)
+        if (is_number or handle.is_ours(other)) and not dispatch.is_unusual(other):
             return elementwise.as_operator(array, name, array, other)
         return function(numbers.ours(array._scalar.value()), other)
     result = arithmetic.in_place(function, array, other)
-    return elementwise.in_place(array, name, other) if result is NotImplemented else result
+    if result is not NotImplemented:
+        return result
+    if handle.is_subclass(array) or handle.is_subclass(other):
+        return subclasses.operate(function, name, (array, other), True)
+    return elementwise.in_place(array, name, other)
 
 
 class Operators(Handle):
     def __getitem__(self, index: Any) -> "ndarray":
+        if handle.is_subclass(self):
+            return subclasses.keep(operator.getitem, self, index)
         return access.get(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        access.put(self, index, value)
+        access.put(handle.plain(self) if handle.is_subclass(self) else self, index, value)
 
     def __matmul__(self, other: Any) -> "ndarray":
         result = arithmetic.product(self, other)
         if result is not NotImplemented or deferral.refuses_ufuncs(other):
             return result
+        if handle.is_subclass(self) or handle.is_subclass(other):
+            return subclasses.operate(operator.matmul, "matmul", (self, other))
         if handle.is_array(other) or not deferral.yields_to(other):
             return public.matmul(self, other)
         return deferral.operate("matmul", self, other)

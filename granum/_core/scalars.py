@@ -17,6 +17,8 @@ from ..runtime.graph.scalars import Scalar
 from . import convert, handle, native, numbers
 from .array import ndarray
 from .handle import host_scalar
+from .namespace import public
+from .ordinary import names
 from .small.shortcuts import surfaced
 
 _POINT = whole(())
@@ -37,15 +39,15 @@ class scalar(ndarray):
 
     __module__ = "granum"
     __slots__ = ("_scalar",)
+    _scalar: Scalar
+    _functions = public
     _typ = None
     __iter__ = __len__ = __contains__ = None  # type: ignore[assignment]
 
     def __new__(cls, value: Any) -> Any:
-        return super().__new__(cls) if type(value) is Scalar else surfaced(convert.as_scalar(convert.as_array(value)))
-
-    def __init__(self, value: Scalar) -> None:
-        self._hold(None)
-        self._scalar, self._writeable = value, False
+        if type(value) is Scalar:
+            return handle.over_scalar(value)
+        return surfaced(convert.as_scalar(convert.as_array(value)))
 
     @property
     def _base(self) -> Base:
@@ -111,11 +113,11 @@ def _lend_to_numbers() -> None:
         return property(lambda number: getattr(host_scalar(numbers.plain(number)), name))
 
     its_own = {"dtype", "shape", "ndim", "size", "itemsize", "nbytes", "strides", "item", "tolist", "tobytes"}
-    names = {name for name in dir(ndarray) if not name.startswith("_")} - its_own
-    names |= {"_base", "_view", "_through", "_writeable", "_lazy", "__array_namespace__"}
-    names |= {"__dlpack__", "__dlpack_device__"}
+    lent_names = {name for name in dir(ndarray) if not name.startswith("_")} - its_own
+    lent_names |= {"_base", "_view", "_through", "_writeable", "_lazy", "__array_namespace__"}
+    lent_names |= {"__dlpack__", "__dlpack_device__"}
     for kind in numbers.PLAIN:
-        for name in names - set(vars(kind)):
+        for name in lent_names - set(vars(kind)):
             setattr(kind, name, lent(name))
         kind.__getitem__ = lambda number, index: host_scalar(numbers.plain(number))[index]
         kind._scalar = property(lambda number: Scalar(number.dtype, numbers.plain(number)))
@@ -126,4 +128,5 @@ def _lend_to_numbers() -> None:
 
 
 handle.use_classes(ndarray, scalar)
+names.install(ndarray)
 _lend_to_numbers()

@@ -20,6 +20,7 @@ from ..runtime.context import context
 from ..runtime.graph import record, residence, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill
+from . import gathers
 from .forms import as_dtype, check_device, dtype_of_values
 from .handle import from_base, is_ours, is_scalar, over
 from .namespace import public
@@ -64,8 +65,15 @@ def dlpack_device(array: ndarray) -> tuple[int, int]:
     return space.dlpack_kind, space.device_id
 
 
-def dlpack(array: ndarray, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None) -> Any:
-    """The whole array: its own memory if every rank holds all of it, and otherwise a gathered copy."""
+def dlpack(
+    array: ndarray,
+    stream: Any = None,
+    max_version: Any = None,
+    dl_device: Any = None,
+    copy: Any = None,
+    honours_read_only: bool = True,
+) -> Any:
+    """The whole array: its own memory if every rank holds all of it, and otherwise a read-only copy."""
     space, own = context().space, dlpack_device(array)
     device = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     if device not in (own, (_CPU, 0)):
@@ -79,6 +87,10 @@ def dlpack(array: ndarray, stream: Any = None, max_version: Any = None, dl_devic
         raise BufferError("this array cannot be exported as a whole without a copy; each rank's shard is `.local`")
     if shareable and not copy and not is_scalar(array):
         exported = local(array)
+    elif not copy and array._writeable:  # the consumer expects its writes to reach the array
+        if device[0] != _CPU or not honours_read_only:
+            raise BufferError("only a copy of this array can be exported: pass copy=True, or export `x.local`")
+        exported = gathers.read_only(array.to_numpy())
     else:
         exported = array.to_numpy() if device[0] == _CPU else space.to_device(array.to_numpy())
     return exported.__dlpack__(stream=stream, max_version=max_version)

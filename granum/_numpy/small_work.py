@@ -10,6 +10,8 @@ from typing import Any
 import numpy
 
 from .._core import handle, orders
+from .._core.ordinary import names
+from .._core.ordinary.dispatch import guarded_function
 from .._core.small.shortcuts import (
     Estimate,
     Shortcut,
@@ -195,8 +197,8 @@ _ESTIMATES: dict[str, Estimate | None] = {
 
 
 def _stable(function: Any, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Any:
-    numpy.empty(0).sort(kind=kind, order=order, **options)
-    return function(a, axis, kind="stable")
+    function(numpy.empty(0), kind=kind, order=order, **options)  # its errors
+    return function(a, axis, **options | {"stable": True})
 
 
 _CALLED_AS: dict[str, Any] = {"argsort": partial(_stable, numpy.argsort)}
@@ -238,12 +240,15 @@ def _ordered(function: Any, order: str) -> Any:
 
 
 def publish(namespace: dict[str, Any]) -> None:
-    """Replace each function of a package by its public form."""
+    """Replace each function of a package by its public form, and let NumPy supply the names that it lacks."""
     package = namespace["__name__"]
     prefix = f"{package}.".removeprefix("granum.")
+    namespace["__getattr__"] = partial(names.missing, package)
     for name, function in list(namespace.items()):
         if name.startswith("_") or not inspect.isfunction(function) or not function.__module__.startswith("granum"):
             continue
         function = _ordered(function, _ORDERS[prefix + name]) if prefix + name in _ORDERS else function
+        if not function.__module__.startswith("granum._io"):  # were NumPy to write a file, every rank would
+            function = guarded_function(function, prefix + name)
         public = namespace[name] = with_shortcut(function, _shortcut(prefix + name, function))
         public.__module__, public.__name__, public.__qualname__ = package, name, name

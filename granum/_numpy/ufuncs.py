@@ -14,6 +14,7 @@ from .._core.convert import as_array, as_mask
 from .._core.deferral import LEADS
 from .._core.elementwise import apply
 from .._core.forms import as_axes, as_dtype
+from .._core.ordinary.dispatch import guarded_method
 from .._core.scalars import scalar
 from .._core.small.shortcuts import ElementwiseShortcut, Estimate, Shortcut, all_pairs, place_of_out, surfaced
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
@@ -40,6 +41,7 @@ def _with_shortcut(estimate: Estimate | None = None) -> Callable[[Any], Any]:
 
     def decorate(method: Any) -> Any:
         out_place = 0 if method.__name__ == "at" else place_of_out(method) - 1
+        method = guarded_method(method)
 
         @functools.cache
         def shortcut(name: str) -> Shortcut:
@@ -84,6 +86,7 @@ class ufunc(ElementwiseShortcut):
     def __reduce__(self) -> str:
         return self.__name__
 
+    @guarded_method
     def _recorded(self, *arguments: Any, **options: Any) -> Any:
         if arguments and (LEADS[type(arguments[0])] or LEADS[type(arguments[-1])]):
             return deferral.call(self, "__call__", arguments, options)

@@ -213,7 +213,8 @@ def test_errors_are_numpys_and_lose_nothing(program):
     assert_same(pending, scrambled(9) + 1)
 
 
-def test_dtypes_without_kernels_are_refused():
+def test_dtypes_without_kernels_are_never_sharded():
     for values in (["text"], [None], numpy.zeros(2, "M8[s]"), numpy.zeros(2, "g")):
+        assert type(granum.asarray(values)) is numpy.ndarray
         with pytest.raises(TypeError, match="Granum arrays hold"):
-            granum.asarray(values)
+            granum.resplit(values, 0)

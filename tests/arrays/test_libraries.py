@@ -153,11 +153,13 @@ def test_sparse_matrices_and_zarr_take_arrays():
     assert_alike(program(granum), program(numpy))
 
 
-def test_masked_arrays_without_gaps():
-    whole = numpy.ma.array([1.0, 2.0], mask=[0, 0])
-    assert granum.mean(whole) == 1.5 and (granum.ones(2) + whole).tolist() == [2, 3]
+def test_masked_arrays_keep_their_gaps():
+    whole, gaps = numpy.ma.array([1.0, 2.0]), numpy.ma.array([1.0, 2.0], mask=[0, 1])
+    x = granum.ones(2)
+    x += whole
+    assert (granum.mean(whole), granum.mean(gaps), (x + gaps).tolist()) == (1.5, 1, [3, None])
     with pytest.raises(TypeError, match="has gaps"):
-        granum.mean(numpy.ma.array([1.0, 2.0], mask=[0, 1]))
+        x[...] = gaps
 
 
 def test_errors_name_the_class():

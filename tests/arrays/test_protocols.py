@@ -42,18 +42,6 @@ def test_functions_of_submodules_are_found():
     assert_same(result, numpy.linalg.norm(scrambled(5, 7), axis=0), ulps=4)
 
 
-def test_what_granum_lacks_is_named_with_the_way_round():
-    a = granum.ones(3)
-    with pytest.raises(TypeError, match=r"numpy\.busday_count\(x\.to_numpy\(\)"):
-        numpy.busday_count(a, a)
-    with pytest.raises(TypeError, match=r"isnat\(x\.to_numpy\(\)"):
-        numpy.isnat(a)
-    with pytest.raises(AttributeError, match=r"numpy\.busday_count\(x\.to_numpy\(\)"):
-        granum.busday_count  # noqa: B018
-    with pytest.raises(AttributeError, match=r"no attribute 'no_such_name'$"):
-        granum.no_such_name  # noqa: B018
-
-
 def test_one_rank_alone_may_mix_scalars_with_numpy():
     total, host = grid(granum, 5, 7).sum(), scrambled(7)
     exact = scrambled(5, 7).sum()

@@ -110,13 +110,11 @@ def test_without_scipy(monkeypatch):
 def test_bad_input():
     x = granum.ones(5)
     with pytest.raises(TypeError, match="real numbers"):
-        scipy.special.gamma(x + 1j)
+        special.gamma(x + 1j)
     with pytest.raises(TypeError, match="cannot give int32"):
         special.j0(x, dtype="i4")
     with pytest.raises(TypeError, match="takes 2"):
         special.xlogy(x)
-    with pytest.raises(TypeError, match="never gathers"):
-        scipy.special.y0(x)
 
 
 @pytest.mark.ranks(1, 3)

@@ -12,7 +12,6 @@ from ...kernels.operations import CPP_TYPES
 from ...kernels.policy import MOST_OPERANDS, limits
 from .. import handle, native, numbers
 from ..handle import Handle
-from ..namespace import public as _package
 from . import arithmetic, door
 
 NumpyArray = numpy.ndarray
@@ -253,7 +252,7 @@ def method(name: str) -> Callable[..., Any]:
     """A method that is the public function of this name."""
 
     def call(*arguments: Any, **options: Any) -> Any:
-        return getattr(_package, name)(*arguments, **options)
+        return getattr(arguments[0]._functions, name)(*arguments, **options)
 
     call.__name__, call.__doc__ = name, f"See `granum.{name}`."
     return call

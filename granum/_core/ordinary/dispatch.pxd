@@ -1,0 +1,12 @@
+from .. cimport elementwise, handle
+from ..handle cimport Handle
+
+cdef object NumpyArray
+cdef tuple _OTHER_SCALARS
+cdef dict _ARRAYS_BY_TYPE
+
+cdef bint _is_numpy_array(value) except -1
+cdef bint _is_numpys(value) except -1
+cpdef bint is_unusual(value) except -1
+cdef bint _any_unusual(tuple arguments, dict options) except -1
+cpdef operate(Handle array, function, name, left, right)
