@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy.testing
 
+from ._core.array import ndarray as ndarray
 from ._core.host_targets import on_host
 
 

@@ -1,7 +1,8 @@
 """What earlier releases stored still loads, and what they offered is still there.
 
-A folder of tests/released holds what that commit wrote: `state()` as a checkpoint and as a pickle, and its public names
-with their parameters. Never write those files again.
+A folder of tests/released holds what that commit wrote: `state()` as a checkpoint and as a pickle, and from dbcd216 on
+a Zarr store. Never write those files again. names.json has the names that the latest release's docs show or that are
+NumPy's, with their parameters.
 """
 
 import inspect
@@ -15,7 +16,8 @@ import pytest
 import granum
 from support import ROOT, assert_same
 
-RELEASES = pytest.mark.parametrize("release", [ROOT / "tests/released/e791061"], ids=lambda folder: folder.name)
+RELEASED = ROOT / "tests/released"
+RELEASES = pytest.mark.parametrize("release", [RELEASED / "e791061", RELEASED / "dbcd216"], ids=lambda path: path.name)
 
 
 def state(xp):
@@ -44,6 +46,11 @@ def test_pickles_load(release):
     assert_is_the_stored_state(pickle.loads((release / "state.pickle").read_bytes()))
 
 
+def test_a_zarr_store_loads():
+    pytest.importorskip("zarr")
+    assert_same(granum.load_zarr(RELEASED / "dbcd216/u.zarr"), state(numpy)["u"])
+
+
 def lost(names):
     """The dotted names that are gone, or that no longer take one of their parameters by keyword."""
 
@@ -58,9 +65,8 @@ def lost(names):
     return [name for name, parameters in names.items() if not is_kept(name, parameters)]
 
 
-@RELEASES
-def test_no_name_or_parameter_is_lost(release):
-    names = json.loads((release / "names.json").read_text())
+def test_no_name_or_parameter_is_lost():
+    names = json.loads((RELEASED / "names.json").read_text())
     assert len(names) > 1000 and lost(names) == []
 
 
