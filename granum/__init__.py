@@ -64,6 +64,7 @@ from ._numpy.polynomials import *
 from ._numpy.printing import *
 from ._numpy.printing import print as print
 from ._numpy.products import *
+from ._numpy.records import functions as _record_functions
 from ._numpy.reductions import *
 from ._numpy.scans import *
 from ._numpy.selection import *
@@ -82,6 +83,7 @@ from .kernels.settings import settings as _settings
 from .runtime.context import context as _context
 
 _settings()  # a bad variable is reported at the import, not at the first array
+_record_functions.install(globals())
 _deferral.install(globals())  # behind the shortcuts, so that small work does not pay for it
 _small_work.publish(globals())
 _public.module = _sys.modules[__name__]

@@ -6,9 +6,11 @@ import os
 import re
 import shutil
 import signal
+import stat
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +18,16 @@ import numpy
 
 from . import random
 from ._core.array import ndarray
-from ._core.forms import MOST_AXES, as_axes, dtype_of_values
+from ._core.forms import MOST_AXES, as_axes
 from ._core.handle import host_scalar
 from ._core.layouts import ArrayLayout, Split
 from ._core.scalars import scalar
+from ._core.sources import without_mask
 from ._io import files
-from ._io.checksums import checksum
+from ._io.checksums import checksum, host_checksum
 from ._io.damage import as_value_error
-from ._numpy.creation import asarray
+from ._numpy.records.array import Column, Records
+from ._numpy.records.making import from_host
 from .runtime.algorithms import storage
 from .runtime.context import context
 
@@ -45,8 +49,10 @@ def _encode(value: Any, store: Callable[[Any], str]) -> Any:
     """JSON for a value. Whatever JSON lacks is an object with one key, which names the kind."""
     if isinstance(value, scalar | numpy.generic):
         return {"scalar" if isinstance(value, scalar) else "numpy_scalar": store(numpy.asarray(value))}
-    if isinstance(value, ndarray | numpy.ndarray):
-        return {"array" if isinstance(value, ndarray) else "numpy_array": store(value)}
+    if isinstance(value, ndarray | Records):
+        return {"array": store(value[...] if isinstance(value, Records) else value)}
+    if isinstance(value, numpy.ndarray):
+        return {"numpy_array": store(numpy.asarray(without_mask(value)))}
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, float):
@@ -74,7 +80,7 @@ def _encode(value: Any, store: Callable[[Any], str]) -> Any:
     )
 
 
-def _decode(value: Any, fetch: Callable[[str, Split], ndarray], split: Split) -> Any:
+def _decode(value: Any, fetch: Callable[[str, Split], Column], split: Split) -> Any:
     if isinstance(value, list):
         return [_decode(item, fetch, split) for item in value]
     if not isinstance(value, dict):
@@ -82,9 +88,10 @@ def _decode(value: Any, fetch: Callable[[str, Split], ndarray], split: Split) ->
     ((kind, content),) = value.items()
     if kind in ("array", "numpy_array", "scalar", "numpy_scalar"):
         array = fetch(content, split if kind == "array" else None)
-        if kind.endswith("array"):
-            return array if kind == "array" else array.to_numpy()
-        return host_scalar(array.to_numpy()[()]) if kind == "scalar" else array.to_numpy()[()]
+        if kind == "array":
+            return array
+        values = array if isinstance(array, numpy.ndarray) else array.to_numpy()
+        return values if kind == "numpy_array" else host_scalar(values[()]) if kind == "scalar" else values[()]
     content = _decode(content, fetch, split)
     makers: dict[str, Callable[[Any], Any]] = {
         "float": float,
@@ -151,58 +158,98 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _keep_only(folder: Path, name: str | None) -> None:
-    for path in _generations(folder).values():
-        if path.name != name and path.is_dir():
-            shutil.rmtree(path)
+def _stop_earlier_saves(folder: Path, number: int) -> list[Path]:
+    """A save commits by moving the manifest out of its generation. Without it, one of another job can only fail."""
+    earlier = [path for other, path in _generations(folder).items() if other < number and path.is_dir()]
+    for path in earlier:
+        (path / _MANIFEST).unlink(missing_ok=True)
+    return earlier
 
 
-def _clear_leftovers(folder: Path) -> None:
-    """Make room by removing what killed saves have left. Where that is in doubt, all stays until the commit."""
-    if not (folder / _MANIFEST).exists():
-        return _keep_only(folder, None)
+def _start_generation(folder: Path) -> int:
+    """Also makes room by removing what killed saves have left. Where that is in doubt, all stays until the commit."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if (folder / _MANIFEST).exists():
+        with suppress(_Damaged):
+            _read_manifest(folder)  # refuses one that is not ours to replace
+    number = max(_generations(folder), default=0) + 1
+    (generation := folder / f"granum-arrays-{number}").mkdir()
+    (generation / _MANIFEST).touch()
+    earlier = _stop_earlier_saves(folder, number)
     with suppress(_Damaged):
-        if (folder / (name := _read_manifest(folder)["arrays"])).is_dir():
-            _keep_only(folder, name)
+        current = folder / _read_manifest(folder)["arrays"] if (folder / _MANIFEST).exists() else None
+        for path in earlier if current is None or current.is_dir() else ():
+            if path != current:
+                shutil.rmtree(path, ignore_errors=True)
+    return number
+
+
+def _commit(folder: Path, number: int, manifest: dict[str, Any]) -> None:
+    draft = folder / manifest["arrays"] / _MANIFEST
+    with draft.open("r+") as stream:
+        json.dump(manifest | {"crc32": _seal(manifest)}, stream)
+    storage.persist(draft)
+    storage.persist(folder)
+    earlier = _stop_earlier_saves(folder, number)
+    draft.replace(folder / _MANIFEST)
+    storage.persist(folder)
+    for path in earlier:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _require_same(what: str, texts: dict[str, str]) -> None:
+    """For each key of the state, a text that stands for its value."""
+    if not storage.are_same(what, repr(texts)):
+        storage.require_same("the list of a checkpoint's keys", repr(list(texts)))
+        for name, text in texts.items():
+            storage.require_same(f"the value {name!r} of a checkpoint", text)
 
 
 def save(path: storage.Name, state: Mapping[str, Any]) -> None:
     """Replace the checkpoint in the folder `path`. The older one stays whole until the new one is. Collective.
 
-    Values other than Granum arrays must be the same on all ranks.
+    A value that differs between the ranks is a ValueError on all of them, before anything is saved.
     """
-    if not isinstance(state, Mapping) or not all(isinstance(name, str) for name in state):
-        raise TypeError("the state of a checkpoint is a dict whose keys are strings")
     job, number = context().job, 0
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, Column] = {}
+    values: dict[str, Any] = {}
+    files_of: dict[str, list[str]] = {}
 
-    def store(array: Any) -> str:
-        dtype_of_values(array.dtype)
+    def store(name: str, array: Column) -> str:
+        if array.dtype.hasobject:
+            raise TypeError(f"a checkpoint holds no array of objects, as {name!r} does, since it pickles nothing")
         arrays[file := f"{len(arrays)}.npy"] = array
+        files_of[name].append(file)
         return file
 
-    values = {name: _encode(value, store) for name, value in state.items()}
+    def described(name: str) -> str:
+        own = [arrays[file] for file in files_of[name]]
+        facts = [host_checksum(a) if isinstance(a, numpy.ndarray) else (a.shape, a.dtype) for a in own]
+        return repr((values[name], facts))
+
+    with job.together("encoding a checkpoint"):
+        if not isinstance(state, Mapping) or not all(isinstance(name, str) for name in state):
+            raise TypeError("the state of a checkpoint is a dict whose keys are strings")
+        for name, value in state.items():
+            files_of[name] = []
+            values[name] = _encode(value, partial(store, name))
+    if job.size > 1:
+        _require_same("host values", {name: described(name) for name in state})
+    arrays = {file: from_host(a) if isinstance(a, numpy.ndarray) else a for file, a in arrays.items()}
+    checksums = {file: checksum(array) for file, array in arrays.items()}
+    # Each rank has its own copy of a small array.
+    _require_same("checksums", {name: repr([checksums[file] for file in files_of[name]]) for name in state})
     folder = storage.common_path(path)
     with job.together("starting a checkpoint"):
         if job.rank == 0:
-            folder.mkdir(parents=True, exist_ok=True)
-            number = max(_generations(folder), default=0) + 1
-            _clear_leftovers(folder)
-            (folder / f"granum-arrays-{number}").mkdir()
-    name, checksums = f"granum-arrays-{job.meet('a generation', number)[0]}", {}
-    for file, value in arrays.items():
-        files.save(folder / name / file, array := asarray(value))
-        checksums[file] = checksum(array)
-    manifest = {"format": _FORMAT, **_THIS_VERSION, "arrays": name, "values": values, "checksums": checksums}
+            number = _start_generation(folder)
+    generation = f"granum-arrays-{storage.from_first(number)}"
+    for file, array in arrays.items():
+        files.save(folder / generation / file, array)
+    manifest = {"format": _FORMAT, **_THIS_VERSION, "arrays": generation, "values": values, "checksums": checksums}
     with job.together("committing a checkpoint"):
         if job.rank == 0:
-            draft = folder / name / _MANIFEST
-            draft.write_text(json.dumps(manifest | {"crc32": _seal(manifest)}))
-            storage.persist(draft)
-            storage.persist(folder)
-            draft.replace(folder / _MANIFEST)
-            storage.persist(folder)
-            _keep_only(folder, name)
+            _commit(folder, number, manifest)
 
 
 def load(path: storage.Name, *, split: Mapping[str, Split] | None = None) -> dict[str, Any]:
@@ -212,6 +259,7 @@ def load(path: storage.Name, *, split: Mapping[str, Split] | None = None) -> dic
     """
     folder, job, splits = Path(os.fsdecode(path)), context().job, dict(split or {})
     with job.together("reading a manifest"):
+        storage.to_read(folder / _MANIFEST)
         manifest = _read_manifest(folder)
     if unknown := sorted(splits.keys() - manifest["values"].keys()):
         raise KeyError(f"{folder} has no value {unknown[0]!r} to split")
@@ -219,9 +267,9 @@ def load(path: storage.Name, *, split: Mapping[str, Split] | None = None) -> dic
         if not isinstance(axes, ArrayLayout):
             as_axes(axes, MOST_AXES)  # so that a wrong type is not taken for damage below
 
-    def fetch(name: str, axes: Split) -> ndarray:
+    def fetch(name: str, axes: Split) -> Column:
         file = folder / Path(manifest["arrays"]).name / Path(name).name
-        array: ndarray = files.load(file, split=axes)
+        array = files.load(file, split=axes)
         # Each rank has read a small array for itself.
         if "checksums" in manifest and any(job.meet("a checksum", checksum(array) != manifest["checksums"][name])):
             raise ValueError(f"{file} is damaged: its checksum is not the one that was saved")
@@ -234,7 +282,11 @@ def load(path: storage.Name, *, split: Mapping[str, Split] | None = None) -> dic
 
 def exists(path: storage.Name) -> bool:
     """Whether a save into the folder has finished. Collective, with one answer for all ranks."""
-    return bool(context().job.meet("looking for a checkpoint", os.path.isfile(Path(os.fsdecode(path), _MANIFEST)))[0])
+    job, there = context().job, False
+    with job.together("looking for a checkpoint"), suppress(FileNotFoundError, NotADirectoryError):
+        # Any other error must not pass for "none", with which a job would start afresh and save over its work.
+        there = job.rank == 0 and stat.S_ISREG(os.stat(storage.to_read(Path(os.fsdecode(path), _MANIFEST))).st_mode)
+    return storage.from_first(there)
 
 
 class StopRequest:

@@ -3,24 +3,43 @@
 import errno
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 from mpi4py import MPI
+from numpy.typing import NDArray
 
 from ...kernels.body import contiguous_strides
 from ...kernels.build.crew import crew
 from ...kernels.operations import DType
 from ...kernels.settings import settings
-from ...kernels.spaces.host import Space
 from ..geometry.layouts import Box
 from ..geometry.views import Shape
 from ..job.ranks import Job
 
 _ERRNOS = {MPI.ERR_NO_SPACE: errno.ENOSPC, MPI.ERR_QUOTA: errno.EDQUOT, MPI.ERR_ACCESS: errno.EACCES}
+
+
+class Region(NamedTuple):
+    """An array that lies in a file in row-major order."""
+
+    path: Path
+    offset: int
+    shape: Shape
+    stored: DType
+
+
+def look_again(path: str | os.PathLike[str]) -> None:
+    """Before a rank uses what another has just made.
+
+    For up to a minute NFS remembers what a name stood for, or that it was not found. Opening its folder ends that.
+    """
+    for folder in reversed(Path(path).absolute().parents):
+        with suppress(OSError):
+            os.close(os.open(folder, os.O_RDONLY))
 
 
 @contextmanager
@@ -40,6 +59,7 @@ def _opened(job: Job, path: Path, mode: int) -> Iterator[MPI.File]:
     name = path
     with ExitStack() as cleaning:
         with job.together("naming a file"):
+            look_again(path)
             if ":" in str(path) and MPI.get_vendor()[0] != "Open MPI":
                 (name := crew.folder() / secrets.token_hex(8)).symlink_to(path.absolute())
                 cleaning.callback(name.unlink)
@@ -75,27 +95,25 @@ def _file_type(shape: Shape, box: Box, itemsize: int) -> tuple[int, MPI.Datatype
     return start, (kind or MPI.BYTE.Create_contiguous(run)).Commit()
 
 
-def transfer_pieces(
+def _transfer(
     job: Job,
-    space: Space,
-    path: Path,
-    offset: int,
-    shape: Shape,
-    stored: DType,
-    pieces: list[tuple[Box, Any]],
-    writing: bool,
+    region: Region,
+    boxes: Sequence[Box],
+    take: Callable[[Box], NDArray[Any]] | None,
+    put: Callable[[Box, NDArray[Any]], None] | None,
 ) -> None:
-    """Collective MPI-IO, a slab from each rank at a time."""
-    rounds = max(job.meet(f"{'writing' if writing else 'reading'} {shape} {stored}", len(pieces)))
+    """A box from each rank at a time."""
+    (path, offset, shape, stored), writing = region, take is not None
+    rounds = max(job.meet(f"{'writing' if writing else 'reading'} {shape} {stored}", len(boxes)))
     if not rounds:
         return
     with _opened(job, path, MPI.MODE_RDWR if writing else MPI.MODE_RDONLY) as file:
         for number in range(rounds):
             values, start, kind, status = numpy.empty(0, stored), 0, MPI.BYTE, MPI.Status()
-            if mine := number < len(pieces):
-                box, piece = pieces[number]
+            if mine := number < len(boxes):
+                box = boxes[number]
                 start, kind = _file_type(shape, box, stored.itemsize)
-                values = numpy.ascontiguousarray(space.to_host(piece)) if writing else numpy.empty(piece.shape, stored)
+                values = numpy.ascontiguousarray(take(box)) if take else numpy.empty(tuple(map(len, box)), stored)
             with _as_os_error(job, path):
                 file.Set_view(offset + start, MPI.BYTE, kind)
                 (file.Write_all if writing else file.Read_all)([values.reshape(-1).view("u1"), MPI.BYTE], status)
@@ -103,10 +121,20 @@ def transfer_pieces(
                     raise OSError(errno.EIO, f"Only a part could be {'written' if writing else 'read'}", str(path))
             if mine:
                 kind.Free()
-                if not writing:
-                    space.from_host(piece, values)
+                if put:
+                    put(box, values)
             if writing and job.size > 1 and number + 1 < rounds:
                 # MPI may read the holes of the next round and write them back, so it must see what this one wrote.
                 for _ in range(2):  # the standard's way: a sync, a barrier and a sync
                     with _as_os_error(job, path):
                         file.Sync()
+
+
+def read_boxes(job: Job, region: Region, boxes: Sequence[Box], put: Callable[[Box, NDArray[Any]], None]) -> None:
+    """Collective: hand the elements of this rank's boxes to `put`."""
+    _transfer(job, region, boxes, None, put)
+
+
+def write_boxes(job: Job, region: Region, boxes: Sequence[Box], take: Callable[[Box], NDArray[Any]]) -> None:
+    """Collective: store what `take` gives for this rank's boxes."""
+    _transfer(job, region, boxes, take, None)

@@ -14,6 +14,7 @@ from .._numpy.creation import empty
 from ..runtime.algorithms.moving import MOVING_SUMS, Moving
 from ..runtime.context import context
 from ..runtime.graph import record
+from . import xarray_writers
 from .patching import patch
 
 SMALLEST_BANDED = 32 << 20  # bytes a rank
@@ -120,6 +121,7 @@ def _in_one_pass(original: Any, rolling: Any, **options: Any) -> Any:
 
 
 def adapt() -> None:
+    xarray_writers.adapt()
     adapter = import_module("xarray.core.indexing").ArrayApiIndexingAdapter
     patch(adapter, "_vindex_get", _pointwise)
     patch(adapter, "_vindex_set", _pointwise)

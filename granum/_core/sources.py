@@ -1,10 +1,9 @@
 """Arrays of other libraries that are read by slicing, such as those of Zarr, h5py and netCDF4."""
 
-from __future__ import annotations
-
+import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
 
 import numpy
 from numpy.typing import NDArray
@@ -12,16 +11,11 @@ from numpy.typing import NDArray
 from ..comms.geometry.layouts import Layout
 from ..comms.geometry.views import Shape
 from ..kernels.operations import DType
-from ..runtime.algorithms import chunks
+from ..runtime.algorithms import chunks, classic_netcdf
 from ..runtime.context import context
 from ..runtime.graph.bases import Base
 from . import forms
-from .handle import (
-    is_ours,
-)
-
-if TYPE_CHECKING:
-    pass
+from .handle import is_ours
 
 
 def is_sliceable(value: Any) -> bool:
@@ -29,6 +23,7 @@ def is_sliceable(value: Any) -> bool:
     return (
         isinstance(getattr(value, "dtype", None), numpy.dtype)
         and hasattr(value, "__getitem__")
+        and not type(value).__module__.startswith("granum.")  # slicing records is collective
         and bool(getattr(value, "shape", ()))
         and not isinstance(value, numpy.ndarray)
         and not (hasattr(value, "__pandas_priority__") or hasattr(value, "nnz"))
@@ -56,13 +51,24 @@ def without_mask(values: Any) -> Any:
 
 
 def _chunk_shape(source: Any) -> Shape | None:
-    chunk: Any
+    chunk: Any = None
     if hasattr(source, "encoding"):  # xarray
         chunk = [source.encoding.get("preferred_chunks", {}).get(name, 1) for name in source.dims]
     else:
-        chunk = source.chunking() if hasattr(source, "chunking") else getattr(source, "chunks", None)
+        with suppress(NotImplementedError):  # Zarr's answer for chunks of several sizes
+            chunk = source.chunking() if hasattr(source, "chunking") else getattr(source, "chunks", None)
     regular = isinstance(chunk, list | tuple) and all(isinstance(size, int) and size > 0 for size in chunk)
     return tuple(chunk) if regular and len(chunk) == len(source.shape) else None
+
+
+def check_file_behind(source: Any) -> None:
+    """For a variable of xarray or netCDF4, whose library would read zeros past the end of a truncated file."""
+    path = source.encoding.get("source") if hasattr(source, "encoding") else None
+    if hasattr(source, "set_auto_scale") and source.group().data_model.startswith("NETCDF3"):
+        source.group().sync()  # the program may be writing it
+        path = source.group().filepath()
+    if isinstance(path, str) and os.path.isfile(path):
+        classic_netcdf.check_length(path)
 
 
 def read(
@@ -79,6 +85,7 @@ def read(
         return numpy.asarray(without_mask(values))
 
     with context().job.together("looking at a source"):
+        check_file_behind(source)
         shape, chunk = forms.as_shape(source.shape), _chunk_shape(source)
         if dtype is None:
             # netCDF4 declares the dtype in the file, but gives unpacked values.

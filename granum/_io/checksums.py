@@ -1,12 +1,18 @@
 """An array's checksum: a sum over its elements, so the same for any layout, rank count and backend."""
 
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 
 from .._core.array import ndarray
+from .._core.convert import as_array
 from .._core.handle import from_base
 from .._numpy.creation import positions
+from .._numpy.records.array import Column
+from .._numpy.records.fields import is_numeric
 from ..kernels.body import contiguous_strides
 from ..kernels.operations import resolve
 from ..runtime.graph import record
@@ -27,9 +33,30 @@ def _mixed_sum(words: ndarray) -> ndarray:
     return from_base(record.reduce(add, mixed._base, mixed._view, tuple(range(mixed.ndim))))
 
 
-def checksum(array: ndarray) -> str:
+def _described(kind: str, shape: tuple[int, ...], total: int) -> str:
+    return f"{zlib.crc32(f'{kind} {list(shape)}'.encode()):08x}-{total % 2**64:016x}"
+
+
+def _of_fields(array: Column, of_field: Callable[[Column], str]) -> str:
+    fields = " ".join(f"{name}:{of_field(array[name])}" for name in array.dtype.names)
+    return _described("records", array.shape, zlib.crc32(fields.encode()))
+
+
+def host_checksum(values: NDArray[Any]) -> str:
+    """Of a NumPy array that holds no objects. The gaps between fields have no part in it."""
+    if values.dtype.names is not None:
+        return _of_fields(values, host_checksum)
+    native = numpy.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    return _described(native.dtype.str, values.shape, zlib.crc32(native.reshape(-1).view("u1").data))
+
+
+def checksum(array: Column) -> str:
     """Of the dtype, the shape and the bits. Collective."""
-    values, total = array if array.ndim else array[None], 0
+    if array.dtype.names is not None:
+        return _of_fields(array, checksum)
+    if not is_numeric(array.dtype):
+        return host_checksum(array)
+    values, total = as_array(array if array.ndim else array[None]), 0
     for part in (values.real, values.imag) if values.itemsize > 8 else (values,):
         total = 3 * total + int(_mixed_sum(part.view(f"u{part.itemsize}")))
-    return f"{zlib.crc32(f'{array.dtype.name} {list(array.shape)}'.encode()):08x}-{total % 2**64:016x}"
+    return _described(array.dtype.name, array.shape, total)

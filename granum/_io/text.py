@@ -13,37 +13,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy
-from numpy.typing import NDArray
 
-from .._core.array import ndarray
-from .._core.convert import as_array
-from .._numpy.creation import asarray
+from .._numpy.records.making import from_host
 from ..runtime.algorithms import storage
 from ..runtime.context import context
 from .damage import as_value_error
-from .table import as_column
+from .sequence import Slabs, as_saved, write_in_sequence
 
 _OF_DECOMPRESSORS = (EOFError, OSError, zlib.error, lzma.LZMAError)
 _WAYS_OUT = "check `delimiter`, `skip_header`, `skip_footer` and `missing_values`"
 
 
-def write_in_sequence(
-    file: Any,
-    arrays: Sequence[ndarray],
-    write: Callable[[Any, list[Iterator[NDArray[Any]]]], None],
-    whole_rows: bool = False,
-) -> None:
-    """Rank 0 writes a named file. An open one is each rank's own, so each gets all the bytes."""
-    named = isinstance(file, storage.NAME)
-    with storage.replacing(file) if named else nullcontext(file) as target:
-        consume = None if named and context().rank else partial(write, target)
-        storage.funnel([(array._base, array._view) for array in arrays], consume, whole_rows)
-
-
 def _options(reader: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
     """All by name. The default encoding drops a byte order mark, which would spoil the first cell."""
     given = {"encoding": "utf-8-sig"} | inspect.signature(reader).bind(*arguments, **options).arguments
-    return given | {"fname": os.fsdecode(given["fname"])} if isinstance(given["fname"], bytes) else given
+    return given | {"fname": storage.to_read(given["fname"])} if isinstance(given["fname"], storage.NAME) else given
 
 
 def _read(reader: Callable[..., Any], options: dict[str, Any]) -> Any:
@@ -55,13 +39,12 @@ def _read(reader: Callable[..., Any], options: dict[str, Any]) -> Any:
     if not all(part.dtype.isnative for part in parts):
         raise TypeError("Granum arrays have the machine's byte order: read the text with a native dtype")
     job.meet(f"a table of {[(part.shape, part.dtype) for part in parts]}")
-    if unpacked:
-        return [as_column(part) for part in parts]
-    return asarray(values) if values.dtype.names is None else as_column(values)
+    arrays = [part if isinstance(part, numpy.ma.MaskedArray) else from_host(part) for part in parts]
+    return arrays if unpacked else arrays[0]
 
 
 def loadtxt(*arguments: Any, **options: Any) -> Any:
-    """`numpy.loadtxt`. Every rank parses the whole file, and keeps its part. A structured dtype gives a table."""
+    """`numpy.loadtxt`. Every rank parses the whole file, and keeps its part. A structured dtype gives records."""
     return _read(numpy.loadtxt, _options(numpy.loadtxt, arguments, options))
 
 
@@ -88,7 +71,7 @@ def _naming_a_bad_cell(fname: Any, **options: Any) -> Any:
 
 
 def genfromtxt(*arguments: Any, **options: Any) -> Any:
-    """`numpy.genfromtxt`. Every rank parses the whole file, and keeps its part. `names` gives a table of columns.
+    """`numpy.genfromtxt`. Every rank parses the whole file, and keeps its part. `names` gives records.
 
     A cell that is neither a number nor one of `missing_values` is read as missing, with a warning unless `loose=True`.
     """
@@ -110,12 +93,12 @@ def savetxt(
     encoding: str | None = None,
 ) -> None:
     """`numpy.savetxt`. The rows pass through rank 0, a slab at a time."""
-    array = as_array(X)
+    array = as_saved(X)
     if array.ndim not in (1, 2):
         raise ValueError(f"Expected 1D or 2D array, got {array.ndim}D array instead")
     no_rows = numpy.empty((0, *array.shape[1:]), array.dtype)
 
-    def write(target: Any, slabs: list[Iterator[NDArray[Any]]]) -> None:
+    def write(target: Any, slabs: list[Slabs]) -> None:
         opener = numpy.lib.npyio.DataSource(os.curdir).open  # compresses by the suffix
         with opener(str(target), "wt", encoding) if isinstance(target, Path) else nullcontext(target) as stream:
             emit = partial(numpy.savetxt, stream, fmt=fmt, delimiter=delimiter, newline=newline, encoding=encoding)

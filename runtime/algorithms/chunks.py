@@ -74,7 +74,12 @@ def fitting(base: Base, view: View) -> Shape:
     assert base.layout is not None
     sharded = view.size and base.layout is not REPLICATED
     block = _largest_block(seen_through(base.layout, view)) if sharded else view.shape
-    chunk, most = [max(extent, 1) for extent in block], max(storage.SLAB_BYTES // 2 // base.dtype.itemsize, 1)
+    return fitting_block(block, base.dtype.itemsize)
+
+
+def fitting_block(block: Shape, itemsize: int) -> Shape:
+    """Chunks of at most half a slab that divide the block, if some size near the limit does."""
+    chunk, most = [max(extent, 1) for extent in block], max(storage.SLAB_BYTES // 2 // max(itemsize, 1), 1)
     for axis, extent in enumerate(chunk):
         limit = min(max(most // prod(chunk[axis + 1 :]), 1), extent)
         chunk[axis] = next((size for size in range(limit, limit // 4, -1) if extent % size == 0), limit)

@@ -59,13 +59,26 @@ def test_every_damaged_byte_gives_a_promised_error_or_an_array(folder, save):
                 assert_same(member, values)
         except ValueError:
             refused += 1
-        except TypeError as error:
-            assert "Granum arrays hold" in str(error)
     assert refused > len(whole)
 
 
+@pytest.mark.parametrize("size", [3, 301])
+def test_a_damaged_member_is_found_at_any_size(folder, size):
+    values, path = scrambled(size) + 0.1, folder / "x.npz"
+    granum.savez(path, u=values)
+    start = path.read_bytes().index(values.tobytes())
+    for place in (start, start + values.nbytes // 2, start + values.nbytes - 1):
+        granum.comm.Barrier()
+        on_first_rank(flip, path, place)
+        with granum.load(path) as archive, pytest.raises(ValueError, match="CRC"):
+            archive["u"]
+        on_first_rank(flip, path, place)
+    with granum.load(path) as archive:
+        assert_same(archive["u"], values)
+
+
 def test_error_classes(folder):
-    h5py = pytest.importorskip("h5py")
+    pytest.importorskip("h5py")
     granum.savez(folder / "x.npz", scrambled(50))
     granum.save_hdf5(folder / "x.h5", {"u": scrambled(500)})
 
@@ -75,9 +88,6 @@ def test_error_classes(folder):
         (folder / "x.gz").write_bytes(gzip.compress(b"1 2\n" * 99)[:-12])
         (folder / "open.npy").write_bytes(b"\x93NUMPY\1\0\x1b\0{'descr':'<f8','shape':(1,\n")
         (folder / "empty").touch()
-        numpy.save(folder / "words.npy", ["a"])
-        with h5py.File(folder / "words.h5", "w") as root:
-            root["u"] = [b"a"]
 
     def hdf5(path):
         return granum.load_hdf5(path, "u")
@@ -88,12 +98,10 @@ def test_error_classes(folder):
         (granum.load, "x.npz", zipfile.BadZipFile),
         (granum.load, "open.npy", ValueError),
         (granum.load, "empty", EOFError),
-        (granum.load, "words.npy", TypeError),
         (granum.load, "", IsADirectoryError),
         (hdf5, "x.h5", ValueError),
         (hdf5, "open.npy", ValueError),
         (hdf5, "empty", EOFError),
-        (hdf5, "words.h5", TypeError),
         (hdf5, "absent", FileNotFoundError),
         (granum.loadtxt, "x.gz", ValueError),
         (granum.loadtxt, "absent", FileNotFoundError),

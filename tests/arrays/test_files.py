@@ -1,8 +1,10 @@
 """Files and checkpoints, against NumPy's and h5py's own readers and writers."""
 
+import builtins
 import contextlib
 import errno
 import fcntl
+import gzip
 import io
 import json
 import math
@@ -10,6 +12,7 @@ import os
 import resource
 import shutil
 import types
+from pathlib import Path
 
 import numpy
 import pytest
@@ -46,8 +49,8 @@ def test_files_without_a_header(folder):
     with path.open("rb") as stream:
         stream.seek(8)
         assert_same(granum.fromfile(stream, "i4", 3), values[2:5, 0])
-    with pytest.raises(ValueError, match="holds 54 elements"):
-        granum.fromfile(path, "i4", 55)
+        assert [granum.fromfile(stream, "i4", 20).size for _ in range(4)] == [20, 20, 9, 0]
+    assert granum.fromfile(path, "i4", 55).size == 54
     with pytest.raises(FileNotFoundError):
         granum.fromfile(folder / "none.bin")
     granum.asarray(values).tofile(folder / "raw.txt", ", ", "%03d")
@@ -112,7 +115,7 @@ def test_bad_files_raise_on_every_rank(folder):
     on_first_rank((folder / "text.npy").write_text, "1 2 3 4 5 6")
     for name, message in {"pickled": "pickled", "cut": "truncated", "text": "not a .npy file"}.items():
         with pytest.raises(ValueError, match=message):
-            granum.load(folder / f"{name}.npy", allow_pickle=True)
+            granum.load(folder / f"{name}.npy")
     with pytest.raises(FileNotFoundError):
         granum.load(folder / ("absent.npy" if granum.comm.rank == granum.comm.size - 1 else "whole.npy"))
     with pytest.raises(FileNotFoundError, match=r"absent/x\.npy"):
@@ -180,8 +183,9 @@ def test_text_columns_keep_their_dtypes():
     assert [type(column) for column in columns] == [granum.ndarray, granum.ndarray, numpy.ndarray]
     options = {"delimiter": ",", "dtype": None, "names": True, "unpack": True}
     assert_same(granum.genfromtxt(ROWS, **options), numpy.genfromtxt(ROWS, **options), on_host=True)
-    with pytest.raises(TypeError, match="Granum arrays hold"):
-        granum.loadtxt(ROWS, dtype=str)
+    words = granum.loadtxt(ROWS, dtype=str)
+    assert type(words) is numpy.ndarray and words.tolist() == ROWS
+    assert granum.genfromtxt(["1,", "3,4"], delimiter=",", usemask=True).sum() == 8
 
 
 @pytest.mark.parametrize(
@@ -249,3 +253,158 @@ def test_a_named_archive_goes_to_the_first_rank_alone(folder, configure, monkeyp
     monkeypatch.setattr("granum.runtime.graph.transfer.complete", None)
     granum.savez(folder / "x.npz", x=granum.asarray(scrambled(9, 11)))
     assert_same(numpy.load(folder / "x.npz")["x"], scrambled(9, 11), on_host=True)
+
+
+def test_hdf5_keeps_what_a_save_does_not_name(folder):
+    h5py, path = pytest.importorskip("h5py"), folder / "x.h5"
+
+    def prepare():
+        with h5py.File(folder / "other.h5", "w") as other, h5py.File(path, "w", userblock_size=512) as root:
+            other["u"] = [1]
+            root.create_dataset("g/seen", data=scrambled(9), compression="gzip").attrs["units"] = "K"
+            root["g/u"], root["elsewhere"] = [1, 2], h5py.ExternalLink("other.h5", "/")
+            root["first"], root.attrs["of"] = root["g/u"], root["g/seen"].ref
+
+    on_first_rank(prepare)
+    granum.save_hdf5(path, {"g/u": granum.asarray(scrambled(7, 9)), "name": ["été", "b"]})
+    granum.save_hdf5(path, {"v": granum.arange(30)})
+    with pytest.raises(FileExistsError, match="group /g"):
+        granum.save_hdf5(path, {"g": [1]})
+    with pytest.raises(ValueError, match="another file"):
+        granum.save_hdf5(path, {"elsewhere/u": [2]})
+    with h5py.File(path) as root:
+        assert root[root.attrs["of"]].attrs["units"] == "K" and root["name"].asstr()[...].tolist() == ["été", "b"]
+        wanted = {"g/seen": scrambled(9), "g/u": scrambled(7, 9), "first": numpy.array([1, 2]), "v": numpy.arange(30)}
+        assert_same({name: granum.load_hdf5(path, name) for name in wanted}, wanted)
+    assert granum.load_hdf5(path, "name").tolist() == ["été".encode(), b"b"]
+    on_first_rank(os.truncate, path, 900)
+    with pytest.raises(ValueError, match="cannot be kept"):
+        granum.save_hdf5(path, {"v": [1]})
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("locking", [None, False, True, "best-effort"])
+def test_hdf5_that_the_program_has_open(folder, locking):
+    h5py, path = pytest.importorskip("h5py"), folder / "x.h5"
+    with h5py.File(path, "w", locking=locking) as root:
+        root["u"] = scrambled(5)
+        assert_same(granum.load_hdf5(path, "u"), scrambled(5))
+        with pytest.raises(OSError, match="Close the file"):
+            granum.save_hdf5(path, {"v": [1]})
+        assert root["u"][0] == scrambled(5)[0]
+
+
+def test_strings_dates_and_objects_are_numpys(folder):
+    plain = {"word": numpy.array("upwind"), "names": numpy.array([["a", "ü"]] * 30).T, "bytes": numpy.array([b"x"])}
+    plain |= {
+        "days": numpy.arange(50).astype("M8[D]"),
+        "pairs": numpy.zeros(3, "U2,m8[s]"),
+        "none": numpy.array([], "U"),
+    }
+    for name, values in plain.items():
+        granum.save(folder / name, values)
+    granum.savez(folder / "all", **plain, settings={"u": granum.arange(40)})
+    granum.checkpoint.save(folder / "run", plain | {"day": plain["days"][3]})
+    restored = granum.checkpoint.load(folder / "run")
+    with granum.load(folder / "all.npz", encoding="latin1") as ours, numpy.load(folder / "all.npz") as theirs:
+        for name, values in plain.items():
+            for loaded in (granum.load(folder / f"{name}.npy"), ours[name], theirs[name], restored[name]):
+                assert type(loaded) is numpy.ndarray and loaded.flags.writeable
+                assert_same(loaded, values, on_host=True)
+        with pytest.raises(ValueError, match="allow_pickle=True"):
+            ours["settings"]
+    assert restored["day"] == plain["days"][3]
+    with granum.load(folder / "all.npz", allow_pickle=True) as ours:
+        assert_same(ours["settings"].item()["u"], numpy.arange(40))
+    with pytest.raises(ValueError, match="allow_pickle=False"):
+        granum.save(folder / "word", [None], allow_pickle=False)
+    granum.savetxt(folder / "names.txt", plain["names"], "%s", encoding="utf-8")
+    assert_same(granum.loadtxt(folder / "names.txt", str), plain["names"], on_host=True)
+
+
+WRITERS = {
+    "savetxt": lambda xp, stream, x: xp.savetxt(stream, x, header="x"),
+    "save": lambda xp, stream, x: xp.save(stream, x),
+    "tofile": lambda xp, stream, x: x.tofile(stream),
+    "tofile as text": lambda xp, stream, x: x.tofile(stream, ","),
+}
+
+
+@pytest.mark.parametrize("mode", ["ab", "wb", "w"])
+def test_an_open_file_is_written_once(folder, mode):
+    def fill(xp, path):
+        line = "--" if mode == "w" else b"--" * (mode == "wb")  # all ranks write it, at the same place
+        with path.open(mode) as stream:
+            for write in [WRITERS["savetxt"]] if mode == "w" else WRITERS.values():
+                stream.write(line)
+                write(xp, stream, xp.asarray(scrambled(7, 9)))
+            stream.write(line)
+
+    on_first_rank(fill, numpy, folder / "numpy")
+    for name in ("shared", f"pair {granum.comm.rank // 2}", f"own {granum.comm.rank}"):
+        fill(granum, folder / name)
+        granum.comm.Barrier()
+        assert (folder / name).read_bytes() == (folder / "numpy").read_bytes()
+
+
+@pytest.mark.ranks(2, 3)
+def test_shared_archives_and_compressors(folder):
+    with (folder / "x.npz").open("wb") as stream:
+        granum.savez(stream, u=granum.arange(50))
+    assert numpy.load(folder / "x.npz")["u"].tolist() == list(range(50))
+    with gzip.open(folder / "x.gz", "at") as stream, pytest.raises(ValueError, match="pass its name"):
+        granum.savetxt(stream, [1.0])
+
+
+@pytest.mark.ranks(2, 3)
+def test_values_that_differ_between_ranks_are_not_saved(folder):
+    last = granum.comm.rank == granum.comm.size - 1
+    granum.checkpoint.save(folder, {"step": 1})
+    values = [numpy.arange(40) * last, [0.5 + last], numpy.float32(last), numpy.zeros(2 + last), {"a": "ab"[last]}]
+    for value in (*values, numpy.array(["ab"[last]]), numpy.random.default_rng(int(last)), [numpy.ones(1)] * last):
+        with pytest.raises(ValueError, match=r"'odd' .* differs between the ranks"):
+            granum.checkpoint.save(folder, {"u": granum.ones(40), "odd": value})
+    with pytest.raises(ValueError, match="keys differs"):
+        granum.checkpoint.save(folder, {"ab"[last]: 1})
+    with pytest.raises(TypeError, match="not set"):
+        granum.checkpoint.save(folder, {"odd": {1} if last else 1})
+    with pytest.raises(ValueError, match="differs between the ranks"):
+        granum.save(folder / "x", ["ab"[last]])
+    assert sorted(os.listdir(folder)) == ["checkpoint.json", "granum-arrays-1"]
+    assert granum.checkpoint.load(folder) == {"step": 1}
+
+
+@pytest.mark.ranks(1)
+def test_of_two_saves_into_one_folder_the_later_wins(folder, monkeypatch):
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        granum.checkpoint.save(folder, {"u": granum.asarray([2])})
+        commit(*arguments)
+
+    commit = granum.checkpoint._commit
+    monkeypatch.setattr(granum.checkpoint, "_commit", overtaken)
+    with pytest.raises(FileNotFoundError):
+        granum.checkpoint.save(folder, {"u": granum.asarray([1])})
+    assert granum.checkpoint.load(folder)["u"].tolist() == [2]
+
+
+@pytest.mark.ranks(2, 3)
+def test_a_file_system_that_remembers_missing_names(folder, monkeypatch):
+    """As NFS does on other nodes than the writer's, until the folder is opened."""
+    missing, real_open = {folder / "run"} if granum.comm.rank else set(), os.open
+
+    def checked(function):
+        def call(path, *arguments, **options):
+            if isinstance(path, str | Path) and missing & {Path(path), *Path(path).parents}:
+                raise FileNotFoundError(errno.ENOENT, "remembered", str(path))
+            if function is real_open:
+                missing.difference_update([name for name in missing if name.parent == Path(path)])
+            return function(path, *arguments, **options)
+
+        return call
+
+    for module, name in [(os, "open"), (os, "stat"), (io, "open"), (builtins, "open")]:
+        monkeypatch.setattr(module, name, checked(getattr(module, name)))
+    granum.checkpoint.save(folder / "run", {"u": granum.arange(40)})
+    missing.update([folder / "run/checkpoint.json"] * bool(granum.comm.rank))
+    assert_same(granum.checkpoint.load(folder / "run")["u"], numpy.arange(40))

@@ -1,8 +1,10 @@
 """Zarr stores and NetCDF files, against those libraries' own readers and writers."""
 
 import collections
+import fcntl
 import itertools
 import os
+import shutil
 
 import numpy
 import pytest
@@ -37,6 +39,7 @@ def roomy(folder, monkeypatch):
         ((7, 9), {"chunks": (3, 4)}),
         ((7, 9), {"chunks": (1, 20), "zarr_format": 2}),
         ((7, 9), {"chunks": (2, 2), "shards": (4, 6)}),
+        ((7, 9), {"shards": (4, 6)}),
         ((), {}),
         ((0, 3), {}),
     ],
@@ -196,3 +199,156 @@ def test_sliding_windows_and_broadcasts_are_saved(roomy):
         granum.save_hdf5(roomy / "x.h5", {"u": ours})
         loaded = [granum.load_zarr(roomy / "x"), granum.checkpoint.load(roomy / "run")["u"]]
         assert_same([*loaded, granum.load_hdf5(roomy / "x.h5", "u")], [wanted] * 3)
+
+
+def files_in(folder):
+    granum.comm.Barrier()
+    found = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    granum.comm.Barrier()
+    return found
+
+
+def opened(path):
+    with xarray.open_zarr(path, chunks=None, consolidated=True) as stored:
+        dataset = stored.load()
+    granum.comm.Barrier()
+    return dataset
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_save_keeps_what_it_does_not_name(roomy, version):
+    path, notes = roomy / "x", ["notes.txt", "g/u/notes.txt"]
+
+    def prepare():
+        group = zarr.create_group(path, zarr_format=version, attributes={"title": "run"})
+        for name in ("seen", "g/seen", "g/u"):
+            group.create_array(name, data=scrambled(6), chunks=(1,))
+        zarr.consolidate_metadata(path)
+        for name in notes:
+            (path / name).write_text("mine")
+
+    on_first_rank(prepare)
+    granum.save_zarr(path, {"g/u": scrambled(7, 9), "new": [1]})
+    granum.save_zarr(path / "g/seen", scrambled(3, 4))
+    before = files_in(roomy)
+    for target, data, options in [
+        (path, {"other": [1]}, {"overwrite": False}),
+        (path / "seen", [1], {"overwrite": False}),
+        (path, [1], {}),
+        (path, {"g": [1]}, {}),
+        (path, {"seen/below": [1]}, {}),
+        (path / "seen/below", [1], {}),
+        (path, {"notes.txt": [1]}, {}),
+        (path, {"../outside": [1]}, {}),
+        (path, {"other": [1]}, {"zarr_format": 5 - version}),
+    ]:
+        with pytest.raises((FileExistsError, NotADirectoryError, ValueError)):
+            granum.save_zarr(target, data, **options)
+    assert files_in(roomy) == before and all(before[path / name] == b"mine" for name in notes)
+    group = zarr.open_consolidated(path, mode="r")
+    wanted = {"seen": scrambled(6), "g/seen": scrambled(3, 4), "g/u": scrambled(7, 9), "new": numpy.array([1])}
+    assert_same({name: group[name][...] for name in wanted}, wanted, on_host=True)
+    assert group.attrs.asdict() == {"title": "run"} and not (path / "g/u/5").exists()
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_labelled_store_stays_one_that_xarray_reads(roomy, version):
+    path, wanted = roomy / "x", weather()
+    sharded = granum.open_dataset(wanted, split="lat")
+    granum.save_zarr(path, sharded, zarr_format=version)
+    granum.save_zarr(path / "land", granum.resplit(sharded.land.data * 0, 1))
+    granum.save_zarr(path, {"warmer": sharded.t + 1})
+    for data, message in [
+        ({"plain": [1, 2]}, "names of axes"),
+        (sharded.t.isel(lon=slice(3)), "along 'lon'"),
+        (sharded.t.assign_coords(lat=sharded.lat + 1), "other values of 'lat'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            granum.save_zarr(path, data)
+    xarray.testing.assert_identical(opened(path), wanted.assign(land=wanted.land * 0, warmer=wanted.t + 1))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_labels_are_encoded_as_xarray_encodes_them(roomy, version):
+    data = weather().assign(flag=("lat", numpy.arange(5) > 2), z=("lat", numpy.arange(5) * 1j))
+    data.t.attrs |= {"_FillValue": float(data.t[0, 0, 0]), "peak": numpy.float32(2), "gap": numpy.nan}
+    data.land.attrs |= {"_FillValue": 7, "flag_values": numpy.array([1, 2], "i1")}
+    data.z.encoding["grid_mapping"] = "crs"
+    sharded = granum.open_dataset(data)
+    sharded.coords["area"] = data.area.dims, granum.asarray(data.area.data)
+    granum.save_zarr(roomy / "ours", sharded, zarr_format=version, shards={"lat": 4} if version == 3 else None)
+    on_first_rank(data.to_zarr, roomy / "theirs", zarr_format=version)
+    xarray.testing.assert_identical(opened(roomy / "ours"), opened(roomy / "theirs"))
+    xarray.testing.assert_identical(on_host(granum.open_dataset(roomy / "ours")), opened(roomy / "theirs"))
+
+
+def test_stores_that_are_no_folder(roomy):
+    granum.save_zarr(roomy / "x", granum.open_dataset(weather()))
+    on_first_rank(shutil.make_archive, roomy / "x", "zip", roomy / "x")
+    memory = zarr.storage.MemoryStore()
+    weather().to_zarr(memory)
+    for source in (roomy / "x.zip", memory, zarr.storage.LocalStore(roomy / "x")):
+        assert_same([granum.load_zarr(source, "t"), granum.open_dataset(source).t.data], [weather().t.data] * 2)
+    assert_same(granum.load_zarr(zarr.open(memory), "land"), weather().land.data)
+    assert granum.load_zarr(memory, "band").tolist() == list("abcde")
+
+
+def test_chunks_of_several_sizes():
+    class Rectilinear:
+        shape, dtype, __getitem__ = (7, 9), numpy.dtype(float), scrambled(7, 9).__getitem__
+
+        @property
+        def chunks(self):
+            raise NotImplementedError
+
+    assert_same(granum.asarray(Rectilinear()), scrambled(7, 9))
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("kind", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"])
+@pytest.mark.parametrize("record_types", [[], ["i2"], ["i1", "f4"]])
+def test_a_classic_file_that_lacks_one_byte(folder, kind, record_types):
+    netcdf, path = pytest.importorskip("netCDF4"), folder / "x.nc"
+    with netcdf.Dataset(path, "w", format=kind) as file:
+        file.history, _, _ = "x" * 801, file.createDimension("t", None), file.createDimension("x", 3)
+        (last := file.createVariable("fixed", "f8", ("x",)))[:] = 1
+        last.range = numpy.array([1, 2, 3], "i2")
+        for dtype in record_types:
+            (last := file.createVariable(dtype, dtype, ("t", "x")))[:] = numpy.ones((4, 3))
+        name = last.name
+    assert granum.open_dataset(path)[name].data.min() == 1
+    os.truncate(path, path.stat().st_size - 1)
+    with netcdf.Dataset(path) as file, xarray.open_dataset(path) as lazy:
+        for read, source in [(granum.open_dataset, path), (granum.open_dataset, lazy), (granum.asarray, file[name])]:
+            with pytest.raises(ValueError, match="truncated"):
+                read(source)
+
+
+def test_netcdf_that_cannot_be_locked(roomy):
+    pytest.importorskip("netCDF4")
+    on_first_rank(weather().to_netcdf, roomy / "x.nc", group="g")
+    with (roomy / "x.nc").open() as holder:
+        on_first_rank(fcntl.flock, holder, fcntl.LOCK_EX)  # so that HDF5's own lock fails
+        xarray.testing.assert_identical(on_host(granum.open_dataset(roomy / "x.nc", group="g")), weather())
+        granum.comm.Barrier()
+
+
+def test_xarrays_own_writers_write_once(roomy):
+    pytest.importorskip("netCDF4")
+    wanted = weather().drop_vars("band")
+    sharded = granum.open_dataset(wanted, split="lat")
+    sharded.isel(time=slice(5)).to_zarr(roomy / "x.zarr")
+    sharded[["t"]].isel(time=slice(5, None)).to_zarr(store=roomy / "x.zarr", append_dim="time")
+    xarray.testing.assert_equal(opened(roomy / "x.zarr"), wanted)
+    sharded.t.to_netcdf(roomy / "one.nc")
+    sharded.to_netcdf(roomy / f"{granum.comm.rank}.nc")
+    xarray.DataTree.from_dict({"g": sharded}).to_netcdf(roomy / "tree.nc")
+    xarray.save_mfdataset([sharded], [roomy / "many.nc"])
+    for name, group in [("one", None), (granum.comm.rank, None), ("tree", "g"), ("many", None)]:
+        xarray.testing.assert_identical(xarray.load_dataset(roomy / f"{name}.nc", group=group).t, wanted.t)
+    assert type(sharded.t.data) is granum.ndarray
+    if granum.comm.size > 1:
+        with pytest.raises(TypeError, match="to a name"):
+            sharded.to_zarr(zarr.storage.LocalStore(roomy / "y.zarr"))
+        with pytest.raises(ValueError, match="other options"):
+            sharded.to_netcdf(roomy / "y.nc", group=f"g{granum.comm.rank}")

@@ -8,7 +8,7 @@ import pytest
 
 import granum
 from granum._io.files import NpzFile
-from granum._io.table import Table
+from granum._numpy.records.array import Records
 from granum._numpy.ufuncs import BY_NAME
 
 _INTERNAL = ("granum.comms", "granum.kernels", "granum.runtime")
@@ -49,7 +49,7 @@ def undocumented(path, owner):
     return [name for name, value in public(path, owner) if lacks(value)]
 
 
-@pytest.mark.parametrize("owner", [granum, NpzFile, Table])
+@pytest.mark.parametrize("owner", [granum, NpzFile, Records])
 def test_every_public_name_has_a_docstring(owner):
     assert undocumented(owner.__name__, owner) == []
 
