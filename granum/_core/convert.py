@@ -55,6 +55,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
     if type(value) is public.flatiter:
         return value.copy()
     if holds_arrays(value):
+        dtype = None if dtype is None else as_dtype(dtype)  # objects may differ in shape
         return public.ascontiguousarray(public.stack([as_array(item, dtype) for item in value]))
     if type(value) is not numpy.ndarray:
         if is_ours(value := sources.without_mask(sources.unwrapped(value))):

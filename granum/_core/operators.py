@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from . import deferral, elementwise, handle, numbers
+from .forms import NotNumeric
 from .handle import Handle
 from .index import access
 from .namespace import public
@@ -41,7 +42,10 @@ def _operate_in_place(array: Any, function: Any, name: str, other: Any) -> Any:
         return result
     if handle.is_subclass(array) or handle.is_subclass(other):
         return subclasses.operate(function, name, (array, other), True)
-    return elementwise.in_place(array, name, other)
+    try:
+        return elementwise.in_place(array, name, other)
+    except NotNumeric:
+        return getattr(public, name)(array, other, out=array)
 
 
 class Operators(Handle):

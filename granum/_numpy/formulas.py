@@ -12,6 +12,7 @@ from .._core import elementwise
 from .._core.array import ndarray
 from .._core.convert import as_array, as_mask, holds_arrays
 from .._core.elementwise import apply
+from .._core.forms import NotNumeric
 from .._core.scalars import scalar
 from .creation import zeros_like
 
@@ -77,6 +78,8 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
 def _comparable(a1: Any, a2: Any) -> tuple[ndarray, ndarray] | None:
     try:
         return as_array(a1), as_array(a2)
+    except NotNumeric:
+        raise  # NumPy compares these
     except (TypeError, ValueError):
         return None
 

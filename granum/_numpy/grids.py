@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply, kind_of, prepare
-from .._core.forms import as_dtype, as_shape
+from .._core.forms import NotNumeric, as_dtype, as_shape
+from .._core.ordinary import by_numpy
 from ..comms.geometry.views import Shape
 from ..kernels.operations import BOOL, FLOAT64, INT64, promote
 from ..runtime.graph.bases import check_room
@@ -120,10 +121,16 @@ class _Concatenator:
     A first string is "axis", "axis, least ndim" or "axis, least ndim, place". NumPy's "r" and "c" are refused.
     """
 
-    def __init__(self, *defaults: int) -> None:
-        self._defaults = defaults
+    def __init__(self, numpys: Any, *defaults: int) -> None:
+        self._numpys, self._defaults = numpys, defaults
 
-    def __getitem__(self, key: Any) -> ndarray:
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            return self._joined(key)
+        except NotNumeric:
+            return by_numpy.call(self._numpys.__getitem__, (key,), {})
+
+    def _joined(self, key: Any) -> ndarray:
         items, settings = list(key) if isinstance(key, tuple) else [key], []
         if items and isinstance(items[0], str):
             if not all(word.strip().removeprefix("-").isdecimal() for word in items[0].split(",")):
@@ -147,7 +154,7 @@ class _Concatenator:
         return reshape(array, (1,) * before + array.shape + (1,) * (missing - before))
 
 
-r_, c_ = _Concatenator(0, 1, -1), _Concatenator(-1, 2, 0)
+r_, c_ = _Concatenator(numpy.r_, 0, 1, -1), _Concatenator(numpy.c_, -1, 2, 0)
 
 
 def logspace(

@@ -1,10 +1,10 @@
 """The standard layers. Their parameters are constants that take no memory until real ones are loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from .._core.array import ndarray
 from .._core.convert import as_array
@@ -48,6 +48,11 @@ class HadamardLinear(Linear):
     ) -> None:
         super().__init__(in_features, out_features, bias, dtype=dtype)
         self.seed = checked_seed(seed)
+
+    def _settings(self, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
+        """Whether there is a seed, and the seed."""
+        yield f"{prefix}rotation", numpy.array([self.seed is not None, self.seed or 0], numpy.uint64)
+        yield from super()._settings(prefix)
 
     @classmethod
     def from_linear(cls, linear: Linear, *, seed: int | None = None) -> Self:

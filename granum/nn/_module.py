@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
+from numpy.typing import NDArray
+
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._numpy.shapes import shape
@@ -39,14 +41,22 @@ class Module:
         for name, child in self.named_children():
             yield from child._places(f"{prefix}{name}.")
 
-    def state_dict(self) -> dict[str, ndarray]:
-        """All parameters by their dotted names: the arrays themselves, not copies."""
+    def _named_arrays(self) -> dict[str, ndarray]:
         return {name: getattr(module, attribute) for name, module, attribute in self._places()}
+
+    def _settings(self, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
+        """The numbers without which the parameters would be misread. A state must agree with them."""
+        for name, child in self.named_children():
+            yield from child._settings(f"{prefix}{name}.")
+
+    def state_dict(self) -> dict[str, ndarray]:
+        """All parameters by their dotted names, themselves and not copies, and the rotations of Hadamard layers."""
+        return self._named_arrays() | {name: as_array(values) for name, values in self._settings()}
 
     def named_parameters(self) -> Iterator[tuple[str, ndarray]]:
         """A tied parameter comes once, under its first name."""
         seen = set()
-        for name, parameter in self.state_dict().items():
+        for name, parameter in self._named_arrays().items():
             if id(parameter) not in seen:
                 seen.add(id(parameter))
                 yield name, parameter
@@ -60,14 +70,19 @@ class Module:
 
         Tied parameters stay tied, and one of their names is enough. After an error, nothing has changed.
         """
-        current = self.state_dict()
+        current, settings = self._named_arrays(), dict(self._settings())
         sources = {id(parameter): name for name, parameter in current.items() if name in state_dict}
         missing = [name for name, parameter in current.items() if id(parameter) not in sources]
-        unexpected = [name for name in state_dict if name not in current]
+        unexpected = [name for name in state_dict if name not in current and name not in settings]
         problems = [
             f"{name} has the shape {shape(state_dict[name])}, but the module needs {parameter.shape}"
             for name, parameter in current.items()
             if name in state_dict and shape(state_dict[name]) != parameter.shape
+        ]
+        problems += [
+            f"{name} is {stored}, but the module was made with {values.tolist()}"
+            for name, values in settings.items()
+            if name in state_dict and (stored := _named_array(name, state_dict[name]).tolist()) != values.tolist()
         ]
         if strict:
             problems += [f"{name} is missing" for name in missing] + [f"{name} is unexpected" for name in unexpected]

@@ -337,3 +337,13 @@ def test_hadamard_linear_equals_linear(outputs, seed):
     layer = loaded(nn.HadamardLinear(33, outputs, seed=seed), **state)
     numpy.testing.assert_allclose(layer(x).to_numpy(), plain(x).to_numpy(), 0, 1e-4)
     assert_close([(layer(x), x @ weight.T + bias)], tolerance=1e-4)
+
+
+@pytest.mark.parametrize(("saved", "made"), [(7, 8), (None, 0), (0, None)])
+def test_a_state_of_another_rotation_is_refused(saved, made):
+    state = nn.ModuleList([nn.HadamardLinear(2, 2, seed=saved)]).state_dict()
+    model = nn.ModuleList([nn.HadamardLinear(2, 2, seed=made)])
+    with pytest.raises(RuntimeError, match=r"0\.rotation"):
+        model.load_state_dict(state, strict=False)
+    del state["0.rotation"]  # as in weights that were rotated elsewhere
+    assert model.load_state_dict(state) == ([], []) and len(list(model.parameters())) == 2

@@ -126,3 +126,18 @@ def test_vendor_calls_keep_their_order_under_a_stream_of_the_user():
         assert cupy.cuda.get_current_stream() == stream
         assert_same(program(granum), program(numpy))
     assert cupy.cuda.get_current_stream() == context().space.compute.native
+
+
+@pytest.mark.ranks(1, 3)
+@pytest.mark.backend("openmp")
+def test_numba_works_on_shards():
+    numba = pytest.importorskip("numba")
+
+    @numba.njit
+    def double(values):
+        for i in range(len(values)):
+            values[i] *= 2
+
+    x = grid(granum, 40)
+    double(x.local)
+    assert_same(numba.vectorize(lambda value, step: value + step)(x, 0.5), 2 * scrambled(40) + 0.5)

@@ -42,6 +42,7 @@ def test_strings_dates_and_objects_are_numpys():
             datetime.timedelta(1) * x,
             xp.add(names, "x"),
         ]
+        used += [xp.c_[names, x], xp.array([x, x[:2]], object)[1:][0].astype(str)]
         return [*made, *used, x * fractions.Fraction(1, 3), xp.maximum.accumulate(days), xp.char.upper(names)]
 
     check_on_host(program)
@@ -53,9 +54,10 @@ def test_numbers_that_come_of_them_are_granums():
         out, target = xp.zeros(3, bool), xp.zeros(3)
         assert xp.equal(names, "2", out=out) is out
         xp.copyto(target, names, casting="unsafe")
+        target += xp.ones(3, xp.longdouble)
         results = [xp.argsort(names, stable=True), *xp.unique(names, return_inverse=True, return_counts=True)[1:]]
         results += [xp.isin(names, ["2"]), xp.asarray(names, float), xp.searchsorted(days[:2], days), xp.isnan(days)]
-        return results, out, target, xp.array_equal(names, names), xp.array_equiv(names, names), xp.shape(names)
+        return results, out, target, xp.array_equal(names, names), xp.array_equiv(["a"], ["a"]), xp.shape(names)
 
     check(program)
 
