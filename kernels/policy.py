@@ -45,6 +45,13 @@ PLAN_BYTES = 32 << 20  # a rank's trie, schedules, formulas and bindings togethe
 # Fusion may keep so many more of its largest intermediates than NumPy would, or so many bytes if that is more.
 MOST_WAITING, WAITING_BYTES = 3, 4 << 20
 
+# Replaying a fused function, or running it
+
+MOST_SIGNATURES = 64  # whose recordings are kept
+MOST_RECORDINGS = 8  # of one signature: a value that has changed so often will go on changing
+MOST_MISSES = 2 * MOST_SIGNATURES  # calls in a row that no earlier recording serves; each of them costs a flush
+MOST_WATCHED_ITEMS = 4096  # of one list or dict, since each call compares them all
+
 # Selections by a mask
 
 _STORED_SELECTIONS = 4  # that may each hold as much memory as their source

@@ -13,7 +13,7 @@ import numpy
 from ..kernels.operations import DType, copy_as
 from ..runtime.graph.replay import Parameter
 from ..runtime.graph.scalars import Scalar
-from . import numbers
+from . import handle, numbers
 from .namespace import public
 
 NUMBER_TYPES = frozenset((int, float, complex, *numbers.OURS, *numbers.PLAIN))
@@ -34,6 +34,21 @@ class Arithmetic:
         self.values.append(value)
         return Symbol(self, len(self.values) - 1)
 
+    def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """A pure function. If it makes a number of numbers, or of one sequence of them, that is a step."""
+        if function is sum:
+            arguments = (list(arguments[0]), *arguments[1:])
+        listed = len(arguments) == 1 and type(arguments[0]) in (list, tuple)
+        operands = arguments[0] if listed else arguments
+        if options or Symbol not in map(type, operands) or not all(map(_is_number, operands)):
+            return function(*arguments, **options)
+        return self.outcome((lambda *numbers: function(numbers)) if listed else function, *operands)
+
+    def outcome(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """A symbol if the result is a number. A truth value or a tuple is itself, and so decides."""
+        result = self.step(function, *operands)
+        return result if _is_symbolic(result.sample) else result.fixed()
+
     def _place(self, operand: Any) -> int:
         return operand.place if type(operand) is Symbol else self.step(lambda: operand).place
 
@@ -51,18 +66,24 @@ class Arithmetic:
         return values
 
 
+def _is_symbolic(value: Any) -> bool:
+    return type(value) in NUMBER_TYPES and numbers.PLAIN.get(type(value), type(value)) is not numpy.bool
+
+
 def _is_number(value: Any) -> bool:
     return type(value) in NUMBER_TYPES or type(value) in (Symbol, bool)
+
+
+def _fixed(value: Any) -> Any:
+    return value.fixed() if type(value) is Symbol else value
 
 
 def _binary(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: "Symbol", other: Any) -> Any:
         if _is_number(other):
-            return self.arithmetic.step(function, *((other, self) if reflected else (self, other)))
+            return self.arithmetic.outcome(function, *((other, self) if reflected else (self, other)))
         if hasattr(type(other), "_outranks_numbers"):
             return NotImplemented
-        if isinstance(other, numpy.ndarray):
-            return function(public.asarray(other), self) if reflected else function(self, public.asarray(other))
         return function(other, self.fixed()) if reflected else function(self.fixed(), other)
 
     return method
@@ -102,8 +123,10 @@ class Symbol:
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and ufunc.nout == 1 and all(map(_is_number, inputs)):
-            return self.arithmetic.step(ufunc, *inputs)
-        return getattr(getattr(public, ufunc.__name__), method)(*inputs, **options)
+            return self.arithmetic.outcome(ufunc, *inputs)
+        if any(handle.is_array(value) or handle.is_scalar(value) for value in inputs):
+            return getattr(getattr(public, ufunc.__name__), method)(*inputs, **options)
+        return getattr(ufunc, method)(*map(_fixed, inputs), **options)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return numpy.asarray(self.fixed(), dtype)

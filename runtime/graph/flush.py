@@ -67,9 +67,9 @@ def flush(reason: str = "a value is needed", spared: Base | None = None) -> None
 
 
 def forbid_replay(action: str) -> None:
-    """For work that replaying a fused function's operations would not repeat."""
+    """For work that replaying a fused function's operations would not repeat. The function then just runs."""
     if window.is_recording():
-        raise TypeError(f"a function under granum.fuse cannot {action}: do that outside it")
+        window.trace.refuse(action)
 
 
 def _flush(reason: str, spared: Base | None, front: Node) -> None:

@@ -14,9 +14,9 @@ cdef class Results:
 
 @cython.final
 cdef class Replay:
-    cdef public object forms, derived, fingerprint
+    cdef public object forms, derived, fingerprint, can_fail
     cdef Node _node
-    cdef list _views, _constants, _origins, _readings, _parameters, _layouts, _heads, _made
+    cdef list _views, _constants, _origins, _readings, _parameters, _layouts, _heads, _conditions
     cdef dict _captured, _kinships
     cdef tuple _described, _live
     cdef set _written

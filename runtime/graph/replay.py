@@ -1,10 +1,9 @@
 """Records a function's operations once, on stand-ins for its arguments, and runs their schedule again and again."""
 
-import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
-from weakref import ref
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
 from ...comms.geometry.views import View
 from ...comms.job.lockstep import history
@@ -12,15 +11,20 @@ from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType
 from ...kernels.policy import everything_recorded, limits
 from ..context import context
-from ..nodes import UPDATE, WRITE
+from ..nodes import UPDATE, WRITE, Op
 from ..plan.formulas import BY_KERNEL
 from ..plan.steps import Frame
 from . import readers, turns
 from .bases import Base
+from .calls import LIBRARY
 from .flush import flush
 from .foreign import wait_for_device
 from .transfer import download_computed
 from .window import window
+
+
+class Unreplayable(BaseException):
+    """Ends a recording. It is no `Exception`, so that library code which handles errors lets it through."""
 
 
 class Parameter(NamedTuple):
@@ -61,7 +65,8 @@ class Trace:
         self.findings: dict[Any, dict[Any, Any]] = {}
         self.readings: list[_Reading] = []
         self.aliases: dict[Base, tuple[Base, Callable[[Base], Base]]] = {}  # each one's source, and how it was made
-        self.uploads: list[Any] = []
+        self.conditions: dict[Any, tuple[Callable[[], Any], Any]] = {}
+        self.obstacle = ""
         self.outputs: set[int] = set()
         self.derived: dict[int, tuple[int, Callable[[Base], Base]]] = {}  # views that are made anew from their sources
         for stand_in, base in self.actual.items():
@@ -69,7 +74,12 @@ class Trace:
             window.slot(stand_in, False)
 
     def uploaded(self, values: Any) -> None:
-        self.uploads.append(values)
+        """The guards of the recording cover whatever these came from."""
+
+    def refuse(self, action: str) -> NoReturn:
+        """The function does what a replay cannot."""
+        self.obstacle = self.obstacle or action
+        raise Unreplayable(action)
 
     def reader(self, base: Base, view: View) -> Callable[[], Any] | None:
         """What finds the value that an element had when the function was called, if it still has that."""
@@ -101,9 +111,15 @@ class Trace:
         return slot
 
 
+def depends_on(read: Callable[..., Any], *arguments: Any) -> None:
+    """What is being recorded holds only while `read(*arguments)` is equal to what it is now."""
+    if window.is_recording():
+        window.trace.conditions[read, *arguments] = partial(read, *arguments), read(*arguments)
+
+
 @contextmanager
 def recording(arguments: Sequence[Base]) -> Iterator[Trace]:
-    """Operations in this block do not run. Its last act is to make a `Replay` of them. The window is empty."""
+    """Operations in this block do not run. Unless it makes a `Replay` of them, they are lost. The window is empty."""
     context()
     try:
         window.trace = Trace(arguments)
@@ -116,6 +132,16 @@ def recording(arguments: Sequence[Base]) -> Iterator[Trace]:
         for head in heads:
             if head.buffer is not None:
                 head.release()
+
+
+def _fingerprint(ops: list[Op], views: list[View]) -> int:
+    """Of the large operations. Unlike the window's, it does not tell when each rank has made its recording."""
+    large = []
+    for op in ops:
+        touched = [views[op.view], *[views[view] for _, view in op.reads()]]
+        if max([view.size for view in touched]) >= limits.sharded_from:
+            large.append((op.operator.code, *[view.code for view in touched]))
+    return hash(tuple(large))
 
 
 class Results:
@@ -146,7 +172,7 @@ class Replay:
         self.forms, self.derived, self.fingerprint = (
             [(base.shape, base.dtype) for base in bases],
             trace.derived,
-            window.fingerprint,
+            window.fingerprint and _fingerprint(ops, list(window.views)),
         )
         self._node, self._views, self._constants = window.node, list(window.views), window.constants
         self._origins, self._readings = window.origins, trace.readings
@@ -159,19 +185,18 @@ class Replay:
         self._live = tuple(slot in given or slot in trace.outputs for slot in range(len(bases)))
         self._heads = [window.slots[base.head()] for base in bases]
         self._written = {self._heads[op.slot] for op in ops if op.kind in (WRITE, UPDATE)} & given
-        self._made = [ref(base) for slot, base in enumerate(bases) if slot not in self._captured]
+        self._conditions = list(trace.conditions.values())
+        self.can_fail = any([op.is_algorithm and op.operator.kind == LIBRARY for op in ops])
         self._kinships: dict[tuple[int, ...], tuple[Any, ...]] = {}
 
-    def check_nothing_escaped(self) -> None:
-        """Call this once the function's arguments and results have been dropped."""
-        for generation in range(3):  # a full collection can take a tenth of a second
-            if any([made() is not None for made in self._made]):
-                gc.collect(generation)
-        if any([made() is not None for made in self._made]):
-            raise TypeError("a function under granum.fuse cannot keep an array or a scalar for later: return it")
+    def writes_exposed(self, arguments: list[Base]) -> bool:
+        return any([(self._captured.get(slot) or arguments[slot]).exposed for slot in self._written])
 
     def fits(self, arguments: list[Base]) -> bool:
         """Whether the given bases lie as they did, and have the elements that the recording has read."""
+        for read, value in self._conditions:
+            if read() != value:
+                return False
         for slot, base in self._captured.items():
             if base.layout is not self._layouts[slot] or base.mirror is not None:
                 return False
@@ -217,6 +242,8 @@ class Replay:
             history.advance(self.fingerprint, *[one.serial for one in given.values() if one.shape])
         for slot in self._written:
             readers.before_write(given[slot], None, False)
+        if not self._node.length:
+            return Results(self, frame, given)
         if limits.alone:
             turns.make_handlers_wait()
         counters.flushes += 1

@@ -81,13 +81,7 @@ def conjugate_gradient(x, r, p, q, rr):
     return x, r, r + following / rr * p, q, following
 
 
-def test_replays_match_the_function_and_run_none_of_its_python():
-    calls = []
-
-    def step(*state):
-        calls.append(1)
-        return conjugate_gradient(*state)
-
+def test_replays_match_the_function():
     def solve(xp, step):
         r = xp.asarray(numpy.pad(scrambled(38), 1))
         state = xp.zeros(40), r, r.copy(), xp.zeros(40), (r * r).sum()
@@ -95,28 +89,28 @@ def test_replays_match_the_function_and_run_none_of_its_python():
             state = step(*state)
         return state
 
-    for actual, expected in zip(solve(granum, granum.fuse(step)), solve(numpy, conjugate_gradient)):
+    with counting() as growth:
+        fused = solve(granum, granum.fuse(conjugate_gradient))
+    for actual, expected in zip(fused, solve(numpy, conjugate_gradient)):
         numpy.testing.assert_allclose(numpy.asarray(actual), expected, rtol=1e-9, atol=1e-9)
-    assert len(calls) == 1
+    assert growth["unfused_calls"] == 0
 
 
 def test_numbers_stay_arguments_and_stay_weak():
-    calls = []
-
     def advance(state, dt, *, turns):
-        calls.append(1)
         rate = dt
         for _ in range(turns):
             rate = rate * 0.5 + rate * dt
         return {"u": state["u"] * rate + state["count"], "count": state["count"] + 1}
 
     fused = granum.fuse(advance, static="turns")
-    for dt in (0.5, 1.5, -0.5):
+    for dt in [0.25 * k - 0.5 for k in range(12)]:  # more values than a signature has recordings
         state = {"u": scrambled(30, dtype="f4"), "count": int(4 * dt)}
-        result = fused({**state, "u": granum.asarray(state["u"])}, dt, turns=4)
+        with counting() as growth:
+            result = fused({**state, "u": granum.asarray(state["u"])}, dt, turns=4)
         assert_same(result, advance(state, dt, turns=4))
         assert type(result["count"]) is int
-    assert len(calls) == 4
+        assert growth["unfused_calls"] == 0
 
 
 def test_shared_captured_and_allocated_arrays():
@@ -137,16 +131,3 @@ def test_shared_captured_and_allocated_arrays():
         return results, a, b, bias
 
     assert_same(program(granum, granum.fuse), program(numpy, lambda function: function))
-
-
-def test_what_cannot_be_replayed_is_refused():
-    x, kept = grid(granum, 30), []
-    for function, message in [
-        (lambda x, n: x if x.sum() > 0 else -x, "cannot read a value"),
-        (lambda x, n: x.to_numpy(), "cannot read a value"),
-        (lambda x, n: x[x > n].size, "cannot read a value"),
-        (lambda x, n: kept.append(x + 1), "cannot keep"),
-    ]:
-        with pytest.raises(TypeError, match=message):
-            granum.fuse(function)(x, 3)
-    assert_same(x, scrambled(30))

@@ -4,20 +4,39 @@ from ...runtime.graph.bases cimport Base
 from ...runtime.graph.replay cimport Replay
 from .. cimport handle
 from ..handle cimport Handle
+from .guards cimport Guards
 
 @cython.final
 cdef class _Call:
-    cdef public list key, arrays, numbers, containers
+    cdef public list key, arrays, numbers, containers, objects, bases
+    cdef public str obstacle
 
 @cython.final
 cdef class _Recording:
     cdef public object arithmetic
-    cdef Replay replay
-    cdef object _captures, _build, _updates
-    cdef values_for(self, _Call call, list bases)
-    cdef run(self, _Call call, list bases, values)
+    cdef public str obstacle
+    cdef public bint branches, lasting
+    cdef Replay _replay
+    cdef Guards _guards
+    cdef object _build
+    cdef list _updates, _objects
+    cdef set _reached
+    cdef bint _compares_identity
+    cdef values_for(self, _Call call)
+    cdef run(self, _Call call, values)
 
+@cython.final
+cdef class _Fused:
+    cdef object _function
+    cdef dict _known
+    cdef str _obstacle
+    cdef int _misses
+    cdef bint _first, _votes
+    @cython.locals(array=Handle, base=Base, candidate=_Recording)
+    cdef tuple _find(self, _Call call, given)
+    @cython.locals(call=_Call, found=_Recording, outcome=int)
+    cpdef attempt(self, given)
+
+cdef _key_of(value)
 @cython.locals(array=Handle)
 cdef _flatten(values, _Call call)
-@cython.locals(call=_Call, array=Handle, base=Base, bases=list, candidate=_Recording, new=_Recording)
-cdef tuple _replay(function, dict known, given)
