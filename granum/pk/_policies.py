@@ -129,8 +129,8 @@ class TeamPolicy(Policy):
         league, *sizes = arguments[spaced:]
         threads, lanes = (operator.index(n) if hasattr(n, "__index__") else None for n in (*sizes, AUTO)[:2])
         self.league_size = operator.index(league)
-        if not 0 <= self.league_size < 2**31 or not (threads is None or 0 < threads < 2**31):
-            raise ValueError("a league has from 0 to 2**31 - 1 teams, each of at least one thread")
+        if not 0 <= self.league_size < 2**63 or not (threads is None or 0 < threads < 2**31):
+            raise ValueError("a league has from 0 to 2**63 - 1 teams, each of at least one thread")
         if lanes is not None and (lanes < 1 or lanes & (lanes - 1)):
             raise ValueError("the vector length must be a power of two")
         self.rank, self.box = 0, (range(league),)

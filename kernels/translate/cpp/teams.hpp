@@ -6,6 +6,8 @@ namespace granum {
 using TeamPolicy = Kokkos::TeamPolicy<Space, Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
 using Member = TeamPolicy::member_type;
 
+constexpr int64_t longest_league = int64_t(1) << 30;  // Kokkos counts the teams of one launch in an int
+
 // One launch may run only a stretch of the league, from `first`. A `team_size` of 0 leaves the choice to Kokkos.
 struct League {
   int64_t first, size, team_size, vector_length, team_bytes[2], thread_bytes[2];
@@ -16,8 +18,8 @@ struct League {
     return {next() + arguments.begin, next(), next(), next(), {next(), next()}, {next(), next()}, arguments.next<int64_t*>()};
   }
 
-  TeamPolicy policy(const Arguments& arguments, const Stream* stream, int threads) const {
-    const int count = arguments.end - arguments.begin, lanes = vector_length;
+  TeamPolicy policy(int64_t teams, const Stream* stream, int threads) const {
+    const int count = teams < longest_league ? teams : longest_league, lanes = vector_length;
     TeamPolicy policy = threads ? TeamPolicy(stream->space, count, threads, lanes) : TeamPolicy(stream->space, count, Kokkos::AUTO, lanes);
     for (int level = 0; level < 2; ++level)
       if (team_bytes[level] || thread_bytes[level])
@@ -31,7 +33,7 @@ struct League {
     for (int level = 0; level < 2; ++level)
       if (team_bytes[level] + thread_bytes[level] * (team_size ? team_size : 1) > TeamPolicy::scratch_size_max(level))
         return "the policy asks for more scratch memory than this level has";
-    if (team_size > 1 && team_size > policy(arguments, stream, 0).team_size_max(functor, tag))
+    if (team_size > 1 && team_size > policy(arguments.end - arguments.begin, stream, 0).team_size_max(functor, tag))
       return "the team has more threads than this execution space can give it: use pk.AUTO";
     return nullptr;
   }
@@ -62,7 +64,11 @@ template <class Functor>
 const char* team_for(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) try {
   const League& league = functor.policy;
   if (const char* refusal = league.refusal(arguments, stream, functor, Kokkos::ParallelForTag())) return refusal;
-  Kokkos::parallel_for(label, league.policy(arguments, stream, league.team_size), functor);
+  Functor part = functor;
+  for (int64_t left = arguments.end - arguments.begin; left > 0; left -= longest_league) {
+    Kokkos::parallel_for(label, league.policy(left, stream, league.team_size), part);
+    part.policy.first += longest_league;
+  }
   return nullptr;
 } catch (const std::exception& error) {
   return failure(error);
@@ -75,7 +81,11 @@ const char* team_reduce(const char* label, const Arguments& arguments, Stream* s
   const League& league = functor.policy;
   if (const char* refusal = league.refusal(arguments, stream, functor, Kokkos::ParallelReduceTag())) return refusal;
   const Kokkos::View<Value, Space::memory_space, Kokkos::MemoryUnmanaged> result(static_cast<Value*>(stream->result));
-  Kokkos::parallel_reduce(label, league.policy(arguments, stream, league.team_size), functor, result);
+  Functor part = functor;
+  for (int64_t left = arguments.end - arguments.begin; left > 0; left -= longest_league) {
+    Kokkos::parallel_reduce(label, league.policy(left, stream, league.team_size), part, result);
+    part.policy.first += longest_league, part.fresh = false;
+  }
   return nullptr;
 } catch (const std::exception& error) {
   return failure(error);
