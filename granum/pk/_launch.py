@@ -14,9 +14,10 @@ import numpy
 
 from ..kernels.language import Type
 from ..kernels.table import Table, looked_up
-from ..kernels.translate import POLICY, Pattern
+from ..kernels.translate import POLICY, Pattern, lifted, surroundings
 from ..runtime.context import context
 from ..runtime.graph.flush import forbid_replay
+from ..runtime.graph.replay import depends_on
 from ._arguments import Guests, describe, view_type
 from ._kernel import UserKernel, mailbox, overflow
 from ._policies import Defaults, Policy, RangePolicy
@@ -50,9 +51,16 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
     policy, workunit = arguments[0], arguments[1]
     if type(workunit) is not FunctionType:
         raise TypeError(f"a workunit is one plain function, not {workunit!r}")
+    workunit, outside = lifted(workunit)
+    if outside:
+        if clashing := outside.keys() & values.keys():
+            raise TypeError(f"{workunit.__name__} takes no argument named {min(clashing)}: it reads that from outside")
+        values |= outside
     space = context().space
     guests = None if space.on_host else Guests()
     if (described := describe(values, guests)) is None:
+        depends_on(surroundings, arguments[1])
+        depends_on(getattr, Defaults, "mode")
         return launch_sharded(workunit, pattern, _as_policy(policy), values, arguments[2:])
     forbid_replay("launch a workunit on arrays of another library")
 

@@ -1,72 +1,318 @@
-"""Reads from a workunit's text how far from its own index it uses an array."""
+"""Reads from a workunit's text whether it stays within the reach of each array. Where it may not, it is checked."""
 
 import ast
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
 
-from ..kernels.translate import Source
+from ..comms.geometry.layouts import Box
+from ..comms.geometry.views import Shape
+from ..kernels.translate import Frozen, Source
+from ..kernels.translate.values import last_name
+from ._spans import ANYWHERE, Interval, Span
 
-Offsets = list[int | None]  # along the leading axes; None where the text does not tell
-
-
-def _own_names(definition: ast.FunctionDef, rank: int) -> list[set[str]]:
-    """For each axis, the expressions that always hold the work item's own index."""
-    nodes = [node for statement in definition.body for node in ast.walk(statement)]
-    bound = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-    bound += [node.arg for node in nodes if isinstance(node, ast.arg)]
-    parameters = [parameter.arg for parameter in definition.args.posonlyargs + definition.args.args]
-    if rank:
-        return [{name} - set(bound) for name in parameters[:rank]] + [set()] * (rank - len(parameters))
-    names = {f"{team}.league_rank()" for team in parameters[:1]}
-    for statement in definition.body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value) | ast.AnnAssign(ast.Name(id=name), value=value):
-                if value is not None and ast.unparse(value) in names and bound.count(name) == 1:
-                    names.add(name)
-    return [names]
+_OPPOSITES = {ast.Lt: ast.GtE, ast.LtE: ast.Gt, ast.Gt: ast.LtE, ast.GtE: ast.Lt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq}
+_MIRRORED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE, ast.Eq: ast.Eq, ast.NotEq: ast.NotEq}
+_TEAM = object()
 
 
-def _offset(index: ast.expr, own: set[str]) -> int | None:
-    match index:
-        case ast.BinOp(left=left, op=ast.Add() | ast.Sub(), right=ast.Constant(value=int(distance))):
-            return distance if ast.unparse(left) in own else None
-    return 0 if ast.unparse(index) in own else None
+class Array(NamedTuple):
+    """An argument. `reach` is None if all of it can be read."""
+
+    name: str
+    shape: Shape
+    reach: Shape | None
+
+
+class _State(NamedTuple):
+    """What holds at some place in the text. A variable is a Span, an Array or the team, or else is left out."""
+
+    own: tuple[Interval, ...]
+    variables: dict[str, Any]
+
+    def setting(self, name: str, value: Any) -> "_State":
+        return _State(self.own, {**self.variables, name: value})
+
+    def forgetting(self, names: Iterable[str]) -> "_State":
+        return _State(self.own, self.variables | dict.fromkeys(names))
+
+
+def _either(first: _State | None, second: _State | None) -> _State | None:
+    """None is a place that no work item reaches."""
+    if first is None or second is None:
+        return first or second
+    variables: dict[str, Any] = {}
+    for name, value in first.variables.items():
+        other = second.variables.get(name)
+        if type(value) is Span and type(other) is Span:
+            variables[name] = value.given(first.own).joined(other.given(second.own))
+        elif value is other:
+            variables[name] = value
+    return _State(tuple(map(Interval.joined, first.own, second.own)), variables)
+
+
+def _stored(nodes: Iterable[ast.AST]) -> list[str]:
+    parts = (part for node in nodes for part in ast.walk(node))
+    return [part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)]
+
+
+def _parameters(definition: ast.FunctionDef) -> list[ast.arg]:
+    return definition.args.posonlyargs + definition.args.args
+
+
+def _subscripts(node: ast.expr) -> tuple[ast.expr, list[ast.expr]]:
+    """`a[i][j]` is `a[i, j]`."""
+    if not isinstance(node, ast.Subscript):
+        return node, []
+    root, earlier = _subscripts(node.value)
+    return root, earlier + (node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])
+
+
+def _converted(value: Any, annotation: ast.expr | None) -> Any:
+    """An annotated variable may be too narrow for its value."""
+    if type(value) is not Span or annotation is None:
+        return value
+    limit = {"int": 2**31, "int32": 2**31, "int64": 2**63}.get(last_name(annotation), 0)
+    return value if -limit <= value.value.low and value.value.high < limit else None
+
+
+class _Reader:
+    """Follows one function, and adds to `doubtful` the arrays of which some use is not shown to be in reach."""
+
+    def __init__(self, source: Source, definition: ast.FunctionDef, doubtful: set[str]) -> None:
+        self._source, self._definition, self._doubtful = source, definition, doubtful
+        self._assigned = _stored([definition])
+        # A nested function may run at any time, and shares its variables.
+        self._shared = set(
+            _stored(part for part in list(ast.walk(definition))[1:] if isinstance(part, ast.FunctionDef))
+        )
+
+    def run(self, own: tuple[Interval, ...], given: dict[str, Any]) -> None:
+        variables = {}
+        for parameter in _parameters(self._definition):
+            name, value = parameter.arg, _converted(given.get(parameter.arg), parameter.annotation)
+            if type(value) is Array and name in self._assigned:
+                self._doubtful.add(value.name)
+            variables[name] = None if name in self._shared else value
+        self._block(self._definition.body, _State(own, variables))
+
+    def _block(self, statements: list[ast.stmt], state: _State | None) -> _State | None:
+        for statement in statements:
+            state = state and self._statement(statement, state)
+        return state
+
+    def _set(self, state: _State, name: str, span: Span | None) -> _State:
+        return state.setting(name, None if name in self._shared else span)
+
+    def _statement(self, node: ast.stmt, state: _State) -> _State | None:
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                return self._set(state, name, self._span(value, state))
+            case ast.AnnAssign(ast.Name(id=name), annotation, ast.expr() as value):
+                return self._set(state, name, _converted(self._span(value, state), annotation))
+            case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values)) if all(
+                isinstance(target, ast.Name) for target in targets
+            ):
+                for name, span in [(last_name(a), self._span(b, state)) for a, b in zip(targets, values)]:
+                    state = self._set(state, name, span)
+                return state
+            case ast.If(test, body, orelse):
+                return _either(*(self._block(*pair) for pair in zip((body, orelse), self._split(test, state))))
+            case ast.While(test, body):
+                state = state.forgetting(_stored(body))
+                self._block(body, self._split(test, state)[0])
+                return state
+            case ast.For(ast.Name(id=name), ast.Call(args=bounds), body):
+                counter = self._counter([self._span(bound, state) for bound in bounds], state)
+                state = state.forgetting(_stored([node]))
+                self._block(body, self._set(state, name, counter))
+                return state
+            case ast.FunctionDef(body=body):
+                hidden = [parameter.arg for parameter in _parameters(node)]
+                given = [parameter.arg for parameter in _parameters(self._definition)]
+                changing = [name for name in self._assigned if self._assigned.count(name) + given.count(name) > 1]
+                self._block(body, state.forgetting(hidden + changing))
+                return state
+        for part in ast.iter_child_nodes(node):
+            self._span(part, state)
+        return None if isinstance(node, ast.Return | ast.Break | ast.Continue) else state.forgetting(_stored([node]))
+
+    def _counter(self, bounds: list[Any], state: _State) -> Span | None:
+        zero, one = (Span.between(k, k, len(state.own)).given(state.own) for k in (0, 1))
+        if None in bounds or not bounds:
+            return None
+        start, stop, step = [zero, *bounds, one] if len(bounds) == 1 else [*bounds, one][:3]
+        if step.value.low <= 0:
+            return start.joined(stop.plus(one)) if step.value.high < 0 else None
+        return start.joined(stop.minus(one))
+
+    def _split(self, test: ast.expr, state: _State) -> tuple[_State | None, _State | None]:
+        """What holds where the test is true, and where it is false."""
+        match test:
+            case ast.UnaryOp(ast.Not(), operand):
+                return self._split(operand, state)[::-1]
+            case ast.BoolOp(operator, values):
+                order = 1 if isinstance(operator, ast.And) else -1
+                onward: _State | None = state
+                settled = None
+                for value in values:
+                    onward, left = self._split(value, onward)[::order] if onward else (None, None)
+                    settled = _either(settled, left)
+                return (onward, settled) if order == 1 else (settled, onward)
+            case ast.Compare(left_side, [sign], [right_side]) if type(sign) in _OPPOSITES:
+                sides = (left_side, self._span(left_side, state)), (right_side, self._span(right_side, state))
+                return _compared(state, sides, type(sign)), _compared(state, sides, _OPPOSITES[type(sign)])
+            case ast.Compare(first, [_, _, *_] as signs, others):
+                links: list[ast.expr] = [ast.Compare(a, [s], [b]) for a, s, b in zip([first, *others], signs, others)]
+                return self._split(ast.BoolOp(ast.And(), links), state)
+        self._span(test, state)
+        return state, state
+
+    def _span(self, node: ast.AST, state: _State) -> Span | None:
+        """Of an integer. Any other use of an array than by its indices or its extents puts it in doubt."""
+        value = self._value(node, state)
+        if type(value) is Array:
+            self._doubtful.add(value.name)
+        if type(value) is int:
+            value = Span.between(value, value, len(state.own))
+        return value.given(state.own) if type(value) is Span else None
+
+    def _value(self, node: ast.AST, state: _State) -> Any:
+        match node:
+            case ast.Constant(value=value):
+                return value
+            case ast.Name(id=name):
+                is_local = name in state.variables or name in self._assigned
+                return state.variables.get(name) if is_local else self._source.namespace.get(name)
+            case ast.Attribute(owner):
+                self._value(owner, state)
+                return None
+            case ast.Subscript(ast.Attribute(owner, "shape"), ast.Constant(value=int(axis))):
+                return _extent(self._value(owner, state), axis)
+            case ast.Subscript():
+                return self._element(node, state)
+            case ast.UnaryOp(ast.USub(), operand):
+                return self._value(ast.BinOp(ast.Constant(0), ast.Sub(), operand), state)
+            case ast.BinOp(left, operator, right):
+                first, second = self._span(left, state), self._span(right, state)
+                return first and second and _arithmetic(operator, first, second)
+            case ast.IfExp(test, body, orelse):
+                spans = [self._span(part, own) for part, own in zip((body, orelse), self._split(test, state)) if own]
+                return reduce(lambda a, b: a and b and a.joined(b), spans) if spans else None
+            case ast.BoolOp():
+                self._split(node, state)
+                return None
+            case ast.Call(function, arguments):
+                return self._call(function, arguments, state)
+        for part in ast.iter_child_nodes(node):
+            self._span(part, state)
+        return None
+
+    def _element(self, node: ast.Subscript, state: _State) -> None:
+        root, indices = _subscripts(node)
+        array, spans = self._value(root, state), [self._span(index, state) for index in indices]
+        if type(array) is not Array or array.reach is None:
+            return
+        for axis, width in enumerate(array.reach):
+            span = spans[axis] if axis < len(spans) else None
+            inside = span and span.value.low >= 0 and span.value.high < array.shape[axis]
+            if not (span and inside and -width <= span.distances[axis].low and span.distances[axis].high <= width):
+                self._doubtful.add(array.name)
+
+    def _call(self, function: ast.expr, arguments: list[ast.expr], state: _State) -> Any:
+        name = last_name(function)
+        called = self._value(function.value if isinstance(function, ast.Attribute) else function, state)
+        if type(called) is Frozen:
+            definition = called.source.parse()
+            values = [self._value(argument, state) for argument in arguments]
+            values = [Span.between(value, value, len(state.own)) if type(value) is int else value for value in values]
+            names = (parameter.arg for parameter in _parameters(definition))
+            return _Reader(called.source, definition, self._doubtful).run(state.own, dict(zip(names, values)))
+        if called is _TEAM and name == "league_rank":
+            return _own_index(0, state.own)
+        if name == "len" and len(arguments) == 1:
+            return _extent(self._value(arguments[0], state), 0)
+        if name == "extent" and len(arguments) == 1:
+            return _extent(called, self._value(arguments[0], state))
+        spans: list[Any] = [self._span(argument, state) for argument in arguments]
+        if name in ("min", "max") and len(spans) > 1 and None not in spans:
+            choose = min if name == "min" else max
+            return reduce(lambda a, b: a.bounded_by(b, choose, choose), spans)
+        return None
+
+
+def _extent(array: Any, axis: Any) -> int | None:
+    return array.shape[axis] if type(array) is Array and axis in range(len(array.shape)) else None
+
+
+def _own_index(axis: int, own: tuple[Interval, ...]) -> Span:
+    return Span(own[axis], tuple(Interval(0, 0) if k == axis else ANYWHERE for k in range(len(own))))
+
+
+def _arithmetic(operator: ast.operator, first: Span, second: Span) -> Span | None:
+    if isinstance(operator, ast.Add | ast.Sub):
+        return first.plus(second) if isinstance(operator, ast.Add) else first.minus(second)
+    if isinstance(operator, ast.Mod) and first.value.low >= 0 and first.value.high < second.value.low:
+        return first
+    if isinstance(operator, ast.Mult):
+        ends = [a * b for a in first.value for b in second.value]
+    elif isinstance(operator, ast.FloorDiv) and second.value.low > 0:
+        ends = [a // b for a in first.value for b in second.value]
+    elif isinstance(operator, ast.Mod) and second.value.low > 0:
+        ends = [0, second.value.high - 1]
+    else:
+        return None
+    return Span.between(min(ends), max(ends), len(first.distances))
+
+
+def _compared(state: _State, sides: Any, sign: type[ast.cmpop]) -> _State | None:
+    """What holds if the comparison does. Each side is its text and its span."""
+    left, right = sides
+    if left[1] is None or right[1] is None:
+        return state
+    for (node, span), (_, other), relation in ((left, right, sign), (right, left, _MIRRORED[sign])):
+        (low, high), (least, most) = span.value, other.value
+        if relation is ast.NotEq:
+            low, high = low + (least == most == low), high - (least == most == high)
+        if relation in (ast.Gt, ast.GtE, ast.Eq):
+            low = max(low, least + (relation is ast.Gt))
+        if relation in (ast.Lt, ast.LtE, ast.Eq):
+            high = min(high, most - (relation is ast.Lt))
+        value = Interval(low, high)
+        own = tuple(index.within(value.minus(distance)) for index, distance in zip(state.own, span.distances))
+        if any(interval.low > interval.high for interval in (value, *own)):
+            return None
+        state = _State(own, state.variables)
+        if isinstance(node, ast.Name):
+            state = state.setting(node.id, Span(value, span.distances))
+    return state
+
+
+@lru_cache(maxsize=1024)
+def doubtful(
+    workunit: Callable[..., Any], rank: int, box: Box, arrays: tuple[Array, ...], integers: tuple[tuple[str, int], ...]
+) -> frozenset[str]:
+    """The arrays that some work item may use beyond their reach or their edges. `rank` is 0 for teams."""
+    source, found = Source.of(workunit), set[str]()
+    definition, own = source.parse(), tuple(Interval(span.start, span.stop - 1) for span in box)
+    given: dict[str, Any] = {array.name: array for array in arrays}
+    given |= {name: Span.between(value, value, len(own)) for name, value in integers}
+    for axis, parameter in enumerate(_parameters(definition)[: len(own)]):
+        parameter.annotation, given[parameter.arg] = None, _own_index(axis, own) if rank else _TEAM
+    if all(box):
+        _Reader(source, definition, found).run(own, given)
+    return frozenset(found & {array.name for array in arrays if array.reach is not None})
 
 
 def only_sets_own(workunit: Callable[..., Any], rank: int, array: str) -> bool:
     """Whether every work item sets its own element of the parameter `array`, and does nothing else with it."""
     definition = Source.of(workunit).parse()
-    nodes = list(ast.walk(definition))
-    targets = [
-        target for statement in definition.body if isinstance(statement, ast.Assign) for target in statement.targets
-    ]
+    nodes, own = list(ast.walk(definition)), [parameter.arg for parameter in _parameters(definition)[:rank]]
+    assignments = (statement for statement in definition.body if isinstance(statement, ast.Assign))
+    targets = (_subscripts(target) for statement in assignments for target in statement.targets)
     return (
-        uses(workunit, rank, array) == [[0] * rank]
+        any(list(map(ast.unparse, [root, *indices])) == [array, *own] for root, indices in targets)
         and sum(isinstance(node, ast.Name) and node.id == array for node in nodes) == 1
-        and any(ast.unparse(target).startswith(f"{array}[") for target in targets)
+        and set(own).isdisjoint(_stored([definition]))
         and not any(isinstance(node, ast.Return) for node in nodes)
     )
-
-
-@lru_cache(maxsize=1024)
-def uses(workunit: Callable[..., Any], rank: int, array: str) -> list[Offsets]:
-    """The distances from the own index, at each place that may touch elements of the parameter `array`."""
-    definition = Source.of(workunit).parse()
-    own = _own_names(definition, rank)
-    parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
-    found: list[Offsets] = []
-    for node in ast.walk(definition):
-        if not (isinstance(node, ast.Name) and node.id == array):
-            continue
-        indices: list[ast.expr] = []
-        inner: ast.AST = node
-        while isinstance(outer := parents[inner], ast.Subscript) and outer.value is inner:
-            indices += outer.slice.elts if isinstance(outer.slice, ast.Tuple) else [outer.slice]
-            inner = outer
-        measured = isinstance(outer, ast.Attribute) or (
-            isinstance(outer, ast.Call) and ast.unparse(outer.func) == "len"
-        )
-        if indices or not measured:
-            found.append([*map(_offset, indices, own), *[None] * (len(own) - len(indices))])
-    return found

@@ -32,7 +32,7 @@ from ..runtime.plan.actions import Compute
 from . import _views
 from ._kernel import UserKernel, as_number, mailbox, number_type, number_words
 from ._policies import Defaults, Policy
-from ._reach import only_sets_own, uses
+from ._reach import Array, doubtful, only_sets_own
 
 
 class Halo:
@@ -114,25 +114,37 @@ def _layout(base: Base, view: View) -> Layout:
 
 @lru_cache(maxsize=1024)
 def _kernel(
-    workunit: Callable[..., Any], pattern: Pattern, checked: bool, forms: tuple[tuple[str, DType | _Form], ...]
+    workunit: Callable[..., Any],
+    pattern: Pattern,
+    checked: frozenset[str],
+    forms: tuple[tuple[str, DType | _Form], ...],
 ) -> UserKernel:
     given: dict[str, Type] = {}
     for name, form in forms:
         if not isinstance(form, _Form):
             given[name] = form
             continue
-        dtype, rank, contiguous, reach, refusal, declared, large = form
-        # A declared halo is trusted where the text does not contradict it. Any other doubt is checked as it runs.
-        doubtful = reach is not None and any(
-            not declared if offset is None else offset > width
-            for offsets in uses(workunit, pattern.rank, name)
-            for offset, width in zip(offsets, reach)
-        )
-        careful = checked or doubtful
+        dtype, rank, contiguous, _, refusal, declared, large = form
+        careful = name in checked
         unit = rank - 1 if contiguous and not careful else -1
         streamed = large and pattern == Pattern("for", rank) and unit > 0 and only_sets_own(workunit, rank, name)
         given[name] = ViewType(dtype, rank, unit, name, refusal, declared, careful, streamed)
     return UserKernel(workunit, pattern, given)
+
+
+def _to_check(
+    workunit: Callable[..., Any], policy: Policy, operands: dict[str, _Operand], values: dict[str, Any]
+) -> frozenset[str]:
+    """The arrays whose indices the kernel tests as it runs."""
+    if policy.mode == "Debug" or Defaults.checked:
+        return frozenset(operands)
+    arrays = tuple([Array(name, operand.view.shape, operand.reach) for name, operand in operands.items()])
+    # Most workunits are cleared without their integers, which may be new in each launch.
+    if not (found := doubtful(workunit, policy.rank, policy.box, arrays, ())):
+        return found
+    numbers = [(name, as_number(value)) for name, value in values.items() if name not in operands]
+    integers = tuple([(name, int(number)) for name, number in numbers if isinstance(number, int | numpy.int64)])
+    return doubtful(workunit, policy.rank, policy.box, arrays, integers)
 
 
 def _home(arrays: list[Viewed], indices: int) -> Layout:
@@ -194,7 +206,7 @@ def launch_sharded(
         else:
             operands[name] = _Operand(name, value, len(policy.box))
     forms += [(name, operand.form(operands.values())) for name, operand in operands.items()]
-    checked = policy.mode == "Debug" or Defaults.checked
+    checked = _to_check(workunit, policy, operands, values)
     kernel = _kernel(workunit, Pattern(pattern, policy.rank), checked, tuple(forms))
     written = kernel.translation.written
     kernel.check_numbers(policy.box[0], numbers)

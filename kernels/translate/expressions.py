@@ -109,11 +109,15 @@ def _is_library_function(function: Any, node: ast.expr) -> bool:
     return re.match(r"(numpy|pykokkos|granum\.pk)\b", module) is not None
 
 
+def _typed_as(value: Value) -> Value:
+    return value if value.like is None else literal(value.like)
+
+
 def _beside(value: Value, other: Value, comparing: bool) -> Value:
     """A Python integer takes 64 bits where squeezing it into the other operand's dtype would change the answer."""
     if value.type is not int or not isinstance(other.type, numpy.dtype) or other.type.kind not in "iu":
         return value
-    limits, digits = numpy.iinfo(other.type), re.fullmatch(r"(int64_t)?\(?(-?\d+)(ULL)?\)?", value.code)
+    limits, digits = numpy.iinfo(other.type), re.fullmatch(r"(int64_t)?\(?(-?\d+)(ULL)?\)?", _typed_as(value).code)
     if digits is None:
         fits = not comparing
     else:
@@ -260,10 +264,14 @@ class Expressions:
             raise TypeError(f"a workunit cannot use the operator {type(operator).__name__}")
         comparing = isinstance(operator, ast.cmpop)
         left, right = _beside(left, right, comparing), _beside(right, left, comparing)
-        if isinstance(operator, ast.Pow) and right == literal(2) and concrete(left) != BOOL:
+        if isinstance(operator, ast.Pow) and _typed_as(right) == literal(2) and concrete(left) != BOOL:
             result = apply("square", left)
         else:
-            if isinstance(operator, ast.Pow) and left.type is right.type is int and right.code.startswith("(-"):
+            if (
+                isinstance(operator, ast.Pow)
+                and left.type is right.type is int
+                and _typed_as(right).code.startswith("(-")
+            ):
                 left = Value(left.code, float)
             result = apply(OPERATORS[type(operator)], left, right)
         return weakened(result) if is_weak(left) and is_weak(right) else result

@@ -5,6 +5,7 @@ import dis
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
@@ -41,6 +42,9 @@ class Source:
     file: str = "<generated>"
     first_line: int = 1
     namespace: Mapping[str, Any] = field(default_factory=dict)  # the globals that the text may name
+    tree: ast.FunctionDef | None = None  # the text with further parameters, for the numbers that it reads from outside
+    # Those parameters. For one that is a Python number, this has another that behaves as it does beside any dtype.
+    lifted: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Source":
@@ -72,6 +76,8 @@ class Source:
         return self.file != "<generated>"
 
     def parse(self) -> ast.FunctionDef:
+        if self.tree is not None:
+            return deepcopy(self.tree)
         # An indented function is parsed as it stands, since its comments and strings may be indented less.
         indented = self.text[:1].isspace()
         definition = ast.parse("if True:\n" * indented + self.text).body[0]

@@ -132,14 +132,18 @@ class Function:
         parameters = arguments.posonlyargs + arguments.args
         if arguments.vararg or arguments.kwarg or arguments.kwonlyargs or arguments.defaults:
             raise TypeError("parameters of a workunit are plain names, without defaults")
+        lifted = {} if self._outer else self._source.lifted
+        further = len(lifted)
         if (given or self._source.written_by_hand) and len(given) != len(parameters):
-            raise TypeError(f"{self.name} takes {len(parameters)} arguments, not {len(given)}")
+            raise TypeError(f"{self.name} takes {len(parameters) - further} arguments, not {len(given) - further}")
         for position, parameter in enumerate(parameters):
             name, seen_as = parameter.arg, parameter_type(parameter, given[position] if given else None)
             kind = self.parameters[name] = numpy.dtype(seen_as) if isinstance(seen_as, type) else seen_as
             if name in self._expressions.local_names:
                 seen_as = kind
             self._variables[name] = Value(identifier(name), kind.dtype if isinstance(kind, AccType) else seen_as)
+            if (like := lifted.get(name)) is not None:
+                self._variables[name] = Value(identifier(name), type(like), like)
             self._own[name] = parameter.annotation is None and isinstance(kind, numpy.dtype)
             if name in self._widths:
                 start = convert(Value(f"given_{identifier(name)}", kind), self._widths[name])

@@ -11,10 +11,14 @@ from ..operations import CPP_TYPES, FLOAT16, FLOAT32, TABLE, DType, Kind, Operat
 
 
 class Value(NamedTuple):
-    """`code` binds as tightly as a name. A Python literal has the weak type int, float or complex."""
+    """`code` binds as tightly as a name. A Python literal has the weak type int, float or complex.
+
+    So has a number from outside the function, which is typed as the literal `like` would be.
+    """
 
     code: str
     type: Type | type
+    like: Any = None
 
 
 NOTHING = type(None)
@@ -46,7 +50,7 @@ def cpp_type(kind: Type | type) -> str:
 
 def identifier(name: str) -> str:
     """A C++ name that no keyword, macro or other Python name can clash with."""
-    return f"v_{name}" if name.isascii() else f"u_{name.encode().hex()}"
+    return f"v_{name}" if name.isascii() and name.isidentifier() else f"u_{name.encode().hex()}"
 
 
 def _real(number: float) -> str:

@@ -1,0 +1,216 @@
+"""`vectorize`: any Python function on each element, with NumPy's result."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy
+
+from .._core import handle
+from .._core.array import ndarray
+from .._core.elementwise import broadcast_shapes
+from .._core.namespace import public
+from ..comms.geometry.layouts import REPLICATED, balanced
+from ..comms.geometry.views import Shape
+from ..kernels.errors import WorkunitError
+from ..kernels.monitor import timeline, user_line
+from ..kernels.operations import CPP_TYPES, FLOAT64, DType
+from ..kernels.translate import Frozen, lifted, result_type, surroundings
+from ..kernels.translate.as_python import NotShown, Rewritten, as_python
+from ..runtime.algorithms.stencils import aligned
+from ..runtime.context import context
+from ..runtime.graph import record, transfer
+from ..runtime.graph.flush import forbid_replay
+from ..runtime.graph.replay import depends_on
+from .custom_operators import Elementwise
+from .shapes import broadcast_to
+
+
+class _Form(NamedTuple):
+    """Of one result for one element."""
+
+    dtype: DType
+    core: Shape
+
+
+def _several(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _on_host(value: Any) -> Any:
+    """A large gather is announced."""
+    if handle.is_any_scalar(value):
+        return value.to_numpy()[()]
+    return numpy.array(value) if handle.is_array(value) else value
+
+
+def _first(value: Any, core_axes: int = 0) -> Any:
+    array = value if handle.is_array(value) else numpy.asarray(_on_host(value))
+    return _on_host(array[(0,) * (array.ndim - core_axes)])
+
+
+def _forms(results: Any) -> list[_Form]:
+    return [_Form(part.dtype, part.shape) for part in map(numpy.asarray, _several(results))]
+
+
+@lru_cache(maxsize=256)
+def _compiled(
+    function: Frozen, dtypes: tuple[DType, ...], uses_numpy: bool, targets: tuple[DType, ...]
+) -> tuple[Elementwise, Rewritten] | None:
+    try:
+        rewritten = as_python(function.source, dtypes, uses_numpy, targets)
+        result_type(rewritten.source, dtypes)
+    except (NotShown, WorkunitError):
+        return None
+    return Elementwise(Frozen(function.__name__, function.__code__, rewritten.source), 0, None), rewritten
+
+
+def _dtype_if_plain(value: Any) -> DType | None:
+    """Of an array, or of a number that computes as Python's do."""
+    if handle.is_array(value) or (type(value) is numpy.ndarray and value.dtype in CPP_TYPES):
+        return value.dtype
+    if isinstance(value, numpy.generic):
+        return FLOAT64 if value.dtype == FLOAT64 else None
+    if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 2**63):
+        return numpy.dtype(value.__class__)
+    return None
+
+
+class vectorize(numpy.vectorize):
+    """Turn a function of numbers into one of arrays, with the options and the results of `numpy.vectorize`.
+
+    Plain arithmetic is compiled. Any other function is called by each rank on its own elements, and what it raises
+    is raised on all. Collective.
+    """
+
+    __module__ = "granum"  # type: ignore[assignment]
+
+    @property
+    def scalar_function(self) -> Any:
+        """What a workunit calls in its place."""
+        return self.pyfunc
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if not callable(self.pyfunc):  # it is a decorator that has been given its options
+            return super().__call__(*arguments, **options)
+        if not (options or self.excluded or self.signature) and (results := self._by_kernel(arguments)) is not None:
+            return results
+        forbid_replay("call a Python function for each element")
+        if timeline.profile is not None:
+            timeline.remark("vectorize calls Python for each element", user_line())
+        given: dict[Any, Any] = dict(enumerate(arguments)) | options
+        keys = [key for key in given if key not in self.excluded]
+
+        def function(*elements: Any) -> Any:
+            values = given | dict(zip(keys, elements))
+            leading = [values.pop(place) for place in range(len(arguments))]
+            return self.pyfunc(*leading, **values)
+
+        if not keys:
+            return self.pyfunc(*arguments, **options)
+        return self._by_python(function if options or self.excluded else self.pyfunc, [given[key] for key in keys])
+
+    def _by_kernel(self, arguments: Sequence[Any]) -> Any:
+        """None unless it is shown to give what Python would."""
+        try:
+            function, numbers = lifted(self.pyfunc)
+        except WorkunitError:  # its source cannot be read
+            return None
+        inputs = [*arguments, *numbers.values()]
+        dtypes: tuple[Any, ...] = tuple(map(_dtype_if_plain, inputs))
+        if type(function) is not Frozen or any(dtype is None for dtype in dtypes):
+            return None
+        shape = broadcast_shapes(*(getattr(value, "shape", ()) for value in arguments))
+        uses_numpy = any(isinstance(value, numpy.generic) for value in inputs)
+        if not shape or 0 in shape or (found := _compiled(function, dtypes, uses_numpy, ())) is None:
+            return None
+        depends_on(surroundings, self.pyfunc)
+        if self.otypes is not None:
+            targets = tuple(map(numpy.dtype, self.otypes))
+        elif all(found[1].results) and all(dtype == FLOAT64 for dtype in dtypes[: len(arguments)]):
+            targets = (FLOAT64,) * len(found[1].results)
+        else:  # NumPy lets the first element decide
+            targets = tuple(form.dtype for form in _forms(self.pyfunc(*map(_first, arguments))))
+        if not set(targets) <= set(CPP_TYPES) or (found := _compiled(function, dtypes, uses_numpy, targets)) is None:
+            return None
+        operator, rewritten = found
+        # A view compacts a selection, or else the function would meet the elements that its mask has left out.
+        inputs = [value._through(value._view) if handle.is_array(value) else value for value in inputs]
+        *results, doubt = operator(*inputs)
+        results = [result.astype(dtype, copy=False) for result, dtype in zip(results, targets)]
+        if rewritten.doubts and doubt.any():
+            return None
+        return tuple(results) if rewritten.several else results[0]
+
+    def _numpys(self, function: Callable[..., Any], otypes: Any) -> Any:
+        return numpy.vectorize(function, otypes, cache=self.cache, signature=self.signature)
+
+    def _core_axes(self, count: int) -> list[int]:
+        """How many last axes of each argument the function gets whole."""
+        if self.signature is None:
+            return [0] * count
+        cores = [len(re.findall(r"\w+", names)) for names in re.findall(r"\((.*?)\)", self.signature.split("->")[0])]
+        if len(cores) != count:
+            raise TypeError(f"wrong number of positional arguments: expected {len(cores)}, got {count}")
+        return cores
+
+    def _by_python(self, function: Callable[..., Any], arguments: list[Any]) -> Any:
+        state, cores = context(), self._core_axes(len(arguments))
+        shapes = [value.shape if handle.is_array(value) else numpy.shape(_on_host(value)) for value in arguments]
+        shape = broadcast_shapes(*(own[: max(len(own) - core, 0)] for own, core in zip(shapes, cores)))
+        sizes = [prod(shape), *map(prod, shapes)]
+        fits = all(len(own) >= core for own, core in zip(shapes, cores))  # NumPy has the words for what does not
+        if state.ranks > 1 and shape and fits and 0 not in sizes and not state.replicates(max(sizes)):
+            forms = self._result_forms(function, arguments, cores)
+            if all(form.dtype in CPP_TYPES for form in forms):  # strings and objects are whole on every rank
+                return self._on_own_elements(function, arguments, cores, shape, forms)
+        results = self._numpys(function, self.otypes)(*map(_on_host, arguments))
+        wrapped = [public.asarray(part) if part.dtype in CPP_TYPES else part for part in _several(results)]
+        return tuple(wrapped) if isinstance(results, tuple) else wrapped[0]
+
+    def _result_forms(self, function: Callable[..., Any], arguments: list[Any], cores: list[int]) -> list[_Form]:
+        if self.otypes is not None and self.signature is None:
+            return [_Form(numpy.dtype(otype), ()) for otype in self.otypes]
+        job, firsts, forms = context().job, list(map(_first, arguments, cores)), []
+        with job.together("the first element of vectorize"):
+            if job.rank == 0 and self.signature is None:
+                forms = [_Form(form.dtype, ()) for form in _forms(function(*firsts))]
+            elif job.rank == 0:
+                forms = _forms(self._numpys(function, self.otypes)(*firsts))
+        return job.share(forms, "the dtypes of vectorize")[0]
+
+    def _on_own_elements(
+        self, function: Callable[..., Any], arguments: list[Any], cores: list[int], shape: Shape, forms: list[_Form]
+    ) -> Any:
+        state = context()
+        models = [value for value in arguments if handle.is_array(value) and value.shape == shape and not any(cores)]
+        home = record.laid_out(models[0]._base, models[0]._view).layout if models else None
+        if home is None or home is REPLICATED:
+            home = balanced(shape, state.ranks)
+        box = home.box(shape, state.rank)
+        parts: list[Any] = []
+        for value, core in zip(arguments, cores):
+            if handle.is_array(value):
+                full = shape + value.shape[value.ndim - core :]
+                spread = broadcast_to(value, full)
+                base = record.laid_out(spread._base, spread._view, aligned(home, len(shape), full))
+                parts.append(numpy.array(state.space.to_host(base.shard())))
+            else:
+                host = numpy.asarray(_on_host(value), None if self.signature else object)
+                full = shape + host.shape[host.ndim - core :]
+                parts.append(None if box is None else numpy.broadcast_to(host, full)[transfer.slices(box)])
+        shapes = [shape + form.core for form in forms]
+        bases = [
+            record.new_base(full, form.dtype, aligned(home, len(shape), full)) for full, form in zip(shapes, forms)
+        ]
+        with state.job.together("vectorize"):
+            if box is not None and all(box):
+                results = self._numpys(function, [form.dtype for form in forms])(*parts)
+                for base, result in zip(bases, _several(results), strict=True):
+                    if result.shape != base.shard().shape:
+                        raise ValueError("inconsistent size for a core dimension of the result")
+                    state.space.from_host(base.shard(), result)
+        arrays: list[ndarray] = list(map(handle.from_base, bases))
+        return tuple(arrays) if len(arrays) > 1 else arrays[0]

@@ -1,0 +1,105 @@
+"""`granum.vectorize` gives what NumPy's does, compiled or not."""
+
+import math
+import re
+
+import numpy
+import pytest
+
+import granum
+from support import assert_same, counting, scrambled
+
+GAIN = 2.0
+FLOATS, BYTES, LONGS = scrambled(7, 5) - 20, scrambled(7, 5, dtype="u1") + 150, scrambled(7, 5, dtype="i8") - 9
+
+
+def softened(x, width):
+    return x / math.sqrt(x * x + width)
+
+
+def shaped(x, y):
+    if x > y:
+        return softened(x, 1) * GAIN, min(x, y, 3.5)
+    return -(abs(x) ** 0.5), max(x // 3, y % 4)
+
+
+def steps(n):
+    count = 0
+    while n > 1:
+        n = n // 2 if n % 2 == 0 else 3 * n + 1
+        count += 1
+    return count
+
+
+def outcome(xp, function, arguments, **options):
+    given = [xp.asarray(value) if isinstance(value, numpy.ndarray) else value for value in arguments]
+    try:
+        return xp.vectorize(function, **options)(*given)
+    except (ArithmeticError, ValueError, TypeError, NameError) as error:
+        return type(error)
+
+
+def check(function, *arguments, **options):
+    with counting() as growth:
+        actual = outcome(granum, function, arguments, **options)
+    expected = outcome(numpy, function, arguments, **options)
+    if isinstance(expected, type):
+        assert actual is expected
+    else:
+        for ours, numpys in zip(*(part if type(part) is tuple else [part] for part in (actual, expected)), strict=True):
+            assert (type(ours), ours.dtype) == (granum.ndarray, numpys.dtype)
+            numpy.testing.assert_allclose(ours.to_numpy(), numpys, rtol=1e-14, strict=True)
+    assert growth["bytes_gathered"] < 100  # a first element at most
+
+
+@pytest.mark.parametrize(
+    "function, arguments, otypes",
+    [
+        (shaped, (FLOATS, 2.0), None),
+        (steps, (LONGS,), None),
+        (lambda p, q: (p + q) // 2 + (p > 160) + (q > 170), (BYTES, BYTES[::-1]), ["uint8"]),
+        (lambda x: 0 if x < -10 else x / 3, (numpy.sort(FLOATS, axis=None).astype("f4"),), None),
+    ],
+)
+def test_plain_arithmetic_is_compiled(function, arguments, otypes, monkeypatch):
+    monkeypatch.setattr(granum.vectorize, "_by_python", None)
+    check(function, *arguments, otypes=otypes)
+
+
+def unassigned(x):
+    if x < 0:
+        y = x
+    return y
+
+
+@pytest.mark.parametrize(
+    "function, arguments, options",
+    [
+        (lambda x, y: math.sqrt(y) / x, (numpy.arange(-30.0, 5), 1.0), {}),
+        (lambda n: n**20 % 1000, (LONGS,), {"otypes": "l"}),
+        (lambda p: p + p, (BYTES,), {"otypes": ["uint8"]}),
+        (unassigned, (numpy.sort(FLOATS, axis=None),), {}),
+        (lambda x, y: (len(str(x)), {0: 1.5}.get(y, 2.5)), (FLOATS, LONGS[0]), {"cache": True}),
+        (math.gamma, (abs(FLOATS) + 1,), {}),
+        (lambda x, word: x * len(word), (FLOATS, ["a", "bb", "c", "", "eee"]), {}),
+        (lambda x, table: table[int(x) % 2], (FLOATS, [5, 6]), {"excluded": {1}}),
+        (lambda a, b: (numpy.outer(a, b), a.sum()), (FLOATS, [1.0, 2.0]), {"signature": "(n),(m)->(n,m),()"}),
+        (lambda x: x, (numpy.zeros((0, 3)),), {}),
+        (lambda x: x, (numpy.zeros((0, 3)),), {"otypes": "f"}),
+    ],
+)
+def test_anything_else_is_called_on_each_element(function, arguments, options):
+    check(function, *arguments, **options)
+
+
+def test_current_values_keywords_and_strings(monkeypatch):
+    @granum.vectorize(otypes=[float])
+    def scaled(x, offset=0):
+        return x * GAIN + offset
+
+    x, amplified = granum.asarray(FLOATS), granum.vectorize(lambda x: x * GAIN)
+    before = amplified(x)
+    monkeypatch.setitem(globals(), "GAIN", 3.0)
+    assert_same([before, amplified(x), scaled(x, offset=x), scaled(x)], [FLOATS * k for k in (2, 3, 4, 3)])
+    words = granum.vectorize(lambda n: re.sub("-", "minus ", str(n)))(granum.asarray(LONGS[0]))
+    assert words.tolist() == [str(n).replace("-", "minus ") for n in LONGS[0]]
