@@ -1,31 +1,25 @@
 """What xarray needs beyond NumPy's protocols and the Array API."""
 
-import copy
 from importlib import import_module
 from typing import Any
 
 import numpy
 
 from .._core.array import ndarray
-from .._core.control import sync
 from .._core.handle import from_base
 from .._core.layouts import layout
-from .._numpy.creation import empty
 from ..runtime.algorithms.moving import MOVING_SUMS, Moving
 from ..runtime.context import context
 from ..runtime.graph import record
 from . import xarray_writers
 from .patching import patch
 
-SMALLEST_BANDED = 32 << 20  # bytes a rank
 SMALLEST_IN_ONE_PASS = 1 << 16  # elements
 # What xarray passes by itself. Any other option is the user's.
 _ROLLING_OPTIONS = {
     "array_agg_func", "bottleneck_move_func", "numbagg_move_func", "rolling_agg_func", "keep_attrs", "fillna",
     "sliding_window_view_kwargs",
 }  # fmt: skip
-_MOST_BANDS = 16
-_bands: list[Any] = []  # in progress; a mean calls the sum of its band
 
 
 def _pointwise(original: Any, adapter: Any, indexer: Any, *value: Any) -> Any:
@@ -51,44 +45,6 @@ def _label_of_extreme(original: Any, *, array: Any, dim: Any = None, **options: 
     places = original(array=numbered, dim=name, **options | {"fill_value": -1}).as_numpy()
     labels = places.copy(data=array[name].values[places.values])
     return labels.where(places >= 0, options["fill_value"]) if (places < 0).any() else labels
-
-
-def _in_bands(original: Any, rolling: Any, *arguments: Any, **options: Any) -> Any:
-    """A rolling reduction keeps several padded and widened copies of its operand, so a large one goes band by band."""
-    whole = rolling.obj
-    data = whole.variable._data
-    if not isinstance(data, ndarray) or data.nbytes < SMALLEST_BANDED * context().ranks or rolling in _bands:
-        return original(rolling, *arguments, **options)
-    cuts = layout(data)
-    margins = {
-        name: (width // 2, width // 2) if centred else (width - 1, 0)
-        for name, width, centred in zip(rolling.dim, rolling.window, rolling.center)
-    }
-    # Every rank works on each band of an axis that is not cut.
-    counts = {
-        name: min(extent // max(3 * sum(margins.get(name, (0, 0))), 1), _MOST_BANDS)
-        for axis, (name, extent) in enumerate(whole.sizes.items())
-        if axis not in cuts.split
-    }
-    if max(counts.values(), default=0) < 2:
-        return original(rolling, *arguments, **options)
-    name = max(counts, key=counts.__getitem__)
-    (before, after), step, result = margins.get(name, (0, 0)), -(-whole.sizes[name] // counts[name]), None
-    _bands.append(band := copy.copy(rolling))
-    try:
-        for start in range(0, whole.sizes[name], step):
-            first = max(start - before, 0)
-            band.obj = whole.isel({name: slice(first, start + step + after)})
-            part = original(band, *arguments, **options).isel({name: slice(start - first, start - first + step)})
-            if result is None:
-                result = whole.copy(deep=False, data=empty(data.shape, part.dtype, split=cuts))
-                result.attrs, result.encoding = part.attrs, part.encoding
-            result.variable[{name: slice(start, start + step)}] = part.variable
-            del part
-            sync()
-    finally:
-        _bands.remove(band)
-    return result
 
 
 def _moving_for(rolling: Any, options: dict[str, Any]) -> Moving | None:
@@ -128,5 +84,4 @@ def adapt() -> None:
     patch(import_module("xarray.core.variable").Variable, "_validate_indexers", _validate_masks)
     patch(import_module("xarray.computation.computation"), "_calc_idxminmax", _label_of_extreme)
     rolling = import_module("xarray.computation.rolling").DataArrayRolling
-    patch(rolling, "_array_reduce", _in_bands)
     patch(rolling, "_array_reduce", _in_one_pass)

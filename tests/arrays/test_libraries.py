@@ -104,9 +104,8 @@ def test_xarray_stays_sharded(no_gather):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("shortcut", ["SMALLEST_IN_ONE_PASS", "SMALLEST_BANDED"])
-def test_rolling_without_xarrays_large_temporaries(shortcut, no_gather, monkeypatch):
-    monkeypatch.setattr(adapter, shortcut, 0)
+def test_rolling_without_xarrays_large_temporaries(no_gather, monkeypatch):
+    monkeypatch.setattr(adapter, "SMALLEST_IN_ONE_PASS", 0)
     monkeypatch.setattr(MOVING_SUMS, "function", passes := Mock(wraps=MOVING_SUMS.function))
     values = numpy.random.default_rng(0).uniform(1, 2, (23, 3, 521))
     values[3:9, 0], values[11, 1, ::2], values[12, 1, ::3], values[2, 2] = numpy.nan, numpy.inf, -numpy.inf, 1e30
@@ -131,7 +130,7 @@ def test_rolling_without_xarrays_large_temporaries(shortcut, no_gather, monkeypa
     for ours, theirs in zip(program(granum), program(numpy)):
         assert (ours.name, ours.attrs, ours.dims, ours.dtype) == (theirs.name, theirs.attrs, theirs.dims, theirs.dtype)
         numpy.testing.assert_allclose(ours.data.to_numpy(), theirs.data, rtol=10 * numpy.finfo(ours.dtype).eps)
-    in_one_pass = shortcut == "SMALLEST_IN_ONE_PASS" and granum.zeros(1).device == "cpu"
+    in_one_pass = granum.zeros(1).device == "cpu"
     assert passes.call_count >= 23 if in_one_pass else not passes.called
 
 
