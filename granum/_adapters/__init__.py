@@ -4,13 +4,13 @@ Each patch acts on Granum's arrays alone.
 """
 
 import sys
-from contextlib import suppress
+import warnings
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 from .._core.deferral import gathered
-from . import shuffling, xarray
+from . import shuffling, xarray, xarray_writers
 from .patching import patch
 
 
@@ -25,16 +25,32 @@ def _with_gathered(original: Any, *arguments: Any, **options: Any) -> Any:
     return original(*map(gathered, arguments), **options)
 
 
-def _adapt_pandas() -> None:
-    """Here pandas knows no arrays but NumPy's: the keys of `groupby`, and the other operand of a frame."""
+def _adapt_groups() -> None:
     patch(import_module("pandas.core.groupby.grouper"), "_convert_grouper", _with_gathered)
+
+
+def _adapt_frames() -> None:
     pandas = import_module("pandas")
     patch(pandas.DataFrame, "_align_for_op", _with_gathered)
     if pandas.__version__.startswith("2."):  # it would take a mask for a list of labels
         patch(import_module("pandas.core.common"), "is_bool_indexer", _with_gathered)
 
 
-_ADAPTERS = {"numpy.random": shuffling.adapt, "pandas": _adapt_pandas, "xarray": xarray.adapt, "zarr": _adapt_zarr}
+# For each library: its patches, and what is lost without each.
+_ADAPTERS = {
+    "numpy.random": {shuffling.adapt: "its `shuffle` may lose rows of a Granum array"},
+    "pandas": {
+        _adapt_groups: "`groupby` does not take a Granum array",
+        _adapt_frames: "a frame may not take a Granum array as its operand",
+    },
+    "xarray": {
+        xarray_writers.adapt: "its writers are not safe on several ranks",
+        xarray.adapt_points: "it cannot index a Granum array by several arrays",
+        xarray.adapt_masks: "it may not take a Granum array as a mask",
+        xarray.adapt_rolling: "rolling sums and means are slower",
+    },
+    "zarr": {_adapt_zarr: "assigning a Granum array to one of its arrays is not safe on several ranks"},
+}
 
 
 def _run_and_adapt(original: Any, module: Any) -> None:
@@ -43,8 +59,11 @@ def _run_and_adapt(original: Any, module: Any) -> None:
 
 
 def _adapt(name: str) -> None:
-    with suppress(ImportError, AttributeError):  # a release that has moved these names must still import
-        _ADAPTERS[name]()
+    for adapt, loss in _ADAPTERS[name].items():
+        try:
+            adapt()
+        except (ImportError, AttributeError) as error:  # a release that has moved these names must still import
+            warnings.warn(f"Granum cannot adapt this release of {name}, so {loss} ({error})", RuntimeWarning, 2)
 
 
 class _AfterImport:

@@ -11,7 +11,6 @@ from .._core.layouts import layout
 from ..runtime.algorithms.moving import MOVING_SUMS, Moving
 from ..runtime.context import context
 from ..runtime.graph import record
-from . import xarray_writers
 from .patching import patch
 
 SMALLEST_IN_ONE_PASS = 1 << 16  # elements
@@ -34,17 +33,6 @@ def _validate_masks(original: Any, variable: Any, key: Any) -> Any:
     """xarray asks a mask for NumPy's `data`, and needs only its shape."""
     masks = (isinstance(item, ndarray) and item.dtype.kind == "b" for item in key)
     return original(variable, tuple(numpy.broadcast_to(False, k.shape) if mask else k for k, mask in zip(key, masks)))
-
-
-def _label_of_extreme(original: Any, *, array: Any, dim: Any = None, **options: Any) -> Any:
-    """`idxmax` along times or strings, which only NumPy can hold: the places are found first, and then gathered."""
-    name = array.dims[0] if dim is None and array.ndim == 1 else dim
-    if not isinstance(array.variable._data, ndarray) or name not in array.coords or array[name].dtype.kind in "biufc":
-        return original(array=array, dim=dim, **options)
-    numbered = array.assign_coords({name: numpy.arange(array.sizes[name])})
-    places = original(array=numbered, dim=name, **options | {"fill_value": -1}).as_numpy()
-    labels = places.copy(data=array[name].values[places.values])
-    return labels.where(places >= 0, options["fill_value"]) if (places < 0).any() else labels
 
 
 def _moving_for(rolling: Any, options: dict[str, Any]) -> Moving | None:
@@ -76,12 +64,15 @@ def _in_one_pass(original: Any, rolling: Any, **options: Any) -> Any:
     return result
 
 
-def adapt() -> None:
-    xarray_writers.adapt()
+def adapt_points() -> None:
     adapter = import_module("xarray.core.indexing").ArrayApiIndexingAdapter
     patch(adapter, "_vindex_get", _pointwise)
     patch(adapter, "_vindex_set", _pointwise)
-    patch(import_module("xarray.core.variable").Variable, "_validate_indexers", _validate_masks)
-    patch(import_module("xarray.computation.computation"), "_calc_idxminmax", _label_of_extreme)
-    rolling = import_module("xarray.computation.rolling").DataArrayRolling
-    patch(rolling, "_array_reduce", _in_one_pass)
+
+
+def adapt_masks() -> None:
+    patch(import_module("xarray").Variable, "_validate_indexers", _validate_masks)
+
+
+def adapt_rolling() -> None:
+    patch(import_module("xarray.computation.rolling").DataArrayRolling, "_array_reduce", _in_one_pass)

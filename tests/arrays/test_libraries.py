@@ -9,6 +9,7 @@ from folders import folder as folder
 from folders import on_first_rank
 
 import granum
+from granum import _adapters
 from granum._adapters import xarray as adapter
 from granum._core import gathers
 from granum.runtime.algorithms.moving import MOVING_SUMS
@@ -100,6 +101,8 @@ def test_xarray_stays_sharded(no_gather):
     assert granum.comm.size == 1 or not any(granum.layout(result.data).replicated for result in ours)
     assert_alike(ours, program(numpy))
     assert_alike(cube(granum).idxmax("time"), cube(numpy).idxmax("time"))
+    named = [cube(xp).fillna(0).assign_coords(x=list("abcde")).isel(time=slice(4)) for xp in (granum, numpy)]
+    assert (named[0].idxmin("x").values == named[1].idxmin("x").values).all()
     assert isinstance(granum.erf(cube(granum)).data, granum.ndarray)
 
 
@@ -132,6 +135,14 @@ def test_rolling_without_xarrays_large_temporaries(no_gather, monkeypatch):
         numpy.testing.assert_allclose(ours.data.to_numpy(), theirs.data, rtol=10 * numpy.finfo(ours.dtype).eps)
     in_one_pass = granum.zeros(1).device == "cpu"
     assert passes.call_count >= 23 if in_one_pass else not passes.called
+
+
+def test_a_patch_that_no_longer_applies_says_so(monkeypatch):
+    monkeypatch.delattr(xarray.Variable, "_validate_indexers")
+    monkeypatch.setitem(_adapters._ADAPTERS, "xarray", {adapter.adapt_masks: "masks fail", (later := Mock()): ""})
+    with pytest.warns(RuntimeWarning, match="release of xarray, so masks fail.*_validate_indexers"):
+        _adapters._adapt("xarray")
+    assert later.called
 
 
 def test_asarray_looks_inside_a_data_array(no_gather):
