@@ -15,7 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 _FOLDERS = ("_core", "pk", "comms", "kernels", "runtime")
 _DECLARED = sorted(path.relative_to(ROOT) for name in _FOLDERS for path in (ROOT / "granum" / name).rglob("*.pxd"))
-SOURCES = [path.with_suffix(".pyx" if path.stem == "native" else ".py") for path in _DECLARED]
+SOURCES = [path.with_suffix(".pyx" if (ROOT / path).with_suffix(".pyx").exists() else ".py") for path in _DECLARED]
 SOURCES.append(Path("granum/kernels/launch.py"))
 DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
 

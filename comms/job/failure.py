@@ -31,6 +31,10 @@ class JobError(RuntimeError):
     """The ranks are out of step, or one has waited too long. The job cannot go on."""
 
 
+class Disagreement(ValueError):
+    """The ranks have given different host values to sharded work. All of them raise it, in every later collective."""
+
+
 class Exit(NamedTuple):
     status: int
     account: str
@@ -90,6 +94,8 @@ def abort_on_uncaught_exception() -> None:
         elif isinstance(error, JobError):
             say(str(error))
         else:
+            if together and isinstance(error, Disagreement) and MPI.COMM_WORLD.Get_rank():
+                time.sleep(_FIRST_WORD_SECONDS)
             if together:
                 say(f"{this_rank()} failed, which ends the job")
             previous(kind, error, traceback)

@@ -1,38 +1,61 @@
-"""A rank's way through the program, as one number that ranks compare where they meet.
+"""A rank's way through the program, as numbers that ranks compare where they meet.
 
-It follows the operations on arrays that are large enough to be sharded. Source lines, scalars, and whether an array
-is still referenced have no part in it.
+The fingerprint follows the operations on arrays that are large enough to be sharded. Source lines, scalars, and whether
+an array is still referenced have no part in it. The host values that have gone into sharded work are summed up apart
+from it: ranks that differ in those alone still send the right messages, and so can all raise the same error.
 """
 
-import zlib
 from collections import deque
+from dataclasses import dataclass
 from typing import Any
 
 from mpi4py import MPI
 
 from ...kernels.settings import settings
+from .checksums import checksum as checksum
 
 _REMEMBERED = 1 << 14
+_VALUE_BITS = 32  # of a seal
+_VALUE_MASK = (1 << _VALUE_BITS) - 1
 
 
-def checksum(text: str) -> int:
-    """Unlike `hash`, the same in every process."""
-    return zlib.crc32(text.encode(errors="replace"))
+@dataclass(slots=True)
+class Source:
+    """A line of the program, and the checksum of the host values that it has given to sharded work."""
+
+    line: str
+    values: int = 0
 
 
 class History:
-    """`fingerprint` sums up the `position` steps that this rank has taken."""
+    """`fingerprint` sums up the `position` steps that this rank has taken, and `values` the host values in them."""
 
-    __slots__ = ("position", "fingerprint", "_fingerprints")
+    __slots__ = ("position", "fingerprint", "values", "compared", "sources", "_fingerprints")
 
     def __init__(self) -> None:
         self.position, self.fingerprint = 0, 1
+        self.values = 0
+        self.compared = self.seal()
+        self.sources: dict[object, Source] = {}
         self._fingerprints = deque([self.fingerprint], _REMEMBERED)
 
     def advance(self, *facts: int) -> None:
         self.fingerprint = hash((self.fingerprint, facts))
         self.position += 1
         self._fingerprints.append(self.fingerprint)
+
+    def seal(self) -> int:
+        """The fingerprint and the values in one word, which travels with every collective."""
+        return self.fingerprint & ~_VALUE_MASK | self.values & _VALUE_MASK
+
+    def has_operations_of(self, seal: int) -> bool:
+        return seal >> _VALUE_BITS == self.fingerprint >> _VALUE_BITS
+
+    def agreed(self) -> None:
+        """All ranks have been seen to have the same seal."""
+        self.compared = self.seal()
+        if len(self.sources) > _REMEMBERED:  # of a program that keeps making new code
+            self.sources.clear()
 
     def number(self, base: Any, size: int) -> None:
         """Give a base that no window defines its serial, which tells it from others, alike on all ranks."""

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from ...kernels.build.crew import crew
 from ...kernels.monitor import timeline
 from . import binding, launcher
-from .failure import is_forked
+from .failure import Disagreement, is_forked
 from .gather import Gathering, Parts, even_parts, pieces
 from .launcher import variable
 from .lockstep import checksum, history
@@ -117,13 +117,20 @@ class Job:
             if fingerprint and fingerprint != history.fingerprint:  # a halo that was still valid has not travelled
                 self.watch.out_of_step(sender)
 
-    def compare(self, fingerprints: NDArray[numpy.int64]) -> None:
-        """End the job unless every rank has come here with the same history."""
-        listed = fingerprints.tolist()
-        if listed.count(history.fingerprint) != self.size:
-            self.watch.out_of_step(
-                next(rank for rank, fingerprint in enumerate(listed) if fingerprint != history.fingerprint)
-            )
+    def compare(self, seals: NDArray[numpy.int64]) -> None:
+        """Raise unless every rank has come here with the same history."""
+        listed = seals.tolist()
+        if listed.count(history.seal()) != self.size:
+            for rank, seal in enumerate(listed):
+                if not history.has_operations_of(seal):
+                    self.watch.out_of_step(rank)
+            raise Disagreement(self.watch.account_of_values(listed))
+        history.agreed()
+
+    def confirm(self) -> None:
+        """Before results are handed out without a collective. It sends nothing if the last one has covered all work."""
+        if self.size > 1 and history.seal() != history.compared and not is_forked():
+            self.meet("confirming results")
 
     def meet(self, subject: str, number: int = 0) -> list[int]:
         """Wait until all ranks have come for the same `subject`, and return each one's `number`.
@@ -134,7 +141,7 @@ class Job:
             return [number]
         history.advance(checksum(subject))
         everyone = numpy.empty((self.size, 2), numpy.int64)
-        everyone[self.rank] = history.fingerprint, number
+        everyone[self.rank] = history.seal(), number
         self.arrivals.clear()
         self.wait([Gathering(self.meetings, _MEETING_TAG, even_parts(everyone.ctypes.data, 16, self.size), everyone)])
         self.compare(everyone[:, 0])

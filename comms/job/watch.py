@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
 from typing import NoReturn
 
 import numpy
@@ -20,7 +21,8 @@ from .lockstep import checksum, history
 
 LOOK_SECONDS = 0.1
 REPORT_SECONDS = 600.0
-_ANSWER = numpy.dtype([(name, "i8") for name in ("position", "fingerprint", "ended", "status", "notices")])
+_MOST_LINES = 3  # that a report names
+_ANSWER = numpy.dtype([(name, "i8") for name in ("position", "fingerprint", "ended", "status", "notices", "values")])
 _COMPILING, _COMPILED, _ALARM = range(3)  # notices are empty messages with these tags
 
 
@@ -32,7 +34,7 @@ class Watch:
         self._sending: list[MPI.Request] = []
         self._sent = self._received = self._compilers = 0
         self._excused = self._reported = 0.0
-        self._alarmed = self._ended = False
+        self._alarmed = self._ended = self._disagreed = False
 
     def start(self, comm: MPI.Intracomm) -> None:
         if comm.Get_size() > 1:
@@ -56,14 +58,30 @@ class Watch:
 
     def out_of_step(self, other: int | None = None, ended: bool = False) -> NoReturn:
         """`other` is a rank of the job's communicator that has another history."""
-        assert self._comm is not None
-        them = "another rank"
-        if other is not None:
-            them = f"rank {self._comm.Get_group().Translate_ranks([other], MPI.COMM_WORLD.Get_group())[0]}"
+        them = "another rank" if other is None else self._name(other)
         self.fail(
             f"{this_rank()} and {them}{', which has ended,' * ended} run different operations, which ends the job\n"
             "all ranks must make the same calls: write `s = x.sum()` before `if rank == 0: print(s)`"
         )
+
+    def account_of_values(self, checksums: list[int]) -> str:
+        """Collective, for ranks that all know that their `checksums` of host values differ: on which lines they do."""
+        assert self._comm is not None
+        self._disagreed = True
+        other = next(rank for rank, values in enumerate(checksums) if values != checksums[0])
+        first, second = (self._comm.bcast(list(history.sources.values()), rank) for rank in (0, other))
+        shared = set(map(astuple, first)) & set(map(astuple, second))
+        lines = dict.fromkeys(source.line for source in first + second if astuple(source) not in shared)
+        return (
+            f"{self._name(0)} and {self._name(other)} have given different values to work on sharded arrays, at "
+            f"{' and '.join(list(lines)[:_MOST_LINES]) or 'an earlier line'}\n"
+            "numbers, NumPy arrays, indices and seeds must be the same on all ranks: seed NumPy's generators, sort "
+            "sets, share a value with `granum.comm.bcast`, or join the ranks' own data with `granum.from_local`"
+        )
+
+    def _name(self, rank: int) -> str:
+        assert self._comm is not None
+        return f"rank {self._comm.Get_group().Translate_ranks([rank], MPI.COMM_WORLD.Get_group())[0]}"
 
     def fail(self, reason: str) -> NoReturn:
         """One rank gives the reason, and all that are waiting say where they stand."""
@@ -125,6 +143,7 @@ class Watch:
                 self._ended,
                 ending.exit.status,
                 self._sent,
+                history.values,
             )
             memory = even_parts(answers.ctypes.data, answers.itemsize, len(answers))
             self._roll_call = Gathering(self._roll_calls, 0, memory, answers)
@@ -133,7 +152,7 @@ class Watch:
         assert self._roll_call is not None
         if not self._roll_call.Test():
             return False
-        for rank, (position, fingerprint, ended, _, _) in enumerate(self._answers.tolist()):
+        for rank, (position, fingerprint, ended, *_) in enumerate(self._answers.tolist()):
             if history.contradicts(position, fingerprint):
                 if ending.exit.status:
                     self._fail_by_exit()
@@ -162,5 +181,8 @@ class Watch:
         while self._received < self._answers["notices"].sum() - self._sent:
             self._read_notices()
         MPI.Request.Waitall(self._sending)
+        values = self._answers["values"].tolist()
+        if len(set(values)) > 1 and not self._disagreed:
+            self.fail(self.account_of_values(values))
         if ending.exit.status and not self._answers["status"].all():
             say(self._standing())

@@ -57,7 +57,7 @@ class Allgather:
         counters.messages += 1
         counters.bytes_sent += self.own.nbytes
         history.advance(self.own.nbytes)
-        self._fingerprints[job.rank] = history.fingerprint
+        self._fingerprints[job.rank] = history.seal()
         if self._on_host:
             self._packing[0][...] = self._packing[1]
         for requests in self._rounds:

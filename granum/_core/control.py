@@ -21,6 +21,7 @@ def init(comm: library.Communicator = library.WORLD) -> None:
 def sync() -> None:
     """Run all that is pending, and wait for it. Collective."""
     flush("sync")
+    context().job.confirm()
     space = context().space
     if space.asynchronous:
         with timeline.span("waits", "sync"):

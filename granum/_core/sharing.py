@@ -17,7 +17,7 @@ from ..kernels.operations import DType
 from ..kernels.spaces.host import address
 from ..kernels.spaces.memory import Buffer
 from ..runtime.context import context
-from ..runtime.graph import record, residence, transfer
+from ..runtime.graph import agreement, record, residence, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill
 from . import gathers
@@ -49,6 +49,7 @@ def local(array: ndarray) -> Any:
     base.expose()
     context().space.compute.finish()
     shard = transfer.local_part(base, array._view)[1]
+    context().job.confirm()
     if not array._writeable and isinstance(shard, numpy.ndarray):
         shard.setflags(write=False)
     return shard
@@ -218,6 +219,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> n
         return _wrapped(values, values.shape, REPLICATED, writeable)
     base = record.new_base(values.shape, dtype_of_values(values.dtype))
     assert base.layout is not None
+    agreement.made_from(base, values)
     if (box := base.layout.box(base.shape, context().rank)) is not None:
         fill(base.shard(), values[transfer.slices(box)] if box else values)
     return from_base(base)

@@ -201,7 +201,16 @@ def _stable(function: Any, a: Any, axis: Any = -1, kind: Any = None, order: Any 
     return function(a, axis, **options | {"stable": True})
 
 
-_CALLED_AS: dict[str, Any] = {"argsort": partial(_stable, numpy.argsort)}
+def _unset(empty: Any, zeros: Any, *arguments: Any, **options: Any) -> Any:
+    """The ranks' copies of a whole array must agree."""
+    return (empty if limits.alone else zeros)(*arguments, **options)
+
+
+_CALLED_AS: dict[str, Any] = {
+    "argsort": partial(_stable, numpy.argsort),
+    "empty": partial(_unset, numpy.empty, numpy.zeros),
+    "empty_like": partial(_unset, numpy.empty_like, numpy.zeros_like),
+}
 
 
 def _shortcut(name: str, ours: Any) -> Shortcut:

@@ -19,7 +19,7 @@ from ..kernels.spaces.vendor import require_scipy
 from ..runtime.algorithms.csr import Entries, LocalRows
 from ..runtime.algorithms.shards import shards_in
 from ..runtime.context import context
-from ..runtime.graph import record
+from ..runtime.graph import agreement, record
 
 
 def _checked(source: Any, shape: Any, dtype: DTypeLike | None) -> Any:
@@ -56,6 +56,7 @@ class csr_array:
         if state.replicates(max(matrix.nnz, *matrix.shape)):
             self._keep(matrix, None, matrix.nnz)
         else:
+            agreement.require([matrix.data, matrix.indices, matrix.indptr])
             cuts = _even_cuts(matrix.shape[0])
             self._keep(matrix[cuts[state.rank] : cuts[state.rank + 1]], cuts, matrix.nnz)
 

@@ -9,8 +9,8 @@ cdef Limits limits
 cdef class Base:
     cdef public object shape, dtype, layout, buffer, mirror, values, members, writes, findings
     cdef public Base parent, family
-    cdef public long epoch, readable, writable, version, serial, touches, credit
-    cdef public bint pinned, kept_whole
+    cdef public long epoch, readable, writable, version, serial, touches, credit, digest, digested
+    cdef public bint pinned, kept_whole, spread
     cdef object __weakref__
     cpdef begin_as(self, values)
     cpdef Base head(self)

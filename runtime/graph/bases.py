@@ -53,6 +53,8 @@ class Base:
         self.epoch = self.readable = self.writable = 1
         self.version = self.serial = self.touches = self.credit = 0
         self.pinned = self.kept_whole = False
+        # For `agreement`: a checksum, the version that it is of, and whether the ranks compute this base together.
+        self.digest, self.digested, self.spread = 0, -1, False
         self.parent: Base | None = None
         self.family: Base | None = None
         self.mirror: Mirror | None = None

@@ -9,7 +9,7 @@ from ...comms.job.lockstep import checksum
 from ...kernels.operations import DType
 from ..nodes import CALL, UPDATE
 from ..plan.steps import Stored
-from . import flush, record
+from . import agreement, flush, record
 from .bases import Base, Viewed
 from .window import window
 
@@ -42,7 +42,8 @@ class Algorithm:
         for base, _ in viewed:
             base.pinned = True  # it only lends the buffer
         try:
-            found = self.function(*viewed, *arguments)
+            with agreement.algorithm():
+                found = self.function(*viewed, *arguments)
             results = [found] if isinstance(found, Base) else found or []
             flush.flush("")
         except BaseException:

@@ -2,7 +2,7 @@ cimport cython
 from ...comms.geometry.views cimport View
 from ...kernels.policy cimport Limits
 from ..plan.steps cimport Frame
-from . cimport turns
+from . cimport agreement, turns
 from .bases cimport Base
 from .trie cimport Node
 from .window cimport Window

@@ -13,7 +13,7 @@ from ...kernels.policy import CLOSED, MOST_HELD, WINDOW_LENGTHS, limits
 from ..context import context
 from ..plan.formulas import forget_work
 from ..plan.steps import Frame
-from . import pace, postponed, turns
+from . import agreement, pace, postponed, turns
 from .bases import Base
 from .recovery import keep_unfinished
 from .trie import Node, as_slots
@@ -28,6 +28,8 @@ def queue(kind: str, operator: Any, target: Base, view: View, operands: Sequence
         context()
     turns.take()
     try:
+        while not (limits.alone or agreement.enter(kind, target, view, operands, detail)):
+            flush("the ranks compare an array that each has worked out")
         window.add(kind, operator, target, view, operands, detail)
         if not limits.alone:
             window.mark(kind, operator, target, view, operands)

@@ -14,7 +14,7 @@ from ..context import context
 from ..nodes import UPDATE, WRITE, Op
 from ..plan.formulas import BY_KERNEL
 from ..plan.steps import Frame
-from . import readers, turns
+from . import agreement, readers, turns
 from .bases import Base
 from .calls import LIBRARY
 from .flush import flush
@@ -238,6 +238,7 @@ class Replay:
         exposed = False
         for slot, base in given.items():
             frame.buffers[slot], exposed = base.buffer, exposed or (base.head().pinned and base.exposed)
+        agreement.run_on(given.values(), frame.constants, bool(self.fingerprint))
         if self.fingerprint:
             history.advance(self.fingerprint, *[one.serial for one in given.values() if one.shape])
         for slot in self._written:

@@ -14,7 +14,7 @@ from ...kernels.monitor import counters
 from ...kernels.operations import DType, copy_as
 from ...kernels.policy import limits
 from ..context import context
-from . import pages, record, turns
+from . import agreement, pages, record, turns
 from .bases import Base, allocate
 from .scalars import Scalar
 from .window import window
@@ -32,6 +32,7 @@ def upload(values: NDArray[Any], dtype: DType, layout: Layout | None = None) -> 
     """Each rank copies its own part of `values`, which is the same on all of them."""
     state, base = context(), (allocate if window.is_recording() else record.new_base)(values.shape, dtype, layout)
     history.number(base, values.size)
+    agreement.made_from(base, values)
     assert base.layout is not None
     if values.size and (box := base.layout.box(base.shape, state.rank)) is not None:
         state.space.from_host(base.shard(), _part(values, box))
@@ -42,9 +43,12 @@ def upload(values: NDArray[Any], dtype: DType, layout: Layout | None = None) -> 
 
 
 def unset(shape: Shape, dtype: DType, layout: Layout | None) -> Base:
-    """A base whose values are of no account."""
+    """A base whose values are of no account, except that the ranks' copies of a whole one must agree."""
     if not window.is_recording():
-        return record.new_base(shape, dtype, layout)
+        base = record.new_base(shape, dtype, layout)
+        if base.layout is REPLICATED and not limits.alone and 0 not in shape:
+            context().space.from_host(base.shard(), numpy.zeros((), dtype))
+        return base
     return record.define(copy_as(dtype), whole(shape), [dtype.type(0).item()], layout)
 
 
@@ -65,6 +69,8 @@ def local_part(base: Base, view: View) -> tuple[Box | None, Any]:
     """The box of a computed view that this rank holds, and its elements in place, in the space's array module."""
     state = context()
     assert base.layout is not None and base.buffer is not None
+    if base.layout is not REPLICATED and base.head().digest:
+        agreement.require(base.head().digest)
     layout = seen_through(base.layout, view) if view.size else REPLICATED
     box = layout.box(view.shape, state.rank)
     if box is None or not view.size:

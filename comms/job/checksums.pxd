@@ -1,0 +1,1 @@
+cpdef long checksum(value, long earlier=*) except? -1

@@ -1,0 +1,82 @@
+"""Host values that differ between the ranks, and go into sharded work, are refused on every rank with their line."""
+
+import textwrap
+
+import pytest
+
+from support import run_job
+
+# A job never recovers from a disagreement. To try many in one job, this forgets each one once it has been raised.
+DRIVER = """
+import numpy, pytest, scipy.sparse
+import granum as np
+from granum.comms.job.lockstep import history
+
+rank, n = np.comm.rank, 40_002
+last = rank == np.comm.size - 1
+own = numpy.arange(3.0) + last
+scaled = np.fuse(lambda a, factor: a * factor)
+for name, (program, line) in REFUSED.items():
+    names = globals() | {"x": np.ones(n), "grid": np.ones((n // 3, 3))}
+    with pytest.raises(ValueError, match=f"given different values .* at {name}:{line}\\\\n") as refusal:
+        exec(compile(program, name, "exec"), names)
+        print("not refused:", name)
+    with pytest.raises(ValueError, match="given different values"):
+        np.ones(n).sum()
+    history.values = 0
+    history.sources.clear()
+    del names, refusal
+for program in ALLOWED:
+    exec(program, globals() | {"x": np.ones(n), "grid": np.ones((n // 3, 3))})
+    assert np.ones(n).sum() == n
+"""
+REFUSED = {
+    "constant": ("y = x * (1.0 + last)\ny += 2\ny.sum()", 1),
+    "constants that Python hashes alike": ("y = x * (-1.0 - last)\ny.to_numpy()", 1),
+    "fill": ("x[0] = 7\ngrid[5] = last\ngrid.local", 2),
+    "place": ("x[0] = 7\nx[1 + last] = 2\nnp.sync()", 2),
+    "host array": ("h = numpy.ones(n); h[-1] += last\ny = np.asarray(h)\nnp.save('never.npy', y)", 2),
+    "signs of a strided host array": ("y = x + numpy.full(2 * n, 1.0 - 2 * last)[::2]\ny.max()", 1),
+    "host order": ("y = x[numpy.random.default_rng(rank).permutation(n)]\ny.sum()", 1),
+    "few indices": ("x[[1, 2 + last]] = 0\nx.sum()", 1),
+    "small host array": ("y = grid * own\ny.sum()", 1),
+    "small result": ("w = np.sqrt(np.asarray(own) * 2)\ny = grid * w\ny.sum()", 2),
+    "small write": ("w = np.ones(3); (grid * w).sum()\nw[1] = 1 + last\ny = grid * w\ny.sum()", 3),
+    "small pending write": ("w = np.ones(3); y = grid * w\nw *= 2 + last\ny = y * w\ny.sum()", 3),
+    "small scalar": ("s = np.asarray(own).sum()\ny = x * s\ny.sum()", 2),
+    "shared memory": ("w = np.ones(3); mine = w.local; (grid * w).sum()\nmine += last\ny = grid * w\ny.sum()", 3),
+    "large whole array": ("w = np.asarray(numpy.full(n, rank), split=())\ny = x * w\ny.sum()", 2),
+    "option of an algorithm": ("y = np.ndimage.uniform_filter1d(x, 3, mode='constant', cval=rank)\ny.sum()", 1),
+    "argument of a fused function": ("scaled(x, 2.0), scaled(x, 3.0)\ny = scaled(x, 4.0 + last)\ny.sum()", 2),
+    "sparse matrix": ("a = np.sparse.csr_array(scipy.sparse.eye_array(n) * (1 + last))\n(a @ x).sum()", 1),
+}
+ALLOWED = [
+    "s = x.sum()\nif last: assert float(np.sqrt(s * 2 + rank)) > 0",
+    "y = np.from_local(numpy.full(n, rank), copy=True)\nassert (y * 2).max() == 2 * np.comm.size - 2",
+    "x.local[...] = rank\nassert (x + 1).max() == np.comm.size",
+    "np.sync()\nif last: assert (np.asarray(own) * rank).sum() == 6 * rank",
+    "y = x * float('nan')\nassert np.isnan(y).all()",
+    "h = numpy.ones(grid.shape, order='CF'[last])\nassert (grid + h).sum() == 2 * n",
+    "numpy.full(9, rank)\nw = np.empty(9); w[:3] = 2\nassert (grid * w[:3]).sum() == 2 * n",
+]
+
+
+@pytest.mark.parametrize(("ranks", "jit"), [(2, None), (3, "always")])
+def test_kinds_of_values(ranks, jit, tmp_path):
+    pytest.importorskip("scipy")
+    script = f"REFUSED, ALLOWED = {REFUSED!r}, {ALLOWED!r}\n{DRIVER}"
+    job = run_job(script, ranks, cwd=tmp_path, GRANUM_JIT=jit, GRANUM_SHARD_MIN=None)
+    assert (job.returncode, job.stdout) == (0, ""), job.stderr
+    assert not (tmp_path / "never.npy").exists()
+
+
+@pytest.mark.parametrize("last_line", ["print('wrong', y.sum())", "pass"])
+def test_the_job_ends_with_the_line(last_line):
+    script = f"""\
+        import granum as np
+        y = np.ones(50) * np.comm.rank
+        {last_line}
+    """
+    job = run_job(textwrap.dedent(script), 2, GRANUM_SHARD_MIN=0)
+    assert job.returncode != 0 and "wrong" not in job.stdout
+    assert "rank 0 and rank 1 have given different values to work on sharded arrays, at <string>:2" in job.stderr
