@@ -1,11 +1,15 @@
-"""Random numbers, made where they are stored, and the same for any count of ranks or threads."""
+"""Random numbers, the same for any count of ranks or threads.
+
+After `seed`, and from `RandomState(seed)`, they are exactly NumPy's. From `default_rng`, and without a seed, each rank
+draws only its share, which is far quicker.
+"""
 
 from ._generator import Generator as Generator
 from ._generator import default_rng as default_rng
+from ._global_state import of_shared_state as _shared
+from ._global_state import seed as seed
+from ._global_state import set_state as set_state
 from ._legacy import RandomState as RandomState
-from ._legacy import of_shared_state as _shared
-from ._legacy import seed as seed
-from ._legacy import set_state as set_state
 from ._seeding import PCG64 as PCG64
 from ._seeding import SeedSequence as SeedSequence
 
@@ -39,6 +43,14 @@ geometric = _shared(RandomState.geometric)
 poisson = _shared(RandomState.poisson)
 binomial = _shared(RandomState.binomial)
 negative_binomial = _shared(RandomState.negative_binomial)
+hypergeometric = _shared(RandomState.hypergeometric)
+logseries = _shared(RandomState.logseries)
+noncentral_chisquare = _shared(RandomState.noncentral_chisquare)
+noncentral_f = _shared(RandomState.noncentral_f)
+vonmises = _shared(RandomState.vonmises)
+wald = _shared(RandomState.wald)
+zipf = _shared(RandomState.zipf)
+random_integers = _shared(RandomState.random_integers)
 multinomial = _shared(RandomState.multinomial)
 dirichlet = _shared(RandomState.dirichlet)
 multivariate_normal = _shared(RandomState.multivariate_normal)

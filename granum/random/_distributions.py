@@ -101,119 +101,119 @@ class Distributions:
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Normal numbers with the mean `loc` and the standard deviation `scale`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.normal, size, loc, scale)
 
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
         """Numbers whose logarithm is normal, with this `mean` and `sigma`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.lognormal, size, mean, sigma)
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
         """Exponential waiting times with the mean `scale`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.exponential, size, scale)
 
     def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
         """Gamma-distributed numbers with the mean `shape * scale`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.gamma, size, shape, scale)
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
         """Beta-distributed numbers between 0 and 1, with the mean `a / (a + b)`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.beta, size, a, b)
 
     def chisquare(self, df: Any, size: Any = None) -> Any:
         """Chi-squared numbers with `df` degrees of freedom.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.chisquare, size, df)
 
     def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Any:
         """Fisher's F, with the numerator's and the denominator's degrees of freedom.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.f, size, dfnum, dfden)
 
     def standard_t(self, df: Any, size: Any = None) -> Any:
         """Student's t with `df` degrees of freedom.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.standard_t, size, df)
 
     def standard_cauchy(self, size: Any = None) -> Any:
         """Cauchy numbers with the centre 0 and the half-width 1.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.standard_cauchy, size)
 
     def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Numbers whose density falls off exponentially on both sides of `loc`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.laplace, size, loc, scale)
 
     def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Logistic numbers with the centre `loc` and the width `scale`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.logistic, size, loc, scale)
 
     def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Gumbel's distribution of maxima, with the mode `loc` and the width `scale`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.gumbel, size, loc, scale)
 
     def rayleigh(self, scale: Any = 1.0, size: Any = None) -> Any:
         """The lengths of plane vectors whose components are normal with the deviation `scale`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.rayleigh, size, scale)
 
     def weibull(self, a: Any, size: Any = None) -> Any:
         """Weibull numbers with the exponent `a` and the scale 1.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.weibull, size, a)
 
     def pareto(self, a: Any, size: Any = None) -> Any:
         """Pareto numbers of the second kind, from 0 up, with the exponent `a`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.pareto, size, a)
 
     def power(self, a: Any, size: Any = None) -> Any:
         """Numbers between 0 and 1 with the density `a * x ** (a - 1)`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.power, size, a)
 
     def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
         """Numbers whose density rises from `left` to `mode`, and falls to `right`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         left, mode, right = map(parameter, (left, mode, right))
         if reductions.any((left > mode) | (mode > right) | (left == right)):
@@ -223,28 +223,28 @@ class Distributions:
     def geometric(self, p: Any, size: Any = None) -> Any:
         """Counts of trials up to the first success, which has the chance `p`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.geometric, size, p)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
         """Poisson counts with the mean `lam`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.poisson, size, lam)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         """Counts of successes in `n` trials, each with the chance `p`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw_prepared(laws.binomial, size, parameter(n, INT64), parameter(p))
 
     def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         """Counts of failures before success number `n`, each success having the chance `p`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         return self._draw(laws.negative_binomial, size, n, p)
 
@@ -274,7 +274,7 @@ class Distributions:
     def dirichlet(self, alpha: Any, size: Any = None) -> ndarray:
         """Shares that sum to one along a new last axis, with the concentrations `alpha`.
 
-        A seed gives the same array on any number of ranks, but not the one that NumPy gives.
+        A seed gives the same array on any number of ranks: NumPy's from `RandomState`, and another from `Generator`.
         """
         weights = as_array(alpha)
         if weights.ndim != 1 or not (weights >= 0).all():

@@ -39,12 +39,12 @@ def _unsigned(bound: Any) -> Any:
     return bound % 2**64 if type(bound) is int else bound.astype(UINT64)
 
 
-def _holds_no_numbers(values: Any) -> bool:
+def holds_no_numbers(values: Any) -> bool:
     """Such as a list of strings, which only NumPy can pick from."""
     return not holds_arrays(values) and numpy.asarray(values).dtype.kind not in "biufc"
 
 
-def _checked_chances(p: Any, count: int) -> ndarray:
+def checked_chances(p: Any, count: int) -> ndarray:
     chances = as_array(p)
     tolerance = numpy.finfo(chances.dtype if chances.dtype.kind == "f" else FLOAT64).eps ** 0.5
     if chances.shape != (count,):
@@ -54,6 +54,17 @@ def _checked_chances(p: Any, count: int) -> ndarray:
     if not abs(chances.sum(dtype=FLOAT64) - 1) <= tolerance:
         raise ValueError("Probabilities do not sum to 1")
     return chances.astype(FLOAT64, copy=False)
+
+
+def count_to_choose_from(population: Any, axis: int, shape: Shape, replace: bool) -> int:
+    if not population.ndim and population.dtype.kind not in "iu":
+        raise ValueError("a must be a sequence or an integer")
+    count: int = population.shape[normalize_axis_index(axis, population.ndim)] if population.ndim else int(population)
+    if count <= 0 and 0 not in shape:
+        raise ValueError("a must be a positive integer, or not empty, unless no samples are taken")
+    if not replace and prod(shape) > max(count, 0):
+        raise ValueError("Cannot take a larger sample than population when replace is False")
+    return count
 
 
 class Picking(Distributions):
@@ -92,18 +103,12 @@ class Picking(Distributions):
         return argsort(arrivals)[:size].reshape(shape, copy=True)
 
     def _choice(self, a: Any, size: Any, replace: bool, p: Any, axis: int) -> Any:
-        if _holds_no_numbers(a) or (size is None and not holds_arrays(a) and not holds_arrays(p)):
+        if holds_no_numbers(a) or (size is None and not holds_arrays(a) and not holds_arrays(p)):
             return self._host.choice(a, size, replace, p, axis)
         population, shape = as_array(a), shape_for(size)
-        if not population.ndim and population.dtype.kind not in "iu":
-            raise ValueError("a must be a sequence or an integer")
-        count = population.shape[normalize_axis_index(axis, population.ndim)] if population.ndim else int(population)
-        if count <= 0 and 0 not in shape:
-            raise ValueError("a must be a positive integer, or not empty, unless no samples are taken")
-        if not replace and prod(shape) > max(count, 0):
-            raise ValueError("Cannot take a larger sample than population when replace is False")
+        count = count_to_choose_from(population, axis, shape, replace)
         if p is not None:
-            places = self._weighted(_checked_chances(p, count), shape or (1,), replace)
+            places = self._weighted(checked_chances(p, count), shape or (1,), replace)
         elif replace or not prod(shape):
             places = self._integers(0, count, shape or (1,), INT64, endpoint=False)
         else:
@@ -112,7 +117,7 @@ class Picking(Distributions):
         return take(population, picked, axis) if population.ndim else picked if shape else single(picked, size)
 
     def _permutation(self, x: Any, axis: int) -> Any:
-        if _holds_no_numbers(x):
+        if holds_no_numbers(x):
             return self._host.permutation(x, axis)
         array = as_array(x)
         if not array.ndim and array.dtype.kind in "iu":

@@ -22,7 +22,7 @@ from ..kernels.policy import limits
 from ..kernels.workunits import pcg64
 from ..runtime.algorithms.scratch import pointer
 from ..runtime.context import context
-from ..runtime.graph import record
+from ..runtime.graph import agreement, record
 from ..runtime.graph.bases import Base, allocate
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
@@ -106,6 +106,7 @@ def draw(bits: numpy.random.PCG64, shape: Shape, dtype: DType = FLOAT64) -> ndar
     if not size:
         return from_base(base)
     state: Any = bits.state
+    agreement.made_from(base, state)
     spare = state["has_uint32"] if dtype == FLOAT32 else 0
     if (box := base.layout.box(shape, context().rank)) is not None:
         _fill(base, box, state, -spare)

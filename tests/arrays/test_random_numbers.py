@@ -96,7 +96,7 @@ def test_unseeded_ranks_agree_and_runs_differ():
 def test_states_survive_json_and_copies():
     rng = granum.random.default_rng(1)
     rng.random(3, "f4")
-    granum.random.seed(4)
+    granum.random.seed()
     saved, twin = json.dumps([rng.bit_generator.state, granum.random.get_state()]), copy.deepcopy(rng)
     first = rng.random(5, "f4").to_numpy(), granum.random.rand(2, 3).to_numpy()
     rng.bit_generator.state, shared = json.loads(saved)

@@ -33,7 +33,7 @@ def assert_is_the_stored_state(loaded):
     assert loaded["rest"] == {1: (None, "é", float("inf"), 2j, [7])}
     # Each generator had drawn three numbers.
     assert_same(loaded["rng"].random(4), numpy.random.default_rng(5).random(7)[3:])
-    assert loaded["legacy"].rand(4).tolist() == granum.random.RandomState(6).rand(7)[3:].tolist()
+    assert loaded["legacy"].rand(4).tolist() == numpy.random.default_rng(6).random(7)[3:].tolist()
 
 
 @RELEASES

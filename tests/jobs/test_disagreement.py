@@ -48,6 +48,8 @@ REFUSED = {
     "large whole array": ("w = np.asarray(numpy.full(n, rank), split=())\ny = x * w\ny.sum()", 2),
     "option of an algorithm": ("y = np.ndimage.uniform_filter1d(x, 3, mode='constant', cval=rank)\ny.sum()", 1),
     "argument of a fused function": ("scaled(x, 2.0), scaled(x, 3.0)\ny = scaled(x, 4.0 + last)\ny.sum()", 2),
+    "seed": ("y = np.random.default_rng(rank).random(n)\ny.sum()", 1),
+    "seed of NumPy's stream": ("y = np.random.RandomState(rank).rand(3_000_000)\ny.sum()", 1),
     "sparse matrix": ("a = np.sparse.csr_array(scipy.sparse.eye_array(n) * (1 + last))\n(a @ x).sum()", 1),
 }
 ALLOWED = [
