@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 from ._site import check as checks
@@ -36,6 +37,11 @@ def build() -> None:
         print(f"Kokkos for {state.settings.backend} is ready in {state.space.kokkos.folder}")
 
 
+def slurm(device: str) -> None:
+    """print a batch script for CPU or GPU nodes, to save, edit and give to sbatch"""
+    print(files("granum._site").joinpath("slurm", f"{device}.sbatch").read_text(), end="")
+
+
 def clean() -> None:
     """remove all that Granum has built in GRANUM_CACHE_DIR"""
     try:
@@ -47,12 +53,14 @@ def clean() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m granum", description="Check or prepare this installation of Granum.")
     parser.add_argument("--version", action="version", version=f"granum {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="{info,check,build,clean}", required=True)
-    for command in (info, check, build, clean):
+    commands = parser.add_subparsers(title="commands", metavar="{info,check,build,slurm,clean}", required=True)
+    for command in (info, check, build, slurm, clean):
         own = commands.add_parser(command.__name__, help=command.__doc__, description=command.__doc__)
         own.set_defaults(run=command)
         if command is check:
             own.add_argument("folder", nargs="?", type=Path, default=Path(), help="for the file; default: this one")
+        elif command is slurm:
+            own.add_argument("device", choices=["cpu", "gpu"])
     options = vars(parser.parse_args())
     options.pop("run")(**options)
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: sbatch [options] scripts/slurm/cpu.sbatch script.py [args]
+# usage: sbatch [options] cpu.sbatch script.py [args]
 # Ranks times threads on CPU nodes. Submit it with Granum's environment active; options of sbatch override these.
 #SBATCH --job-name=granum
 #SBATCH --nodes=1
@@ -12,4 +12,5 @@ set -euo pipefail
 
 export GRANUM_BACKEND=openmp OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 # srun starts MPI in the site's own way, unless SLURM_MPI_TYPE names another.
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 python "$@"
+# The warning of the time limit is ignored, unless the program asks for it with granum.checkpoint.StopRequest.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 sh -c 'trap "" USR1; exec python "$@"' sh "$@"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: sbatch [options] scripts/slurm/gpu.sbatch script.py [args]
+# usage: sbatch [options] gpu.sbatch script.py [args]
 # One rank for each GPU. Submit it with Granum's environment active; options of sbatch override these.
 #SBATCH --job-name=granum
 #SBATCH --nodes=1
@@ -14,4 +14,5 @@ set -euo pipefail
 # Every rank sees all GPUs of its node, which transfers between them need, and takes the one of its local rank.
 export GRANUM_BACKEND=cuda OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 # srun starts MPI in the site's own way, unless SLURM_MPI_TYPE names another.
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 python "$@"
+# The warning of the time limit is ignored, unless the program asks for it with granum.checkpoint.StopRequest.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 sh -c 'trap "" USR1; exec python "$@"' sh "$@"
