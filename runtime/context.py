@@ -1,6 +1,7 @@
 """The job, the execution space and the network of this process. They start with the first array."""
 
 import os
+import threading
 from functools import cache
 from math import prod
 
@@ -36,9 +37,7 @@ class Context:
         self.builder = self.space.builder
         self.gpu_direct = gpu_direct.Verdict(True, "arrays are in host memory")
         if not self.space.on_host:
-            self.gpu_direct = gpu_direct.agree(self.job, self.settings.gpu_direct, gpu_direct.ask_library())
-            if self.gpu_direct.direct:
-                gpu_direct.prove(self.job, self.space, self.gpu_direct)
+            self.gpu_direct = gpu_direct.decide(self.job, self.space, self.settings.gpu_direct)
         else:
             self.job.bind_threads(self.space.library)
         self.network = Network(self.job, self.space, staged=not self.gpu_direct.direct)
@@ -79,7 +78,7 @@ class Context:
         self.network = Network(self.job, self.space, self.network.staged)
         if not self.space.on_host:
             _lost_gpu = True
-            context.cache_clear()
+            _this_thread.context = None
 
     def _stop(self) -> None:
         if _lost_gpu:
@@ -89,16 +88,39 @@ class Context:
             self.network.close()
 
 
-@cache
+class _ThisThread(threading.local):
+    context: Context | None = None  # once this thread has entered the space
+
+
+_this_thread = _ThisThread()
+
+
 def context() -> Context:
+    """All work asks for this first, so here a new thread is led to the rank's GPU."""
+    return _this_thread.context or _enter()
+
+
+def _enter() -> Context:
     if _lost_gpu:
         raise RuntimeError("a forked process cannot use its parent's GPU: use multiprocessing.get_context('spawn')")
+    state = _started()
+    state.space.enter_thread()
+    _this_thread.context = state
+    return state
+
+
+@cache
+def _started() -> Context:
     return Context(_communicator)
+
+
+def has_started() -> bool:
+    return _started.cache_info().currsize > 0
 
 
 def start_on(communicator: library.Communicator) -> None:
     global _communicator
-    if not context.cache_info().currsize:
+    if not has_started():
         _communicator = communicator
     if context().communicator != communicator:
         raise RuntimeError("Granum already runs on another communicator: call granum.init before anything else of it")

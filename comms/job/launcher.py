@@ -8,11 +8,33 @@ from ...kernels.errors import SetupError
 from ...kernels.settings import settings
 from . import contacts, library
 
+# Of Open MPI, MPICH and Intel MPI, MVAPICH, Cray's PALS, Flux and LSF. Slurm's comes last, since others run inside it.
+_LOCAL_RANKS = (
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "PALS_LOCAL_RANKID",
+    "FLUX_TASK_LOCAL_ID",
+    "JSM_NAMESPACE_LOCAL_RANK",
+    "SLURM_LOCALID",
+)
+_LOCAL_SIZES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE", "PALS_LOCAL_SIZE")
 
-def variable(*names: str) -> int:
-    """The leading number in the first of these environment variables that has one, or 0."""
+
+def variable(*names: str, default: int = 0) -> int:
+    """The leading number in the first of these environment variables that has one."""
     values = (os.environ.get(name, "").split(",")[0].strip() for name in names)
-    return next((int(value) for value in values if value.isdecimal()), 0)
+    return next((int(value) for value in values if value.isdecimal()), default)
+
+
+def local_rank() -> int:
+    """Among all processes of the node. The rank in the world deals out GPUs as well, if nodes are filled in turn."""
+    return variable(*_LOCAL_RANKS, default=MPI.COMM_WORLD.Get_rank())
+
+
+def local_size() -> int:
+    """The count of the node's processes, or 0 if the launcher does not tell it."""
+    return variable(*_LOCAL_SIZES)
 
 
 def tasks_started() -> int:

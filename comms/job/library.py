@@ -16,7 +16,7 @@ BINDING = f"mpi4py {mpi4py.__version__}"
 def start() -> None:
     """mpi4py starts MPI when it is imported, unless a library such as Devito has told it not to."""
     if not MPI.Is_initialized():
-        MPI.Init_thread()
+        MPI.Init_thread(MPI.THREAD_SERIALIZED)
         at_shutdown(partial(_finish, os.getpid()))
 
 

@@ -67,9 +67,8 @@ class Job:
         node.Free()
         if self.size < max(MPI.COMM_WORLD.Get_size(), launcher.tasks_started()):
             # The ranks outside the communicator use the node too, and only the launcher can tell of them.
-            ranks = variable("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
-            self.sharers = max(self.sharers, ranks * len(self.cores) // (os.cpu_count() or 1))
-            self.local_rank = variable("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+            self.sharers = max(self.sharers, launcher.local_size() * len(self.cores) // (os.cpu_count() or 1))
+            self.local_rank = launcher.local_rank()
             self._seat = self.local_rank % self.sharers
         share = max(len(self.cores) // self.sharers, 1)
         self.threads = variable("OMP_NUM_THREADS") or min(share, variable("SLURM_CPUS_PER_TASK") or share)

@@ -35,6 +35,7 @@ class Watch:
         self._sent = self._received = self._compilers = 0
         self._excused = self._reported = 0.0
         self._alarmed = self._ended = self._disagreed = False
+        self._intrusion = ""
 
     def start(self, comm: MPI.Intracomm) -> None:
         if comm.Get_size() > 1:
@@ -44,6 +45,8 @@ class Watch:
 
     def look(self, since: float) -> None:
         """Called every so often by a wait that began at `since`."""
+        if self._intrusion:
+            self.fail(self._intrusion)
         self._read_notices()
         if self._alarmed:
             raise JobError(self._standing())
@@ -93,6 +96,11 @@ class Watch:
         self._alarmed = True
         self._notify(_ALARM)
         raise JobError(f"{reason}\n{self._standing()}")
+
+    def fail_from_other_thread(self, reason: str) -> NoReturn:
+        """Two threads must not be in MPI at once, so the next long wait, or the rank's end, tells the job."""
+        self._intrusion = reason
+        raise JobError(reason)
 
     @contextmanager
     def compiling(self) -> Iterator[None]:
@@ -165,6 +173,8 @@ class Watch:
     def _leave(self) -> None:
         """Answer roll calls until all ranks have ended, so that nobody waits for this one in vain."""
         self._ended = True
+        if self._intrusion:
+            self.fail(self._intrusion)
         history.advance(checksum("the end"))
         since = looked = time.monotonic()
         while True:

@@ -3,7 +3,9 @@
 import ctypes
 import os
 import signal
-from collections.abc import Iterator
+import socket
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -12,8 +14,10 @@ from mpi4py import MPI
 
 from ...kernels.errors import SetupError
 from ...kernels.spaces.host import Space, address
+from ..job.failure import say
 from ..job.ranks import Job
 
+BLIND_REMEDY = "ask Slurm for --gpus-per-node, not --gpus-per-task, or add --gpu-bind=none"
 _MPICH_CUDA = 0  # MPIX_GPU_SUPPORT_CUDA
 _TRIAL_BYTES = (64, 1 << 18)  # MPIs send short and long messages in different ways
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
@@ -39,6 +43,35 @@ def ask_library() -> Verdict:
         aware = bool(library.MPIX_Query_cuda_support())
         return Verdict(aware, f"MPIX_Query_cuda_support says {'yes' if aware else 'no'}")
     return Verdict(False, "the MPI library has no query for CUDA support")
+
+
+class Sight(NamedTuple):
+    """A rank's host, the address of its GPU on the bus, and how many GPUs it can see."""
+
+    host: str
+    gpu: str | None
+    visible: int
+
+
+def blind_ranks(sights: Sequence[Sight]) -> list[int]:
+    """Those that cannot see all GPUs in use on their node, as under Slurm's --gpus-per-task. CUDA IPC fails on them."""
+    in_use = Counter(host for host, gpu in {(sight.host, sight.gpu) for sight in sights} if gpu)
+    return [rank for rank, sight in enumerate(sights) if sight.gpu and sight.visible < in_use[sight.host]]
+
+
+def decide(job: Job, space: Space, setting: str) -> Verdict:
+    """Collective. An MPI may abort the job where CUDA IPC fails, so that is tried only if the user insists."""
+    verdict = agree(job, setting, ask_library())
+    if not verdict.direct:
+        return verdict
+    sights, settings = zip(*job.share((Sight(socket.gethostname(), *space.gpus()), setting), "GPUs"))
+    if (blind := blind_ranks(sights)) and "on" not in settings:
+        verdict = Verdict(False, f"rank {blind[0]} cannot see the other GPUs of its node")
+        if job.rank == 0:
+            say(f"messages go through the host, since {verdict.reason}: {BLIND_REMEDY}")
+    else:
+        prove(job, space, verdict)
+    return verdict
 
 
 def agree(job: Job, setting: str, own: Verdict) -> Verdict:

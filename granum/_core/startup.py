@@ -2,7 +2,7 @@
 
 from ..kernels.errors import SetupError
 from ..kernels.settings import BACKENDS, settings
-from ..runtime.context import context
+from ..runtime.context import context, has_started
 
 __all__ = ["set_default_device"]
 
@@ -11,7 +11,7 @@ def set_default_device(device: str) -> None:
     """Run this job on "cpu" or on "gpu", whatever GRANUM_BACKEND says. Call it on every rank, before any array."""
     if not isinstance(device, str) or device.lower() not in BACKENDS:
         raise ValueError(f"the device must be one of {', '.join(BACKENDS)}, not {device!r}")
-    if context.cache_info().currsize:
+    if has_started():
         raise SetupError(
             f"Granum has already started on {context().space.device!r}: "
             "call set_default_device before the first array and the first use of granum.comm"

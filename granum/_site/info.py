@@ -13,6 +13,7 @@ import numpy
 
 from .._version import __version__
 from ..comms.job import library
+from ..comms.transport.gpu_direct import BLIND_REMEDY, Sight, blind_ranks
 from ..runtime.context import Context, context
 
 
@@ -84,11 +85,10 @@ def _warnings(seats: list[Seat]) -> Iterator[str]:
     gpus = Counter((seat.host, seat.gpu) for seat in seats)
     if shared := [rank for rank, seat in enumerate(seats) if seat.gpu and gpus[seat.host, seat.gpu] > 1]:
         yield f"ranks {_ranges(shared)} share GPUs and take turns on them: start one rank for each GPU"
-    in_use = Counter(host for host, gpu in gpus if gpu)
-    if blind := [rank for rank, seat in enumerate(seats) if seat.gpu and seat.visible_gpus < in_use[seat.host]]:
+    if blind := blind_ranks([Sight(seat.host, seat.gpu, seat.visible_gpus) for seat in seats]):
         yield (
             f"ranks {_ranges(blind)} cannot see the other GPUs of their node, which direct transfers between GPUs "
-            "need: ask Slurm for --gpus-per-node, not --gpus-per-task, or add --gpu-bind=none"
+            f"need: {BLIND_REMEDY}"
         )
 
 

@@ -107,8 +107,10 @@ class Toolchain:
     def unusable(self, error: Exception) -> SetupError:
         lines = str(error).strip().splitlines()
         telling = [line for line in lines if "error" in line or "PIC" in line][:3] or lines[-3:]
-        command = shlex.join([self.compiler, *self.options])
-        return SetupError("\n".join([f"{command!r} cannot build Granum's kernels: {self.advice}. It said:", *telling]))
+        command, advice = shlex.join([self.compiler, *self.options]), self.advice
+        if self.backend == "cuda" and "exception specification is incompatible" in str(error):
+            advice = "this CUDA is older than the system's glibc, so name nvcc 13.2 or later in CUDACXX"
+        return SetupError("\n".join([f"{command!r} cannot build Granum's kernels: {advice}. It said:", *telling]))
 
     def run(self, *commands: Arguments, progress: Callable[[int], object] = int) -> None:
         """Run the compiler once for each list of arguments, on all of this rank's cores."""

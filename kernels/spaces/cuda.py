@@ -146,6 +146,10 @@ class CudaSpace(Space):
             raise MemoryError from None
         return memory.ptr, memory
 
+    def enter_thread(self) -> None:
+        """CUDA's choice of a device holds for one thread, and each begins on GPU 0."""
+        self._device.use()
+
     def take_stream(self) -> None:
         self.compute.submit()
         current = cupy.cuda.get_current_stream()

@@ -128,6 +128,9 @@ class Space:
         _libc.madvise(ctypes.c_void_p(start := _address_of(pages)), ctypes.c_size_t(len(pages)), mmap.MADV_HUGEPAGE)
         return start + stagger, pages
 
+    def enter_thread(self) -> None:
+        """Before the calling thread's first work in this space."""
+
     def take_stream(self) -> None:
         """Have calls of `xp` and of vendor libraries queue on the compute stream, in order with the kernels."""
 

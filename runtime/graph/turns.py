@@ -26,7 +26,9 @@ def take() -> None:
     if not _acquire(False):
         state = context()
         if state.ranks > 1:
-            state.job.watch.fail("two threads use Granum at once, so the ranks may not run their calls in one order")
+            state.job.watch.fail_from_other_thread(
+                "two threads use Granum at once, so the ranks may not run their calls in one order"
+            )
         _acquire()
 
 

@@ -1,6 +1,8 @@
 """Launchers, child processes, binding, and the check of a site."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -168,3 +170,58 @@ def test_mpi_is_started_although_another_library_has_held_it_back(ranks):
     """
     job = run_job(script, ranks)
     assert (job.returncode, job.stdout) == (0, f"{ranks} 319200.0\n"), job.stderr
+
+
+def test_teams_find_their_local_rank_under_any_launcher():
+    script = """
+        import os
+        from mpi4py import MPI
+        from granum.comms.job.ranks import Job
+        world = MPI.COMM_WORLD
+        for name in [name for name in os.environ if "LOCAL" in name]:
+            del os.environ[name]
+        team = world.Split(world.rank // 2)
+        found = [Job(team).local_rank]
+        os.environ["PALS_LOCAL_RANKID"] = str(7 - world.rank)
+        found = world.gather([*found, Job(team).local_rank])
+        world.rank or print(found)
+    """
+    job = run_job(script, ranks=3)
+    assert job.stdout == "[[0, 7], [1, 6], [2, 5]]\n", job.stderr
+
+
+@pytest.mark.parametrize("asked", [None, "multiple"])
+def test_mpi_is_asked_for_no_more_threads_than_are_needed(asked):
+    level = (asked or "serialized").upper()
+    script = f"import granum; from mpi4py import MPI; assert MPI.Query_thread() == MPI.THREAD_{level}"
+    job = run_job(script, MPI4PY_RC_THREAD_LEVEL=asked)
+    assert job.returncode == 0, job.stderr
+
+
+def test_each_thread_enters_the_space_once():
+    script = """
+        import threading, granum
+        from granum.runtime.context import context
+        entered, space = [], context().space
+        enter = space.enter_thread
+        space.enter_thread = lambda: (entered.append(threading.current_thread().name), enter())
+        def work(): print(granum.ones(100_000).sum(), granum.ones(100_000).sum())
+        (thread := threading.Thread(target=work, name="other")).start(), thread.join(), work()
+        print(entered)
+    """
+    job = run_job(script)
+    assert job.stdout == "100000.0 100000.0\n" * 2 + "['other']\n", job.stderr
+
+
+@pytest.mark.parametrize(("device", "backend"), [("cpu", "openmp"), ("gpu", "cuda")])
+def test_the_batch_scripts_run_a_program_that_does_not_heed_the_warning(device, backend, tmp_path):
+    (tmp_path / "job.sbatch").write_text(finish_job(start_job(["-m", "granum", "slurm", device])).stdout)
+    (tmp_path / "srun").write_text('#!/bin/sh\nwhile [ "${1#--}" != "$1" ]; do shift; done\nexec "$@"\n')
+    (tmp_path / "srun").chmod(0o755)
+    path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]])
+    program = (
+        "import os, signal, sys; signal.raise_signal(signal.SIGUSR1); print(os.environ['GRANUM_BACKEND'], sys.argv)"
+    )
+    command = ["bash", tmp_path / "job.sbatch", "-c", program, "two words"]
+    said = subprocess.check_output(command, env=os.environ | {"PATH": path, "SLURM_CPUS_PER_TASK": "1"}, text=True)
+    assert said == f"{backend} ['-c', 'two words']\n"
