@@ -58,7 +58,7 @@ ALLOWED = [
     "x.local[...] = rank\nassert (x + 1).max() == np.comm.size",
     "np.sync()\nif last: assert (np.asarray(own) * rank).sum() == 6 * rank",
     "y = x * float('nan')\nassert np.isnan(y).all()",
-    "h = numpy.ones(grid.shape, order='CF'[last])\nassert (grid + h).sum() == 2 * n",
+    "h = numpy.ones((n // 3, 3 + last))[:, :3]\nassert (grid + h).sum() == 2 * n",
     "numpy.full(9, rank)\nw = np.empty(9); w[:3] = 2\nassert (grid * w[:3]).sum() == 2 * n",
 ]
 
