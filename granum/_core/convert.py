@@ -11,7 +11,7 @@ from ..comms.geometry.layouts import Layout
 from ..comms.geometry.views import with_unit_axes
 from ..kernels.operations import CPP_TYPES
 from ..runtime.graph import transfer
-from . import numbers, orders, sources
+from . import numbers, orders, sources, traps
 from .forms import as_dtype, dtype_of_values
 from .handle import (
     from_base,
@@ -67,6 +67,8 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
     target = dtype_of_values(values.dtype) if dtype is None else as_dtype(dtype)
     if values.ndim == 0:
         return host_scalar(values.astype(target)[()])
+    if traps.are_set():
+        values = values.astype(target, copy=False)  # all of it, so that all ranks trap
     order = orders.of_operands(values.shape, values.strides)
     layout = orders.turned_layout(layout, values.shape, order)
     return orders.turned_back(transfer.upload(values.transpose(order) if order else values, target, layout), order)

@@ -3,7 +3,7 @@ from ..comms.geometry.views cimport View
 from ..runtime.graph cimport record, turns
 from ..runtime.graph.bases cimport Base
 from ..runtime.graph.scalars cimport Scalar
-from . cimport handle
+from . cimport handle, traps
 from .handle cimport Handle
 from .small.shortcuts cimport surfaced
 
@@ -11,6 +11,7 @@ cdef frozenset _WEAK
 cdef dict PLAIN, _loops
 cdef object FLOAT64
 
+cpdef call(name, tuple inputs)
 cpdef as_unary_operator(name, array)
 cdef bint _is_own(value) except -1
 cpdef as_operator(array, name, left, right)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy
@@ -14,7 +15,7 @@ from ..kernels.operations import BOOL, COMPARISONS, FLOAT32, FLOAT64, DType, Kin
 from ..runtime.graph import record, turns
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
-from . import deferral, handle, masks, orders
+from . import deferral, handle, masks, orders, traps
 from .convert import as_array, as_mask, as_scalar
 from .numbers import PLAIN, plain
 from .small.shortcuts import surfaced
@@ -52,8 +53,13 @@ def kind_of(prepared: Any) -> Kind:
 
 
 def apply(name: str, *inputs: Any) -> ndarray:
-    """An operation of the table."""
+    """An operation of the table, as a step of Granum's own: it never traps."""
     return _apply(name, inputs)
+
+
+def call(name: str, inputs: tuple[Any, ...]) -> ndarray:
+    """A ufunc, as the user calls it."""
+    return traps.watch(name, inputs, {}, partial(apply, name, *inputs)) if traps.are_set() else _apply(name, inputs)
 
 
 def as_unary_operator(name: str, array: Any) -> Any:
@@ -68,11 +74,11 @@ def _is_own(value: Any) -> bool:
 def as_operator(array: Any, name: str, left: Any, right: Any) -> Any:
     """Python's operator on `array`, which is one of the operands."""
     if _is_own(left) and _is_own(right):
-        result = _apply(name, (left, right))
+        result = call(name, (left, right))
     elif name == "multiply" and _repeats(array, left if right is array else right):
         return (left if right is array else right) * array.__index__()
     elif right is array:  # a reflected operator
-        result = deferral.operate(name, left, right) if deferral.is_sparse(left) else apply(name, left, right)
+        result = deferral.operate(name, left, right) if deferral.is_sparse(left) else call(name, (left, right))
     elif name in ("equal", "not_equal"):
         result = equality(name, array, right)
     else:
@@ -88,6 +94,8 @@ def _repeats(count: Any, other: Any) -> bool:
 def in_place(array: Any, name: str, other: Any) -> Any:
     turns.take()  # no other thread or handler may write between the read and the write
     try:
+        if traps.are_set():
+            return traps.watch(name, (array, other), {"out": array}, partial(in_place, array, name, other))
         return deliver(name, _apply(name, (array, other)), array)
     finally:
         turns.give()
@@ -263,7 +271,7 @@ def operate(name: str, left: ndarray, right: Any) -> Any:
     foreign = hasattr(right, "__array_ufunc__") and not (handle.is_ours(right) or type(right) is Symbol)
     if handle.is_scalar(left) and foreign and getattr(right, "ndim", None) != 0:
         return getattr(numpy, name)(left._scalar.value(), right)
-    return deferral.operate(name, left, right) if deferral.yields_to(right) else apply(name, left, right)
+    return deferral.operate(name, left, right) if deferral.yields_to(right) else call(name, (left, right))
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -345,6 +353,7 @@ def assign(target: ndarray, value: Any) -> None:
     base = target._base
     if value.dtype is not base.dtype:
         warn_of_lost_imaginary_part(value.dtype, base.dtype)
+        traps.check_cast(value, base.dtype)
     _write(base, view, operand(value, base.dtype, view.shape))
 
 
@@ -389,5 +398,9 @@ def deliver(name: str, result: ndarray, out: Any, casting: Any = "same_kind", wh
         return cast("ndarray", out)
     if not out._writeable:
         raise ValueError("output array is read-only")
-    assign(out, result if mask is True else apply("where", mask, result.astype(out.dtype), out))
+    if mask is not True:
+        warn_of_lost_imaginary_part(result.dtype, out.dtype)
+        traps.check_cast(result, out.dtype, mask)
+        result = apply("where", mask, run(copy_as(out.dtype), [result]), out)
+    assign(out, result)
     return out

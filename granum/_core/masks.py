@@ -17,6 +17,7 @@ from ..runtime.algorithms.compaction import compact
 from ..runtime.context import context
 from ..runtime.graph import readers, record
 from ..runtime.graph.bases import Viewed
+from . import traps
 from .handle import (
     from_base,
     is_array,
@@ -120,7 +121,8 @@ def everywhere(operand: Any) -> Any:
 
 
 def is_picked_by(value: Any, marks: Any) -> bool:
-    lazy = value._lazy if is_array(value) and is_array(marks) else None
+    # Under traps, converting the values that are left out could raise a false alarm.
+    lazy = value._lazy if is_array(value) and is_array(marks) and not traps.are_set() else None
     return lazy is not None and lazy.mask is readers.findings(marks._base).get(("mask", marks._view))
 
 

@@ -1,9 +1,5 @@
 """NumPy's names that involve no array data, and so are NumPy's own."""
 
-import warnings
-from typing import Any
-
-import numpy
 from numpy import (
     False_,
     True_,
@@ -23,6 +19,7 @@ from numpy import (
     dtype,
     dtypes,
     e,
+    errstate,
     euler_gamma,
     exceptions,
     float16,
@@ -63,6 +60,7 @@ from numpy import (
     promote_types,
     s_,
     set_printoptions,
+    seterr,
     short,
     signedinteger,
     single,
@@ -94,24 +92,3 @@ __all__ = [
     "printoptions", "get_printoptions", "set_printoptions", "geterr", "errstate", "seterr",
     "datetime64", "timedelta64", "datetime_as_string", "isnat",
 ]  # fmt: skip
-
-
-def _warn_of_traps(actions: dict[str, Any]) -> None:
-    if any(action in ("raise", "call") for action in actions.values()):
-        message = "Granum's kernels do not trap floating-point errors: this setting holds for scalars and NumPy alone"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-
-
-def errstate(**actions: Any) -> numpy.errstate:
-    """A `with` block under other actions for floating-point errors.
-
-    Granum's kernels neither warn nor trap, so this governs only what NumPy computes. "raise" and "call" warn of that.
-    """
-    _warn_of_traps(actions)
-    return numpy.errstate(**actions)
-
-
-def seterr(all: Any = None, **actions: Any) -> Any:
-    """Set the actions for floating-point errors, and return the old ones. Kernels ignore them: see `errstate`."""
-    _warn_of_traps(actions | {"all": all})
-    return numpy.seterr(all, **actions)

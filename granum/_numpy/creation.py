@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core import elementwise, layouts, orders, sources
+from .._core import elementwise, layouts, orders, sources, traps
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.forms import as_dtype, as_shape, check_device, dtype_of_values
@@ -36,6 +36,7 @@ def _converted(source: ndarray, dtype: DTypeLike | None, shape: Shape, order: Or
     """A new array, never a scalar, with `source` broadcast to `shape`."""
     target = source.dtype if dtype is None else as_dtype(dtype)
     elementwise.warn_of_lost_imaginary_part(source.dtype, target)
+    traps.check_cast(source, target)
     operands = [elementwise.operand(source, target, shape)]
     return elementwise.define(copy_as(target), shape, operands, order, chosen_layout(split, shape))
 

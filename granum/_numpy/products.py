@@ -17,7 +17,7 @@ from ..runtime.algorithms import summa
 from ..runtime.context import context
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import LIBRARY, Algorithm
-from .creation import in_order
+from .creation import asarray, in_order
 from .reductions import reduce, wide
 from .shapes import reshape
 
@@ -135,12 +135,17 @@ def _fused(left: ndarray, right: ndarray) -> ndarray:
     return contract(over(left._base, first, False), over(right._base, second, False), axis)
 
 
-def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> ndarray:
+def matmul(
+    x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind", order: Any = "K"
+) -> ndarray:
     """The matrix product `x1 @ x2`. Axes before the last two are stacks, which broadcast.
 
     Blocks go to BLAS, and only panels travel between the ranks. The last bits depend on the number of ranks.
     """
     left, right = as_array(x1), as_array(x2)
+    if order != "K" and out is None:
+        product = matmul(left, right, dtype=dtype, casting=casting)
+        return asarray(product, order=order) if product.ndim else product
     if dtype is not None:
         left, right = (operand.astype(as_dtype(dtype), casting=casting, copy=False) for operand in (left, right))
     if out is None and left.ndim == 1 and left.shape == right.shape:

@@ -8,17 +8,20 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core import elementwise, orders
+from .._core import elementwise, orders, traps
 from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply
 from .._core.forms import as_axes, as_dtype
 from .._core.handle import from_base, over_scalar
+from .._core.library_calls import Result, library_call
 from ..comms.geometry.views import Shape
 from ..kernels.operations import BOOL, DType, identity, resolve
 from ..kernels.settings import settings
 from ..runtime.graph import record
+from .creation import positions
 from .reproducible import reproducible_sum
+from .scans import running_products
 
 __all__ = ["sum", "prod", "min", "max", "amin", "amax", "mean", "any", "all"]
 
@@ -34,7 +37,28 @@ def reduce(name: str, array: ndarray, axes: Shape, dtype: DType) -> ndarray:
         return result.transpose(orders.inverse(kept)) if len(kept) > 1 else result
     if name == "add" and settings().reproducible and dtype.kind in "fc" and axes and array.size:
         return reproducible_sum(array, axes, dtype, _reduce_as_it_comes)
+    if name == "multiply" and dtype.kind in "fc" and axes and array.size:
+        return _product(array.astype(dtype, copy=False), axes)
     return _reduce_as_it_comes(name, array, axes, dtype)
+
+
+def _kept(array: ndarray, axes: Shape) -> Shape:
+    return tuple(extent for axis, extent in enumerate(array.shape) if axis not in axes)
+
+
+@library_call(lambda factors, axes: Result(_kept(factors, axes), factors.dtype))
+def _product(factors: ndarray, axes: Shape) -> ndarray:
+    """Any order will do if no choice of factors leaves the dtype's range, or none leads back. Else it is NumPy's."""
+
+    def total(array: ndarray) -> ndarray:
+        return from_base(record.reduce(resolve("multiply", array.dtype, array.dtype), array._base, array._view, axes))
+
+    result, info = total(factors), numpy.finfo(factors.dtype)
+    most, least = total(apply("maximum", abs(factors), 1)), total(apply("minimum", abs(factors), 1))
+    if ((most < info.max) & (least > info.tiny) | (most == 1) | (least == 1) | (most != most)).all():
+        return result
+    lines = factors.transpose(sorted(range(factors.ndim), key=axes.__contains__)).reshape(*result.shape, -1)
+    return running_products(lines, result.ndim)[..., -1].copy()
 
 
 def _reduce_as_it_comes(name: str, array: ndarray, axes: Shape, dtype: DType) -> ndarray:
@@ -68,7 +92,7 @@ def reduction(
 ) -> ndarray:
     array = as_array(a)
     axes = () if not array.ndim and axis in (0, -1) else as_axes(axis, array.ndim)
-    plain = dtype is out is initial is None and where is True and not keepdims
+    plain = dtype is out is initial is None and where is True and not keepdims and not traps.are_set()
     if plain and (array.dtype.char in "dD" if name == "add" else name in _WITHOUT_IDENTITY and array.size):
         return reduce(name, array, axes, array.dtype)
     if dtype is None and name in ("add", "multiply"):
@@ -82,15 +106,26 @@ def reduction(
             )
         if 0 in (array.shape[k] for k in axes):
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+    result = _joined(name, array, axes, target, initial, where)
+    if name in ("add", "multiply") and traps.are_set():
+        terms = [_masked(array, where, array.dtype.type(1)), as_array(1 if initial is None else initial)]
+        traps.check_fold(name, finish(result, array.shape, axes, True, None), terms, axes)
+    return finish(result, array.shape, axes, keepdims, out)
+
+
+@traps.silenced
+def _joined(name: str, array: ndarray, axes: Shape, target: DType, initial: Any, where: Any) -> ndarray:
     working = wide(target) if name == "add" else numpy.dtype("f4") if name == "multiply" and target == "f2" else target
     if (working != target or where is not True) and not numpy.can_cast(array.dtype, target):
         array = array.astype(target)
     if where is not True:
         array = _masked(array, where, identity(resolve(name, target, target)))
+    start = None if initial is None else as_array(initial, target).astype(target)
+    if start is not None and name == "multiply" and axes and array.size:  # it may keep the product in range
+        first = positions(array.shape, tuple(int(axis in axes) for axis in range(array.ndim))) == 0
+        array, start = apply("where", first, start * array.astype(target), array.astype(target)), None
     result = reduce(name, array, axes, working)
-    if initial is not None:
-        result = apply(name, result, as_array(initial, target).astype(target))
-    return finish(result.astype(target, copy=False), array.shape, axes, keepdims, out)
+    return (result if start is None else apply(name, result, start)).astype(target, copy=False)
 
 
 def _sum_dtype(dtype: DType) -> DType:
@@ -130,7 +165,7 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> ndarray:
-    """The product over `axis`, or over all elements. Fused; the order of the factors depends on the ranks."""
+    """The product over `axis`, or over all elements. It leaves the dtype's range only where NumPy's does."""
     return reduction("multiply", a, axis, dtype, out, keepdims, initial, where)
 
 

@@ -1,22 +1,27 @@
 """Running sums and products."""
 
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from .._core import orders
+from .._core import orders, traps
 from .._core.array import ndarray
 from .._core.convert import as_array
-from .._core.elementwise import apply, deliver, warn_of_lost_imaginary_part
+from .._core.elementwise import apply, deliver, run, warn_of_lost_imaginary_part
 from .._core.forms import as_dtype
-from ..kernels.operations import FLOAT64, DType
+from .._core.handle import from_base
+from .._core.layouts import blocks_of
+from .._core.library_calls import library_call, like_first
+from ..kernels.operations import FLOAT64, DType, copy_as
 from ..runtime.algorithms import scan
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import SCAN, Algorithm
 from .creation import empty, full
-from .shapes import concatenate
+from .shapes import along, concatenate
 
 __all__ = ["cumsum", "cumprod", "cumulative_sum", "cumulative_prod", "nancumsum", "nancumprod"]
 
@@ -26,6 +31,29 @@ def _scan(source: Viewed, name: str, axis: int, dtype: DType, working: DType) ->
 
 
 _SCAN = Algorithm(SCAN, _scan)
+
+
+@library_call(like_first)
+def running_products(factors: ndarray, axis: int) -> ndarray:
+    """The product of a run may leave the dtype's range where NumPy's running product does not, or the other way round.
+
+    Some result then fails to follow from the one before it, and the lines are taken from end to end instead.
+    """
+    dtype, length, layout = factors.dtype, factors.shape[axis], blocks_of(factors)
+    scanned = partial(scan.scan, "multiply", factors._base, factors._view, axis, dtype, dtype)
+    shard = layout.local_shape(factors.shape, layout.origin)
+    if shard[axis] < length or scan.tiling(prod(shard[:axis]), length, prod(shard[axis + 1 :]), dtype)[0] < length:
+        result = from_base(scanned())
+        if _agree(along(result, axis, 1, None), along(result, axis, None, -1) * along(factors, axis, 1, None)).all():
+            return result
+    return from_base(scanned(in_order=True))
+
+
+def _agree(found: ndarray, wanted: ndarray) -> ndarray:
+    info, size = numpy.finfo(found.dtype), abs(wanted)
+    close = abs(found - wanted) < size * min(1024 * float(info.eps), 1 / 32)
+    fading = (size < info.tiny) & (abs(found) <= 2 * size)
+    return close | fading | (found == wanted) | (found != found) & (wanted != wanted)
 
 
 def accumulate(name: str, array: ndarray, axis: int = 0, dtype: DTypeLike | None = None) -> ndarray:
@@ -41,8 +69,15 @@ def accumulate(name: str, array: ndarray, axis: int = 0, dtype: DTypeLike | None
     if not array.size:
         return empty(array.shape, target)
     order = orders.of_operands(array.shape, array._view.strides)
-    view, axis = orders.turned(array._view, order), order.index(axis) if order else axis
-    return orders.turned_back(_SCAN.make([(array._base, view)], view.shape, target, name, axis, target, working), order)
+    turned, place = (array.transpose(order), order.index(axis)) if order else (array, axis)
+    if name == "multiply" and target.kind in "fc":
+        base = running_products(run(copy_as(target), [turned]) if array.dtype != target else turned, place)._base
+    else:
+        base = _SCAN.make([(turned._base, turned._view)], turned.shape, target, name, place, target, working)
+    result = orders.turned_back(base, order)
+    if name in ("add", "multiply"):
+        traps.check_fold(name, result, [array], (axis,))
+    return result
 
 
 def _delivered(name: str, result: ndarray, out: Any) -> ndarray:

@@ -103,7 +103,7 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     first = 0 if axis is None else normalize_axis_index(axis, array.ndim)
     axes = range(first, array.ndim if axis is None else first + 1)
     result = index_arrays.gather(_listed(array, axes, index if index.ndim else numpy.array([int(index)]), mode))
-    return into(out, result if index.ndim else result[(*[slice(None)] * first, 0)])
+    return into(out, result if index.ndim else result[(*[slice(None)] * first, 0)], "unsafe")
 
 
 def _cycled(values: ndarray, count: int) -> ndarray:

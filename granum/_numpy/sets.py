@@ -10,7 +10,7 @@ from .._core.convert import as_array
 from .._core.elementwise import apply
 from .._core.index.arrays import reshaped
 from ..kernels.operations import BOOL, INT64
-from .creation import arange, empty, full, ones, zeros
+from .creation import arange, asarray, empty, full, ones, zeros
 from .scans import cumsum
 from .selection import flat, flatnonzero, take
 from .shapes import concatenate, moveaxis
@@ -133,12 +133,12 @@ def isin(
     else:
         candidates = sort(candidates)
         found = take(candidates, searchsorted(candidates, values), mode="clip") == values
-    return ~found if invert else found
+    return asarray(~found if invert else found)
 
 
 def union1d(ar1: Any, ar2: Any) -> ndarray:
     """The distinct values of either array, in order. It sorts across the ranks."""
-    return as_array(unique(concatenate([flat(ar1), flat(ar2)])))
+    return as_array(unique(concatenate([ar1, ar2], axis=None)))
 
 
 def _distinct(ar: Any, assume_unique: bool) -> ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from .._core import handle, orders
+from .._core import handle, orders, traps
 from .._core.ordinary import names
 from .._core.ordinary.dispatch import guarded_function
 from .._core.small.shortcuts import (
@@ -236,6 +236,22 @@ _ORDERS = {
 }
 
 
+# These trap as their steps do, which are NumPy's or the user's own. The steps of other functions are silenced.
+_TRAPPING = frozenset("""
+    astype array asarray asanyarray ascontiguousarray asfortranarray require full full_like copyto concatenate stack
+    sum prod mean nansum nanprod cumsum cumprod cumulative_sum cumulative_prod nancumsum nancumprod var std average
+    trace diff ediff1d gradient trapezoid outer kron cross round around polyval linalg.norm linalg.vector_norm
+    linalg.matrix_norm piecewise fromfunction apply_along_axis apply_over_axes fromiter
+""".split())  # fmt: skip  # noqa: SIM905
+_PRODUCTS = ("matmul", "dot", "vdot", "inner", "tensordot", "vecdot", "matvec", "vecmat")
+_MAKING = "array asarray asanyarray ascontiguousarray zeros ones empty full eye identity tri arange".split()  # noqa: SIM905
+
+
+def _taking_like(function: Any) -> Any:
+    """`like` names the library that is to make the array, and that is Granum."""
+    return wraps(function)(lambda *arguments, like=None, **options: function(*arguments, **options))
+
+
 def _ordered(function: Any, order: str) -> Any:
     @wraps(function)
     def ordered(*arguments: Any, **options: Any) -> Any:
@@ -257,6 +273,11 @@ def publish(namespace: dict[str, Any]) -> None:
         if name.startswith("_") or not inspect.isfunction(function) or not function.__module__.startswith("granum"):
             continue
         function = _ordered(function, _ORDERS[prefix + name]) if prefix + name in _ORDERS else function
+        function = _taking_like(function) if prefix + name in _MAKING else function
+        if name in _PRODUCTS:
+            function = traps.summing_products(function)
+        elif prefix + name not in _TRAPPING:
+            function = traps.silenced(function)
         if not function.__module__.startswith("granum._io"):  # were NumPy to write a file, every rank would
             function = guarded_function(function, prefix + name)
         public = namespace[name] = with_shortcut(function, _shortcut(prefix + name, function))

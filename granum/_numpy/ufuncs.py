@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core import deferral, elementwise, orders
+from .._core import deferral, elementwise, orders, traps
 from .._core.array import ndarray
 from .._core.convert import as_array, as_mask
 from .._core.deferral import LEADS
@@ -91,7 +91,7 @@ class ufunc(ElementwiseShortcut):
         if arguments and (LEADS[type(arguments[0])] or LEADS[type(arguments[-1])]):
             return deferral.call(self, "__call__", arguments, options)
         if not options and len(arguments) == self.nin and self.nout == 1:
-            return apply(self.__name__, *arguments)
+            return elementwise.call(self.__name__, arguments)
         if not self.nin <= len(arguments) <= self.nargs:
             raise TypeError(
                 f"{self.__name__}() takes from {self.nin} to {self.nargs} positional arguments "
@@ -101,11 +101,10 @@ class ufunc(ElementwiseShortcut):
             if "out" in options:
                 raise TypeError("cannot specify 'out' as both a positional and keyword argument")
             options["out"] = outputs + (None,) * (self.nargs - len(arguments))
-        if "out" not in options:
-            return self._call(arguments[: self.nin], **options)
         turns.take()  # as for an operator in place
         try:
-            return self._call(arguments[: self.nin], **options)
+            record = functools.partial(self._call, arguments[: self.nin], **options)
+            return traps.watch(self.__name__, arguments[: self.nin], options, record) if traps.are_set() else record()
         finally:
             turns.give()
 
@@ -292,8 +291,10 @@ def _fold(name: str, array: ndarray, axes: Shape, initial: Any, where: Any) -> n
         result = terms.pop(0).copy("K")
     masks = None if where is True else _steps(name, broadcast_to(as_mask(where), array.shape), axes[0])
     for position, term in enumerate(terms):
-        joined = apply(name, result, term).astype(array.dtype, copy=False)
-        result = joined if masks is None else apply("where", masks[position], joined, result)
+        if masks is None:
+            result = elementwise.call(name, (result, term)).astype(array.dtype, copy=False)
+        else:
+            result = BY_NAME[name](result, term, out=creation.array(result), where=masks[position], casting="unsafe")
     return result[()]
 
 
@@ -348,7 +349,7 @@ def clip(
             result = BY_NAME[name](result, bound, dtype=dtype, casting=casting)
     if out is not None:
         return elementwise.deliver("clip", result, out[0] if isinstance(out, tuple) else out, casting, where)
-    return result.copy("K") if result is a else result
+    return (result.copy("K") if result.ndim else result[()]) if result is a else result
 
 
 def _in_pairs(layout: Layout) -> Layout:

@@ -15,7 +15,7 @@ from .._numpy.creation import empty
 from .._numpy.diagonals import tril
 from .._numpy.products import matmul
 from ..runtime.context import context
-from ._stacks import LARGEST_SIDE, adjoint, floating, is_spread, matrices, on_stacks, real_dtype
+from ._stacks import LARGEST_SIDE, adjoint, doubled, floating, is_spread, matrices, on_stacks, real_dtype
 from ._tall_qr import tall_qr, whole_qr
 
 _REAL_IF_POSSIBLE = numpy.lib.NumpyVersion(numpy.__version__) < "2.5.0"  # later, `eig` is always complex
@@ -59,7 +59,8 @@ def qr(a: Any, mode: str = "reduced") -> Any:
         raise ValueError(f"Unrecognized mode {mode!r}: it must be 'reduced', 'complete' or 'r'")
     array = matrices(a)
     tall = mode != "complete" and _is_tall(array)
-    factors = _tall_factors(array, mode) if tall else whole_qr(array, mode)
+    found = _tall_factors(doubled(array), mode) if tall else whole_qr(array, mode)
+    factors = [factor.astype(array.dtype, copy=False) for factor in found]
     return factors[0] if mode == "r" else QRResult(*factors)
 
 
@@ -75,9 +76,11 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     if not compute_uv:
         return svdvals(array)
     if not full_matrices and _is_tall(array):
-        q, r = qr(array)
+        q, r = qr(doubled(array))
         u, s, vh = svd(r)
-        return SVDResult(q @ u, s, vh)
+        return SVDResult(
+            (q @ u).astype(array.dtype, copy=False), s.astype(real_dtype(array.dtype)), vh.astype(array.dtype)
+        )
     if not full_matrices and _is_tall(array.T):
         u, s, vh = svd(array.T, full_matrices=False)
         return SVDResult(vh.T, s, u.T)
@@ -91,7 +94,8 @@ def svdvals(x: Any, /) -> ndarray:
     """The singular values, largest first. Sizes are limited as for `svd` with `full_matrices=False`."""
     array = matrices(x)
     if _is_tall(array) or _is_tall(array.T):
-        array = qr(array if _is_tall(array) else array.T, "r")
+        triangle = qr(doubled(array if _is_tall(array) else array.T), "r")
+        return svdvals(triangle).astype(real_dtype(array.dtype))
     results = [((min(array.shape[-2:]),), real_dtype(array.dtype))]
     return on_stacks("svd", [array], results, "SVD did not converge", compute_uv=False)[0]
 
@@ -110,12 +114,10 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[ndarray, ndarray,
     matrix, sides = floating(matrices(a, single=True), b)
     if sides.ndim not in (1, 2) or len(sides) != len(matrix):
         raise LinAlgError("Incompatible dimensions")
-    # As in NumPy, single precision is worked in double, on which the default cut-off depends.
-    dtype, double = matrix.dtype, numpy.promote_types(matrix.dtype, "f8")
-    columns = (sides if sides.ndim == 2 else sides[:, None]).astype(double, copy=False)
-    u, s, vh = svd(matrix.astype(double, copy=False), full_matrices=False)
-    ratio = max(matrix.shape) * numpy.finfo(double).eps if rcond is None else rcond
-    kept = _above(s, ratio if ratio >= 0 else numpy.finfo(double).eps / 2)
+    dtype, columns = matrix.dtype, doubled(sides if sides.ndim == 2 else sides[:, None])
+    u, s, vh = svd(doubled(matrix), full_matrices=False)
+    ratio = max(matrix.shape) * numpy.finfo(s.dtype).eps if rcond is None else rcond
+    kept = _above(s, ratio if ratio >= 0 else numpy.finfo(s.dtype).eps / 2)
     rank, projected = kept.sum(dtype=numpy.int32), adjoint(u) @ columns
     x = adjoint(vh) @ (apply("where", kept, 1 / s, 0)[:, None] * projected)
     residuals = empty(0)
@@ -145,7 +147,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
     if array.ndim < 2:
-        return reductions.any(array != 0).astype(numpy.int64)
+        return int(reductions.any(array != 0))  # type: ignore[return-value]
     array = matrices(array)
     values: ndarray = svd(array, compute_uv=False, hermitian=hermitian)
     if tol is not None:

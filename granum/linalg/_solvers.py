@@ -20,7 +20,7 @@ from ..runtime.algorithms import factorizations
 from ..runtime.algorithms.blas import vendor
 from ..runtime.algorithms.shards import copy_into, redistributed, shards_in
 from ..runtime.context import context
-from ._stacks import adjoint, floating, is_spread, matrices, on_stacks, real_dtype
+from ._stacks import adjoint, doubled, floating, is_spread, matrices, on_stacks, real_dtype
 
 _LEAF = 256  # rows of a triangle that every rank fetches whole
 _SINGULAR = "Singular matrix"
@@ -50,7 +50,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> ndarray:
     # The upper triangle of a matrix is the lower one of its transpose, whose factor is the transpose of the one wanted.
     array = array.swapaxes(-1, -2) if upper else array
     if is_spread(array):
-        factor = _spread_cholesky(array)
+        factor = _spread_cholesky(doubled(array)).astype(array.dtype, copy=False)
     else:
         (factor,) = on_stacks("cholesky", [array], [(array.shape[-2:], array.dtype)], "Matrix is not positive definite")
     return factor.swapaxes(-1, -2) if upper else factor
@@ -197,7 +197,7 @@ def solve(a: Any, b: Any) -> ndarray:
         columns = moveaxis(sides, -2, 0)
         return moveaxis(reshape_temporary(solve(matrix, columns.reshape(len(matrix), -1)), columns.shape), 0, -2)
     if sides.size and (is_spread(matrix) or (matrix.ndim == 2 and not context().replicates(sides.size))):
-        return _spread_solve(matrix, sides)
+        return _spread_solve(doubled(matrix), doubled(sides)).astype(sides.dtype, copy=False)
     if sides.ndim == 1:
         return solve(matrix, sides[:, None])[..., 0]
     stack = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
@@ -212,7 +212,7 @@ def inv(a: Any) -> ndarray:
     array = matrices(a, square=True)
     if not is_spread(array):
         return on_stacks("inv", [array], [(array.shape[-2:], array.dtype)], _SINGULAR)[0]
-    return _spread_inverse(array)
+    return _spread_inverse(doubled(array)).astype(array.dtype, copy=False)
 
 
 @library_call(like_first, can_fail=True)
@@ -229,7 +229,8 @@ def slogdet(a: Any) -> SlogdetResult:
     array = matrices(a, square=True)
     if not is_spread(array):
         return SlogdetResult(*on_stacks("slogdet", [array], [((), array.dtype), ((), real_dtype(array.dtype))], ""))
-    return SlogdetResult(*_spread_slogdet(array))
+    sign, logarithm = _spread_slogdet(doubled(array))
+    return SlogdetResult(sign.astype(array.dtype), logarithm.astype(real_dtype(array.dtype)))
 
 
 @library_call(lambda array: [Result((), array.dtype), Result((), real_dtype(array.dtype))], can_fail=True)
@@ -247,5 +248,5 @@ def det(a: Any) -> ndarray:
     array = matrices(a, square=True)
     if not is_spread(array):
         return on_stacks("det", [array], [((), array.dtype)], "")[0]
-    sign, logarithm = slogdet(array)
-    return sign * apply("exp", logarithm)
+    sign, logarithm = slogdet(doubled(array))
+    return (sign * apply("exp", logarithm)).astype(array.dtype)

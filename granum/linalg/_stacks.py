@@ -45,6 +45,11 @@ def matrices(a: Any, square: bool = False, single: bool = False) -> ndarray:
     return floating(array)[0]
 
 
+def doubled(array: Any) -> Any:
+    """NumPy's `linalg` works in double precision, and rounds its results to the operand's."""
+    return array.astype(numpy.promote_types(array.dtype, "f8"), copy=False)
+
+
 def real_dtype(dtype: DType) -> DType:
     return numpy.finfo(dtype).dtype
 
@@ -125,7 +130,7 @@ def _run_routine(*given: Any) -> list[ndarray]:
     if blocks[0].size:
         try:
             with raising_failures():
-                found = (function or getattr(array_module().linalg, name))(*blocks, **options)
+                found = (function or getattr(array_module().linalg, name))(*map(doubled, blocks), **options)
         except LinAlgError:
             failed = True
         else:

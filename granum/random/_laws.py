@@ -115,7 +115,7 @@ def rayleigh(source: Source, scale: Parameter) -> ndarray:
 
 
 def weibull(source: Source, a: Parameter) -> ndarray:
-    return apply("where", a == 0, 0.0, apply("exp", apply("log", standard_exponential(source)) / a))
+    return apply("where", a == 0, 0.0, apply("exp", apply("divide", apply("log", standard_exponential(source)), a)))
 
 
 def pareto(source: Source, a: Parameter) -> ndarray:

@@ -1,7 +1,7 @@
 """Scans: running sums, products and the like along one axis.
 
 Each line is cut into runs. The totals of the runs are scanned, by the same steps, and then carried into the runs.
-Across ranks a whole shard is one run, so only totals travel.
+Across ranks a whole shard is one run, so only totals travel. A scan `in_order` cuts nothing, and the ranks take turns.
 """
 
 from math import prod
@@ -9,7 +9,7 @@ from math import prod
 import numpy
 
 from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout
-from ...comms.geometry.views import View, rolled, whole
+from ...comms.geometry.views import View, rolled, select, whole
 from ...kernels.emit.writer import ceil_divide
 from ...kernels.launch import Pointer, call
 from ...kernels.operations import DType, copy_as
@@ -44,10 +44,13 @@ def tiling(outer: int, length: int, inner: int, dtype: DType) -> tuple[int, int]
 class _Lines:
     """The scan of the (outer, length, inner) elements that this rank holds of `source`."""
 
-    def __init__(self, name: str, source: Base, shape: tuple[int, int, int], dtype: DType, working: DType) -> None:
+    def __init__(
+        self, name: str, source: Base, shape: tuple[int, int, int], dtype: DType, working: DType, in_order: bool = False
+    ) -> None:
         self._name, self._source, self._shape, self._dtype, self._working = name, source, shape, dtype, working
         outer, length, inner = shape
         self._run, self._width = tiling(outer, length, inner, working)
+        self._run = length if in_order else self._run
         self._runs = ceil_divide(length, self._run)
         self._above: _Lines | None = None
         if self._runs > 1:
@@ -108,7 +111,15 @@ def _seeds(name: str, lines: _Lines | None, base: Base, layout: Layout, axis: in
     return laid_out(totals, rolled(whole(shape), tuple(int(k == axis) for k in range(len(shape)))), one_each)
 
 
-def scan(name: str, base: Base, view: View, axis: int, dtype: DType, working: DType) -> Base:
+def _last_before(result: Base, layout: Layout, axis: int, block: int) -> Base:
+    """The running values just before a block along the axis, on the ranks of that block. Collective."""
+    cuts, owners, start = list(layout.cuts), list(layout.owners), layout.cuts[axis][block]
+    cuts[axis], owners[axis] = (0, 1), (layout.owners[axis][block],)
+    last = select(whole(result.shape), [*[slice(None)] * axis, slice(start - 1, start)])
+    return laid_out(result, last, make_layout(cuts, owners, layout.origin))
+
+
+def scan(name: str, base: Base, view: View, axis: int, dtype: DType, working: DType, in_order: bool = False) -> Base:
     """A new, computed base. Elements are cast to `dtype`, joined in `working`, and stored as `dtype`."""
     if not view.size:
         return allocate(view.shape, dtype)
@@ -122,7 +133,13 @@ def scan(name: str, base: Base, view: View, axis: int, dtype: DType, working: DT
     result = allocate(base.shape, dtype, layout)
     if (box := layout.box(base.shape, context().rank)) is not None:
         local = tuple(map(len, box))
-        lines = _Lines(name, base, (prod(local[:axis]), local[axis], prod(local[axis + 1 :])), dtype, working)
+        lines = _Lines(name, base, (prod(local[:axis]), local[axis], prod(local[axis + 1 :])), dtype, working, in_order)
+    if layout is not REPLICATED and in_order:
+        for block, start in enumerate(layout.cuts[axis][:-1]):
+            seeds = _last_before(result, layout, axis, block) if block else None
+            if box is not None and lines is not None and box[axis].start == start:
+                lines.finish(result, seeds)
+        return result
     if layout is not REPLICATED and len(layout.owners[axis]) > 1:
         seeds = _seeds(name, lines, base, layout, axis, working)
     if box is not None and lines is not None:

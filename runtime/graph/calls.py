@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy
+
 from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import Shape, View, whole
 from ...comms.job.lockstep import checksum
@@ -37,6 +39,7 @@ class Algorithm:
         self.kind, self.function, self.name = kind, function, function.__name__.strip("_")
         self.code = checksum(self.name)
 
+    @numpy.errstate(all="ignore")  # the state of the line that happens to flush is not this step's
     def execute(self, operands: list[Stored], arguments: tuple[Any, ...]) -> list[Stored]:
         viewed = [(Base(view.base_shape, dtype, layout, buffer), view) for view, dtype, layout, buffer in operands]
         for base, _ in viewed:

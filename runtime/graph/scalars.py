@@ -55,7 +55,8 @@ class Scalar:
                 assert self.base.buffer is not None
                 self._value = context().space.read(self.base.buffer.address, self.dtype, 1)[0]
             elif self.operator is not None:
-                self._value = evaluate(self.operator, self.operands)
+                with numpy.errstate(all="ignore"):  # a trap belongs to the line that made the formula
+                    self._value = evaluate(self.operator, self.operands)
         return self._value
 
 

@@ -135,13 +135,6 @@ def test_text_follows_the_print_options():
     check(program)
 
 
-def test_a_request_to_trap_floating_point_errors_is_answered():
-    with pytest.warns(RuntimeWarning, match="do not trap"), granum.errstate(divide="raise"):
-        assert granum.geterr()["divide"] == "raise"
-    before = granum.seterr(all="ignore")
-    assert set(granum.seterr(**before).values()) == {"ignore"}
-
-
 @pytest.mark.parametrize(
     "program",
     [

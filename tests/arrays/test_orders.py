@@ -92,6 +92,29 @@ def test_bad_orders_are_refused(either_way):
     check_error(lambda xp: xp.asarray(xp.ones((2, 3)), order="F", copy=False))
 
 
+def test_types_do_not_depend_on_the_way(either_way):
+    def program(xp):
+        x, point = xp.arange(6, dtype="u1", like=None), xp.asarray(2.0)
+        picked = xp.take(x / 2, [5, 0], out=xp.zeros(2, int)), xp.where(x > 2, x, 255), xp.union1d(x, 3)
+        return (
+            picked,
+            xp.matmul(x[:, None], x[None], order="F").strides,
+            [xp.isscalar(xp.isin(point, 2)), xp.isscalar(xp.clip(point))],
+        )
+
+    check(program)
+
+
+def test_a_large_integer_in_where_is_treated_as_numpy_does(either_way):
+    def outcome(xp):
+        try:
+            return xp.where(xp.arange(3) > 0, xp.ones(3, "u1"), 300).tolist()
+        except OverflowError:
+            return "refused"
+
+    assert outcome(granum) == outcome(numpy)
+
+
 def test_a_split_names_the_axes_of_a_column_major_array():
     values = scrambled(9, 8).T
     for array in (granum.zeros((8, 9), order="F", split=0), granum.asarray(values, split=0)):

@@ -2,7 +2,7 @@ cimport cython
 from ...runtime.graph cimport turns
 from ...runtime.graph.bases cimport Base
 from ...runtime.graph.replay cimport Replay
-from .. cimport handle
+from .. cimport handle, traps
 from ..handle cimport Handle
 from .guards cimport Guards
 

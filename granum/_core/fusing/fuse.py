@@ -25,7 +25,7 @@ from ...runtime.graph.bases import Base
 from ...runtime.graph.flush import flush, is_pending
 from ...runtime.graph.replay import Replay, Results, Trace, Unreplayable, recording
 from ...runtime.graph.scalars import Scalar
-from .. import handle
+from .. import handle, traps
 from ..array import ndarray
 from ..scalars import scalar
 from ..small.shortcuts import surfaced
@@ -341,8 +341,8 @@ class _Fused:
 
     def attempt(self, given: Any) -> Any:
         """The result of a replay, if one serves this call."""
-        if self._obstacle:
-            return self._pass(self._obstacle)
+        if self._obstacle or traps.are_set():
+            return self._pass(self._obstacle or "trap floating-point errors")
         call = _Call()
         _flatten(given[0], call)
         if given[1]:

@@ -10,7 +10,7 @@ import numpy
 
 from ...kernels.operations import CPP_TYPES
 from ...kernels.policy import MOST_OPERANDS, limits
-from .. import handle, native, numbers
+from .. import handle, native, numbers, traps
 from ..handle import Handle
 from . import arithmetic, door
 
@@ -36,7 +36,7 @@ def surfacing(function: Any) -> Any:
     def public(*arguments: Any, **options: Any) -> Any:
         return surfaced(function(*arguments, **options))
 
-    return public
+    return traps.silenced(public)
 
 
 class _Operands:
