@@ -115,8 +115,8 @@ class vectorize(numpy.vectorize):
     def _by_kernel(self, arguments: Sequence[Any]) -> Any:
         """None unless it is shown to give what Python would."""
         try:
-            function, numbers = lifted(self.pyfunc)
-        except WorkunitError:  # its source cannot be read
+            function, numbers = lifted(self.pyfunc, stored_only=True)
+        except (WorkunitError, SyntaxError):  # its source cannot be read
             return None
         inputs = [*arguments, *numbers.values()]
         dtypes: tuple[Any, ...] = tuple(map(_dtype_if_plain, inputs))
@@ -127,6 +127,7 @@ class vectorize(numpy.vectorize):
         if not shape or 0 in shape or (found := _compiled(function, dtypes, uses_numpy, ())) is None:
             return None
         depends_on(surroundings, self.pyfunc)
+        depends_on(getattr, self, "otypes")
         if self.otypes is not None:
             targets = tuple(map(numpy.dtype, self.otypes))
         elif all(found[1].results) and all(dtype == FLOAT64 for dtype in dtypes[: len(arguments)]):

@@ -10,6 +10,7 @@ import builtins
 import itertools
 import math
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy
@@ -151,7 +152,8 @@ class _Function:
     def _find(self, node: ast.expr) -> Any:
         """What a name from outside, or its attribute, stands for."""
         if isinstance(node, ast.Attribute):
-            return getattr(self._find(node.value), node.attr, None)
+            module = self._find(node.value)
+            return getattr(module, node.attr, None) if isinstance(module, ModuleType) else None
         if isinstance(node, ast.Name) and node.id not in self._names:
             return self._namespace.get(node.id, getattr(builtins, node.id, None))
         raise NotShown

@@ -8,10 +8,11 @@ An integer stays a constant until it is seen to change, since the compiler unrol
 
 import ast
 import builtins
+import inspect
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy
@@ -40,12 +41,14 @@ class _Path(NamedTuple):
     cell: int | None
     steps: tuple[tuple[bool, Any], ...]
 
-    def read(self, function: FunctionType) -> Any:
+    def read(self, function: FunctionType, stored_only: bool = False) -> Any:
         """None if there is nothing, of which the translator will complain."""
         closure: Any = function.__closure__
         try:
             value = function.__globals__[self.root] if self.cell is None else closure[self.cell].cell_contents
             for is_attribute, key in self.steps:
+                if stored_only and not _is_stored(value, is_attribute, key):
+                    return None
                 if is_attribute:
                     value = getattr(value, key)
                 else:
@@ -53,6 +56,14 @@ class _Path(NamedTuple):
         except (LookupError, AttributeError, ValueError):
             return None
         return value
+
+
+def _is_stored(owner: Any, is_attribute: bool, key: Any) -> bool:
+    """Whether reading it runs no code, which might give another number each time."""
+    if not is_attribute:
+        return type(owner) in (tuple, list, dict)
+    kind = type(inspect.getattr_static(owner, key))
+    return type(owner) is ModuleType or kind in (MemberDescriptorType, type(_Path.root)) or not hasattr(kind, "__get__")
 
 
 def _steps_of(node: ast.AST) -> tuple[ast.AST, tuple[tuple[bool, Any], ...]]:
@@ -119,6 +130,13 @@ def _is_users(value: Any) -> bool:
     )
 
 
+def _is_function(value: Any) -> bool:
+    """A method is none, and would keep its object alive."""
+    if not (callable(value) and isinstance(value, Hashable)):
+        return False
+    return isinstance(getattr(value, "__self__", None), ModuleType | None)
+
+
 class _Text:
     """What is known of one code object. Closures that share it share their translations."""
 
@@ -136,15 +154,17 @@ class _Text:
                 self._paths[text] = path
         self._integers: dict[str, int | None] = {}  # each one's only value so far
         self._variants: dict[tuple[Any, ...], Frozen] = {}
-        self.constant = None if self._paths else self.read(function, ())[0]
+        self.constant = None if self._paths else self.read(function, (), False)[0]
 
-    def read(self, function: FunctionType, callers: tuple[FunctionType, ...]) -> tuple[Frozen, Numbers]:
+    def read(
+        self, function: FunctionType, callers: tuple[FunctionType, ...], stored_only: bool
+    ) -> tuple[Frozen, Numbers]:
         """Each path is a parameter, with the class of its number, or else a constant or a function."""
         numbers: Numbers = {}
         classes: Numbers = {}
         fixed: dict[str, Any] = {}
         for text, path in self._paths.items():
-            value = path.read(function)
+            value = path.read(function, stored_only)
             if isinstance(value, numpy.number | numpy.bool):
                 numbers[text], classes[text] = value, None
             elif isinstance(value, float | complex):
@@ -153,10 +173,10 @@ class _Text:
                 numbers[text] = int(value)
                 classes[text] = _INTEGER_CLASSES[bisect_right(_INTEGER_CLASSES, value) - 1]
             elif _is_users(helper := getattr(value, "scalar_function", value)) and helper not in callers:
-                fixed[text], its_own = _text_of(helper).read(helper, (*callers, function))
+                fixed[text], its_own = _text_of(helper).read(helper, (*callers, function), stored_only)
                 for name, number in its_own.items():
                     numbers[f"{text}:{name}"], classes[f"{text}:{name}"] = number, None
-            elif isinstance(value, int) or callable(value):
+            elif isinstance(value, int) or _is_function(value):
                 fixed[text] = value
         key = (*classes.items(), *fixed.items(), *map(type, classes.values()), *map(type, fixed.values()))
         if key not in self._variants:
@@ -195,12 +215,15 @@ def _text_of(function: FunctionType) -> _Text:
     return text
 
 
-def lifted(function: Callable[..., Any]) -> tuple[Any, Numbers]:
-    """What to translate in place of the function, and the arguments for its further parameters, as they are now."""
+def lifted(function: Callable[..., Any], stored_only: bool = False) -> tuple[Any, Numbers]:
+    """What to translate in place of the function, and the arguments for its further parameters, as they are now.
+
+    With `stored_only`, what a property or the like would give is left out, so that the translation fails.
+    """
     if type(function) is not FunctionType or "source" in function.__dict__:
         return function, {}
     text = _text_of(function)
-    return text.read(function, ()) if text.constant is None else (text.constant, {})
+    return text.read(function, (), stored_only) if text.constant is None else (text.constant, {})
 
 
 def surroundings(function: Callable[..., Any]) -> tuple[Any, str]:

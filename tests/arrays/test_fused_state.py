@@ -248,6 +248,18 @@ def test_nothing_is_refused_and_effects_happen_once(capsys):
             lossy(x)
 
 
+def test_a_number_that_does_not_fit_is_refused_on_each_call():
+    @granum.fuse
+    def store(counts, x):
+        counts[0] = x.sum()
+
+    counts = granum.zeros(3, "int8")
+    store(counts, granum.ones(21))
+    with pytest.raises(OverflowError):
+        store(counts, granum.full(21, 100.0))
+    assert counts[0] == 21
+
+
 def test_identities_are_those_of_the_call():
     a, b = grid(granum, 21), grid(granum, 21)
     same, known = granum.fuse(lambda x, y: x is y), granum.fuse(lambda x: x is a)

@@ -103,3 +103,17 @@ def test_current_values_keywords_and_strings(monkeypatch):
     assert_same([before, amplified(x), scaled(x, offset=x), scaled(x)], [FLOATS * k for k in (2, 3, 4, 3)])
     words = granum.vectorize(lambda n: re.sub("-", "minus ", str(n)))(granum.asarray(LONGS[0]))
     assert words.tolist() == [str(n).replace("-", "minus ") for n in LONGS[0]]
+
+
+def test_a_property_is_read_for_each_element():
+    class Clock:
+        ticks = 0
+
+        @property
+        def now(self):
+            self.ticks += 1
+            return float(self.ticks)
+
+    clock = Clock()
+    times = granum.vectorize(lambda x: x + clock.now, "d")(granum.zeros(40))
+    assert times.max() > times.min()

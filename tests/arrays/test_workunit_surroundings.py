@@ -76,6 +76,14 @@ def test_an_integer_is_typed_alike_before_and_after_it_changes():
         assert_same(raised(pixels), pixels.astype("u1" if amount == 1 else "i8") + amount)
 
 
+def test_a_league_longer_than_an_int_counts():
+    @pk.workunit
+    def last_ones(team, total: pk.Acc[pk.int64]):
+        total += team.team_rank() == 0 and team.league_rank() >= 2**31 - 2
+
+    assert pk.parallel_reduce(pk.TeamPolicy(2**31 + 3, 1), last_ones) == 5
+
+
 def neighbours(u, i):
     return u[i - 1] + u[i + 1]
 

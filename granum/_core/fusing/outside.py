@@ -92,7 +92,8 @@ def _add_special_methods() -> None:
         return lambda self, *arguments: _parts(self)[0].special(real(self), name, arguments)
 
     binary = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
-    others = "eq ne lt le gt ge hash bool len iter contains getitem setitem neg pos abs index int float repr format"
+    others = """eq ne lt le gt ge hash bool len iter reversed contains getitem setitem neg pos abs
+        index int float complex repr str format"""
     for name in (*others.split(), *(side + name for name in binary for side in ("", "r", "i"))):
         setattr(Watched, f"__{name}__", forward(f"__{name}__"))
 

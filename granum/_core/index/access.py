@@ -73,7 +73,7 @@ def put(array: Handle, index: Any, value: Any) -> None:
 def _as_stored(value: Any, array: Handle, index: Any) -> Any:
     """A number in the array's dtype, with the errors that NumPy raises for such an index. Other values pass."""
     dtype = array.dtype
-    if handle.is_scalar(value) and dtype.kind in "iu" and not numpy.can_cast(value.dtype, dtype) and checks_at_once():
+    if handle.is_scalar(value) and dtype.kind in "iu" and not numpy.can_cast(value.dtype, dtype):
         value = value._scalar.value()
     elif type(value) in PLAIN:
         value = numbers.plain(value)
