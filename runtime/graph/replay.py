@@ -73,9 +73,6 @@ class Trace:
             stand_in.serial = int(bool(base.serial))
             window.slot(stand_in, False)
 
-    def uploaded(self, values: Any) -> None:
-        """The guards of the recording cover whatever these came from."""
-
     def refuse(self, action: str) -> NoReturn:
         """The function does what a replay cannot."""
         self.obstacle = self.obstacle or action

@@ -31,14 +31,14 @@ def _part(values: NDArray[Any], box: Box) -> NDArray[Any]:
 def upload(values: NDArray[Any], dtype: DType, layout: Layout | None = None) -> Base:
     """Each rank copies its own part of `values`, which is the same on all of them."""
     state, base = context(), (allocate if window.is_recording() else record.new_base)(values.shape, dtype, layout)
-    history.number(base, values.size)
+    if not window.is_recording():  # one rank alone may record a function again
+        history.number(base, values.size)
     agreement.made_from(base, values)
     assert base.layout is not None
     if values.size and (box := base.layout.box(base.shape, state.rank)) is not None:
         state.space.from_host(base.shard(), _part(values, box))
     if not window.is_recording():
         return base
-    window.trace.uploaded(values)
     return record.copy(base, whole(base.shape))  # each call needs its own
 
 

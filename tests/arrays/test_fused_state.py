@@ -193,6 +193,42 @@ def test_random_stateful_functions(seed):
     assert_same(random_program(granum, granum.fuse, seed), random_program(numpy, lambda function: function, seed))
 
 
+def assigned(target, index, values):
+    target[index] = values
+    return target
+
+
+OF_ARRAYS = [
+    lambda xp, a, b, t: assigned(a, xp.s_[1:], b[:-1] + t),
+    lambda xp, a, b, t: assigned(a, a > b, t),
+    lambda xp, a, b, t: assigned(a, [0, 5], b[[2, 1]]),
+    lambda xp, a, b, t: assigned(a, (2, 3), b[1, 1]),
+    lambda xp, a, b, t: xp.add(a, b.max(), out=a),
+    lambda xp, a, b, t: xp.sort(a, axis=0) - b.sum(axis=1)[:, None],
+    lambda xp, a, b, t: xp.cumsum(a, axis=1).T + b,
+    lambda xp, a, b, t: a.reshape(4, 9)[::-1].reshape(6, 6) * 2,
+    lambda xp, a, b, t: a.T,
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_pure_functions_on_arguments_that_may_overlap(seed):
+    def program(xp, wrap):
+        rng, x, y = random.Random(seed), grid(xp, 6, 6), grid(xp, 6, 6, seed=1)
+        plan = [(statement, rng.randrange(3), rng.randrange(3)) for statement in rng.sample(OF_ARRAYS, 4)]
+
+        @wrap
+        def step(a, b, t):
+            arrays = [a, b, y]
+            for statement, first, second in plan:
+                arrays = [statement(xp, arrays[first], arrays[second], t), *arrays[:2]]
+            return arrays[0] + 0
+
+        return [step(a, b, float(t)) for t, (a, b) in enumerate([(x, x + 1), (x, x), (y, x), (x, x + 1)])], x, y
+
+    assert_same(program(granum, granum.fuse), program(numpy, lambda function: function))
+
+
 @pytest.mark.parametrize("statement", PURE)
 def test_pure_functions_are_replayed(statement):
     world, fused, x = World(granum, random.Random(0)), granum.fuse(statement), grid(granum, 21)
@@ -280,10 +316,10 @@ def test_an_effect_on_one_rank_alone():
 
     @granum.fuse
     def step(x):
-        total = (x[1:] + x[:-1]).sum()
+        total = (x[1:] + x[:-1] * numpy.ones(20)).sum()
         if loud:
             log.append(total)
-        return x + total
+        return x * numpy.ones(21) + total
 
     x, host = grid(granum, 21), scrambled(21)
     for turn in range(6):

@@ -76,6 +76,7 @@ def test_an_integer_is_typed_alike_before_and_after_it_changes():
         assert_same(raised(pixels), pixels.astype("u1" if amount == 1 else "i8") + amount)
 
 
+@pytest.mark.skipif(granum.comm.size > 1, reason="it takes seconds, and the ranks have no part in it")
 def test_a_league_longer_than_an_int_counts():
     @pk.workunit
     def last_ones(team, total: pk.Acc[pk.int64]):
