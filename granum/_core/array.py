@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from types import GenericAlias
-from typing import Any
+from typing import Any, Self
 
 import numpy
 from numpy.typing import DTypeLike, NDArray
@@ -47,10 +47,10 @@ class ndarray(Operators):
     __class_getitem__: Any = classmethod(GenericAlias)
     _functions: Any = public  # where methods find the function of their name
 
-    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
         """As `numpy.ndarray(shape, dtype)`: the elements are not set. Granum's own code gives a base and a view."""
         if arguments and type(arguments[0]) is Base:
-            return handle.over(*arguments, **options)
+            return handle.over(*arguments, **options)  # type: ignore[return-value]
         made = _unset(*arguments, **options)
         if cls is not ndarray and not handle.is_array(made):
             raise TypeError(f"a subclass of granum.ndarray holds numbers, not {made.dtype}")

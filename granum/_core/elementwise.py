@@ -385,6 +385,9 @@ def deliver(name: str, result: ndarray, out: Any, casting: Any = "same_kind", wh
         if result._view.shape == view.shape and result._base.dtype == base.dtype:
             _write(base, view, (result._base, result._view))
             return out
+    if handle.is_subclass(out):
+        deliver(name, result, handle.plain(out), casting, where)
+        return out
     if not handle.is_array(out) and not isinstance(out, numpy.ndarray):
         raise TypeError(f"`out` must be an array, not {type(out).__name__}")
     check_cast(name, result.dtype, out.dtype, casting)

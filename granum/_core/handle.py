@@ -39,6 +39,10 @@ class Handle:
 
     _outranks_numbers = True
 
+    if TYPE_CHECKING:
+        _lazy: Any
+        _writeable: bool
+
     def _point_at(self, base: Base, view: View) -> None:
         self._head, self._epoch, self._size = base.head(), 0, view.size
         self._known_base: Any = base

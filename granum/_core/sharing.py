@@ -6,6 +6,7 @@ other library does between two statements.
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
@@ -17,7 +18,7 @@ from ..kernels.operations import DType
 from ..kernels.spaces.host import address
 from ..kernels.spaces.memory import Buffer
 from ..runtime.context import context
-from ..runtime.graph import agreement, record, residence, transfer
+from ..runtime.graph import agreement, readers, record, residence, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill
 from . import gathers
@@ -43,14 +44,25 @@ def placed(array: ndarray) -> ndarray:
     return array
 
 
+def _is_second_copy(array: ndarray) -> bool:
+    """Whether it is a mirror of memory that the program can still read, and that an outside write would miss."""
+    readers.before_read(array._base)  # a mirror for which nothing had to move ends here
+    if array._base.mirror is None:
+        return False
+    # An array over the mirror refers to it and to the head. The mirror itself refers to the head twice.
+    others = sys.getrefcount(array._base.family) - sys.getrefcount(array._base) - 2
+    return bool(others) or array._base.head().exposed
+
+
 def local(array: ndarray) -> Any:
     array = placed(array)
+    writeable = array._writeable and not _is_second_copy(array)
     base = array._base
     base.expose()
     context().space.compute.finish()
     shard = transfer.local_part(base, array._view)[1]
     context().job.confirm()
-    if not array._writeable and isinstance(shard, numpy.ndarray):
+    if not writeable and isinstance(shard, numpy.ndarray):
         shard.setflags(write=False)
     return shard
 
@@ -204,7 +216,10 @@ def from_local(shard: Any, axis: int | None = 0, *, slices: Any = None, copy: bo
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> ndarray:
-    """`x` is the whole array, the same on every rank. Its memory is shared on one rank, or if `copy` is False."""
+    """`x` is the whole array, the same on every rank. Its memory is shared on one rank, or if `copy` is False.
+
+    Where it cannot be shared, the copy is read-only unless `copy` is True, since a write would not reach `x`.
+    """
     check_device(device)
     if is_ours(x):
         return public.asarray(x, copy=copy)
@@ -222,4 +237,4 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> n
     agreement.made_from(base, values)
     if (box := base.layout.box(base.shape, context().rank)) is not None:
         fill(base.shard(), values[transfer.slices(box)] if box else values)
-    return from_base(base)
+    return over(base, whole(base.shape), bool(copy))

@@ -15,6 +15,7 @@ from .._core.handle import from_base
 from .._core.layouts import Split, chosen_layout
 from .._core.orders import Order
 from .._core.scalars import scalar
+from .._core.sharing import from_dlpack
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import INT64, DType, copy_as
 from ..runtime.graph import record, transfer
@@ -145,8 +146,9 @@ def fromiter(iter: Any, dtype: DTypeLike, count: int = -1) -> ndarray:
 
 
 def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> ndarray:
-    """A vector of the values in a buffer. Unlike NumPy's it is a copy, of which each rank takes its own part."""
-    return asarray(numpy.frombuffer(buffer, dtype, count, offset))
+    """A vector of the values in a buffer. One that can be written is shared or read-only, as with `from_dlpack`."""
+    values = numpy.frombuffer(buffer, dtype, count, offset)
+    return from_dlpack(values) if values.flags.writeable else asarray(values)
 
 
 def fromstring(string: Any, dtype: DTypeLike = float, count: int = -1, *, sep: str) -> ndarray:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from .._core.array import ndarray
+from .._core.handle import is_subclass
 from ..kernels.language import ViewType
 from ..kernels.operations import CPP_TYPES, DType
 from ..runtime.context import context
@@ -93,7 +94,7 @@ def describe(values: dict[str, Any], guests: Guests | None) -> tuple[list[Form],
         if kind is float or kind is int:
             forms.append(kind)
             words.append(value)
-        elif kind in _GRANUM_ARRAYS:
+        elif kind in _GRANUM_ARRAYS or (kind is not _HOST_ARRAY and is_subclass(value)):
             return None
         elif kind is not _HOST_ARRAY and kind is not View and (number := as_number(value)) is not None:
             forms.append(number_type(number))

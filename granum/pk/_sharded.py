@@ -11,6 +11,7 @@ import numpy
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.forms import as_dtype
+from .._core.handle import is_subclass, plain
 from ..comms.geometry.layouts import REPLICATED, Box, Layout, balanced, seen_through
 from ..comms.geometry.views import Shape, View, whole
 from ..comms.transport import alltoall
@@ -74,6 +75,7 @@ class _Operand:
     __slots__ = ("base", "view", "reach", "refusal", "declared")
 
     def __init__(self, name: str, value: Any, indices: int) -> None:
+        value = plain(value) if is_subclass(value) else value
         self.declared = type(value) is Halo
         self.reach: Shape | None = None
         if type(value) in (ndarray, Halo, Whole):

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.forms import as_dtype, as_shape
+from .._core.handle import is_any_scalar
 from .._core.host_targets import on_host
 from .._numpy.selection import take_along_axis
 from .._numpy.sorting import argsort
@@ -28,11 +29,11 @@ def _floats(make: Callable[[Any], Any], size: Any, dtype: DTypeLike, out: Any) -
     if out is None:
         values = make(size)
         return values.astype(target, copy=False) if isinstance(values, ndarray) else float(target.type(values))
-    if not (type(out) is ndarray or isinstance(out, numpy.ndarray)) or out.dtype != target:
+    if not isinstance(out, ndarray | numpy.ndarray) or is_any_scalar(out) or out.dtype != target:
         raise TypeError(f"`out` must be an array of {target}")
     if size is not None and as_shape(size) != out.shape:
         raise ValueError("size must match out.shape when used together")
-    out[...] = make(out.shape) if type(out) is ndarray else on_host(make(out.shape))
+    out[...] = make(out.shape) if isinstance(out, ndarray) else on_host(make(out.shape))
     return out
 
 

@@ -207,11 +207,12 @@ def _is_whole(base: Base) -> bool:
 def linked(base: Base, view: View, shape: Shape, steps: Shape) -> Viewed:
     """A reshape of a view that is not empty, which NumPy gives as a view with these strides.
 
-    It starts again from the oldest base that has just these elements, so a chain of reshapes stays flat.
+    It starts again from the oldest base that has just these elements, so a chain of reshapes stays flat. A mirror
+    that other libraries write to is newer than its source.
     """
     if view.whole and base.parent is not None and base.parent.dtype == base.dtype:
         view, base = whole(base.parent.shape), base.parent
-    if view.whole and base.parent is None and type(base.mirror) is _Mirror:
+    if view.whole and base.parent is None and type(base.mirror) is _Mirror and not base.exposed:
         view, base = base.mirror.view, base.mirror.source
     if view.shape == shape:
         return base, view

@@ -89,3 +89,30 @@ def test_libraries_still_read_arrays():
 
     for ours, numpys in zip(program(granum), program(numpy), strict=True):
         numpy.testing.assert_allclose(numpy.asarray(ours), numpys, rtol=1e-7)
+
+
+def test_imported_memory_is_shared_or_read_only():
+    shared = granum.comm.size == 1 and granum.ones(1).device == "cpu"
+    for convert in (granum.from_dlpack, granum.frombuffer):
+        values = scrambled(40)
+        x = convert(values)
+        assert_same(x, values)
+        assert x.flags.writeable == shared
+        if shared:
+            x += 1
+            assert_same(values, scrambled(40) + 1, on_host=True)
+    granum.from_dlpack(values, copy=True)[0] = 1
+
+
+@pytest.mark.backend("openmp")
+def test_a_write_to_the_shard_of_a_reshape_is_not_lost():
+    line = grid(granum, 77)
+    square = line.reshape(7, 11)
+    if (shard := square.local).flags.writeable:
+        shard[...] = 1
+        assert (line == 1).all()
+    else:
+        assert granum.comm.size > 1
+    alone = grid(granum, 77).reshape(7, 11)
+    alone[1:].local[...] = 2
+    assert (alone[1:] == 2).all() and (alone.ravel()[11:] == 2).all()

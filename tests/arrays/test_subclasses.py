@@ -174,3 +174,16 @@ def test_other_modules_take_instances():
     assert granum.special.expit(f).unit == "K"
     assert_same(granum.ndimage.maximum_filter(f, 1), values)
     assert_same(granum.fft.fftshift(f), numpy.fft.fftshift(values))
+    step = granum.fuse(lambda u: u + 1)
+    assert_same([step(f), step(f * 2)], [values + 1, 2 * values + 1])
+    assert step(f).unit == "K"
+    assert granum.ndimage.maximum_filter(values + 1, 1, output=f) is f
+
+    @granum.pk.workunit
+    def double(i, u):
+        u[i] *= 2
+
+    granum.pk.parallel_for(7, double, u=f[:, 0])
+    assert_same(f[:, :2], (values[:, :2] + 1) * [2, 1])
+    assert granum.random.default_rng(3).random(out=f) is f
+    assert_same(f, numpy.random.default_rng(3).random((7, 5)))

@@ -1,7 +1,7 @@
 """Users' subclasses of `ndarray`. Work runs on plain arrays over the same memory, and its results get the class."""
 
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy
@@ -192,9 +192,7 @@ def _call_method(name: str, *arguments: Any, **options: Any) -> Any:
 class _Methods:
     """The public functions as the methods of an instance use them: an override of a method may call its parent's."""
 
-    @staticmethod
-    @cache
-    def __getattr__(name: str) -> Callable[..., Any]:
+    def __getattr__(self, name: str) -> Callable[..., Any]:
         return partial(_call_method, name)
 
 
