@@ -61,6 +61,7 @@ class Library(NamedTuple):
     prepare: Callable[[Any, Any], Any] = lambda step, state: step
     release: Callable[[], object] = lambda: None
     loop: Callable[[Any, int], Any] = in_a_loop
+    end_warm_up: Callable[[], object] = lambda: None
 
 
 def under_jit(step: Any, state: Any) -> Any:
@@ -87,8 +88,14 @@ def under_jit(step: Any, state: Any) -> Any:
 def open_library(name: str) -> Library:
     if name == "granum":
         import granum
+        from granum.runtime.context import context
 
-        return Library(granum, lambda state: (granum.sync(), granum.comm.Barrier()), release=granum.empty_cache)
+        return Library(
+            granum,
+            lambda state: (granum.sync(), granum.comm.Barrier()),
+            release=granum.empty_cache,
+            end_warm_up=lambda: (context().builder.finish(), granum.comm.Barrier()),
+        )
     if name == "cupy":
         import cupy
 
@@ -125,6 +132,7 @@ def measure(library: Library, workload: str, scale: float, steps: int, loop: int
         library.wait(state)
         times.append((time.perf_counter() - begin) / count)
         if number == warm_up:
+            library.end_warm_up()
             strided = (a[tuple(slice(None, None, n // 23 + 1) for n in a.shape)] if a.ndim else a for a in state)
             samples = [numpy.ravel(library.to_host(array)).tolist() for array in strided]
     return {"ms": 1e3 * median(times[warm_up:] or times[-1:]), "samples": samples, "bytes": state[0].size * 8}

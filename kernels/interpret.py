@@ -1,10 +1,8 @@
-"""Evaluates a block through NumPy, where the work is too small or too rare to repay a kernel. Host memory only."""
+"""Evaluates a block through NumPy, so that small work has the bits that it would have had at once. Host memory only."""
 
-import itertools
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy
@@ -16,10 +14,7 @@ from .operations import DType, Operator, identity
 from .spaces.host import Space, Stream
 from .table import table_format
 
-_TILE = 1 << 14  # points: the temporaries of a tile stay in the cache
 _ADDRESS = struct.Struct("=q")
-
-Tile = tuple[slice, ...]
 
 
 def cast(values: Any, dtype: DType) -> Any:
@@ -81,20 +76,9 @@ def _take(source: _Source, distances: Any) -> Any:
     return line[places - first]
 
 
-def _tiles(shape: Shape) -> Iterator[Tile]:
-    axis = next(k for k in range(len(shape)) if prod(shape[k + 1 :]) <= _TILE)
-    step = _TILE // prod(shape[axis + 1 :])
-    for *leading, start in itertools.product(*map(range, shape[:axis]), range(0, shape[axis], step)):
-        yield (*[slice(k, k + 1) for k in leading], slice(start, start + step))
-
-
-def _part(values: Any, tile: Tile) -> Any:
-    """Of an array whose broadcast axes have length one."""
-    return values[tuple([part if n > 1 else slice(None) for part, n in zip(tile, values.shape)])] if tile else values
-
-
 class Interpreted(Task):
     __slots__ = ("space", "body", "block", "constants", "reduced", "program")
+    way = "NumPy"
 
     def __init__(self, space: Space, body: Body, block: Block, constants: Sequence[int], reduced: Shape) -> None:
         self.space, self.body, self.block, self.constants, self.reduced = space, body, block, constants, reduced
@@ -115,32 +99,28 @@ class Interpreted(Task):
         if block.fresh:
             for array, operator, _ in body.reductions:
                 arrays[array][...] = identity(operator)
-        points = prod(block.shape)
-        if points > 2 * _TILE:
-            for tile in _tiles(block.shape):
-                self._evaluate_tile(table, arrays, values, tile)
-        elif points:
-            self._evaluate_tile(table, arrays, values, ())
+        if all(block.shape):
+            self._compute(table, arrays, values)
 
-    def _evaluate_tile(self, table: bytes, arrays: list[Any], values: dict[str, Any], tile: Tile) -> None:
+    def _compute(self, table: bytes, arrays: list[Any], values: dict[str, Any]) -> None:
         body, space, program = self.body, self.space, self.program
         for array in program.loads:
             if body.arrays[array] is None:
-                values[f"x{array}"] = self._positions(self.block.accesses[array], tile)
+                values[f"x{array}"] = self._positions(self.block.accesses[array])
             else:
-                values[f"x{array}"] = _part(arrays[array], tile)
+                values[f"x{array}"] = arrays[array]
         if program.takes:
             for name in {operands[0] for operator, operands in body.steps if operator.takes}:
                 access = self.block.accesses[int(name[1:])]
-                places = self._positions(access._replace(offset=0), tile)
+                places = self._positions(access._replace(offset=0))
                 values[name] = _Source(space, _address(table, access), body.dtype_of(name), places)
         for result, function, operands in program.calls:
             values[result] = function(*[values[name] for name in operands])
         for number, (array, _) in enumerate(body.stores):
-            _part(arrays[array], tile)[...] = values[f"out{number}"]
+            arrays[array][...] = values[f"out{number}"]
         for number, (array, operator, _) in enumerate(body.reductions, len(body.stores)):
-            ufunc, target = getattr(numpy, operator.name), _part(arrays[array], tile)
-            terms = numpy.broadcast_to(values[f"out{number}"], list(map(len, self._spans(tile))))
+            ufunc, target = getattr(numpy, operator.name), arrays[array]
+            terms = numpy.broadcast_to(values[f"out{number}"], self.block.shape)
             result = ufunc.reduce(terms, self.reduced, operator.output, keepdims=True, initial=identity(operator))
             target[...] = ufunc(target, result)
 
@@ -153,12 +133,8 @@ class Interpreted(Task):
         strides = tuple([stride * dtype.itemsize for stride in access.strides])
         return self.space.array(_address(table, access), dtype, shape, strides)
 
-    def _spans(self, tile: Tile) -> list[range]:
-        spans = [range(extent) for extent in self.block.shape]
-        return [span[part] for span, part in zip(spans, tile)] + spans[len(tile) :]
-
-    def _positions(self, access: Access, tile: Tile) -> Any:
-        axes = numpy.ix_(*[numpy.arange(span.start, span.stop) for span in self._spans(tile)])
+    def _positions(self, access: Access) -> Any:
+        axes = numpy.ix_(*map(numpy.arange, self.block.shape))
         return numpy.asarray(sum([axis * s for axis, s in zip(axes, access.strides) if s], access.offset))
 
 
@@ -167,7 +143,7 @@ def _address(table: bytes, access: Access) -> int:
 
 
 class Interpreter:
-    """Stands in for a `Lowering`."""
+    """Takes the place of a `Lowering`."""
 
     scratch_bytes = 0
 

@@ -30,6 +30,7 @@ class Task:
     """Work on one block that can be queued on a stream."""
 
     __slots__ = ()
+    way = "kernel"  # for GRANUM_DEBUG
 
     def run(self, table: bytes, stream: Stream) -> None:
         raise NotImplementedError

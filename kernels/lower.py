@@ -1,14 +1,15 @@
 """Turns a body and its blocks into launches: orders and merges the axes, emits the workunit, binds its arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from math import prod
 from typing import Any
 
 from .axes import Run, merge
 from .body import SCRATCH, Access, Block, Body, Shape, contiguous_strides
 from .emit import cuda, openmp, rows
-from .emit.writer import BROADCAST, STRIDED, UNIT, Loops, ceil_divide
+from .emit.writer import BROADCAST, STRIDED, UNIT, Loops, Tiling, ceil_divide
 from .launch import Launch, Task
 from .table import Argument, fixed, looked_up
 from .translate import Source, Translation, translate
@@ -79,7 +80,7 @@ class Lowering:
         if self._emitter is openmp:
             loops = loops._replace(streamed=openmp.streamed(body, loops, max((b.shape for b in blocks), key=prod)))
         tasks = [self._launches(body, loops, block, constants) for block in blocks]
-        simple = len(blocks) == 1 and len(tasks[0]) == 1
+        simple = len(blocks) == 1 and len(tasks[0]) == 1 and not (kept and len(summed) > 1)
         self.resizable = Resizable(self, body, loops, kept + summed, blocks[0].shape, tasks[0][0]) if simple else None
         return tasks
 
@@ -88,14 +89,22 @@ class Lowering:
     ) -> tuple[list[Run], list[Run], int]:
         largest = max(blocks, key=lambda block: prod(block.shape))
         axes = [axis for axis in range(len(largest.shape)) if any(block.shape[axis] != 1 for block in blocks)]
-        axes.sort(key=lambda axis: -abs(largest.accesses[guide].strides[axis]) or float("-inf"))
+        # On a CPU the order of a sum is kept from depending on how axes merge, and on whether its terms were stored.
+        strides, ordered = largest.accesses[guide].strides, bool(body.reductions) and self._emitter is openmp
+        if not (ordered and any(not strides[axis] for axis in axes) and largest.shape[axes[-1]] >= openmp.LANES):
+            axes.sort(key=lambda axis: -abs(strides[axis]) or float("-inf"))
         walks = [(block.shape, [access.strides for access in block.accesses]) for block in blocks]
         kept = merge([axis for axis in axes if axis not in reduced], walks)
         summed = merge([axis for axis in axes if axis in reduced], walks)
         if body.reductions and kept:
-            along = bool(summed) and axes[-1] in reduced and prod(largest.shape[k] for k in summed[-1]) >= _SHORT_ROW
+            row = list(takewhile(reduced.__contains__, reversed(axes)))
+            if row and not (ordered and prod(largest.shape[axis] for axis in reduced) >= openmp.LANES):
+                row = summed[-1]  # so few terms are added one by one in any case
+            along = prod(largest.shape[axis] for axis in row) >= _SHORT_ROW
             return kept, summed or [[]], len(kept) + len(summed) - 1 if along else len(kept) - 1
         runs = kept or summed
+        if ordered:
+            return [], runs or [[]], max(len(runs) - 1, 0)
         self._pair_transposed_axes(runs, largest)
         runs = [[]] * (self._emitter.LOWEST_RANK - len(runs)) + runs
         return ([], runs, len(runs) - 1) if body.reductions else (runs, [], len(runs) - 1)
@@ -116,7 +125,7 @@ class Lowering:
         numbers = {**tiling.arguments, "fresh": int(block.fresh or tiling.splits > 1)}
         second_pass: list[Task] = []
         if loops.kept and loops.reduced:
-            numbers["split_length"] = ceil_divide(block.shape[loops.kept], tiling.splits)
+            numbers.setdefault("split_length", ceil_divide(block.shape[loops.kept], tiling.splits))
             numbers["split_size"] = prod(block.shape[: loops.kept])
             if tiling.splits > 1:
                 second_pass = self._through_scratch(body, loops, block, accesses, tiling.splits)
@@ -124,8 +133,10 @@ class Lowering:
                     partials = {array for array, _, _ in body.reductions}
                     loops = loops._replace(kinds=tuple(UNIT if k in partials else v for k, v in enumerate(loops.kinds)))
         arguments = _arguments(numbers, block.shape, accesses, constants)
-        launch = Launch(translated(self._backend, body, loops), tiling.items, arguments, _traffic(body, block))
-        return [launch, *second_pass]
+        return [self._task(body, loops, block, tiling, arguments), *second_pass]
+
+    def _task(self, body: Body, loops: Loops, block: Block, tiling: Tiling, arguments: Mapping[str, Argument]) -> Task:
+        return Launch(translated(self._backend, body, loops), tiling.items, arguments, _traffic(body, block))
 
     def row_tasks(self, stages: Sequence[rows.Stage], block: Block, constants: Sequence[int]) -> list[Task]:
         """One pass over a block with two axes. Along a row, all strides are 0 or 1."""
@@ -196,7 +207,7 @@ class Resizable:
         if self._partial:
             if splits > 1 or (extents[-1] < _SHORT_ROW) != self._short:
                 return None
-            arguments = {**arguments, "split_length": extents[loops.kept], "split_size": prod(extents[: loops.kept])}
+            arguments = {"split_length": extents[loops.kept], "split_size": prod(extents[: loops.kept]), **arguments}
         launch: Launch = self._launch.with_items(items)
         words = launch.words
         for axis in range(len(extents)):

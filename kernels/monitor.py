@@ -132,6 +132,11 @@ counters = Counters()
 timeline = Timeline()
 
 
+@cache
+def warn(text: str) -> None:
+    sys.stderr.write(f"granum: {text}\n")
+
+
 def debug(level: int, text: str) -> None:
     if settings().debug >= level:
         sys.stderr.write(f"granum: {text}\n")

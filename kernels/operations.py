@@ -90,7 +90,7 @@ def _on_complex(function: str, argument: str = "{0}") -> str:
 
 _ufunc("add", "{0} + {1}", "+", b="{0} | {1}")
 _ufunc("subtract", "{0} - {1}", "-")
-_ufunc("multiply", "{0} * {1}", "*", b="{0} & {1}")
+_ufunc("multiply", "{0} * {1}", "*", b="{0} & {1}", f="granum::times({0}, {1})")
 _ufunc("divide", "{0} / {1}", "/")
 _ufunc("floor_divide", "granum::floor_divide({0}, {1})", "//")
 _ufunc("remainder", "granum::remainder({0}, {1})", "%")
@@ -99,7 +99,7 @@ _ufunc("power", "granum::integer_power({0}, {1})", "**", f="std::pow({0}, {1})",
 _ufunc("float_power", f="std::pow({0}, {1})", c="granum::power({0}, {1})")
 _ufunc("negative", "-{0}", iu="granum::wrapping_negative({0})")
 _ufunc("positive", "{0}")
-_ufunc("square", "{0} * {0}")
+_ufunc("square", "{0} * {0}", f="granum::times({0}, {0})")
 _ufunc("reciprocal", "granum::cast<{T}>(1) / {0}", i="{0} == 1 || {0} == -1 ? {0} : 0", u="{0} == 1")
 _ufunc("absolute", "{0}", i="granum::magnitude({0})", f="std::fabs({0})", c="granum::length({0})")
 _ufunc("sign", "({0} > 0) - ({0} < 0)", f="{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}", c="granum::sign({0})")

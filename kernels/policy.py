@@ -5,6 +5,7 @@ A choice that changes messages or bits follows from operations and global sizes 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 from threading import get_ident
 
 from .operations import DType
@@ -20,6 +21,22 @@ MOST_OPERANDS = 4  # times the size of small work, for all operands of one call 
 PRODUCT_REACH = 8  # times that size for a product's operands: BLAS does a recorded one too
 MOST_JOINED = 24  # small operations in a row that join the window; a longer run is quicker through NumPy
 HOST_INDICES = 1 << 16  # host indices up to this count are checked and combined there
+
+# A kernel, or what stands in for it. Work counts points times passes over them: some billions a second.
+
+
+class Way(IntEnum):
+    """What runs a group. The stand-in has the kernel's bits, so the cache and the clock may choose between them."""
+
+    KERNEL, STAND_IN, NUMPY = 1, 2, 3
+
+
+WORTH_A_LOOK = 1 << 21  # finding a kernel in the cache takes some milliseconds
+WORTH_A_COMPILE = 1 << 23  # in the background
+WORTH_A_BLOCK = 1 << 26  # its kernel is long, and several ranks must wait for it
+LEAST_POINTS = 4096  # what the calls of NumPy alone count for
+FUNCTION_PASSES = 8  # what `sin` or a complex product counts for
+WARM_LAUNCHES = 8  # of a stand-in on a GPU, after which its kernel is worth a run of nvcc
 
 # Whole or sharded, for small work on several ranks
 

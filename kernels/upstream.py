@@ -109,6 +109,8 @@ _workunit = lru_cache(maxsize=4096)(Workunit)
 
 
 class _Upstream(Task):
+    way = "upstream"
+
     def __init__(self, body: Body, block: Block, constants: Sequence[int]) -> None:
         self._body, self._block, self._constants = body, block, constants
         self._axes = [axis for axis, extent in enumerate(block.shape) if extent > 1] or [0]

@@ -57,3 +57,32 @@ def either_way(request, monkeypatch):
     granum.sync()
     if request.param == "recorded":
         monkeypatch.setattr(limits, "at_once", 0)
+
+
+@pytest.fixture
+def both_ways(configure, monkeypatch):
+    """Runs a program by kernels and by their stand-ins, and asserts that its results have the same bits."""
+    import numpy
+
+    import granum
+    from granum.runtime.plan.formulas import BY_KERNEL, BY_STAND_IN, Formula
+
+    def bits(result):
+        values = numpy.asarray(result).copy().reshape(-1)
+        parts = values.view(values.real.dtype)
+        if parts.dtype.kind == "f":
+            parts[numpy.isnan(parts)] = numpy.nan  # C++ leaves the sign of a NaN open
+        return values.tobytes()
+
+    def compare(program):
+        outcomes = []
+        for way in (BY_KERNEL, BY_STAND_IN):
+            configure(jit="always")
+            monkeypatch.setattr(Formula, "way", lambda *_, way=way: way)
+            monkeypatch.setattr(Formula, "prefers_kernel", lambda *_: False)
+            before = granum.stats()["interpreted"]
+            outcomes.append([bits(result) for result in program()])
+            assert (granum.comm.allreduce(granum.stats()["interpreted"] - before) > 0) == (way is BY_STAND_IN)
+        assert [number for number, (one, other) in enumerate(zip(*outcomes)) if one != other] == []
+
+    return compare

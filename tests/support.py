@@ -82,8 +82,11 @@ def check_error(program):
 def counting():
     """Yields a dict that, afterwards, holds how much each of `granum.stats()` grew in the block."""
     import granum
+    from granum.runtime.context import context
 
     granum.sync()
+    if context().space.on_host:
+        context().builder.finish()  # or the clock would decide what is counted
     before, growth = granum.stats(), {}
     yield growth
     granum.sync()

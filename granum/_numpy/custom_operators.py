@@ -54,7 +54,7 @@ class _Custom(Operator):
         step, frame = fused([op], [self.output], {0}, set()), Frame([whole(())], constants, [None], [None])
         turns.take()
         try:
-            step.run(state, frame, [step])
+            step.run(state, frame)
         finally:
             turns.give()
         return state.space.to_host(Base((), self.output, REPLICATED, frame.buffers[0]).shard())[()]

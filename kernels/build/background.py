@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable
 
 from ..errors import CompileError, SetupError
-from ..monitor import BUILDER_THREAD, timeline
+from ..monitor import BUILDER_THREAD, timeline, warn
 from .crew import crew
 from .modules import Kernel, ModuleCache
 from .toolchain import Errand
@@ -15,7 +15,7 @@ _TIDYING_SECONDS = 0.5
 
 
 class Builder:
-    """A build that fails here is tried again, and reported, when somebody has to wait for it."""
+    """A build that fails here gives a warning. It is tried again, and raises, when somebody has to wait for it."""
 
     gathering_seconds = 0.01  # the kernels of one loop are asked for within this, and share a compiler run
     most_workers = 1
@@ -68,12 +68,9 @@ class Builder:
             except InterruptedError:
                 return
             except (CompileError, SetupError, OSError) as error:
-                self.failed(error)
+                warn(f"stand-ins go on in place of kernels that could not be built: {error}")
             with self._lock:
                 self._absent -= {kernel.symbol for kernel in kernels}
-
-    def failed(self, error: Exception) -> None:
-        pass
 
     def finish(self) -> None:
         """Wait for the builds that have begun."""

@@ -5,10 +5,11 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import CompileError, SetupError
 from ..settings import settings
@@ -25,13 +26,20 @@ _LIBRARY = "libgranum.so"
 _NEEDED_BY_OPTION = {"CUDA": "-lcuda", "HWLOC": "-lhwloc"}
 
 
+class Generated(NamedTuple):
+    """More sources of the start-up library. Only a build writes them, so `inputs` stand for them in its name."""
+
+    sources: Callable[[], list[str]] = list
+    inputs: Sequence[Path] = ()
+
+
 class Kokkos:
     """A Kokkos build. `folder`, in the cache, holds the start-up library and all that is compiled against it."""
 
     folder: Path
 
-    def __init__(self, toolchain: Toolchain) -> None:
-        self.toolchain = toolchain
+    def __init__(self, toolchain: Toolchain, generated: Generated | None = None) -> None:
+        self.toolchain, self._generated = toolchain, generated or Generated()
         self.root = settings().kokkos_root
         self._key = digest(repr(toolchain), str(self.root), str(settings().cache_dir))[:12]
         self._checked = False
@@ -77,7 +85,7 @@ class Kokkos:
         toolchain = self.toolchain
         recipe = digest(*toolchain.options, *toolchain.flags, _COMPAT.read_bytes(), self._installed_configuration)[:12]
         family = settings().cache_dir / f"{toolchain.backend}-{toolchain.target}-{recipe}"
-        headers = digest(*(path.read_bytes() for path in sorted(INCLUDE.iterdir())))[:12]
+        headers = digest(*(path.read_bytes() for path in (*sorted(INCLUDE.iterdir()), *self._generated.inputs)))[:12]
         if shutil.which(toolchain.compiler) is None and (built := sorted(family.glob(f"*/{headers}/{store.SEAL}"))):
             return built[0].parent  # a node without a compiler runs from a cache warmed elsewhere
         return family / digest(toolchain.macros, *toolchain.own_flags())[:12] / headers
@@ -155,6 +163,8 @@ class Kokkos:
         # The headers are copied so that every installation that shares the cache compiles against the same files.
         toolchain, headers = self.toolchain, draft / "include"
         shutil.copytree(INCLUDE, headers, copy_function=shutil.copyfile)
+        for number, text in enumerate(self._generated.sources()):
+            (headers / f"loops{number}.cpp").write_text(text)
         objects = self._compile_library("the start-up library", self._flags(), sorted(headers.glob("*.cpp")), draft)
         paths = [part for folder in toolchain.runtime_folders() for part in toolchain.linker("-rpath", folder)]
         links = [*self._kokkos_links(), *toolchain.runtime_links(), "-ldl", *paths]

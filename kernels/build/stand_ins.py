@@ -6,15 +6,15 @@ give the same bits, so ranks need not change over together.
 
 import atexit
 import ctypes
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from .. import monitor
 from ..errors import CompileError, SetupError
+from ..policy import WARM_LAUNCHES
 from ..settings import settings
 from .background import Builder
 from .crew import crew
@@ -23,11 +23,6 @@ from .modules import Kernel, ModuleCache
 from .nvrtc import Nvrtc
 
 _MOST_BUILDS = 4
-
-
-@cache
-def _warn(text: str) -> None:
-    sys.stderr.write(f"granum: {text}\n")
 
 
 class _Builder(Builder):
@@ -40,9 +35,6 @@ class _Builder(Builder):
         super().__init__(modules)
         self.most_workers = max(min(len(crew.cores) - 1, _MOST_BUILDS), 1)
         atexit.register(self.cancel)
-
-    def failed(self, error: Exception) -> None:
-        _warn(f"stand-ins go on in place of kernels that could not be built: {error}")
 
 
 class StandIn:
@@ -65,7 +57,7 @@ class StandIn:
 
 
 class DeviceModules(ModuleCache):
-    warm = 8  # launches, after which a kernel is worth a run of nvcc
+    warm = WARM_LAUNCHES
 
     def __init__(self, kokkos: Kokkos, library: ctypes.CDLL) -> None:
         super().__init__(kokkos)
@@ -119,7 +111,7 @@ class DeviceModules(ModuleCache):
 
     def _compile_stand_ins(self, kernels: list[Kernel]) -> None:
         if isinstance(nvrtc := self.nvrtc, SetupError):
-            return _warn(f"new kernels wait for nvcc, since {nvrtc}: install the NVRTC of nvcc's release")
+            return monitor.warn(f"new kernels wait for nvcc, since {nvrtc}: install the NVRTC of nvcc's release")
         waiting, images = list(kernels), dict[Kernel, bytes]()
 
         def work() -> None:

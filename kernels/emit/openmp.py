@@ -1,14 +1,20 @@
-"""Loops for CPU cores: a work item is a tile, with a vectorised loop innermost."""
+"""Loops for CPU cores: a work item is a tile, with a vectorised loop innermost.
 
+The order of a reduction follows from the count of its results and the count of its terms, which are numbered through
+all reduced loops. So it is the same however those loops merge, and `include/interpreter.cpp` can keep it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
 
 from ..body import Body, Shape
 from .writer import STRIDED, Loops, Tiling, Writer, ceil_divide, start_value, stored_name, type_name
 
-LOWEST_RANK = 2
+LOWEST_RANK = 2  # of a map
 _TILE = 16384  # points: enough to pay for a work item, few enough to share out evenly
 _TRANSPOSED_TILE = (64, 32)
-_LANES = 32  # separate accumulators, which lift the wait for the previous addition
+LANES = 32  # separate accumulators, which lift the wait for the previous addition
 _LINE_BYTES = 64
 CACHE_BYTES = 32 << 20  # results larger than this will have left the cache before they are read
 STREAMED_ROW = 1024  # points at the least: the partial lines at a row's ends cost more than a shorter one gains
@@ -23,35 +29,51 @@ _ENOUGH_ITEMS = 64
 
 def tile(body: Body, loops: Loops, shape: Shape, serial: bool) -> Tiling:
     """The tiling depends on sizes alone, never on the count of threads."""
-    if loops.kept and loops.reduced:
-        return _tile_reduction(loops, shape)
+    if loops.reduced:
+        return _tile_reduction(loops, shape) if loops.kept else _tile_total(prod(shape), serial)
     *outer, height, width = (max(extent, 1) for extent in shape)
-    columns = ceil_divide(width, ceil_divide(width, _TILE))
-    if width > _TILE:
-        columns = ceil_divide(columns, _LINE_BYTES) * _LINE_BYTES  # tiles of any dtype begin alike within a line
+    columns = _even_part(width)
     rows = max(_TILE // columns, 1)
-    if loops.streamed and not loops.reduced and height > 1:
+    if loops.streamed and height > 1:
         rows, columns = _ROWS, ceil_divide(width, ceil_divide(width, _COLUMNS))
     if STRIDED in loops.kinds and height >= _TRANSPOSED_TILE[0] and height * width > _TILE:
         rows, columns = _TRANSPOSED_TILE
     tiles = {"row_tiles": ceil_divide(height, rows), "column_tiles": ceil_divide(width, columns)}
     total = prod(outer) * prod(tiles.values()) if all(shape) else 0
-    batch = max(total, 1) if serial else max(_TILE // (min(rows, height) * columns), 1)
+    batch = max(_TILE // (min(rows, height) * columns), 1)
     arguments = {"rows": rows, "columns": columns, "tiles": total, "batch": batch, **tiles}
     return Tiling(max(ceil_divide(total, batch), 1), arguments)
 
 
+def _even_part(points: int) -> int:
+    length = ceil_divide(points, ceil_divide(points, _TILE))
+    return ceil_divide(length, _LINE_BYTES) * _LINE_BYTES if points > _TILE else length  # all begin alike in a line
+
+
+def _tile_total(terms: int, serial: bool) -> Tiling:
+    length = _even_part(max(terms, 1))
+    tiles = ceil_divide(terms, length)
+    batch = max(tiles, 1) if serial else 1
+    return Tiling(max(ceil_divide(tiles, batch), 1), {"split_length": length, "tiles": tiles, "batch": batch})
+
+
+def count_splits(results: int, terms: int, across: bool) -> int:
+    """Into how many parts each result's terms are cut. Memory runs either `across` the results or along the terms."""
+    items = ceil_divide(results, _TILE) if across else results
+    return max(min(_ENOUGH_ITEMS // items, results * terms // (items * _TILE), terms // _SHORTEST_SPLIT), 1)
+
+
 def _tile_reduction(loops: Loops, shape: Shape) -> Tiling:
-    kept, reduced = shape[: loops.kept], shape[loops.kept :]
-    columns = min(kept[-1], _COLUMNS) if loops.inner < loops.kept else 1
+    kept, terms, across = shape[: loops.kept], prod(shape[loops.kept :]), loops.inner < loops.kept
+    columns = min(kept[-1], _COLUMNS) if across else 1
     column_tiles = ceil_divide(kept[-1], columns)
-    total = prod(kept[:-1]) * column_tiles
-    splits = max(
-        min(_ENOUGH_ITEMS // total, prod(shape) // (total * _TILE), reduced[0], prod(reduced) // _SHORTEST_SPLIT), 1
-    )
-    batch = max(_TILE // max(columns * prod(reduced), 1), 1)
+    total, splits = prod(kept[:-1]) * column_tiles, count_splits(prod(kept), terms, across)
+    length = ceil_divide(terms, splits)
+    batch = max(_TILE // max(columns * length, 1), 1)
     arguments = {"columns": columns, "column_tiles": column_tiles, "tiles": total * splits, "batch": batch}
-    return Tiling(ceil_divide(total * splits, batch), arguments | {"split_tiles": total}, splits)
+    return Tiling(
+        ceil_divide(total * splits, batch), arguments | {"split_tiles": total, "split_length": length}, splits
+    )
 
 
 def streamed(body: Body, loops: Loops, shape: Shape) -> tuple[int, ...]:
@@ -62,7 +84,7 @@ def streamed(body: Body, loops: Loops, shape: Shape) -> tuple[int, ...]:
         return ()
     arrays = [array for array, _ in body.stores if array not in body.loads()]
     if loops.reduced:
-        arrays = [array for array in arrays if _LANES * body.dtype_of(f"x{array}").itemsize >= _LINE_BYTES]
+        arrays = [array for array in arrays if LANES * body.dtype_of(f"x{array}").itemsize >= _LINE_BYTES]
     nbytes = prod(shape) * sum(body.dtype_of(f"x{array}").itemsize for array in arrays)
     return tuple(arrays) if nbytes >= CACHE_BYTES else ()
 
@@ -73,6 +95,12 @@ def emit(body: Body, loops: Loops) -> str:
         if loops.kept and loops.reduced:
             _reduce_axes(writer)
             names = ["columns", "column_tiles", "split_tiles", "split_length", "split_size", "fresh"]
+        elif loops.reduced:
+            _find_split(writer, "tile")
+            reduce_along(writer, "low", "high")
+            for array, operator, _ in body.reductions:
+                writer.accumulate(operator, f"a{array}", f"total{array}")
+            names = ["split_length"]
         else:
             _sweep(writer)
             names = ["rows", "columns", "row_tiles", "column_tiles"]
@@ -80,7 +108,6 @@ def emit(body: Body, loops: Loops) -> str:
 
 
 def _sweep(writer: Writer) -> None:
-    """A map, or a reduction of everything."""
     last = writer.loops.rank - 1
     outer = range(last - 1)
     writer.unravel(
@@ -90,11 +117,7 @@ def _sweep(writer: Writer) -> None:
     )
     writer.line("first = column * columns", f"last = min(first + columns, n{last})")
     rows = f"for i{last - 1} in range(row * rows, min(row * rows + rows, n{last - 1}))"
-    if writer.loops.reduced:
-        reduce_along(writer, [rows], "first", "last")
-        for array, operator, _ in writer.body.reductions:
-            writer.accumulate(operator, f"a{array}", f"total{array}")
-    elif writer.loops.streamed:
+    if writer.loops.streamed:
         _stream_rows(writer, rows)
     else:
         with writer.block(rows), writer.block(f"for i{last} in pk.{map_loop(writer.body)}(first, last)"):
@@ -116,7 +139,7 @@ def _is_long_chain(body: Body) -> bool:
 def _stream_rows(writer: Writer, rows: str) -> None:
     """Results gather in short lists that begin on cache lines, and go to memory from there."""
     inner, streamed = f"i{writer.loops.rank - 1}", writer.loops.streamed
-    length = max(_LANES, *(_LINE_BYTES // writer.body.dtype_of(f"x{array}").itemsize for array in streamed))
+    length = max(LANES, *(_LINE_BYTES // writer.body.dtype_of(f"x{array}").itemsize for array in streamed))
     _declare_staging(writer, length)
     with writer.nest([f"for place in range(first, last + {length}, {length})", rows]):
         writer.line(f"{inner} = first")
@@ -140,26 +163,43 @@ def _store_staged(writer: Writer, count: str) -> None:
         writer.line(*(f"pk.store_past_cache(a{k}, {writer.index(k)}, staged{k}, {count})" for k in streamed))
 
 
+def _find_split(writer: Writer, split: str) -> None:
+    terms = " * ".join(f"n{axis}" for axis in range(writer.loops.kept, writer.loops.rank))
+    writer.line(f"low = {split} * split_length", f"high = min(low + split_length, {terms})")
+
+
+@contextmanager
+def _rows_of_terms(writer: Writer, first: str, last: str) -> Iterator[tuple[str, str]]:
+    """Walk the outer reduced loops over these terms, and give the bounds of the innermost one."""
+    *outer, inner = range(writer.loops.kept, writer.loops.rank)
+    if not outer:
+        yield first, last
+        return
+    writer.line(f"length = max(n{inner}, 1)")
+    with writer.block(f"for row in range(pk.quotient({first}, length), pk.quotient({last} + length - 1, length))"):
+        writer.unravel("row", [f"i{axis}" for axis in outer], [f"n{axis}" for axis in outer])
+        writer.line("origin = row * length", f"begin = max({first} - origin, 0)", f"end = min({last} - origin, length)")
+        yield "begin", "end"
+
+
 def _reduce_axes(writer: Writer) -> None:
     kept, rank, reductions = writer.loops.kept, writer.loops.rank, writer.body.reductions
     outer = range(kept - 1)
     writer.unravel("tile", ["split", "place"], ["", "split_tiles"])
     writer.unravel("place", [*(f"i{axis}" for axis in outer), "column"], [*(f"n{a}" for a in outer), "column_tiles"])
-    writer.line("low = split * split_length", f"high = min(low + split_length, n{kept})")
-    bounds = [("low", "high"), *(("0", f"n{axis}") for axis in range(kept + 1, rank))]
-    loops = [f"for i{axis} in range({low}, {high})" for axis, (low, high) in enumerate(bounds, kept)]
+    _find_split(writer, "split")
     if writer.loops.inner >= kept:
         writer.line(f"i{kept - 1} = column")
-        reduce_along(writer, loops[:-1], *bounds[-1])
+        reduce_along(writer, "low", "high")
         for array, operator, _ in reductions:
             writer.deliver(array, operator, f"total{array}")
         return
     # Memory runs across the results, so each lane is a result of its own.
     position = f"i{kept - 1} = first + lane"
     writer.line("first = column * columns", f"width = min(columns, n{kept - 1} - first)")
-    _start_lanes(writer, _COLUMNS, "width")
-    (low, high), lanes, row = bounds[-1], "for lane in pk.simd(width)", f"i{rank - 1}"
-    with writer.nest(loops[:-1]):
+    _start_lanes(writer, "lanes", _COLUMNS, "width")
+    lanes, row = "for lane in pk.simd(width)", f"i{rank - 1}"
+    with _rows_of_terms(writer, "low", "high") as (low, high):
         if len(writer.body.steps) <= 8:
             writer.line(f"rest = {high} - (max({high} - {low}, 0) & {_ROWS - 1})")
             with writer.nest([f"for start in range({low}, rest, {_ROWS})", lanes, f"for k in pk.unrolled({_ROWS})"]):
@@ -177,35 +217,67 @@ def _reduce_axes(writer: Writer) -> None:
             writer.deliver(array, operator, f"lanes{array}[lane]")
 
 
-def _start_lanes(writer: Writer, capacity: int, width: str) -> None:
+def _start_lanes(writer: Writer, name: str, capacity: int, width: int | str) -> None:
     for array, operator, _ in writer.body.reductions:
-        writer.line(f"lanes{array}: list[{stored_name(operator.output)}] = pk.empty({capacity})")
+        writer.line(f"{name}{array}: list[{stored_name(operator.output)}] = pk.empty({capacity})")
+    _for_lanes(writer, width, *(f"{name}{array}[lane] = {start_value(op)}" for array, op, _ in writer.body.reductions))
+
+
+def _for_lanes(writer: Writer, width: int | str, *lines: str) -> None:
     with writer.block(f"for lane in pk.simd({width})"):
-        writer.line(*(f"lanes{array}[lane] = {start_value(op)}" for array, op, _ in writer.body.reductions))
+        writer.line(*lines)
 
 
-def reduce_along(writer: Writer, outer_loops: list[str], first: str, last: str) -> None:
-    """Reduce along the innermost axis into the totals. Loops over lanes have fixed lengths, so lanes are registers."""
-    inner, reductions = f"i{writer.loops.rank - 1}", writer.body.reductions
-    _start_lanes(writer, _LANES, str(_LANES))
+def reduce_along(writer: Writer, first: str, last: str) -> None:
+    """Reduce these terms into the totals. They go to the lanes in turn, but a last, short turn to the total."""
+    reductions = writer.body.reductions
+    _start_lanes(writer, "lanes", LANES, LANES)
     writer.line(*(f"total{array}: {type_name(op.output)} = {start_value(op)}" for array, op, _ in reductions))
-    writer.line(f"rest = {last} - (max({last} - {first}, 0) & {_LANES - 1})")
-    _declare_staging(writer, _LANES)
-    with writer.nest(outer_loops):
-        # The steps do not follow cache lines, as a map's do: the order of a sum must not depend on addresses.
-        with writer.block(f"for start in range({first}, rest, {_LANES})"):
-            with writer.block(f"for lane in pk.simd({_LANES})"):
-                writer.line(f"{inner} = start + lane")
-                writer.load()
-                writer.compute("lanes{}[lane]", staging="staged{}[lane]")
-            _store_staged(writer, str(_LANES))
-        with writer.block(f"for {inner} in range(rest, {last})"):
-            writer.load()
-            writer.compute("total{}")
-    half = _LANES
+    writer.line(f"rest = {last} - (max({last} - {first}, 0) & {LANES - 1})")
+    _declare_staging(writer, LANES)
+    if writer.loops.reduced > 1:
+        _reduce_rows(writer, first, last)
+    else:
+        _reduce_row(writer, first, "rest")
+        _reduce_singly(writer, "rest", last, "total{}")
+    half = LANES
     while half := half // 2:
         with writer.block(f"for lane in pk.simd({half})"):
             for array, operator, _ in reductions:
                 writer.accumulate(operator, f"lanes{array}[lane]", f"lanes{array}[lane + {half}]")
     for array, operator, _ in reductions:
         writer.accumulate(operator, f"total{array}", f"lanes{array}[0]")
+
+
+def _reduce_rows(writer: Writer, first: str, last: str) -> None:
+    """A row may begin at any lane, so between rows the lanes lie in a ring, with the total after it."""
+    arrays, inner = [array for array, _, _ in writer.body.reductions], f"i{writer.loops.rank - 1}"
+    _start_lanes(writer, "ring", LANES + 1, LANES + 1)
+    with _rows_of_terms(writer, first, last) as (begin, end):
+        writer.line(f"stop = {end} - (max({end} - {begin}, 0) & {LANES - 1})", f"turn = origin - {first}")
+        writer.line(f"stop = stop - {LANES} if origin + stop > rest and stop > {begin} else stop")
+        with writer.block(f"if stop > {begin}"):
+            place = f"[(turn + {begin} + lane) & {LANES - 1}]"
+            _for_lanes(writer, LANES, *(f"lanes{array}[lane] = ring{array}{place}" for array in arrays))
+            _reduce_row(writer, begin, "stop")
+            _for_lanes(writer, LANES, *(f"ring{array}{place} = lanes{array}[lane]" for array in arrays))
+        lane = f"(turn + {inner}) & {LANES - 1} if origin + {inner} < rest else {LANES}"
+        _reduce_singly(writer, "stop", end, f"ring{{}}[{lane}]")
+    _for_lanes(writer, LANES, *(f"lanes{array}[lane] = ring{array}[lane]" for array in arrays))
+    writer.line(*(f"total{array} = ring{array}[{LANES}]" for array in arrays))
+
+
+def _reduce_row(writer: Writer, first: str, last: str) -> None:
+    """Loops over lanes have fixed lengths, so lanes are registers. Unlike a map's, they do not follow cache lines."""
+    with writer.block(f"for start in range({first}, {last}, {LANES})"):
+        with writer.block(f"for lane in pk.simd({LANES})"):
+            writer.line(f"i{writer.loops.rank - 1} = start + lane")
+            writer.load()
+            writer.compute("lanes{}[lane]", staging="staged{}[lane]")
+        _store_staged(writer, str(LANES))
+
+
+def _reduce_singly(writer: Writer, first: str, last: str, accumulator: str) -> None:
+    with writer.block(f"for i{writer.loops.rank - 1} in range({first}, {last})"):
+        writer.load()
+        writer.compute(accumulator)

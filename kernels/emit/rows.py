@@ -9,14 +9,13 @@ from typing import NamedTuple
 from ..body import Body, Shape
 from ..operations import BOOL
 from .cuda import join_lanes
-from .openmp import map_loop, reduce_along
+from .openmp import count_splits, map_loop, reduce_along
 from .writer import BROADCAST, Loops, Tiling, Writer, ceil_divide, start_value, stored_name, type_name
 
 ALONG_ROWS, OVER_ROWS = (1,), (0,)
 
 _SLAB = 1 << 14  # points that a core takes through all stages at once
 _TOGETHER = 4  # rows that share the update of a partial result
-_SHORTEST_PART, _MOST_PARTS = 64, 256
 _WARP, _DEPTH, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 8, 1 << 20, 16
 _EACH, _COLUMN = f"for k in pk.unrolled({_DEPTH})", "i1 = min(lane + k * lanes, n1 - 1)"
 
@@ -62,10 +61,9 @@ class Cores:
 
     @staticmethod
     def tile(shape: Shape) -> Tiling:
-        rows = ceil_divide(_SLAB, shape[1] * _TOGETHER) * _TOGETHER
-        length = ceil_divide(max(ceil_divide(shape[0], _MOST_PARTS), _SHORTEST_PART), rows) * rows
-        parts = ceil_divide(shape[0], length)
-        return Tiling(parts, {"length": length, "rows": rows}, parts)
+        """The parts are those of a sum over the rows that runs by itself, so that the two have the same bits."""
+        rows, parts = ceil_divide(_SLAB, shape[1] * _TOGETHER) * _TOGETHER, count_splits(shape[1], shape[0], True)
+        return Tiling(parts, {"length": ceil_divide(shape[0], parts), "rows": rows}, parts)
 
     @staticmethod
     def emit(program: Program) -> str:
@@ -79,7 +77,7 @@ class Cores:
             for stage in _in_turn(writer, program):
                 if stage.reduced == ALONG_ROWS:
                     with writer.block("for i0 in range(low, high)"):
-                        reduce_along(writer, [], "0", "n1")
+                        reduce_along(writer, "0", "n1")
                         writer.line(
                             *(f"{writer.element(array)} = total{array}" for array, _, _ in stage.body.reductions)
                         )

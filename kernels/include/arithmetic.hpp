@@ -4,6 +4,16 @@
 
 namespace granum {
 
+// Rounded by itself. Whatever its flags say, GCC 12 fuses products with sums and differences that lie side by side.
+template <class T>
+GRANUM_INLINE T times(T a, T b) {
+#if !defined(__CUDACC__) && !defined(__clang__) && __GNUC__ >= 12
+  return __builtin_assoc_barrier(a * b);
+#else
+  return a * b;
+#endif
+}
+
 template <class T>
 GRANUM_INLINE T wrapping_negative(T a) {
   return T(0 - std::make_unsigned_t<T>(a));

@@ -23,7 +23,7 @@ GRANUM_COMPLEX complex<T> operator+(complex<T> a, complex<T> b) { return {a.re +
 GRANUM_COMPLEX complex<T> operator-(complex<T> a, complex<T> b) { return {a.re - b.re, a.im - b.im}; }
 GRANUM_COMPLEX complex<T> operator-(complex<T> a) { return {-a.re, -a.im}; }
 GRANUM_COMPLEX complex<T> operator*(complex<T> a, complex<T> b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  return {times(a.re, b.re) - times(a.im, b.im), times(a.re, b.im) + times(a.im, b.re)};
 }
 
 // Smith's method: scaling by the larger part of the divisor avoids needless overflow.
@@ -31,8 +31,9 @@ GRANUM_COMPLEX complex<T> operator/(complex<T> a, complex<T> b) {
   const bool wide = std::fabs(b.re) >= std::fabs(b.im), zero = (b.re == 0) & (b.im == 0);
   const T large = wide ? b.re : b.im, small = wide ? b.im : b.re;
   const T ratio = small / large, scale = 1 / (large + small * ratio);
-  const T re = wide ? a.re + a.im * ratio : a.re * ratio + a.im, im = wide ? a.im - a.re * ratio : a.im * ratio - a.re;
-  return {zero ? a.re * T(INFINITY) : re * scale, zero ? a.im * T(INFINITY) : im * scale};
+  const T less_re = times(a.re, ratio), less_im = times(a.im, ratio);
+  const T re = wide ? a.re + less_im : less_re + a.im, im = wide ? a.im - less_re : less_im - a.re;
+  return {zero ? a.re * T(INFINITY) : times(re, scale), zero ? a.im * T(INFINITY) : times(im, scale)};
 }
 
 // `hypot` in a form that vectorises, within a rounding or two.
@@ -52,7 +53,9 @@ GRANUM_COMPLEX bool operator<=(complex<T> a, complex<T> b) { return a < b || a =
 GRANUM_COMPLEX bool operator>(complex<T> a, complex<T> b) { return b < a; }
 GRANUM_COMPLEX bool operator>=(complex<T> a, complex<T> b) { return b <= a; }
 
-GRANUM_COMPLEX complex<T> scaled(complex<T> a, double factor) { return {a.re * T(factor), a.im * T(factor)}; }
+GRANUM_COMPLEX complex<T> scaled(complex<T> a, double factor) {
+  return {times(a.re, T(factor)), times(a.im, T(factor))};
+}
 
 GRANUM_COMPLEX complex<T> sign(complex<T> a) {
   const T size = std::hypot(a.re, a.im);

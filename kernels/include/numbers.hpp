@@ -59,6 +59,13 @@ constexpr bool is_complex = false;
 template <class T>
 constexpr bool is_complex<complex<T>> = true;
 
+// C++ leaves a value that does not fit undefined. Here it is the lowest integer, as in NumPy on x86.
+template <class Signed, class Real>
+GRANUM_INLINE Signed truncated(Real value) {
+  constexpr Real edge = Real(uint64_t(1) << (8 * sizeof(Signed) - 1));
+  return Signed(std::fabs(value) < edge ? value : -edge);
+}
+
 template <class To, class From>
 GRANUM_INLINE To cast(From value) {
   if constexpr (std::is_same_v<To, From>) {
@@ -76,10 +83,10 @@ GRANUM_INLINE To cast(From value) {
     if constexpr (std::is_same_v<From, double>) return narrow(value);
     else return narrow(float(value));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
-    // Negative and oversized values wrap, as they do in NumPy on common hardware.
-    if constexpr (sizeof(To) < 4) return To(int32_t(value));
-    else if constexpr (std::is_signed_v<To>) return To(value);
-    else return value < 0 ? To(int64_t(value)) : To(uint64_t(value));
+    // Narrow and unsigned types wrap a wider signed one.
+    if constexpr (sizeof(To) < 4 || std::is_same_v<To, int32_t>) return To(truncated<int32_t>(value));
+    else if constexpr (sizeof(To) == 4 || std::is_signed_v<To>) return To(truncated<int64_t>(value));
+    else return value >= From(0x1p63) ? To(truncated<int64_t>(value - From(0x1p63))) ^ To(1) << 63 : To(truncated<int64_t>(value));
   } else {
     return To(value);
   }

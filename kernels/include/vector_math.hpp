@@ -28,6 +28,21 @@
 #endif
 
 namespace granum {
+namespace library {
 GRANUM_VECTOR_FUNCTIONS(GRANUM_DECLARE)
 }
+
+#ifndef GRANUM_DEFINES_VECTOR_MATH
+using library::atan, library::cosh, library::erf, library::erfc, library::expm1, library::log1p, library::sinh,
+    library::tan, library::tanh;
+
+// The library's sine and cosine may be a rounding too large.
+template <class T>
+GRANUM_INLINE T within_one(T x) { return x > 1 ? T(1) : x < -1 ? T(-1) : x; }
+template <class T>
+GRANUM_INLINE T sin(T x) { return within_one(library::sin(x)); }
+template <class T>
+GRANUM_INLINE T cos(T x) { return within_one(library::cos(x)); }
+#endif
+}  // namespace granum
 #undef GRANUM_DECLARE

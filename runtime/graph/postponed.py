@@ -31,11 +31,10 @@ class _Result:
         """Returns the heads that it held."""
         base, frame, slot = self._base(), self._frame, self._recipe.slot
         if base is not None:
-            frame.way, frame.shared_layout, frame.done = frame.spared, base.layout, 0
+            frame.way, frame.shared_layout, frame.steps = frame.spared, base.layout, ()
             for op in self._recipe.ops:
                 frame.layouts[op.slot] = None
-            step = self._schedule.later()
-            step.run(context(), frame, [step])
+            self._schedule.later().run(context(), frame)
             base.buffer = frame.buffers[slot]
         self._base = None  # its callback holds this object
         return [head for reference in self._heads if (head := reference()) is not None]

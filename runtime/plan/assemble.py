@@ -12,9 +12,9 @@ from ...comms.geometry.layouts import REPLICATED, Box, Layout
 from ...comms.geometry.views import Shape, View
 from ...kernels import upstream
 from ...kernels.body import SCRATCH, ZERO, Access, Block, contiguous_strides
-from ...kernels.interpret import Interpreter
-from ...kernels.lower import Lowering
 from ...kernels.operations import DType
+from ...kernels.policy import Way
+from ...kernels.stand_in import lowering_for
 from ...kernels.table import table_format
 from ..context import context
 from ..nodes import Position, Read
@@ -31,7 +31,7 @@ class Work:
     views: Sequence[View]
     layout: Layout
     reduced: Shape
-    interpreted: bool
+    way: Way
     # Where each reduction's results go: a slot, and their place among the results that share it.
     targets: dict[int, tuple[int, int]] = field(default_factory=dict)
     contributes_everywhere: bool = False  # a rank without points still delivers the identity
@@ -41,9 +41,14 @@ def guide(flow: Dataflow, signature: Signature, views: Sequence[View]) -> int:
     """The access whose order in memory the loops follow: a map's first result, a reduction's largest operand."""
     if not signature.body.reductions:
         return signature.body.stores[0][0]
-    if not flow.reads:
+    if (read := leading_read(flow, views)) is None:
         return len(signature.accessed) if flow.defined else signature.body.reductions[0][0]
-    return signature.accessed.index(max(flow.reads, key=lambda read: _distinct(views[read.view])))
+    return signature.accessed.index(read)
+
+
+def leading_read(flow: Dataflow, views: Sequence[View]) -> Read | None:
+    """Of those that the reductions need: what else shares their kernel must not change their order."""
+    return max(flow.reduced_reads, key=lambda read: _distinct(views[read.view]), default=None)
 
 
 def _distinct(view: View) -> int:
@@ -71,7 +76,7 @@ class Assembly(StepBuilder):
         slots = [array.slot for array in signature.arrays if type(array) is Read]
         slots += [group.targets[array.slot][0] for array in signature.arrays if type(array) is Total]
         slots += [part.source for message in self._halos.sends for part in message.parts]
-        lowering = Interpreter(state.space) if group.interpreted else Lowering(state.space.backend, self._serial)
+        lowering = lowering_for(group.way, state.space, self._serial)
         formats = map(table_format, signature.body.constants)
         super().__init__(lowering, slots, self._halos.sends, self._halos.receives, formats)
         step, work = self.step, self._work()
@@ -124,7 +129,7 @@ class Assembly(StepBuilder):
         if len(blocks) == 1 and not (step.sends or step.receives or step.boundary or self._serial):
             step.piece = partial(Piece, body, blocks[0], constants)
         lowered = None
-        if upstream.ENABLED and not self._group.interpreted:
+        if upstream.ENABLED and self._group.way is Way.KERNEL:
             lowered = upstream.tasks(body, blocks, constants, not self._kept and not self._serial)
         if lowered is None:
             leading = guide(self._flow, signature, self._group.views)

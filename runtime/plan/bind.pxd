@@ -4,7 +4,7 @@ from ...kernels.axes cimport pattern
 from ...kernels.lower cimport Resizable
 from .actions cimport Compute
 
-cdef object REPLICATED, Read, Total, counters, timeline
+cdef object REPLICATED, Read, Total, counters, timeline, BY_KERNEL
 cdef long _MOST_RESIZED
 
 @cython.final
@@ -22,9 +22,9 @@ cdef class _Local:
     @cython.locals(known=tuple)
     cdef Binding find(self, tuple views, code)
     @cython.locals(points=View, view=View, step=Compute, resized=bint)
-    cdef Binding bind(self, tuple views, code, bint interpreted)
+    cdef Binding bind(self, tuple views, code, way)
     @cython.locals(points=View, earlier=Resizable)
-    cdef bint _lower(self, Compute step, tuple views, list strides, bint interpreted) except -1
+    cdef bint _lower(self, Compute step, tuple views, list strides, way) except -1
 
 @cython.final
 cdef class Variant:
@@ -32,7 +32,7 @@ cdef class Variant:
     cdef object _stored, _spared, _recipe, _offers
     cdef dict _bindings
     cdef _Local _local
-    cpdef Binding bind(self, tuple views, tuple layouts, layout, bint interpreted)
+    cpdef Binding bind(self, tuple views, tuple layouts, layout, way)
 
 @cython.locals(view=View)
 cdef bint _is_local(tuple views, tuple layouts) except -1

@@ -12,11 +12,12 @@ from ...kernels.axes import pattern
 from ...kernels.body import ZERO, Access, Block, contiguous_strides
 from ...kernels.budgets import plans
 from ...kernels.build.modules import Kernel
-from ...kernels.interpret import Interpreter
 from ...kernels.launch import unloaded
 from ...kernels.lower import Lowering, Resizable
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType, Operator
+from ...kernels.policy import Way
+from ...kernels.stand_in import lowering_for
 from ...kernels.table import Table, table_format
 from ..context import context
 from ..nodes import DEFINE, REDUCE, Op, Position, Read
@@ -24,7 +25,7 @@ from . import placement
 from .actions import Action, Compute, Gather, Piece
 from .assemble import Assembly, Work, guide
 from .dataflow import Dataflow, Donors, Total
-from .formulas import Formula
+from .formulas import BY_KERNEL, Formula
 
 _TASK_BYTES = 2000
 _MOST_RESIZED = 32  # these are cheap to make, and a slice that shrinks would keep the garbage collector busy
@@ -76,24 +77,24 @@ class Variant:
         self._local: _Local | None = None
 
     def bind(
-        self, views: tuple[View, ...], layouts: tuple[Layout | None, ...], layout: Layout | None, interpreted: bool
+        self, views: tuple[View, ...], layouts: tuple[Layout | None, ...], layout: Layout | None, way: Way
     ) -> Binding:
         """`layout` is that of the points, if it is settled."""
         if _is_local(views, layouts) and (layout is None or layout is REPLICATED):
-            code = _hash_of_forms(views) * 4 + 2 * (layout is None) + interpreted
+            code = _hash_of_forms(views) * 8 + 4 * (layout is None) + way
             if self._local is not None and (known := self._local.find(views, code)) is not None:
                 return known
             if (layout or placement.choose_layout(self.formula.ops, views, layouts)) is REPLICATED:
                 if self._local is None:
                     stored, donors = self._storage(REPLICATED, None, True)
                     self._local = _Local(self.formula, stored, donors, self._spared is not None)
-                return self._local.bind(views, code, interpreted)
-        key = views, layouts, layout, interpreted
+                return self._local.bind(views, code, way)
+        key = views, layouts, layout, way
         binding = self._bindings.get(key)
         if binding is None:
             counters.bindings += 1
             layout = layout or placement.choose_layout(self.formula.ops, views, layouts)
-            binding = self._spread(views, list(layouts), layout, interpreted)
+            binding = self._spread(views, list(layouts), layout, way)
             tasks = [task for action in binding.actions for task in action.tasks()]
             binding.missing = unloaded(tasks)
             plans.keep(self._bindings, key, binding, _TASK_BYTES * (len(tasks) + 1))
@@ -114,11 +115,9 @@ class Variant:
                 donors.append((slot, donor))
         return stored, tuple(donors)
 
-    def _spread(
-        self, views: tuple[View, ...], layouts: list[Layout | None], layout: Layout, interpreted: bool
-    ) -> Binding:
+    def _spread(self, views: tuple[View, ...], layouts: list[Layout | None], layout: Layout, way: Way) -> Binding:
         formula, dtypes = self.formula, list(self.formula.dtypes)
-        work = Work(formula.flow, views, layout, formula.reduced, interpreted)
+        work = Work(formula.flow, views, layout, formula.reduced, way)
         results = [(op.slot, layout) for op in formula.ops if op.kind == DEFINE]
         reductions = [op for op in formula.ops if op.kind == REDUCE]
         joining: list[Action] = []
@@ -172,7 +171,7 @@ class _Local:
         known = self._bindings.get(code)
         return known[1] if known is not None and are_alike(views, known[0], True) else None
 
-    def bind(self, views: tuple[View, ...], code: int, interpreted: bool) -> Binding:
+    def bind(self, views: tuple[View, ...], code: int, way: Way) -> Binding:
         counters.bindings += 1
         points, strides = views[0], []
         allocations = [(slot, points.size * self._itemsizes[slot]) for slot in self._allocated]
@@ -192,7 +191,7 @@ class _Local:
         if self._has_work and self._alone:
             step.piece = partial(self._piece, points.shape, strides)
         binding = Binding([step], self._results, [], self._spares, True)
-        resized = self._has_work and self._lower(step, views, strides, interpreted)
+        resized = self._has_work and self._lower(step, views, strides, way)
         if not (resized and hasattr(step.interior[0].kernel, "entry")):  # type: ignore[attr-defined]
             binding.missing = unloaded(step.interior)
         if not resized or len(self._bindings) < _MOST_RESIZED:
@@ -203,18 +202,18 @@ class _Local:
         accesses = [Access(self._entries.get(a, ZERO), 0, own) for a, own in zip([*self._arrays, None], strides)]
         return Piece(self._body, Block(shape, tuple(accesses)), self._constants)
 
-    def _lower(self, step: Compute, views: tuple[View, ...], strides: list[Shape], interpreted: bool) -> bool:
+    def _lower(self, step: Compute, views: tuple[View, ...], strides: list[Shape], way: Way) -> bool:
         """Returns whether new numbers in an earlier launch were enough, as for slices that grow or shrink."""
         formula, points, key = self._formula, views[0], None
         leading = guide(formula.flow, self._signature, views) if len(points.shape) > 1 else 0
-        if not (interpreted or timeline.recording):
+        if way is BY_KERNEL and not timeline.recording:
             key = pattern(points.shape, strides, leading)
             earlier = self._resizable.get(key)
             if earlier is not None and (task := earlier.resized(points.shape, strides)) is not None:
                 step.interior = [task]
                 return True
         state, block = context(), self._piece(points.shape, strides).block
-        lowering = Interpreter(state.space) if interpreted else Lowering(state.space.backend, state.ranks > 1)
+        lowering = lowering_for(way, state.space, state.ranks > 1)
         step.interior = lowering.tasks(self._body, [block], self._constants, formula.reduced, leading)[0]
         step.scratch_bytes = lowering.scratch_bytes
         if key is not None and isinstance(lowering, Lowering):
@@ -267,7 +266,7 @@ def _join_across_ranks(
             views.append(select(stacked, [slice(None), place, *[slice(None)] * (len(shape) - 1)]))
     flow = _joining_flow(tuple(joins), tuple(dtypes))
     targets = {op.slot: (op.slot, 0) for op in reductions}
-    joined = Work(flow, views, placement.with_whole_axis(how.layout, parts), (0,), work.interpreted, targets)
+    joined = Work(flow, views, placement.with_whole_axis(how.layout, parts), (0,), work.way, targets)
     return [*gathers, Assembly(joined, dtypes, layouts).step]
 
 

@@ -58,6 +58,8 @@ class Dataflow:
         self._nodes = list(self._numbers)
         self.loads: list[Read | Position] = list(dict.fromkeys(n.origin for n in self._nodes if n.kind in "xa"))
         self.reads = [load for load in self.loads if type(load) is Read]
+        terms = self._needed_by([value for _, _, value in self.reductions])
+        self.reduced_reads = [read for read in self.reads if self._numbers.get(_Node("x", read)) in terms]
         self.taken_from = {node.origin.slot for node in self._nodes if node.kind == "a"}
 
     def _number(self, node: _Node) -> int:
@@ -89,6 +91,13 @@ class Dataflow:
         if (stored, donors) not in self._signatures:
             self._signatures[stored, donors] = self._write_down(stored, dict(donors))
         return self._signatures[stored, donors]
+
+    def _needed_by(self, results: list[int]) -> set[int]:
+        needed = set(results)
+        for number in range(max(results, default=-1), -1, -1):
+            if number in needed:
+                needed.update(self._nodes[number].operands)
+        return needed
 
     def _in_order(self, needed: set[int], results: list[int]) -> list[int]:
         """As the program has them, unless computing each just before its first use keeps fewer values alive."""
@@ -122,15 +131,12 @@ class Dataflow:
 
     def _write_down(self, stored: frozenset[int], donors: dict[int, int]) -> Signature:
         outputs = {key: v for key, v in self.outputs.items() if key.slot in stored or key.slot not in self.defined}
-        needed = {*outputs.values(), *(value for _, _, value in self.reductions)}
-        for number in range(len(self._nodes) - 1, -1, -1):
-            if number in needed:
-                needed.update(self._nodes[number].operands)
+        results = [*outputs.values(), *(value for _, _, value in self.reductions)]
         arrays: dict[Array, int] = {}
         constants: list[tuple[int, DType]] = []
         steps: list[tuple[Operator, tuple[str, ...]]] = []
         names: dict[int, str] = {}
-        for number in self._in_order(needed, [*outputs.values(), *(value for _, _, value in self.reductions)]):
+        for number in self._in_order(self._needed_by(results), results):
             kind, origin, operands = self._nodes[number]
             if kind in "xa":
                 names[number] = f"{kind}{arrays.setdefault(origin, len(arrays))}"

@@ -6,39 +6,22 @@ A formula also knows how much work it has done, and from that whether a kernel p
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...kernels import upstream
 from ...kernels.budgets import Budget, plans
 from ...kernels.operations import COMPARISONS, DType
-from ...kernels.policy import limits
+from ...kernels.policy import FUNCTION_PASSES, LEAST_POINTS, WORTH_A_BLOCK, WORTH_A_LOOK, Way, limits
+from ...kernels.stand_in import has_loop
 from ...kernels.table import table_format
-from ..context import Context
 from ..nodes import REDUCE, Constant, Op, Operand, Read
 from .dataflow import Dataflow
 
-# Work counts points times passes over them, of which NumPy makes about a billion a second.
-_WORTH_A_LOOK = 1 << 21  # finding a kernel in the cache takes some milliseconds
-_WORTH_A_COMPILE = 1 << 23
-_WORTH_A_WAIT = 1 << 26
-_LEAST_POINTS = 4096  # what the calls of NumPy alone count for
-_FUNCTION_PASSES = 8  # what `sin` or a complex product counts for
+BY_KERNEL, BY_STAND_IN, THROUGH_NUMPY = Way
 _OP_BYTES, _TALLY_BYTES = 1500, 200
 # NumPy and a kernel give the same bits for these, on real numbers.
 _EXACT = frozenset((
     "copy", "take", "where", "add", "subtract", "multiply", "divide", "negative", "positive", "square", "sqrt",
     "reciprocal", "absolute", "fabs", "floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite", *COMPARISONS,
 ))  # fmt: skip
-
-
-class Way(NamedTuple):
-    """How to run a formula this time. NumPy stands in for a kernel that is not `allowed`, or not built and not
-    `awaited`. One that is `wanted` gets built in the background."""
-
-    allowed: bool = False
-    wanted: bool = False
-    awaited: bool = False
-
-
-THROUGH_NUMPY, BY_KERNEL = Way(), Way(True, True, True)
-_WAYS = [[Way(allowed, wanted) for wanted in (False, True)] for allowed in (False, True)]
 
 
 def is_exact(op: Op) -> bool:
@@ -48,19 +31,35 @@ def is_exact(op: Op) -> bool:
     return op.kind != REDUCE and "c" not in kinds and op.operator.name in _EXACT
 
 
-# Ranks forget plans at different times, but must agree on the work done. So that is tallied apart from the formulas.
-_work: dict[int, int] = {}
-_tallies = Budget(4 << 20)
+class _Tally:
+    """Work by formula. It lies apart from the formulas, which each rank forgets in its own time."""
+
+    def __init__(self) -> None:
+        self._sums, self._budget = dict[int, int](), Budget(2 << 20)
+
+    def add(self, code: int, work: int) -> int:
+        total = self._sums.get(code, 0) + work
+        if code in self._sums:
+            self._sums[code] = total
+        else:
+            self._budget.keep(self._sums, code, total, _TALLY_BYTES)
+        return total
+
+    def clear(self) -> None:
+        self._budget.clear()
 
 
-def _forget_tally(code: int) -> None:
-    if _work[code] < _WORTH_A_WAIT:  # beyond that the steps stop counting, and a kernel stays loaded anyway
-        del _work[code]
+_work, _blockable_work = _Tally(), _Tally()
 
 
 def forget_work() -> None:
-    _tallies.clear()
     _work.clear()
+    _blockable_work.clear()
+
+
+def _truncates(op: Op, dtypes: Sequence[DType]) -> bool:
+    """What NumPy makes of a float that an integer cannot hold may depend on its place in the array."""
+    return op.operator.inputs[0].kind in "iu" and any(dtypes[slot].kind in "fc" for slot, _ in op.reads())
 
 
 class Formula:
@@ -68,11 +67,13 @@ class Formula:
         self.ops, self.dtypes, self.flow = ops, dtypes, Dataflow(ops, dtypes)
         self.reduced: tuple[int, ...] = next((op.detail for op in ops if op.kind == REDUCE), ())
         self.variants: dict[object, object] = {}
-        self._code = hash((ops, dtypes))
-        self.exact = all(map(is_exact, ops))
-        self._interpretable = all(op.operator.interpretable for op in ops)
+        self._code, self.work = hash((ops, dtypes)), 0
+        self.exact = all(is_exact(op) and not _truncates(op, dtypes) for op in ops)
+        self.when_small = THROUGH_NUMPY if all(op.operator.interpretable for op in ops) else BY_KERNEL
+        able = all(has_loop(op.operator) for op in ops) and (self.exact or not upstream.ENABLED)
+        self.when_large = BY_STAND_IN if able else BY_KERNEL
         cheap = (is_exact(op) or op.kind == REDUCE or op.operator.name in ("maximum", "minimum") for op in ops)
-        self.passes = len(self.flow.loads) + sum(1 if is_cheap else _FUNCTION_PASSES for is_cheap in cheap)
+        self.passes = len(self.flow.loads) + sum(1 if is_cheap else FUNCTION_PASSES for is_cheap in cheap)
 
     def __hash__(self) -> int:
         return self._code
@@ -80,21 +81,21 @@ class Formula:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Formula) and self._code == other._code
 
-    def way(self, state: Context, points: int, count: bool = True) -> Way:
-        """Where the two ways may differ in their bits, this depends on global sizes alone, so that ranks agree."""
-        if not self._interpretable or state.settings.jit == "always" or not state.space.on_host:
+    def way(self, points: int) -> Way:
+        """What runs it while its kernel is not at hand. This follows from global sizes alone, so ranks agree."""
+        if not limits.by_numpy:
             return BY_KERNEL
-        small = points <= limits.by_numpy
-        if small and not self.exact:
-            return THROUGH_NUMPY  # as it would have gone at once, had nothing been pending
-        work = _work.get(self._code, 0) + max(points, _LEAST_POINTS) * self.passes
-        if count:
-            if self._code not in _work:
-                _tallies.charge(_TALLY_BYTES, _forget_tally, self._code)
-            _work[self._code] = work
-        if work >= _WORTH_A_WAIT and not small:
-            return BY_KERNEL
-        return _WAYS[self.exact and work >= _WORTH_A_LOOK][work >= _WORTH_A_COMPILE]
+        return self.when_small if points <= limits.by_numpy else self.when_large
+
+    def prefers_kernel(self, way: Way, points: int) -> bool:
+        """Counts a run. Small work must keep the bits that it would have had at once, had nothing been pending."""
+        self.work = _work.add(self._code, max(points, LEAST_POINTS) * self.passes)
+        return self.work >= WORTH_A_LOOK and (way is BY_STAND_IN or self.exact)
+
+    def repays_a_block(self, points: int, sweeps: int) -> bool:
+        """Counts these sweeps. Blocks change the messages, so unlike `work`, this count is the same on all ranks."""
+        work = _blockable_work.add(self._code, points * sweeps * self.passes)
+        return work >= WORTH_A_BLOCK or self.way(points) is BY_KERNEL
 
 
 class Numbering(NamedTuple):

@@ -1,7 +1,7 @@
 """Steps that go along the rows of one large matrix, in one pass over it: products with vectors, softmax and the like.
 
 Each is bound as usual. If the pieces of this rank need no message and each row depends on itself alone, one kernel
-does them all. No message changes, so ranks need not agree on it.
+does them all. No message changes, and on a CPU no bit, so ranks need not agree on it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,17 +12,20 @@ from ...kernels import upstream
 from ...kernels.body import ZERO, Access, Block, Body
 from ...kernels.budgets import plans
 from ...kernels.build.modules import Kernel
+from ...kernels.emit.openmp import LANES
 from ...kernels.emit.rows import ALONG_ROWS, OVER_ROWS, Stage
 from ...kernels.launch import Task, unloaded
 from ...kernels.lower import ROW_EMITTERS, Lowering
 from ...kernels.monitor import counters, timeline
 from ...kernels.table import FIRST_SLOT, Table
-from ..context import Context
+from ..context import Context, context
 from ..nodes import REDUCE, WRITE, Op
 from .actions import Compute
+from .assemble import leading_read
 from .bind import Binding
+from .formulas import BY_KERNEL, THROUGH_NUMPY
 from .fusion import MOST_ARRAYS, Group
-from .steps import Frame, Fused, Step, rehearse
+from .steps import Frame, Fused, Step, have_kernels
 
 FEWEST_POINTS = 1 << 21  # on each rank: a smaller matrix stays in the cache between its passes
 _MOST_STEPS = 8
@@ -139,6 +142,8 @@ class _Merger:
             return False
         if not (wide or (block.shape in (self.shape[:1], (self.shape[0], 1)) and not reduced)):
             return False
+        if reduced == OVER_ROWS and _sums_down_columns(member):
+            return False
         numbers, totals = [], [array for array, _, _ in body.reductions]
         for array, (dtype, (entry, offset, strides)) in enumerate(zip(body.arrays, block.accesses)):
             access = Access(first_entry + entry, offset, (strides[0], strides[1] if wide else 0))
@@ -174,6 +179,12 @@ class _Merger:
         return number if self.accesses[number].strides == access.strides else None
 
 
+def _sums_down_columns(member: _Member) -> bool:
+    """Whether its own kernel would go in another order, as it does where an outer product makes short rows."""
+    read, columns = leading_read(member.step.variant.formula.flow, member.views), member.views[0].shape[1]
+    return context().space.on_host and columns < LANES and read is not None and not member.views[read.view].strides[1]
+
+
 def _renumbered(body: Body, arrays: list[int], first_constant: int) -> Body:
     def renamed(name: str) -> str:
         number = int(name[1:])
@@ -207,12 +218,11 @@ class RowPass(Step):
 
     def _bind(self, state: Context, frame: Frame) -> tuple[list[_Member], _Merged | None, Frame]:
         after, members = Frame(frame.views, [], list(frame.layouts), [], frame.way, frame.shared_layout), []
-        first = self.members[0]
-        if not (frame.way or first.variant.formula.way(state, frame.views[first.views[0]].size, count=False)).awaited:
+        if self.members[0].way(frame) is THROUGH_NUMPY:
             return [], None, after
         for step in self.members:
             views = tuple([frame.views[view] for view in step.views])
-            members.append(_Member(step, views, step.bind(after, views, False)))
+            members.append(_Member(step, views, step.bind(after, views, BY_KERNEL)))
             for number, layout in members[-1].binding.results:
                 after.layouts[step.slots[number]] = layout
         key = tuple([member.binding for member in members])
@@ -220,13 +230,15 @@ class RowPass(Step):
             plans.keep(self._kernels, key, _merge(state, members), _MEMBER_BYTES * len(members))
         return members, self._kernels[key], after
 
-    def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
+    def _is_awaited(self, frame: Frame) -> bool:
+        return any([step.way(frame) is BY_KERNEL for step in self.members])
+
+    def run(self, state: Context, frame: Frame) -> None:
         members, merged, _ = self._bind(state, frame)
-        if merged is None:
-            self.members[0].run(state, frame, rest)
+        missing = [] if merged is None else _missing(members, merged)
+        if merged is None or (missing and not have_kernels(state, frame, missing, self._is_awaited(frame))):
+            self.members[0].run(state, frame)
             return
-        if _missing(members, merged):
-            state.builder.load(rehearse(rest, state, frame))
         if timeline.profile is not None:
             timeline.remark(f"{len(members)} steps share one pass over the rows")
             timeline.profile.enter("kernels")
@@ -234,8 +246,6 @@ class RowPass(Step):
         scratch = pool.take(merged.scratch_bytes)
         table, joins = _HEADER.pack(0, scratch.address), []
         for step, views, binding in members:
-            if frame.way is None:
-                step.variant.formula.way(state, views[0].size)  # all ranks count the same work
             compute, constants = cast(Compute, binding.actions[0]), [frame.constants[k] for k in step.constants]
             own = [frame.buffers[slot] for slot in step.slots] + binding.spare_slots
             compute.allocate(pool, own)
@@ -254,7 +264,7 @@ class RowPass(Step):
 
     def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
         members, merged, after = self._bind(state, frame)
-        if merged is None:
+        if merged is None or not self._is_awaited(frame):
             return self.members[0].rehearse(state, frame)
         frame.layouts[:], frame.covered = after.layouts, frame.done + len(members)
         return _missing(members, merged)

@@ -103,8 +103,8 @@ class Schedule:
         if self._runs and frame.steps is self.steps:
             frame.steps = self._with_row_passes(state, frame.views)
         if state.settings.debug:
-            self._report(frame.steps)
-        run_steps(frame.steps, state, frame, origins)
+            monitor.debug(monitor.FLUSHES, f"flush: {len(self.ops)} operations in {len(frame.steps)} steps")
+        run_steps(state, frame, origins, self._report if state.settings.debug >= monitor.STEPS else None)
 
     def _with_row_passes(self, state: Context, views: list[View]) -> list[Step]:
         large = tuple([run for run in self._runs if views[run.points].size >= rows.FEWEST_POINTS * state.ranks])
@@ -143,15 +143,18 @@ class Schedule:
         assert self.recipe is not None
         return fused(self.recipe.ops, self._dtypes, {self.recipe.slot}, set(), follows=True)
 
-    def _report(self, steps: Sequence[Step]) -> None:
-        monitor.debug(monitor.FLUSHES, f"flush: {len(self.ops)} operations in {len(steps)} steps")
-        covered = 0
-        for number, step in enumerate(steps):
-            if isinstance(step, Blocked):
-                monitor.debug(monitor.STEPS, f"  block of {step.sweeps} sweeps:")
-                covered = number + len(step.members)
-            names = " ".join(self.ops[k].operator.name for k in step.ops)
-            monitor.debug(monitor.STEPS, f"{'  ' * (number < covered)}  {step.kind}: {names}")
+    def _report(self, frame: Frame) -> None:
+        """Name the way of the step that has just run, and of those whose work it has done."""
+        step, together = frame.steps[frame.done], frame.steps[frame.done : frame.covered]
+        if together:
+            way = f"block of {step.sweeps} sweeps" if isinstance(step, Blocked) else "row pass"
+        elif isinstance(step, Fused) and frame.taken is not None:
+            way = " and ".join({task.way: 0 for action in frame.taken.actions for task in action.tasks()}) or "nothing"
+        else:
+            way = "algorithm"
+        for own in together or [step]:
+            names = " ".join(self.ops[number].operator.name for number in own.ops)
+            monitor.debug(monitor.STEPS, f"  {own.kind} by {way}: {names}")
 
 
 def fused(

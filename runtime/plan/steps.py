@@ -1,6 +1,6 @@
 """The steps of a schedule. A map or a reduction is `Fused`; a scan, a redistribution or a library call is a `Call`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ...comms.geometry.layouts import REPLICATED, Layout
@@ -8,11 +8,12 @@ from ...comms.geometry.views import View, are_alike
 from ...kernels.build.modules import Kernel
 from ...kernels.monitor import timeline
 from ...kernels.operations import DType
+from ...kernels.policy import WORTH_A_COMPILE, Way
 from ..context import Context
 from ..nodes import UPDATE, Constant, Op
 from . import placement
 from .bind import Binding, Variant
-from .formulas import BY_KERNEL, Numbering, Way
+from .formulas import BY_KERNEL, Numbering
 
 
 class Frame:
@@ -28,9 +29,10 @@ class Frame:
         shared_layout: Layout | None = None,
     ) -> None:
         self.views, self.constants, self.layouts, self.buffers = views, constants, layouts, buffers
-        self.way = way  # for all formulas, whatever work they have done
+        self.way = way  # for all formulas, in place of their own
         self.shared_layout = shared_layout  # of kernels that were cut from one group
         self.spared: Way | None = None  # how the spared operand would have been computed, once a step has left it out
+        self.taken: Binding | None = None  # by the last map or reduction
         self.steps: Sequence[Step] = ()
         self.done = 0  # steps
         self.covered = 0  # steps whose work a block has done, counted from the first of all
@@ -51,8 +53,7 @@ class Step:
     def __init__(self, kind: str) -> None:
         self.kind, self.ops, self.released = kind, list[int](), list[int]()
 
-    def run(self, state: Context, frame: Frame, rest: "Sequence[Step]") -> None:
-        """`rest` are all steps of the schedule, of which `frame.done` have run."""
+    def run(self, state: Context, frame: Frame) -> None:
         raise NotImplementedError
 
     def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
@@ -79,6 +80,7 @@ class Fused(Step):
         self.slots, self.views, self.constants = numbering
         Step.__init__(self, "reduce" if variant.formula.flow.reductions else "map")
         self._last: Binding | None = None  # the kernels for these views and layouts
+        self._last_way = BY_KERNEL
         self._last_views: tuple[View, ...] = ()
         self._last_layouts: list[Any] = []
 
@@ -91,37 +93,37 @@ class Fused(Step):
             frame.shared_layout = placement.choose_layout(self.whole, frame.views, frame.layouts)
         return frame.shared_layout if self.follows else None
 
-    def bind(self, frame: Frame, views: tuple[View, ...], interpreted: bool) -> Binding:
+    def bind(self, frame: Frame, views: tuple[View, ...], way: Way) -> Binding:
         layout = self._given_layout(frame) if self.follows else None
-        return self.variant.bind(views, tuple(_picked(frame.layouts, self.slots)), layout, interpreted)
+        return self.variant.bind(views, tuple(_picked(frame.layouts, self.slots)), layout, way)
 
-    def _ready(
-        self, state: Context, frame: Frame, views: tuple[View, ...], rest: Sequence[Step], way: Way
-    ) -> Binding | None:
-        """The binding to kernels, unless NumPy stands in this time."""
-        binding = self.bind(frame, views, False)
-        if way is BY_KERNEL and not binding.missing:
-            return binding
-        if binding.missing and way.awaited:
-            state.builder.load([*binding.missing, *rehearse(rest, state, frame)])
-            binding.missing = []
-        elif binding.missing:
-            binding.missing = [kernel for kernel in binding.missing if not state.builder.offers(kernel, way.wanted)]
-        return binding if way.allowed and not binding.missing else None
+    def way(self, frame: Frame) -> Way:
+        return frame.way or self.variant.formula.way(frame.views[self.views[0]].size)
 
-    def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
-        slots, buffers, layouts, compiled = self.slots, frame.buffers, frame.layouts, self._last
+    def _ready(self, state: Context, frame: Frame, views: tuple[View, ...], way: Way) -> Binding | None:
+        """The binding to kernels, unless something stands in for them this time."""
+        formula = self.variant.formula
+        if way is not BY_KERNEL and not formula.prefers_kernel(way, views[0].size):
+            return None
+        binding, wait = self.bind(frame, views, BY_KERNEL), way is BY_KERNEL
+        if binding.missing and not have_kernels(state, frame, binding.missing, wait, formula.work >= WORTH_A_COMPILE):
+            return None
+        if not self.follows:
+            self._last, self._last_way = binding, way
+            self._last_views, self._last_layouts = views, _picked(frame.layouts, self.slots)
+        return binding
+
+    def run(self, state: Context, frame: Frame) -> None:
+        slots, buffers, layouts, compiled, way = self.slots, frame.buffers, frame.layouts, self._last, self._last_way
         views = tuple(_picked(frame.views, self.views))
         if not (
             compiled is not None
             and are_alike(views, self._last_views, compiled.local)
             and _are(layouts, slots, self._last_layouts)
         ):
-            way = frame.way or self.variant.formula.way(state, views[0].size)
-            compiled = self._ready(state, frame, views, rest, way) if way is BY_KERNEL or any(way) else None
-            if compiled is not None and way is BY_KERNEL and not self.follows:
-                self._last, self._last_views, self._last_layouts = compiled, views, _picked(layouts, slots)
-        binding = compiled or self.bind(frame, views, True)
+            way = frame.way or self.variant.formula.way(views[0].size)
+            compiled = self._ready(state, frame, views, way)
+        binding = frame.taken = compiled or self.bind(frame, views, way)
         if timeline.profile is not None:
             timeline.profile.enter("kernels")
         own, constants = _picked(buffers, slots), _picked(frame.constants, self.constants)
@@ -130,7 +132,7 @@ class Fused(Step):
             action.run(state, own, constants, views)
         self.keep_results(frame, binding, own)
         if binding.spares_operand:
-            frame.spared = BY_KERNEL if compiled else Way()
+            frame.spared = way
 
     def keep_results(self, frame: Frame, binding: Binding, own: list[Any]) -> None:
         for number, layout in binding.results:
@@ -138,8 +140,7 @@ class Fused(Step):
 
     def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
         views = tuple([frame.views[k] for k in self.views])
-        way = frame.way or self.variant.formula.way(state, views[0].size, count=False)
-        binding = self.bind(frame, views, not way.awaited)
+        binding = self.bind(frame, views, self.way(frame))
         for number, layout in binding.results:
             frame.layouts[self.slots[number]] = layout
         return binding.missing
@@ -150,7 +151,7 @@ class Call(Step):
         Step.__init__(self, op.operator.kind)
         self.op, self.dtypes = op, dtypes
 
-    def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
+    def run(self, state: Context, frame: Frame) -> None:
         op = self.op
         reads = [(op.slot, op.view), *op.reads()] if op.kind == UPDATE else op.reads()
         operands = [Stored(frame.views[v], self.dtypes[s], frame.layouts[s], frame.buffers[s]) for s, v in reads]
@@ -167,19 +168,27 @@ class Call(Step):
         return []
 
 
-def rehearse(steps: Sequence[Step], state: Context, frame: Frame) -> list[Kernel]:
+def have_kernels(state: Context, frame: Frame, missing: list[Kernel], wait: bool, wanted: bool = True) -> bool:
+    """Strike from `missing` what can run now. Without a `wait`, the rest is built in the background if `wanted`."""
+    if wait:
+        state.builder.load([*missing, *_rehearse(state, frame)])
+    missing[:] = [kernel for kernel in missing if not state.builder.offers(kernel, wanted)]
+    return not missing
+
+
+def _rehearse(state: Context, frame: Frame) -> list[Kernel]:
     """The kernels that the remaining steps will wait for, so that one compiler run can serve them all."""
     ahead, kernels = Frame(frame.views, [], list(frame.layouts), [], frame.way, frame.shared_layout), []
-    for number in range(frame.done, len(steps)):
+    for number in range(frame.done, len(frame.steps)):
         ahead.done = number
         if ahead.done >= ahead.covered:
-            kernels += steps[ahead.done].rehearse(state, ahead)
+            kernels += frame.steps[number].rehearse(state, ahead)
     return kernels
 
 
-def run_steps(steps: Sequence[Step], state: Context, frame: Frame, origins: Sequence[str]) -> None:
+def run_steps(state: Context, frame: Frame, origins: Sequence[str], report: Callable[[Frame], None] | None) -> None:
     """On a GPU, the launches between two messages or calls go as one batch, which a graph replays if it recurs."""
-    buffers, stream = frame.buffers, state.space.compute
+    steps, buffers, stream = frame.steps, frame.buffers, state.space.compute
     batch: list[bytes] | None = [] if stream.batches and len(steps) > 1 and not origins else None
     try:
         for step in steps:
@@ -190,7 +199,9 @@ def run_steps(steps: Sequence[Step], state: Context, frame: Frame, origins: Sequ
                     if type(step) is not Fused:
                         stream.submit()
                     stream.held = batch if type(step) is Fused else None
-                step.run(state, frame, steps)
+                step.run(state, frame)
+                if report is not None:
+                    report(frame)
             for slot in step.released:
                 buffers[slot] = None
             frame.done += 1

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import platform
 
 import numpy
 import pytest
@@ -36,9 +37,9 @@ def pairs(first, second):
     return [side.ravel() for side in numpy.meshgrid(samples(first), samples(second))]
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_every_ufunc(dtype):
-    hosts = pairs(dtype, dtype)
+def every_ufunc(hosts):
+    """Granum's result and NumPy's, by name."""
+    dtype = hosts[0].dtype
     arrays = [granum.asarray(host) for host in hosts]
     results = {}
     for name in UFUNCS:
@@ -56,7 +57,76 @@ def test_every_ufunc(dtype):
         else:
             with numpy.errstate(all="ignore"):
                 results[name] = getattr(granum, name)(*operands[: ufunc.nin]), expected
-    for name, (actual, expected) in results.items():
+    return results
+
+
+def scattered(dtype, count=1003):
+    """Special values, and then random ones of all magnitudes and of modest ones."""
+    rng = numpy.random.default_rng(5)
+    wild = numpy.frombuffer(rng.bytes(2 * count * dtype.itemsize), "u1" if dtype.kind == "b" else dtype)
+    tame = rng.normal(0, 3, 2 * count) + (1j * rng.normal(0, 3, 2 * count) if dtype.kind == "c" else 0)
+    with numpy.errstate(all="ignore"):
+        parts = zip(pairs(dtype, dtype), wild.reshape(2, -1), tame.reshape(2, -1))
+        return [numpy.concatenate([part.astype(dtype) for part in side]) for side in parts]
+
+
+@pytest.mark.backend("openmp")
+@pytest.mark.ranks(3)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_the_stand_in_has_the_kernels_bits_for_every_ufunc(dtype, both_ways):
+    both_ways(lambda: [actual for actual, _ in every_ufunc(scattered(dtype)).values()])
+
+
+@pytest.mark.backend("openmp")
+@pytest.mark.ranks(3)
+def test_the_stand_in_has_the_kernels_bits_for_every_cast(both_ways):
+    def program():
+        sources = [granum.asarray(scattered(dtype)[0]) for dtype in DTYPES]
+        return [source.astype(target) for source in sources for target in DTYPES]
+
+    both_ways(program)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_functions_keep_their_range_and_their_exact_points(dtype):
+    tiny, turns = numpy.logspace(-40, 1.5, 20_000), numpy.arange(20_000) * (math.pi / 2)
+    x = numpy.concatenate([[0, -0.0, math.pi / 2, math.pi], tiny, -tiny, turns, numpy.linspace(0, 1e-7, 20_000)])
+    x = granum.asarray(x.astype(dtype))
+    odd, even = ("sin", "tanh", "erf", "tan", "sinh", "arctan", "expm1", "log1p"), ("cos", "cosh", "exp", "erfc")
+    results = {name: getattr(granum, name)(x) for name in odd + even} | {"log": granum.log(x + 1)}
+    results = {name: result.to_numpy() for name, result in results.items()}
+    for name in odd:
+        assert results[name][:2].tobytes() == numpy.array([0, -0.0], dtype).tobytes(), name
+    assert all((results[name][:2] == 1).all() for name in even) and results["log"][0] == 0
+    assert all(abs(results[name]).max() <= 1 for name in ("sin", "cos", "tanh", "erf"))
+    assert results["cosh"].min() >= 1 and 0 <= results["erfc"].min() <= results["erfc"].max() <= 2
+    assert results["sin"][2] == 1 and results["cos"][3] == -1
+
+
+def test_a_float_that_does_not_fit_has_one_integer_at_every_place():
+    values = [3e9, -3e9, 3e10, -3e10, 1e19, -1e19, 2e19, 300.5, -1.5, 70000.0, math.inf, -math.inf, math.nan]
+
+    def truncated(value, bits):
+        return int(value) if abs(value) < 2.0 ** (bits - 1) else -(2 ** (bits - 1))
+
+    def wanted(value, dtype):
+        if dtype == "u8" and value >= 2.0**63:
+            return truncated(value - 2.0**63, 64) ^ 2**63
+        return truncated(value, 64 if dtype.itemsize == 8 or dtype == "u4" else 32)
+
+    x = granum.asarray(numpy.tile(values, 3001))
+    integers = [dtype for dtype in DTYPES if dtype.kind in "iu"]
+    for dtype, actual in zip(integers, [x.astype(dtype) for dtype in integers]):
+        expected = numpy.array([wanted(value, dtype) % 2**64 for value in values], "u8").astype(dtype)
+        assert_same(actual, numpy.tile(expected, 3001), where=str(dtype))
+        if platform.machine() == "x86_64" and dtype != "u4":  # NumPy's own uint32 depends on the place
+            with numpy.errstate(all="ignore"):
+                assert (numpy.array(values).astype(dtype) == expected).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_ufunc(dtype):
+    for name, (actual, expected) in every_ufunc(pairs(dtype, dtype)).items():
         assert_same(actual, expected, 32 if dtype.kind == "c" or "addexp" in name else 4 * (name in ROUNDED), name)
         if expected.dtype.kind == "f" and name not in EITHER_ZERO:
             zeros = expected == 0

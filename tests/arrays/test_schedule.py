@@ -82,7 +82,8 @@ def checker(monkeypatch, configure):
         monkeypatch.setattr(space, name, WatchedStream(getattr(space, name), checker))
     monkeypatch.setattr(space, "asynchronous", True)
     # Interpreted tasks take the same places in the schedule as launches, and know which elements they touch.
-    monkeypatch.setattr(Formula, "way", lambda *_, **__: THROUGH_NUMPY)
+    monkeypatch.setattr(Formula, "way", lambda *_: THROUGH_NUMPY)
+    monkeypatch.setattr(Formula, "prefers_kernel", lambda *_: False)
 
     def run(task, table, stream):
         written = [output[0] for output in (*task.body.stores, *task.body.reductions)]

@@ -72,6 +72,24 @@ def test_debug_shows_the_workunit_and_its_cpp():
         assert text in job.stderr
 
 
+@pytest.mark.backend("openmp")
+def test_debug_names_the_way_of_each_step():
+    script = """
+        import granum
+        from granum.runtime.context import context
+        x = granum.ones(100_000)
+        (x[:9] * x[1:10]).to_numpy()
+        for _ in range(2):
+            for _ in range(50):
+                float(x.sum())
+            context().builder.finish()
+        x.cumsum().to_numpy()
+    """
+    said = run_job(script, GRANUM_DEBUG=2).stderr
+    for text in ("map by NumPy: multiply", "reduce by stand-in: add", "reduce by kernel: add", "scan by algorithm"):
+        assert text in said
+
+
 def test_a_reserve_serves_all_allocations():
     script = "import granum; a = granum.ones(100_000) * 2; a.to_numpy(); print(granum.stats()['allocations'])"
     assert run_job(script, GRANUM_POOL_RESERVE="4e6").stdout == "0\n"

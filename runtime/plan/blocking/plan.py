@@ -165,18 +165,14 @@ class Arrangement:
     def _count(self, run: Sequence[Link]) -> None:
         for link in run:
             ops = [self._finder.ops[number] for number in link.group.numbers]
-            formula, points = formula_of(ops, self._dtypes)[0], self._finder.views[ops[0].points].size
-            if not formula.exact or _sweeps([link]):
-                self.formulas[formula, points] = self.formulas.get((formula, points), 0) + 1
+            if _sweeps([link]):
+                key = formula_of(ops, self._dtypes)[0], self._finder.views[ops[0].points].size
+                self.formulas[key] = self.formulas.get(key, 0) + 1
 
     def is_due(self, state: Context) -> bool:
-        """Whether the work repays waiting for a compiler, and NumPy would round none of it in its own way."""
-        due = state.settings.blocking == "on"
-        for (formula, points), count in self.formulas.items():
-            if not formula.exact and not formula.way(state, points, count=False).awaited:
-                return False
-            due = due or formula.way(state, points * count, count=False).awaited
-        return due
+        """Counts this window's sweeps."""
+        verdicts = [formula.repays_a_block(points, count) for (formula, points), count in self.formulas.items()]
+        return any(verdicts) or state.settings.blocking == "on"
 
 
 def _stages(links: Sequence[Link]) -> list[Stage]:

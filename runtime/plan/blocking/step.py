@@ -13,7 +13,8 @@ from ....kernels.spaces.memory import Buffer
 from ...context import Context
 from ...nodes import DEFINE, Op
 from ..actions import Compute
-from ..steps import Frame, Fused, Step, rehearse
+from ..formulas import BY_KERNEL
+from ..steps import Frame, Fused, Step, have_kernels
 from .block import Block
 from .costs import device_of
 from .grid import Refusal
@@ -92,15 +93,19 @@ class Blocked(Step):
         frame.layouts[:], frame.shared_layout = after.layouts, after.shared_layout
         frame.covered = frame.done + len(self.members)
 
-    def run(self, state: Context, frame: Frame, rest: Sequence[Step]) -> None:
+    def _is_awaited(self, state: Context, frame: Frame) -> bool:
+        """Ranks must begin to block together. One alone goes on sweep by sweep until the kernel is there."""
+        return state.ranks > 1 or state.settings.blocking == "on" or self.members[0].way(frame) is BY_KERNEL
+
+    def run(self, state: Context, frame: Frame) -> None:
         bound, after = self._bind(state, frame)
+        if not isinstance(bound, str) and bound.missing:
+            ready = have_kernels(state, frame, bound.missing, self._is_awaited(state, frame))
+            bound = bound if ready else "its kernel is still being built"
         if isinstance(bound, str):
             timeline.remark(f"not blocked, since {bound}")
-            self.members[0].run(state, frame, rest)
+            self.members[0].run(state, frame)
             return
-        if bound.missing:
-            state.builder.load([*bound.missing, *rehearse(rest, state, frame)])
-            bound.missing.clear()
         if timeline.profile is not None:
             timeline.remark(f"blocked {self.sweeps} sweeps into one pass")
             timeline.profile.enter("kernels")
@@ -117,7 +122,7 @@ class Blocked(Step):
 
     def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
         bound, after = self._bind(state, frame)
-        if isinstance(bound, str):
+        if isinstance(bound, str) or not self._is_awaited(state, frame):
             return self.members[0].rehearse(state, frame)
         self._cover(frame, after)
         return bound.missing

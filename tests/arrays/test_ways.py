@@ -1,0 +1,118 @@
+"""The way in which large work runs on a CPU does not show in its bits."""
+
+import numpy
+import pytest
+
+import granum
+from granum.kernels.build.background import Builder
+from granum.runtime.context import context
+from granum.runtime.plan import rows
+from granum.runtime.plan.formulas import BY_STAND_IN, Formula
+from support import assert_same, counting
+
+pytestmark = pytest.mark.backend("openmp")
+
+
+def normal(*shape, seed=0):
+    return granum.asarray(numpy.random.default_rng([seed, *shape]).standard_normal(shape))
+
+
+@pytest.mark.ranks(1, 3)
+def test_reductions_of_every_form(both_ways):
+    def program():
+        results = []
+        for shape in [(37, 41, 67), (700, 130, 4), (4, 5, 5001)]:
+            whole = normal(*shape)
+            for x in (whole, whole[:, 1:, 1:]):
+                results += [numpy.asarray(x.sum(axis)) for axis in (None, 0, 2, (0, 1), (1, 2), (0, 2))]
+        return results
+
+    both_ways(program)
+
+
+@pytest.mark.ranks(1)
+def test_reductions_of_every_kind(both_ways):
+    def program():
+        x = normal(211, 307)
+        near_one, zeros, counts = 1 + x / 300, granum.copysign(0, x), (x * 1000).astype("i4")
+        arrays = [near_one, near_one.astype("f4"), near_one.astype("f2"), near_one + x * 1e-3j, zeros, counts, x > -4]
+        granum.sync()
+        return [getattr(array, name)(axis) for axis in (0, 1) for array in arrays for name in ("sum", "prod", "max")]
+
+    both_ways(program)
+
+
+@pytest.mark.ranks(1, 3)
+def test_maps_over_views_of_every_form(both_ways):
+    def program():
+        a, b, table = normal(150, 150), normal(150, 150, seed=1), normal(50)
+        a[1:-1, 1:-1] = granum.exp(b[:-2, 1:-1] * 0.3) + b[1:-1, 2:] * granum.arange(148)
+        b[::-1, ::2] += granum.sin(a.T[:, ::2]) * a[:, :1].astype("f4") - 2
+        a[...], b[...] = b * 1, a * 1
+        taken = table[(abs(a) * 7).astype("i8") % 50] * granum.roll(b, (1, -2), (0, 1))
+        return a, b, taken, granum.where(a > b, a + 1.5j, True), granum.erf(a), granum.erfc(a), *granum.frexp(a)
+
+    both_ways(program)
+
+
+@pytest.mark.parametrize("shape", [(301, 203), (9001, 5), (61, 33, 35), (999, 11, 3)])
+def test_a_sum_does_not_depend_on_what_shares_its_kernel(shape, configure, monkeypatch):
+    configure(jit="always", shard_min=1000)  # a row that came in a message would cut the points into cells
+    monkeypatch.setattr(Formula, "way", lambda *_: BY_STAND_IN)
+    monkeypatch.setattr(Formula, "prefers_kernel", lambda *_: False)
+    x, row, flipped = normal(*shape), normal(shape[-1]), normal(*shape[::-1]).T
+    for axis in (None, 0, -1, (0, 1), (-2, -1)):
+        granum.sync()
+        alone = numpy.asarray((x * row).sum(axis))
+        stored = x * row
+        granum.sync()
+        assert numpy.asarray(stored.sum(axis)).tobytes() == alone.tobytes()
+        neighbours = [x - row, *[flipped + x] * (granum.comm.size == 1)]
+        assert numpy.asarray(stored.sum(axis)).tobytes() == alone.tobytes()
+        del neighbours
+
+
+@pytest.mark.ranks(1, 2)
+@pytest.mark.parametrize("shape", [(2100, 5), (1300, 70), (301, 5000)])
+def test_a_row_pass_has_the_bits_of_its_steps(shape, configure, monkeypatch):
+    a, x, outcomes = normal(*shape), normal(shape[1]), []
+    for fewest in (0, 1 << 60):
+        configure(jit="always")
+        monkeypatch.setattr(rows, "FEWEST_POINTS", fewest)
+        with counting() as growth:
+            outcomes.append((a * granum.tanh((a * x).sum(axis=1))[:, None]).sum(axis=0).to_numpy())
+        assert growth["row_passes"] == (fewest == 0) or granum.comm.size > 1
+    assert outcomes[0].tobytes() == outcomes[1].tobytes()
+
+
+def test_a_loop_never_waits_for_a_compiler_and_keeps_its_bits(configure, monkeypatch):
+    def turn():
+        y = granum.tanh(x * 0.75)
+        top = y.max()
+        return float(top), float((y * y).sum()), bool((granum.tanh(x * 0.75) == top).any())
+
+    configure(jit="auto")
+    x = normal(200_003)
+    monkeypatch.setattr(Builder, "load", None)
+    with counting() as cold:
+        first = turn()
+    assert cold["interpreted"] > 0 and first[2]
+    assert {turn() for _ in range(60)} == {first}
+    context().builder.finish()
+    turn()
+    with counting() as warm:
+        assert turn() == first
+    assert warm["interpreted"] == 0 < warm["launches"]
+
+
+def test_small_work_has_numpys_bits_while_large_work_is_pending(configure):
+    configure(jit="auto")
+    host = numpy.random.default_rng(0).standard_normal(100_000)
+    for _ in range(40):
+        x = granum.asarray(host) * 1e10
+        small = granum.tanh(x[:9000] * 1e-10), x[:9001].astype("u4")
+        with numpy.errstate(all="ignore"):
+            assert_same(small[0], numpy.tanh(host[:9000] * 1e10 * 1e-10))
+            if granum.comm.size == 1:
+                assert_same(small[1], (host[:9001] * 1e10).astype("u4"))
+        context().builder.finish()
