@@ -17,7 +17,7 @@ from ..runtime.algorithms.reshape import mirrored
 from ..runtime.context import context
 from ..runtime.graph import calls, record
 from ..runtime.graph.bases import Base
-from . import gathers
+from . import gathers, orders
 from .forms import as_dtype, as_shape
 from .handle import from_base, host_scalar, is_array, is_ours, is_scalar, over
 from .namespace import public
@@ -190,6 +190,8 @@ def view(array: ndarray, dtype: Any) -> ndarray:
         return public.empty(shape, target)
     if target.itemsize == array.itemsize:
         return over(calls.alias(base, base.shape, target, lambda layout: layout), window, array._writeable)
+    if (order := orders.like(array, "K", shape)) and order[-1] == array.ndim - 1:
+        return view(array.transpose(order), target).transpose(orders.inverse(order))
     record.compute(base)
     assert base.layout is not None
     if not window.whole or _rescaled(base.layout, base.dtype, target) is None:

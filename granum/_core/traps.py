@@ -11,7 +11,7 @@ from operator import and_
 from typing import Any
 
 import numpy
-from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
+from numpy._core.umath import _extobj_contextvar
 
 from ..comms.geometry.views import whole
 from ..kernels.operations import BOOL, INT64, DType, resolve

@@ -49,7 +49,7 @@ def running_products(factors: ndarray, axis: int) -> ndarray:
     return from_base(scanned(in_order=True))
 
 
-def _agree(found: ndarray, wanted: ndarray) -> ndarray:
+def _agree(found: ndarray, wanted: ndarray) -> Any:
     info, size = numpy.finfo(found.dtype), abs(wanted)
     close = abs(found - wanted) < size * min(1024 * float(info.eps), 1 / 32)
     fading = (size < info.tiny) & (abs(found) <= 2 * size)

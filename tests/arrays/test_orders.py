@@ -17,13 +17,14 @@ OPERANDS = {
 
 def _results(xp, a):
     plain, index = xp.ones(a.shape), numpy.array([[2, 0], [1, 1], [0, 3]])
+    as_halves = plain.swapaxes(0, 1).view("f4")
     made = [xp.zeros((3, 4), order="F"), xp.empty((3, 4, 2), order="f"), xp.eye(3, 4, order="F"), xp.array([a, a])]
     copies = [a.copy(), xp.copy(a), a.copy("A"), a.astype("f4"), a.astype("f4", "C"), xp.require(a, "f4", "F")]
     likes = [xp.zeros_like(a), xp.empty_like(a, order="A"), xp.full_like(a, 2, order="F", shape=(2, 3))]
     computed = [a * 2, a + plain, a - a[0], xp.add(a, 1, order="F"), xp.where(a > 1, a, 0), a.reshape(2, 2, 6, 5) * 2]
     joined = [a.sum(1), a.max(0), a.cumsum(1), xp.roll(a, 1, 0), xp.concatenate([a, a]), xp.stack([a, a], 1)]
     picked = [a[[0, 1]], a[:, index], a[[0, 1], :, [1, 2]], xp.arange(5)[index.T], xp.sort(a, 0), xp.pad(a, 1)]
-    return [*made, *copies, *likes, *computed, *joined, *picked, xp.meshgrid(a[0, 0], a[0, :, 0])[0]]
+    return [*made, *copies, *likes, *computed, *joined, *picked, xp.meshgrid(a[0, 0], a[0, :, 0])[0], as_halves * 2]
 
 
 @pytest.mark.parametrize("operand", OPERANDS)
