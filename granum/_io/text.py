@@ -4,6 +4,7 @@ import inspect
 import itertools
 import lzma
 import os
+import re
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 
 from .._numpy.records.making import from_host
 from ..runtime.algorithms import storage
@@ -22,6 +24,10 @@ from .sequence import Slabs, as_saved, write_in_sequence
 
 _OF_DECOMPRESSORS = (EOFError, OSError, zlib.error, lzma.LZMAError)
 _WAYS_OUT = "check `delimiter`, `skip_header`, `skip_footer` and `missing_values`"
+_NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_ONE_NUMBER = re.compile(rf"\s*(?:{_NUMBER}|nan|inf)\s*")
+_NUMBERS = re.compile(rf"[\s\"']*{_NUMBER}(?:[\s\"',;|]+{_NUMBER})*[\s\"']*")
+_CELLS_JUDGED = 1000
 
 
 def _options(reader: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
@@ -48,13 +54,35 @@ def loadtxt(*arguments: Any, **options: Any) -> Any:
     return _read(numpy.loadtxt, _options(numpy.loadtxt, arguments, options))
 
 
+def _warn_of_numbers_as_text(values: NDArray[Any], label: str) -> None:
+    """One stray cell, quotes or another delimiter make NumPy take a whole column of numbers for words."""
+    for name in values.dtype.names or ():
+        _warn_of_numbers_as_text(values[name], f"the column {name!r}")
+    if values.dtype.kind != "U":
+        return
+    for column in values.T if values.ndim == 2 else [values.ravel()]:
+        cells = [cell for cell in column[:_CELLS_JUDGED].tolist() if cell.strip()]
+        if 2 * sum(bool(_NUMBERS.fullmatch(cell)) for cell in cells) <= len(cells):
+            continue
+        if odd := next((cell for cell in column.tolist() if cell.strip() and not _ONE_NUMBER.fullmatch(cell)), None):
+            advice = f"{_WAYS_OUT}; `loose=True` accepts it"
+            message = f"{label} is mostly numbers, but is read as text because of {odd!r}: {advice}"
+            return warnings.warn(message, UserWarning, stacklevel=5)
+
+
 def _guessing_dtypes(**options: Any) -> Any:
     try:
-        return numpy.genfromtxt(**options)
+        values = numpy.genfromtxt(**options)
     except TypeError as error:
         if not isinstance(error.__context__, ValueError):  # NumPy trips when a word follows integers
             raise
         raise ValueError(f"{error.__context__} in a column of integers: {_WAYS_OUT}, or give `dtype`") from None
+    if not options.get("loose"):
+        for part in values if isinstance(values, list) else [values]:
+            _warn_of_numbers_as_text(
+                numpy.asarray(part).T if options.get("unpack") else numpy.asarray(part), "a column"
+            )
+    return values
 
 
 def _naming_a_bad_cell(fname: Any, **options: Any) -> Any:
@@ -73,7 +101,8 @@ def _naming_a_bad_cell(fname: Any, **options: Any) -> Any:
 def genfromtxt(*arguments: Any, **options: Any) -> Any:
     """`numpy.genfromtxt`. Every rank parses the whole file, and keeps its part. `names` gives records.
 
-    A cell that is neither a number nor one of `missing_values` is read as missing, with a warning unless `loose=True`.
+    A cell that is neither a number nor one of `missing_values` is read as missing or, with `dtype=None`, makes its
+    column text. Both warn, unless `loose=True`.
     """
     given = _options(numpy.genfromtxt, arguments, options)
     usual = numpy.genfromtxt if "loose" in given else _naming_a_bad_cell

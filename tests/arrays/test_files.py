@@ -199,6 +199,16 @@ def test_a_cell_that_is_no_number_is_named(text, cell):
             assert_same(granum.genfromtxt(source, delimiter=","), wanted)
 
 
+@pytest.mark.parametrize(
+    ("rows", "cell"),
+    [(["1.5,1", "n/a,2", "3.5,3"], "n/a"), (["1;2.5", "3;4"], "1;2.5"), (['"1","2"', '"3","4"'], '"1"')],
+)
+def test_numbers_that_are_guessed_to_be_text_are_named(rows, cell):
+    options = {"delimiter": ",", "dtype": None}
+    with pytest.warns(UserWarning, match=f"read as text because of '{cell}'"):
+        assert granum.genfromtxt(rows, **options).tolist() == numpy.genfromtxt(rows, **options).tolist()
+
+
 @pytest.mark.filterwarnings("error")
 def test_text_that_needs_no_warning(folder):
     wanted, stream = numpy.array([[1, numpy.nan], [3, 4]]), io.StringIO("1,\n3,4\n5,6\n")
@@ -206,6 +216,7 @@ def test_text_that_needs_no_warning(folder):
     assert stream.read() == "5,6\n"
     assert_same(granum.genfromtxt(["1 n/a", "3 4"], missing_values="n/a"), wanted)
     assert_same(granum.genfromtxt(["1 n/a", "3 4"], loose=True), wanted)
+    assert granum.genfromtxt(["2001-01-30 Oslo 1", "2001-01-31 B7 2"], dtype=None)["f2"].tolist() == [1, 2]
     on_first_rank((folder / "marked.csv").write_text, "1,nan\r\n3,4\r\n", "utf-8-sig")
     assert_same(
         [read(folder / "marked.csv", delimiter=",") for read in (granum.loadtxt, granum.genfromtxt)], [wanted] * 2
@@ -232,7 +243,7 @@ def test_text_columns_by_name():
 
     assert_same(program(granum), program(numpy))
     with pytest.raises(ValueError, match="no field of name w"):
-        granum.genfromtxt(ROWS, delimiter=",", names=True)["w"]
+        granum.genfromtxt(ROWS, delimiter=",", dtype=None, names=True)["w"]
 
 
 def test_a_file_system_that_neither_locks_nor_syncs_folders(folder, monkeypatch):

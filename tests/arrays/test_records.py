@@ -125,6 +125,8 @@ def test_writes_go_through_views_and_rows():
     x = granum.asarray(sample(numpy.dtype("f8,f8"), 20))
     x[["f0", "f1"]] = x[["f1", "f0"]]
     assert_same(x["f1"], scrambled(20))
+    x.dtype.names = "f1", "f0"
+    assert_same(x["f0"], scrambled(20))
     with pytest.raises(ValueError, match="read-only"):
         numpy.asarray(x)["f0"] = 0
 

@@ -30,9 +30,14 @@ class Records:
     __array_ufunc__ = None  # so that `numpy_array == records` comes here
 
     def __init__(self, columns: dict[str, Column], dtype: DType) -> None:
-        self._columns, self._dtype = columns, dtype
+        self._in_order, self._dtype = list(columns.values()), dtype
         name, first = next(iter(columns.items()))
         self._shape: Shape = first.shape[: first.ndim - dtype[name].ndim]
+
+    @property
+    def _columns(self) -> dict[str, Column]:
+        """By the names that the dtype has now, since programs assign to `dtype.names`."""
+        return dict(zip(names_of(self._dtype), self._in_order))
 
     @property
     def dtype(self) -> DType:
