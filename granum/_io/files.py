@@ -17,7 +17,7 @@ from .crc import crc_of
 from .damage import as_value_error
 from .hdf5 import load_hdf5, save_hdf5
 from .raw import fromfile
-from .sequence import Slabs, write_in_sequence
+from .sequence import Slabs, require_alike, write_in_sequence
 from .text import genfromtxt, loadtxt, savetxt
 
 __all__ = [
@@ -150,6 +150,7 @@ def save(file: File, arr: Any, allow_pickle: bool = True) -> None:
     content, job = npy.content(arr, allow_pickle), context().job
     if not isinstance(file, storage.NAME):
         return write_in_sequence(file, [content.array], lambda stream, slabs: content.write(stream, slabs[0]))
+    require_alike([content.array])
     with drafts.replacing(_with_suffix(file, ".npy")) as draft:
         with job.together("writing a header"):
             if job.rank == 0:

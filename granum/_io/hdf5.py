@@ -22,7 +22,7 @@ from . import direct
 from .damage import as_value_error
 from .libraries import library
 from .npy import identity
-from .sequence import as_saved
+from .sequence import as_saved, require_alike
 
 
 def _for_reading(path: str | Path) -> Any:
@@ -119,6 +119,7 @@ def save_hdf5(file: storage.Name, arrays: Mapping[str, Any]) -> None:
     for name, array in datasets.items():
         if isinstance(array, Records) and not all(_is_fixed(column) for _, column in parts.columns(array)):
             raise TypeError(f"the records {name} have fields that HDF5 cannot hold: it takes numbers and bytes")
+    require_alike(datasets.values())
     job, path, offsets, before = context().job, storage.common_path(file), [], None
     with drafts.replacing(file) as draft:
         with job.together("laying out datasets"):

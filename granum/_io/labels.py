@@ -8,9 +8,8 @@ from typing import Any
 import numpy
 
 from .._core.array import ndarray
-from ..runtime.algorithms import storage
-from .checksums import host_checksum
 from .libraries import library
+from .sequence import require_alike
 from .stores import DIMENSIONS
 
 # The attributes that xarray moves to `encoding` when it decodes. All else there tells how values were packed and
@@ -61,8 +60,8 @@ class Labels:
             if isinstance(held := variable._data, ndarray):
                 self.arrays[name] = held
                 variable.data = numpy.broadcast_to(numpy.zeros((), held.dtype), held.shape)
-            elif isinstance(held, numpy.ndarray) and not held.dtype.hasobject:
-                storage.require_same(f"the variable {name!r}", host_checksum(held))
+            elif isinstance(held, numpy.ndarray) or name in skeleton.indexes:  # others are still in their file
+                require_alike([variable.values])
 
     def lay_out(self, folder: Path, zarr_format: int) -> dict[str, dict[str, Any]]:
         """On one rank: write all but the Granum arrays. Returns their labels, as arguments of `zarr.create_array`."""

@@ -15,7 +15,7 @@ from .._numpy.records.making import from_host
 from ..runtime.algorithms import drafts, storage
 from ..runtime.context import context
 from . import direct
-from .sequence import Slabs, write_in_sequence
+from .sequence import Slabs, require_alike, write_in_sequence
 
 
 def fromfile(
@@ -50,6 +50,7 @@ def tofile(array: Column, file: Any, sep: str, format: str) -> None:
     if not sep and array.dtype.hasobject:
         raise OSError("cannot write object arrays to a file in binary mode")
     if not sep and isinstance(file, storage.NAME):
+        require_alike([array[...]])
         with drafts.replacing(file) as draft:
             return direct.write(draft, 0, array[...])
 

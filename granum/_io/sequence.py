@@ -4,7 +4,8 @@ import hashlib
 import io
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -19,8 +20,10 @@ from .._core.flat import flatiter
 from .._numpy.records import parts
 from .._numpy.records.array import Column, Records
 from .._numpy.records.fields import is_numeric
+from ..comms.geometry.layouts import REPLICATED
 from ..runtime.algorithms import drafts, storage
 from ..runtime.context import context
+from ..runtime.graph.transfer import local_part
 from .checksums import host_checksum
 
 Slabs = Iterator[NDArray[Any]]
@@ -28,18 +31,29 @@ _OWN, _CONSOLE = 0, 1  # keys of open files; all others are positive too
 
 
 def as_saved(value: Any) -> Column:
-    """Numbers as a Granum array, records as they are, and all else as a NumPy array that the ranks agree on."""
+    """Numbers as a Granum array, records as they are, and all else as a NumPy array."""
     if isinstance(value := sources.unwrapped(value), Records):
         return value[...]
     dtype = getattr(value, "dtype", None)
     if (isinstance(dtype, numpy.dtype) and is_numeric(dtype)) or isinstance(value, flatiter) or holds_arrays(value):
         return as_array(value)
     values = numpy.asarray(sources.without_mask(value))
-    if is_numeric(values.dtype):
-        return as_array(values)
-    if not values.dtype.hasobject and context().ranks > 1:
-        storage.require_same("an array to be saved", host_checksum(values))
-    return values
+    return as_array(values) if is_numeric(values.dtype) else values
+
+
+def require_alike(arrays: Iterable[Column]) -> None:
+    """Of what every rank holds whole, one copy goes into a file. So that nothing is lost, all must be the same."""
+    state, digests = context(), []
+    if state.ranks == 1:
+        return
+    for _, column in itertools.chain.from_iterable(map(parts.columns, arrays)):
+        if isinstance(column, ndarray):
+            base, view = storage.computed(column._base, column._view)
+            if base.layout is REPLICATED:
+                digests.append(host_checksum(state.space.to_host(local_part(base, view)[1])))
+        elif not column.dtype.hasobject:
+            digests.append(host_checksum(column))
+    storage.require_same("an array to be saved", repr(digests))
 
 
 def funnel(arrays: Sequence[Column], consume: Callable[[list[Slabs]], None] | None, whole_rows: bool = False) -> None:
@@ -90,13 +104,15 @@ def _is_plain(stream: Any) -> bool:
     return isinstance(getattr(binary, "raw", binary), io.FileIO)
 
 
-def _write_open(stream: Any, write: Callable[[bool], None]) -> None:
+def _write_open(stream: Any, arrays: Sequence[Column], write: Callable[[bool], None]) -> None:
     """Of the ranks that have the same file open, the first writes. The others then go on from where it has ended."""
     job, key = context().job, _OWN
     with job.together("looking at an open file"):
         key = _key(stream) if job.size > 1 else _OWN
     keys = job.meet("an open file", key)
     shared = key != _OWN and keys.count(key) > 1
+    if any(other != _OWN and count > 1 for other, count in Counter(keys).items()):
+        require_alike(arrays)
     writer, end = keys.index(key) if shared else job.rank, 0
     with job.together("sharing an open file"):
         if shared and key != _CONSOLE and not _is_plain(stream):
@@ -123,6 +139,7 @@ def write_in_sequence(
         funnel(arrays, partial(write, target) if here else None, whole_rows)
 
     if not isinstance(file, storage.NAME):
-        return _write_open(file, partial(run, file))
+        return _write_open(file, arrays, partial(run, file))
+    require_alike(arrays)
     with drafts.replacing(file) as draft:
         run(draft, context().rank == 0)

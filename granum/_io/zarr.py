@@ -28,7 +28,7 @@ from . import stores
 from .damage import as_value_error
 from .labels import Labels, as_dataset
 from .libraries import library
-from .sequence import Slabs, as_saved, funnel
+from .sequence import Slabs, as_saved, funnel, require_alike
 
 __all__ = ["load_zarr", "save_zarr"]
 
@@ -193,6 +193,7 @@ def save_zarr(
         options["shards"], shards = shards, None  # Zarr's own forms
     for option, sizes in (grid := _Grid(chunks, shards))._asdict().items():
         _check_sizes(option, sizes, () if dataset is None else dataset.dims)
+    require_alike(arrays.values())
     fitting = {
         name: chunked.fitting(array._base, array._view)
         if isinstance(array, ndarray)

@@ -12,6 +12,7 @@ from .._core.array import ndarray
 from .._core.convert import as_array, holds_arrays
 from .._numpy import scans
 from .._numpy.creation import empty, positions
+from .._numpy.records.array import Records
 from .._numpy.scans import cumsum
 from .._numpy.selection import take
 from .._numpy.sorting import argsort, searchsorted
@@ -117,6 +118,9 @@ class Picking(Distributions):
         return take(population, picked, axis) if population.ndim else picked if shape else single(picked, size)
 
     def _permutation(self, x: Any, axis: int) -> Any:
+        if isinstance(x, Records):
+            axis = normalize_axis_index(axis, x.ndim)
+            return x[(*[slice(None)] * axis, self._permutation(x.shape[axis], 0))]
         if holds_no_numbers(x):
             return self._host.permutation(x, axis)
         array = as_array(x)
@@ -127,7 +131,7 @@ class Picking(Distributions):
         return take(array, self._distinct(count, (count,)), axis)
 
     def _shuffle(self, x: Any, axis: int) -> None:
-        if not isinstance(x, ndarray):
+        if not isinstance(x, ndarray | Records):
             self._host.shuffle(x, axis)
         elif not x.ndim:
             raise TypeError("len() of unsized object")

@@ -368,7 +368,8 @@ def test_shared_archives_and_compressors(folder):
 
 
 @pytest.mark.ranks(2, 3)
-def test_values_that_differ_between_ranks_are_not_saved(folder):
+def test_values_that_differ_between_ranks_are_not_saved(folder, configure):
+    configure(shard_min=16)
     last = granum.comm.rank == granum.comm.size - 1
     granum.checkpoint.save(folder, {"step": 1})
     values = [numpy.arange(40) * last, [0.5 + last], numpy.float32(last), numpy.zeros(2 + last), {"a": "ab"[last]}]
@@ -379,8 +380,15 @@ def test_values_that_differ_between_ranks_are_not_saved(folder):
         granum.checkpoint.save(folder, {"ab"[last]: 1})
     with pytest.raises(TypeError, match="not set"):
         granum.checkpoint.save(folder, {"odd": {1} if last else 1})
+    mine = granum.asarray([1.0 + last], split=())
+    for value in (["ab"[last]], mine):
+        for save in (granum.save, granum.savez, granum.savetxt, lambda path, x: granum.save_hdf5(path, {"x": x})):
+            with pytest.raises(ValueError, match="differs between the ranks"):
+                save(folder / "x", value)
     with pytest.raises(ValueError, match="differs between the ranks"):
-        granum.save(folder / "x", ["ab"[last]])
+        granum.checkpoint.save(folder, {"mine": mine})
+    granum.save(own := io.BytesIO(), mine)
+    assert own.getvalue().endswith(numpy.float64(1 + last).tobytes())
     assert sorted(os.listdir(folder)) == ["checkpoint.json", "granum-arrays-1"]
     assert granum.checkpoint.load(folder) == {"step": 1}
 

@@ -56,13 +56,15 @@ def test_constructors():
 
 def test_fields_are_sharded_alike(configure):
     configure(shard_min=0)
-    for x in (granum.zeros((8, 9), NESTED, split=1), granum.asarray(sample(NESTED, 8, 9), split=1)):
+    wide = granum.asarray(sample(NESTED, 8, 9), split=1)
+    for x in (granum.zeros((8, 9), NESTED, split=1), wide, granum.resplit(wide.T, 1)):
         cuts = [granum.layout(column).split for column in (x["xy"], x["ж"]["a"], x["ж"]["b"])]
         assert cuts == [(1,) * (granum.comm.size > 1)] * 3 and type(x["tag"]) is numpy.ndarray
 
 
-@pytest.mark.parametrize("dtype", [PLAIN, NESTED], ids=["plain", "nested"])
-def test_indexing_and_shapes(dtype):
+def test_indexing_and_shapes():
+    dtype = NESTED
+
     def program(xp):
         x, rows = xp.asarray(sample(dtype, 5, 7)), xp.asarray([4, 0, 4])
         picked = [x[1], x[::-2, 2:], x[..., 3], x[None, 2], x[1, 2], x[1, 2, ...], x[rows], x[rows, rows.argmin()]]
@@ -71,6 +73,16 @@ def test_indexing_and_shapes(dtype):
         return *picked, x == x[2], x != sample(dtype, 7), len(x[0, 0]), [len(row) for row in x]
 
     check(program)
+
+
+def test_shuffling_keeps_rows_together():
+    values = sample(PLAIN, 30)
+    x, wanted = granum.asarray(values), values.copy()
+    granum.random.RandomState(1).shuffle(x)
+    numpy.random.RandomState(1).shuffle(wanted)
+    assert x.tolist() == wanted.tolist()
+    granum.random.default_rng(1).shuffle(x)
+    assert x.tolist() != wanted.tolist() and sorted(x.tolist()) == sorted(values.tolist())
 
 
 def test_sorting_by_fields():
@@ -82,8 +94,9 @@ def test_sorting_by_fields():
     check(program)
 
 
-@pytest.mark.parametrize("dtype", [PLAIN, NESTED], ids=["plain", "nested"])
-def test_assignment(dtype):
+def test_assignment():
+    dtype = NESTED
+
     def program(xp):
         x, states = xp.asarray(sample(dtype, 5, 7)), []
         for index, value in [

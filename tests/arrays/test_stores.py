@@ -215,6 +215,7 @@ def opened(path):
     return dataset
 
 
+@pytest.mark.ranks(3)
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_save_keeps_what_it_does_not_name(roomy, version):
     path, notes = roomy / "x", ["notes.txt", "g/u/notes.txt"]
@@ -251,6 +252,7 @@ def test_a_save_keeps_what_it_does_not_name(roomy, version):
     assert group.attrs.asdict() == {"title": "run"} and not (path / "g/u/5").exists()
 
 
+@pytest.mark.ranks(3)
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_labelled_store_stays_one_that_xarray_reads(roomy, version):
     path, wanted = roomy / "x", weather()
@@ -268,6 +270,7 @@ def test_a_labelled_store_stays_one_that_xarray_reads(roomy, version):
     xarray.testing.assert_identical(opened(path), wanted.assign(land=wanted.land * 0, warmer=wanted.t + 1))
 
 
+@pytest.mark.ranks(3)
 @pytest.mark.parametrize("version", [2, 3])
 def test_labels_are_encoded_as_xarray_encodes_them(roomy, version):
     data = weather().assign(flag=("lat", numpy.arange(5) > 2), z=("lat", numpy.arange(5) * 1j))
@@ -282,6 +285,7 @@ def test_labels_are_encoded_as_xarray_encodes_them(roomy, version):
     xarray.testing.assert_identical(on_host(granum.open_dataset(roomy / "ours")), opened(roomy / "theirs"))
 
 
+@pytest.mark.ranks(3)
 def test_stores_that_are_no_folder(roomy):
     granum.save_zarr(roomy / "x", granum.open_dataset(weather()))
     on_first_rank(shutil.make_archive, roomy / "x", "zip", roomy / "x")
@@ -333,6 +337,7 @@ def test_netcdf_that_cannot_be_locked(roomy):
         granum.comm.Barrier()
 
 
+@pytest.mark.ranks(1, 3)
 def test_xarrays_own_writers_write_once(roomy):
     pytest.importorskip("netCDF4")
     wanted = weather().drop_vars("band")

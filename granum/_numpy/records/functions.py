@@ -141,6 +141,7 @@ _FOR_RECORDS: dict[str, Callable[..., Any]] = {
     "frombuffer": lambda *arguments, **options: making.from_host(numpy.frombuffer(*arguments, **options)),
     "fromiter": lambda *arguments, **options: making.from_host(numpy.fromiter(*arguments, **options)),
     "copy": lambda a, order="K", subok=False: _array(a, order=order),
+    "resplit": lambda x, split: making.resplit(_asarray(x), split),
     "reshape": lambda a, shape: _asarray(a).reshape(shape),
     "ravel": lambda a: _asarray(a).ravel(),
     "transpose": lambda a, axes=None: _asarray(a).transpose(axes),

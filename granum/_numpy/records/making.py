@@ -67,6 +67,12 @@ def from_host(values: NDArray[Any], layout: Layout | None = None) -> Column:
     return Records(columns, dtype)
 
 
+def resplit(records: Records, split: Split) -> Records:
+    copy = zeros(records.shape, records.dtype, split)
+    copy[...] = records
+    return copy
+
+
 def converted(value: Any, dtype: DType | None, split: Split, copy: bool | None) -> Any:
     """`asarray`, for a value that holds records or a dtype that asks for them."""
     if isinstance(value, Records) and split is None and (dtype is None or dtype == value.dtype):

@@ -11,6 +11,7 @@ from ..._core.convert import as_array
 from ..._core.forms import as_shape
 from ..._core.handle import is_array
 from ..._numpy.creation import arange, empty
+from ..._numpy.records.array import Records
 from ..._numpy.selection import take
 from ..._numpy.shapes import concatenate
 from ..._numpy.sorting import argsort, searchsorted, sort
@@ -58,6 +59,8 @@ def _order(stream: Stream, count: int) -> Any:
 def permutation(stream: Stream, x: Any) -> Any:
     if isinstance(x, int | numpy.integer):
         return _order(stream, max(operator.index(x), 0))
+    if isinstance(x, Records):
+        return x[_order(stream, len(x))]
     if holds_no_numbers(x):
         return stream.permutation(x)
     array = as_array(x)
@@ -67,7 +70,9 @@ def permutation(stream: Stream, x: Any) -> Any:
 
 
 def shuffle(stream: Stream, x: Any) -> None:
-    if not is_array(x):
+    if isinstance(x, Records):
+        x[...] = permutation(stream, x)
+    elif not is_array(x):
         stream.shuffle(x)
     elif not x._writeable:
         raise ValueError("array is read-only")
