@@ -236,7 +236,7 @@ def test_a_long_formula_is_one_kernel_that_stores_no_intermediate(configure):
 
 
 def test_products_from_both_sides_in_one_window(monkeypatch):
-    monkeypatch.setattr("granum._numpy.products._LARGE_MATRIX", 0)
+    monkeypatch.setattr("granum.kernels.policy._LARGE_MATRIX", 0)
 
     def program(xp):
         a, x, stack = grid(xp, 23, 23), grid(xp, 23, seed=1), grid(xp, 3, 23, 23)
