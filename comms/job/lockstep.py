@@ -51,6 +51,9 @@ class History:
     def has_operations_of(self, seal: int) -> bool:
         return seal >> _VALUE_BITS == self.fingerprint >> _VALUE_BITS
 
+    def has_values_of(self, seal: int) -> bool:
+        return not (seal ^ self.values) & _VALUE_MASK
+
     def agreed(self) -> None:
         """All ranks have been seen to have the same seal."""
         self.compared = self.seal()

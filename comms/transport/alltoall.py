@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ...kernels.monitor import counters, timeline
 from ...kernels.spaces.memory import Buffer, size_class
 from ..job.gather import even_parts, pieces
+from ..job.lockstep import history
 from ..job.ranks import Job
 from .channels import Network
 from .staging import stage
@@ -28,12 +29,13 @@ def swap_counts(job: Job, outgoing: NDArray[numpy.int64]) -> NDArray[numpy.int64
 
 
 def share(job: Job, own: NDArray[Any]) -> NDArray[Any]:
-    """Every rank's small host array, all of one shape, along a new first axis."""
+    """Every rank's small host array, all of one shape, along a new first axis. The ranks' seals travel with them."""
     own = numpy.ascontiguousarray(own)
-    everyone = numpy.empty((job.size, *own.shape), own.dtype)
-    everyone[job.rank] = own
-    job.allgather(everyone, even_parts(0, own.nbytes, job.size).starts)
-    return everyone
+    everyone = numpy.empty(job.size, [("part", own.dtype, own.shape), ("seal", "i8")])
+    everyone["part"][job.rank], everyone["seal"][job.rank] = own, history.seal()
+    job.allgather(everyone, even_parts(0, everyone.itemsize, job.size).starts)
+    job.compare(everyone["seal"])
+    return everyone["part"].copy()
 
 
 def _wire(network: Network, purpose: str, nbytes: int) -> Buffer:

@@ -8,10 +8,14 @@ from .window cimport Window
 cdef Limits limits
 cdef Window window
 cdef long BUSY, _algorithms
+cdef bint _publishing
 cdef object history, REPLICATED, Layout, CALL, DEFINE, REDUCE, UPDATE, WRITE
 
 @cython.locals(head=Base, base=Base, read=View, spreads=bint, writes=bint, known=bint, values=long, wholes=list)
 cpdef bint enter(kind, Base target, View view, operands, detail) except -1
+cdef bint _may_publish(kind, Base target, operands, detail) except -1
+cpdef bint take_publishing() except -1
+cpdef confirm()
 cdef bint _is_whole(Base base) except -1
 cdef bint _is_large(shape) except -1
 cdef bint _is_known(Base head) except -1

@@ -8,6 +8,9 @@
 They are summed up in `history.values`, which the ranks compare in each collective, without a message of its own. Work
 on whole arrays alone adds nothing, so one rank may still do it by itself. NumPy writes to such arrays at no extra
 cost: that outdates the digest, and the elements are read again when sharded work next needs them.
+
+A whole array is read without a collective. So a window that fills one from sharded arrays ends with a comparison,
+unless one of its reductions has made that.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,10 +32,12 @@ from .bases import BUSY, Base
 from .window import window
 
 _algorithms = 0  # that are running
+_publishing = False  # the window has sharded work that writes to a whole array
 
 
 def enter(kind: str, target: Base, view: View, operands: Sequence[Any], detail: Any) -> bool:
     """Account for a node that is about to be recorded. False asks for a flush, and then for another try."""
+    global _publishing
     if _algorithms or window.trace is not None or (kind is CALL and target.family is not None):  # that is an alias
         return True
     head, writes = target.head(), kind is WRITE or kind is UPDATE
@@ -71,6 +76,7 @@ def enter(kind: str, target: Base, view: View, operands: Sequence[Any], detail: 
             known = False  # a pass over a large array can wait until sharded work needs the result
 
     if spreads:
+        _publishing = _publishing or _may_publish(kind, target, operands, detail)
         if values:
             _add(values)
         values = 0
@@ -82,6 +88,32 @@ def enter(kind: str, target: Base, view: View, operands: Sequence[Any], detail: 
     elif not spreads:
         head.digest = checksum(values, head.digest)
     return True
+
+
+def _may_publish(kind: str, target: Base, operands: Sequence[Any], detail: Any) -> bool:
+    """Whether sharded work may leave its result whole on every rank, by other messages than a reduction's."""
+    if target.layout is not None:
+        return target.layout is REPLICATED
+    if kind is REDUCE or (_is_large(target.shape) and not target.kept_whole and detail is not REPLICATED):
+        return False
+    if kind is DEFINE and detail is not REPLICATED and target.shape:
+        for operand in operands:
+            if type(operand) is tuple and not _is_whole(operand[0]) and not operand[1].broadcasts:
+                return False  # it is cut as that operand is
+    return True
+
+
+def take_publishing() -> bool:
+    """For the flush that begins: whether it must end with `confirm`."""
+    global _publishing
+    publishing, _publishing = _publishing, False
+    return publishing
+
+
+def confirm() -> None:
+    """Collective. It sends nothing if the ranks have compared all host values so far."""
+    if not history.has_values_of(history.compared):
+        context().job.confirm()
 
 
 def _is_large(shape: Shape) -> bool:
@@ -162,10 +194,10 @@ def made_from(base: Base, values: Any) -> None:
             _add(checksum(values))
 
 
-def run_on(bases: Iterable[Base], values: Any, large: bool = False) -> None:
-    """Work outside the window is about to use computed bases and host values. It is sharded if it is `large`."""
+def run_on(bases: Iterable[Base], values: Any, large: bool = False) -> bool:
+    """Work outside the window is about to use computed bases and host values. Returns whether it is sharded."""
     if limits.alone or _algorithms:
-        return
+        return False
     digest = checksum(values)
     for base in bases:
         if _is_whole(base):
@@ -175,6 +207,7 @@ def run_on(bases: Iterable[Base], values: Any, large: bool = False) -> None:
             large, digest = True, checksum(base.digest, digest)
     if large:
         _add(digest)
+    return large
 
 
 @contextmanager

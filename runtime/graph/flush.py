@@ -92,6 +92,7 @@ def _run(spared: Base | None, front: Node) -> None:
     """Run the window as far as `front`. The rest of it begins the next one."""
     state, end, origins, bases = context(), window.node, window.origins, list(window.slots)
     counters.flushes += 1
+    publishing = agreement.take_publishing()
     if window.fingerprint:
         history.advance(window.fingerprint)
     frame = Frame(list(window.views), window.constants, [b.layout for b in bases], [b.buffer for b in bases])
@@ -118,6 +119,8 @@ def _run(spared: Base | None, front: Node) -> None:
     _release(memories)
     if frame.spared is not None:
         postponed.leave(schedule, frame, bases, memories)
+    if publishing:
+        agreement.confirm()
 
 
 def _weak_heads(bases: list[Any]) -> dict[int, Any]:

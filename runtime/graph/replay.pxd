@@ -16,7 +16,7 @@ cdef class Results:
 cdef class Replay:
     cdef public object forms, derived, fingerprint, can_fail
     cdef Node _node
-    cdef list _views, _constants, _origins, _readings, _parameters, _layouts, _heads, _conditions
+    cdef list _views, _constants, _origins, _readings, _parameters, _layouts, _heads, _results, _conditions
     cdef dict _captured, _kinships
     cdef tuple _described, _live
     cdef set _written

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
+from ...comms.geometry.layouts import REPLICATED
 from ...comms.geometry.views import View
 from ...comms.job.lockstep import history
 from ...kernels.monitor import counters, timeline
@@ -182,6 +183,7 @@ class Replay:
         self._live = tuple(slot in given or slot in trace.outputs for slot in range(len(bases)))
         self._heads = [window.slots[base.head()] for base in bases]
         self._written = {self._heads[op.slot] for op in ops if op.kind in (WRITE, UPDATE)} & given
+        self._results = list(self._written | (trace.outputs - given))
         self._conditions = list(trace.conditions.values())
         self.can_fail = any([op.is_algorithm and op.operator.kind == LIBRARY for op in ops])
         self._kinships: dict[tuple[int, ...], tuple[Any, ...]] = {}
@@ -235,7 +237,7 @@ class Replay:
         exposed = False
         for slot, base in given.items():
             frame.buffers[slot], exposed = base.buffer, exposed or (base.head().pinned and base.exposed)
-        agreement.run_on(given.values(), frame.constants, bool(self.fingerprint))
+        sharded = agreement.run_on(given.values(), frame.constants, bool(self.fingerprint))
         if self.fingerprint:
             history.advance(self.fingerprint, *[one.serial for one in given.values() if one.shape])
         for slot in self._written:
@@ -255,4 +257,6 @@ class Replay:
         finally:
             if outer:
                 timeline.profile.end_flush(outer)
+        if sharded and any([frame.layouts[slot] is REPLICATED for slot in self._results]):
+            agreement.confirm()
         return Results(self, frame, given)

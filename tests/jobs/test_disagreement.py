@@ -16,6 +16,7 @@ rank, n = np.comm.rank, 40_002
 last = rank == np.comm.size - 1
 own = numpy.arange(3.0) + last
 scaled = np.fuse(lambda a, factor: a * factor)
+ends = np.fuse(lambda a, factor: np.resplit((a * factor)[-3:], ()))
 for name, (program, line) in REFUSED.items():
     names = globals() | {"x": np.ones(n), "grid": np.ones((n // 3, 3))}
     with pytest.raises(ValueError, match=f"given different values .* at {name}:{line}\\\\n") as refusal:
@@ -23,7 +24,7 @@ for name, (program, line) in REFUSED.items():
         print("not refused:", name)
     with pytest.raises(ValueError, match="given different values"):
         np.ones(n).sum()
-    history.values = 0
+    history.values = history.compared = 0
     history.sources.clear()
     del names, refusal
 for program in ALLOWED:
@@ -48,6 +49,10 @@ REFUSED = {
     "large whole array": ("w = np.asarray(numpy.full(n, rank), split=())\ny = x * w\ny.sum()", 2),
     "option of an algorithm": ("y = np.ndimage.uniform_filter1d(x, 3, mode='constant', cval=rank)\ny.sum()", 1),
     "argument of a fused function": ("scaled(x, 2.0), scaled(x, 3.0)\ny = scaled(x, 4.0 + last)\ny.sum()", 2),
+    "copy into a whole array": ("w = np.zeros(3)\nw[:] = (x * rank)[-3:]\nprint(w)", 2),
+    "few elements of a result": ("y = x * rank\nprint(np.resplit(y[[1, -1]], ()))", 1),
+    "small product": ("y = grid * rank\nprint(y.T @ grid)", 1),
+    "whole result of a fused function": ("print(ends(x, 2.0 + last))", 1),
     "seed": ("y = np.random.default_rng(rank).random(n)\ny.sum()", 1),
     "seed of NumPy's stream": ("y = np.random.RandomState(rank).rand(3_000_000)\ny.sum()", 1),
     "sparse matrix": ("a = np.sparse.csr_array(scipy.sparse.eye_array(n) * (1 + last))\n(a @ x).sum()", 1),
