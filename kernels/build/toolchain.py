@@ -16,6 +16,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import CompileError, SetupError
+from ..settings import settings
 from .crew import crew
 from .toolkit import Toolkit, nvcc_of_wheels
 
@@ -209,12 +210,18 @@ def _processor() -> str:
     return f"{platform.machine()}-{digest(*features)[:8]}"
 
 
+def _own_namespace() -> list[str]:
+    """The embedded Kokkos must not share its symbols with one that PETSc, Trilinos or LAMMPS bring into the process."""
+    return [] if settings().kokkos_root else ["-DKokkos=GranumKokkos"]
+
+
 def openmp_toolchain() -> Toolchain:
-    return Toolchain("openmp", *_command("CXX", "g++"), tuple(f"{_HOST_FLAGS} {_HOST_MATH}".split()), _processor())
+    flags = (*f"{_HOST_FLAGS} {_HOST_MATH}".split(), *_own_namespace())
+    return Toolchain("openmp", *_command("CXX", "g++"), flags, _processor())
 
 
 def cuda_toolchain(capability: str) -> Toolchain:
     target = f"sm_{capability}"
-    flags = (*_CUDA_FLAGS.split(), f"-arch={target}")
+    flags = (*_CUDA_FLAGS.split(), f"-arch={target}", *_own_namespace())
     default = "nvcc" if shutil.which("nvcc") else nvcc_of_wheels() or "nvcc"
     return Toolchain("cuda", *_command("CUDACXX", default), flags, target)

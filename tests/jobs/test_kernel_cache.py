@@ -81,7 +81,7 @@ def test_an_exit_handler_compiles_and_saves_before_anything_stops(script, ranks,
         def last():
             exec({script!r}, names := {{}})
             granum.save("a.npy", granum.roll(names["a"], 1) - names["a"] + granum.arange(120_000))
-            assert names["context"]().space.library._ZN6Kokkos14is_initializedEv() & 1
+            assert names["context"]().space.library._ZN12GranumKokkos14is_initializedEv() & 1
 
         import granum
         {begun} and granum.roll(granum.arange(120_000), 1).sum()

@@ -225,3 +225,25 @@ def test_the_batch_scripts_run_a_program_that_does_not_heed_the_warning(device, 
     command = ["bash", tmp_path / "job.sbatch", "-c", program, "two words"]
     said = subprocess.check_output(command, env=os.environ | {"PATH": path, "SLURM_CPUS_PER_TASK": "1"}, text=True)
     assert said == f"{backend} ['-c', 'two words']\n"
+
+
+@pytest.mark.skipif("Kokkos_ROOT" in os.environ, reason="an installed Kokkos keeps its name")
+@pytest.mark.parametrize("first", [True, False], ids=["loaded before", "loaded after"])
+def test_another_library_keeps_its_own_kokkos(first, tmp_path):
+    """This one stands for a Kokkos that has not been started, while Granum's has."""
+    source = """
+        namespace Kokkos { __attribute__((noinline)) bool is_initialized() noexcept { return false; }
+                           void finalize() { __builtin_trap(); } }
+        extern "C" int started() { return Kokkos::is_initialized(); }
+    """
+    subprocess.run(
+        ["g++", "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "other.so"], input=source.encode(), check=True
+    )
+    script = f"""
+        import ctypes, granum
+        def load(): return ctypes.CDLL({str(tmp_path / "other.so")!r}, ctypes.RTLD_GLOBAL)
+        {first} and load()
+        print(granum.ones(100_000).sum(), load().started())
+    """
+    job = run_job(script)
+    assert (job.returncode, job.stdout) == (0, "100000.0 0\n"), job.stderr
