@@ -25,7 +25,7 @@ from ..kernels.table import Argument, fixed, looked_up
 from ..kernels.translate import POLICY, Pattern
 from ..runtime.algorithms.stencils import Field, Stencil, aligned
 from ..runtime.context import context
-from ..runtime.graph import record
+from ..runtime.graph import agreement, record
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import LIBRARY, Algorithm
 from ..runtime.graph.foreign import borrow, fill, wait_for_device
@@ -86,6 +86,7 @@ class _Operand:
             local = borrow(value.data if type(value) is _views.View else value)[0]
             self.base, self.view = record.new_base(local.shape, as_dtype(local.dtype), REPLICATED), whole(local.shape)
             fill(self.base.shard(), local)
+            agreement.made_from(self.base, local)
             self.refusal = "beside Granum arrays, the arrays of one rank are only read"
         if not self.view.shape:
             raise ValueError(f"the array {name} has no axes: pass it as a number")
@@ -221,6 +222,7 @@ def launch_sharded(
         return None
     for base, _ in arrays:
         record.compute(base)
+    agreement.run_on([base for base, _ in arrays], call, large=True)
     reports = _run(arrays, call)
     return kernel.result(reports, initial) if kernel.report_bytes else None
 

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from support import run_job
+from support import finish_job, run_job, start_job
 
 # A job never recovers from a disagreement. To try many in one job, this forgets each one once it has been raised.
 DRIVER = """
@@ -16,6 +16,13 @@ rank, n = np.comm.rank, 40_002
 last = rank == np.comm.size - 1
 own = numpy.arange(3.0) + last
 scaled = np.fuse(lambda a, factor: a * factor)
+
+
+@np.pk.workunit
+def weighted(i, total, x, weight):
+    total += weight * x[i]
+
+
 ends = np.fuse(lambda a, factor: np.resplit((a * factor)[-3:], ()))
 for name, (program, line) in REFUSED.items():
     names = globals() | {"x": np.ones(n), "grid": np.ones((n // 3, 3))}
@@ -53,6 +60,7 @@ REFUSED = {
     "few elements of a result": ("y = x * rank\nprint(np.resplit(y[[1, -1]], ()))", 1),
     "small product": ("y = grid * rank\nprint(y.T @ grid)", 1),
     "whole result of a fused function": ("print(ends(x, 2.0 + last))", 1),
+    "number of a workunit": ("print(np.pk.parallel_reduce(n, weighted, x=x, weight=1.0 + last))", 1),
     "seed": ("y = np.random.default_rng(rank).random(n)\ny.sum()", 1),
     "seed of NumPy's stream": ("y = np.random.RandomState(rank).rand(3_000_000)\ny.sum()", 1),
     "sparse matrix": ("a = np.sparse.csr_array(scipy.sparse.eye_array(n) * (1 + last))\n(a @ x).sum()", 1),
@@ -71,8 +79,8 @@ ALLOWED = [
 @pytest.mark.parametrize(("ranks", "jit"), [(2, None), (3, "always")])
 def test_kinds_of_values(ranks, jit, tmp_path):
     pytest.importorskip("scipy")
-    script = f"REFUSED, ALLOWED = {REFUSED!r}, {ALLOWED!r}\n{DRIVER}"
-    job = run_job(script, ranks, cwd=tmp_path, GRANUM_JIT=jit, GRANUM_SHARD_MIN=None)
+    (tmp_path / "driver.py").write_text(f"REFUSED, ALLOWED = {REFUSED!r}, {ALLOWED!r}\n{DRIVER}")
+    job = finish_job(start_job(["driver.py"], ranks, cwd=tmp_path, GRANUM_JIT=jit, GRANUM_SHARD_MIN=None))
     assert (job.returncode, job.stdout) == (0, ""), job.stderr
     assert not (tmp_path / "never.npy").exists()
 
