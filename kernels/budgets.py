@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from .policy import PLAN_BYTES
+
+Value = TypeVar("Value")
 
 
 class Budget:
@@ -18,11 +20,16 @@ class Budget:
         self._free, self._least = nbytes, least
         self._entries: deque[tuple[Any, ...]] = deque()
 
-    def keep(self, cache: dict[Any, Any], key: Any, value: Any, nbytes: int) -> Any:
+    def keep(self, cache: dict[Any, Any], key: Any, value: Value, nbytes: int) -> Value:
         """Enter a value that takes about so many bytes, and return it."""
         cache[key] = value
         self.charge(nbytes, dict.pop, cache, key, None)
         return value
+
+    def cached(self, function: Callable[..., Value], weigh: Callable[..., int]) -> Callable[..., Value]:
+        """The function with a cache. `weigh` gets its arguments, and gives the bytes of a result."""
+        cache: dict[Any, Value] = {}
+        return lambda *key: cache.get(key) or self.keep(cache, key, function(*key), weigh(*key))
 
     def charge(self, nbytes: int, forget: Callable[..., object], *arguments: Any) -> None:
         """`forget(*arguments)` will free these bytes."""

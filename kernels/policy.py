@@ -42,6 +42,8 @@ WARM_LAUNCHES = 8  # of a stand-in on a GPU, after which its kernel is worth a r
 
 ACCESS_POINTS = 1 << 19  # that a rank computes in the time of one small access to a sharded array
 GATHER_POINTS = 8  # that it computes in the time that gathering one point takes
+# An array past this size costs each rank real memory when it is whole, so one walk through its slabs must not do that.
+COSTLY_WHOLE, COSTLY_GATHER_POINTS = 1 << 20, 128
 
 # When the window runs
 
@@ -59,6 +61,8 @@ INDEX_PARTS = 8  # of one index array that a GPU checks singly, each with a wait
 # What is kept beyond NumPy's peak
 
 PLAN_BYTES = 32 << 20  # a rank's trie, schedules, formulas and bindings together
+MASK_BYTES, LEAST_MASKS = 4 << 20, 4  # of masks and their positions, on each rank; those that stay in any case
+INTERMEDIATE_BYTES = 8 << 20  # of one product within `einsum`, unless an operand or the result is larger
 # Fusion may keep so many more of its largest intermediates than NumPy would, or so many bytes if that is more.
 MOST_WAITING, WAITING_BYTES = 3, 4 << 20
 
@@ -71,7 +75,8 @@ MOST_WATCHED_ITEMS = 4096  # of one list or dict, since each call compares them 
 
 # Selections by a mask
 
-_STORED_SELECTIONS = 4  # that may each hold as much memory as their source
+_STORED_SELECTIONS = 6  # that one window may have to store, each as large as its source
+IDLE_SELECTIONS = 2, 32  # made since a stored one was used, after which it shrinks: at a new pick; at any time
 # On several ranks a sparse selection is compacted at once, where that saves more points than its messages cost.
 COMPACTED_POINT, COMPACTION_POINTS = 8, 1 << 21
 

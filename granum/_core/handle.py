@@ -57,7 +57,8 @@ class Handle:
 
     def _resolve(self) -> None:
         if self._lazy is not None:
-            self._point_at(*self._lazy.compacted(self))
+            base = self._lazy.compacted()
+            self._point_at(base, whole(base.shape))
             return
         base, host = self._known_base, self._host
         if base.shape is None:
@@ -86,14 +87,14 @@ class Handle:
     def _extents(self) -> Shape:
         if self._host is not None:
             return self._host.shape
-        return self._view.shape if self._lazy is None else (self._lazy.mask.count(),)
+        return self._view.shape if self._lazy is None else (self._lazy.size(),)
 
     @property
     def dtype(self) -> DType:
         """The type of the elements, a `numpy.dtype`."""
         if self._host is not None:
             return self._host.dtype
-        return self._base.dtype if self._lazy is None else self._lazy.values.dtype
+        return self._base.dtype if self._lazy is None else self._lazy.dtype
 
     @property
     def ndim(self) -> int:
@@ -103,7 +104,7 @@ class Handle:
     @property
     def size(self) -> int:
         """The number of elements, on all ranks together."""
-        return self._size if self._lazy is None else self._lazy.mask.count()
+        return self._size if self._lazy is None else self._lazy.size()
 
     def _viewing(self, host: Any) -> Any:
         """The array for a NumPy view of this one's `_host`."""

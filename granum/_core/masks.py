@@ -7,101 +7,165 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 from weakref import ref
 
-from ..comms.geometry.views import whole
-from ..kernels.operations import INT64, resolve
-from ..kernels.policy import COMPACTED_POINT, COMPACTION_POINTS, limits
-from ..runtime.algorithms.compaction import compact
+import numpy
+
+from ..comms.geometry.layouts import seen_through
+from ..kernels import policy
+from ..kernels.budgets import Budget
+from ..kernels.monitor import counters
+from ..kernels.operations import BOOL, INT64, Operator, resolve
+from ..kernels.policy import limits
+from ..runtime.algorithms.compaction import Packed, compact
 from ..runtime.context import context
-from ..runtime.graph import readers, record
-from ..runtime.graph.bases import Viewed
+from ..runtime.graph import flush, readers, record
+from ..runtime.graph.bases import Base, Viewed
 from . import traps
-from .handle import (
-    from_base,
-    is_array,
-    over_selection,
-)
+from .handle import from_base, is_array, over_selection, view_of
 
 if TYPE_CHECKING:
     from .array import ndarray
 
-_selections: list[ref[ndarray]] = []
+_masks = Budget(policy.MASK_BYTES, policy.LEAST_MASKS)
+
+
+def _share(array: ndarray) -> int:
+    """An array's bytes on each rank, as all of them reckon it, and those of its objects."""
+    return 1000 + array.nbytes // (1 if context().replicates(array.size) else context().ranks)
 
 
 class Mask:
-    """The values that a boolean array had at one time, and what has been worked out from them."""
+    """The values that a boolean array had at one time, and their count once that is known."""
 
     def __init__(self, array: ndarray) -> None:
         self.marks: Viewed = record.copy(array._base, array._view), array._view.points()
         self.counted: int | None = None
-        self._positions: ndarray | None = None
-
-    @staticmethod
-    def of(array: ndarray) -> Mask:
-        findings, key = readers.findings(array._base), ("mask", array._view)
-        if key not in findings:
-            findings[key] = Mask(array)
-        return findings[key]
 
     def count(self) -> int:
         if self.counted is None:
             self.counted = int(record.reduce_to_scalar(resolve("add", INT64, INT64), *self.marks).value())
         return self.counted
 
-    def positions(self) -> ndarray:
-        """In row-major order. They are shared, so nobody may change them."""
-        if self._positions is None:
-            self._positions = from_base(compact(self.marks, None, self.counted))
-        return self._positions
+
+def _known_mask(marks: ndarray) -> Mask | None:
+    return readers.findings(marks._base).get(("mask", marks._view))
 
 
-class _Selection(NamedTuple):
-    """`source` is an array that had these `values` at a `version`. If it still has, they need never be stored."""
+def positions(marks: ndarray) -> ndarray:
+    """In row-major order. They are shared, so nobody may change them."""
+    base, key = marks._base, ("positions", marks._view)
+    found: ndarray | None = readers.findings(base).get(key)
+    if found is None:
+        mask = _known_mask(marks)
+        found = from_base(compact((base, marks._view), None, mask.counted if mask else None))
+        readers.remember(base, key, found, _masks, _share(found))
+    return found
 
-    mask: Mask
-    values: ndarray
-    source: ndarray | None = None
-    version: int = 0
 
-    def compacted(self, array: Any) -> Viewed:
-        """`array` is the one that holds this selection."""
-        mask, values, source, version = self
-        if source is not None and source._head.version == version and not source._base.exposed:
-            values = source
-            array._hold(_Selection(mask, values))
+class _Selection:
+    """`source` is an array that had these `values` when it was picked. If it still has, they need never be stored."""
+
+    def __init__(self, mask: Mask, values: ndarray, source: ndarray | None) -> None:
+        self.mask, self.values, self.dtype, self._source = mask, values, values.dtype, source
+        self._version = 0 if source is None else source._head.version
+        self.number = self.last_used = _ledger.made
+
+    def size(self) -> int:
+        return self.mask.count()
+
+    def use(self) -> None:
+        _ledger.unused.discard(self.number)
+        self.last_used = _ledger.made
+
+    def compacted(self) -> Base:
+        self.use()
+        source = self._source
+        if source is not None and source._head.version == self._version and not source._base.exposed:
+            self.values = source
         try:
-            base = compact(mask.marks, (values._base, values._view), mask.counted)
+            return compact(self.mask.marks, (self.values._base, self.values._view), self.mask.counted)
         except BaseException:
-            if values is source:
-                array._hold(_Selection(mask, from_base(record.copy(values._base, values._view))))
+            if self.values is source:
+                self.values = from_base(record.copy(source._base, source._view))
             raise
-        return base, whole(base.shape)
 
 
-def picked(mask: Mask, values: ndarray, source: ndarray | None = None) -> ndarray:
-    array = over_selection(_Selection(mask, values, source, 0 if source is None else source._head.version))
-    if limits.alone:
-        _compact_old_ones()
-        _selections.append(ref(array))
-    return array
+class _Ledger:
+    """Keeps selections from piling up, each as large as its source.
+
+    Ranks may differ in which of them are alive. So flushes follow from the operations alone, and shrinking is local.
+    """
+
+    def __init__(self) -> None:
+        self.made = 0
+        self.unused: set[int] = set()  # the numbers of those in the window that no operation has taken yet
+        self._picks = 0  # in the window
+        self._flushes = 0
+        self._large: list[ref[ndarray]] = []
+
+    def make_room(self, nbytes: int, is_pick: bool) -> None:
+        """For one more. A pick while none is unused begins a statement, where a flush parts nothing."""
+        most = limits.stored_selections
+        waiting = max(len(self.unused), self._picks // (2 if self.unused else 1) if is_pick else 0)
+        full = self._flushes == counters.flushes and waiting >= most and waiting * nbytes > policy.MOST_HELD
+        if full:
+            flush.flush("selections fill memory")
+        if self._flushes != counters.flushes:
+            self.unused, self._picks, self._flushes = set(), 0, counters.flushes
+        if most < policy.UNLIMITED:
+            self._shrink(policy.IDLE_SELECTIONS[not (full or is_pick)])
+
+    def _shrink(self, idle: int) -> None:
+        arrays = [array for reference in self._large if (array := reference()) is not None]
+        self._large = []
+        for array in filter(_is_lazy, arrays):
+            selection = array._lazy
+            values, marks = selection.values._base, selection.mask.marks[0]
+            if values.buffer is None or self.made - selection.last_used < idle:
+                self._large.append(ref(array))
+            elif limits.alone:
+                view_of(array)  # which compacts it
+            elif values.layout is marks.layout:
+                array._hold(Packed(marks, values, selection.size()))
+
+    def enter(self, mask: Mask, values: ndarray, source: ndarray | None = None) -> ndarray:
+        self.made += 1
+        self._picks += source is not None
+        self.unused.add(self.made)
+        array = over_selection(_Selection(mask, values, source))
+        self._large.append(ref(array))
+        return array
 
 
-def _compact_old_ones() -> None:
-    alive = [array for reference in _selections if (array := reference()) is not None and array._lazy is not None]
-    _selections[:] = map(ref, alive)
-    for array in [array for array in alive if array._lazy.values._base.buffer is not None][: -limits.stored_selections]:
-        array._point_at(*array._lazy.compacted(array))
+_ledger = _Ledger()
+
+
+def _is_lazy(value: Any) -> bool:
+    """Whether it is a selection that still has its values at all places."""
+    return is_array(value) and type(value._lazy) is _Selection
+
+
+def picked(mask: Mask, values: ndarray) -> ndarray:
+    """The result of elementwise work on selections."""
+    _ledger.make_room(_share(values), False)
+    return _ledger.enter(mask, values)
 
 
 def pick(source: ndarray, marks: ndarray) -> ndarray:
     """`source[marks]`, where both have one shape."""
-    mask = Mask.of(marks)
-    spared = source.size - mask.count() * COMPACTED_POINT if limits.counts_selections else 0
-    if not source.size or spared > COMPACTION_POINTS * context().ranks:
-        return from_base(compact(mask.marks, (source._base, source._view)))
-    return picked(mask, from_base(record.copy(source._base, source._view)), source._through(source._view))
+    base, view = source._base, source._view
+    _ledger.make_room(_share(source), True)
+    key = "mask", marks._view
+    mask = _known_mask(marks) or readers.remember(marks._base, key, Mask(marks), _masks, _share(marks))
+    spared = source.size - mask.count() * policy.COMPACTED_POINT if limits.counts_selections else 0
+    # Where the marks lie on other ranks than the values, the selection could not shrink later.
+    apart = spared > 0 and base.layout is not None and seen_through(base.layout, view) is not mask.marks[0].layout
+    if not source.size or apart or spared > policy.COMPACTION_POINTS * context().ranks:
+        return from_base(compact(mask.marks, (base, view)))
+    return _ledger.enter(mask, from_base(record.copy(base, view)), source._through(view))
 
 
 def common_mask(operands: Sequence[Any]) -> Mask | None:
@@ -109,7 +173,7 @@ def common_mask(operands: Sequence[Any]) -> Mask | None:
     mask = None
     for operand in operands:
         if is_array(operand):
-            if operand._lazy is None or mask not in (None, operand._lazy.mask):
+            if not _is_lazy(operand) or mask not in (None, operand._lazy.mask):
                 return None
             mask = operand._lazy.mask
     return mask
@@ -117,13 +181,41 @@ def common_mask(operands: Sequence[Any]) -> Mask | None:
 
 def everywhere(operand: Any) -> Any:
     """A selection's values at all places, marked or not."""
-    return operand._lazy.values if is_array(operand) else operand
+    if not is_array(operand):
+        return operand
+    operand._lazy.use()
+    return operand._lazy.values
+
+
+class _Guarded(Operator):
+    """Runs another only where its last operand is set."""
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__(f"{operator.name}_if", (*operator.inputs, BOOL), operator.output)
+        self.functions, self.interpretable, self._operator = operator.functions, operator.interpretable, operator
+
+    def spell(self, operands: list[str]) -> str:
+        return f"({self._operator.spell(operands[:-1])}) if {operands[-1]} else pk.{self.output.name}(0)"
+
+    def evaluate(self, *operands: Any) -> Any:
+        *values, marks = numpy.broadcast_arrays(*operands)
+        result = numpy.zeros(marks.shape, self.output)
+        result[marks] = self._operator.evaluate(*[value[marks] for value in values])
+        return result
+
+
+_guarded = lru_cache(maxsize=256)(_Guarded)
+
+
+def at_all_places(mask: Mask, operator: Operator, operands: Sequence[Any]) -> tuple[Operator, list[Any]]:
+    """The same work over the whole source. A function of its own may loop or trap, so it skips the unmarked."""
+    spread = [everywhere(operand) for operand in operands]
+    return (_guarded(operator), [*spread, from_base(mask.marks[0])]) if operator.functions else (operator, spread)
 
 
 def is_picked_by(value: Any, marks: Any) -> bool:
     # Under traps, converting the values that are left out could raise a false alarm.
-    lazy = value._lazy if is_array(value) and is_array(marks) and not traps.are_set() else None
-    return lazy is not None and lazy.mask is readers.findings(marks._base).get(("mask", marks._view))
+    return _is_lazy(value) and is_array(marks) and not traps.are_set() and value._lazy.mask is _known_mask(marks)
 
 
 def replace(target: ndarray, values: ndarray) -> bool:
@@ -131,4 +223,5 @@ def replace(target: ndarray, values: ndarray) -> bool:
     if common_mask([target, values]) is None or target.dtype != values.dtype:
         return False
     target._hold(values._lazy)
+    values._lazy.use()
     return True

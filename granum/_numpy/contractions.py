@@ -16,7 +16,9 @@ from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar
 from .._core.forms import as_dtype
 from ..comms.geometry.views import Shape
+from ..kernels.policy import INTERMEDIATE_BYTES
 from . import reductions, shapes
+from .creation import zeros
 from .diagonals import diagonal
 from .products import conjugated, contract, deliver, matmul
 from .reductions import reduce, wide
@@ -37,6 +39,14 @@ class _Term(NamedTuple):
         """With the axes in this order, and of length one where it lacks a label."""
         ordered = transpose(self.array, [self.labels.index(label) for label in labels if label in self.labels])
         return ordered[tuple(slice(None) if label in self.labels else None for label in labels)] if labels else ordered
+
+
+class _Join(NamedTuple):
+    """The product of two terms takes the place of the first, and keeps the `needed` labels."""
+
+    first: int
+    second: int
+    needed: set[int]
 
 
 def _term(array: ndarray, labels: Sequence[int]) -> _Term:
@@ -80,7 +90,7 @@ def _joined(left: _Term, right: _Term, needed: set[int], extents: dict[int, int]
 
 
 def _contracted(arrays: Sequence[ndarray], inputs: Sequence[Sequence[int]], output: Sequence[int]) -> ndarray:
-    """Operands of one dtype are joined in pairs, first those that leave the least."""
+    """The operands have one dtype."""
     extents: dict[int, int] = {}
     for array, labels in zip(arrays, inputs):
         for label, extent in zip(labels, array.shape):
@@ -89,21 +99,58 @@ def _contracted(arrays: Sequence[ndarray], inputs: Sequence[Sequence[int]], outp
             elif extent not in (1, extents[label]):
                 raise ValueError(f"operands could not be broadcast together with shapes {[a.shape for a in arrays]}")
     terms = list(map(_term, arrays, inputs))
-
-    def needed(pair: tuple[int, int]) -> set[int]:
-        return set(output).union(*(term.labels for number, term in enumerate(terms) if number not in pair))
-
-    def growth(pair: tuple[int, int]) -> int:
-        left, right = terms[pair[0]], terms[pair[1]]
-        size = prod(extents[label] for label in needed(pair) & {*left.labels, *right.labels})
-        return size - left.array.size - right.array.size
-
-    while len(terms) > 1:
-        first, second = pair = min(itertools.combinations(range(len(terms)), 2), key=growth)
-        terms[first] = _joined(terms[first], terms[second], needed(pair), extents)
-        del terms[second]
-    result = _summed(*terms[0], set(output)).arranged(output)
+    # NumPy's einsum stores nothing but its result. A sliding window or a broadcast takes less than its size.
+    held = [min(array.size, prod(array._base.shape)) for array in arrays if array.ndim]
+    room = max(INTERMEDIATE_BYTES // arrays[0].dtype.itemsize, prod(extents[label] for label in output), *held)
+    result = _in_pieces(terms, list(output), extents, room)
     return result if output else as_scalar(result)
+
+
+def _plan(operands: list[set[int]], output: set[int], extents: dict[int, int]) -> tuple[list[_Join], list[set[int]]]:
+    """The joins, first those that leave the least, and the labels of all that they store."""
+    joins, stored = [], []
+
+    def size(labels: set[int]) -> int:
+        return prod(extents[label] for label in labels)
+
+    def join(first: int, second: int) -> _Join:
+        others = (labels for number, labels in enumerate(operands) if number not in (first, second))
+        return _Join(first, second, output.union(*others) & (operands[first] | operands[second]))
+
+    def growth(join: _Join) -> int:
+        return size(join.needed) - size(operands[join.first]) - size(operands[join.second])
+
+    while len(operands) > 1:
+        joins.append(min(itertools.starmap(join, itertools.combinations(range(len(operands)), 2)), key=growth))
+        first, second, needed = joins[-1]
+        left, right = operands[first], operands.pop(second)
+        by_matmul = left & needed - right and right & needed - left and left & right - needed
+        stored += [needed, left, right] if by_matmul else [needed]
+        operands[first] = needed
+    return joins, stored
+
+
+def _in_pieces(terms: list[_Term], output: list[int], extents: dict[int, int], room: int) -> ndarray:
+    """If an intermediate would not fit the room, its longest axis is dealt out like cards, to keep all ranks busy."""
+    joins, stored = _plan([set(term.labels) for term in terms], set(output), extents)
+    size, largest = max([(prod(extents[k] for k in labels), sorted(labels)) for labels in stored], default=(0, []))
+    if size <= room:
+        for first, second, needed in joins:
+            terms[first] = _joined(terms[first], terms.pop(second), needed, extents)
+        return _summed(*terms[0], set(output)).arranged(output)
+    label = max(largest, key=extents.__getitem__)
+    count = min(-(-size // room), extents[label])
+    result = zeros([extents[k] for k in output], terms[0].array.dtype)
+    for start in range(count):
+        pieces = [_Term(_dealt(*term, label, start, count), term.labels) for term in terms]
+        shorter = extents | {label: len(range(start, extents[label], count))}
+        target = _dealt(result, output, label, start, count)
+        target += _in_pieces(pieces, output, shorter, room)
+    return result
+
+
+def _dealt(array: ndarray, labels: list[int], label: int, start: int, count: int) -> ndarray:
+    return array[(*[slice(start, None, count) if own == label else slice(None) for own in labels], ...)]
 
 
 def _spelled(sublist: Any) -> str:

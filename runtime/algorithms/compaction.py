@@ -9,13 +9,14 @@ import numpy
 from ...comms.geometry.layouts import REPLICATED, Layout, flattened, in_flat_order, make_layout, seen_through
 from ...comms.geometry.views import View, whole
 from ...comms.transport import alltoall
-from ...kernels.operations import INT64
+from ...kernels.launch import Pointer
+from ...kernels.operations import BOOL, INT64
 from ...kernels.workunits import indexed
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
 from ..graph.record import laid_out
-from .scratch import add_up, address, chunks, run, scratch, words_of
+from .scratch import add_up, address, chunks, flat_shard, run, scratch, words, words_of
 
 
 def in_stretches(counts: Sequence[int], owners: Sequence[int]) -> Layout:
@@ -56,6 +57,28 @@ def _flat_layout(base: Base, view: View) -> Layout:
     return own if usable else in_flat_order(view.shape, state.ranks)
 
 
+class _Marked:
+    """The marks in this rank's shard of a computed mask, counted chunk by chunk."""
+
+    def __init__(self, truths: Base) -> None:
+        assert truths.layout is not None
+        size = prod(truths.layout.local_shape(truths.shape, context().rank))
+        self._chunks, length = chunks(size)
+        self._starts = scratch(self._chunks + 1)
+        self._marks = words_of(truths), length
+        run(indexed.count_marks, self._chunks, self._starts, *self._marks, size)
+        add_up(self._starts)
+
+    def count(self) -> int:
+        return int(context().space.to_host(self._starts[-1:])[0])
+
+    def list(self, target: Pointer, first: int) -> None:
+        run(indexed.list_marked, self._chunks, target, self._starts, *self._marks, first)
+
+    def keep(self, target: Pointer, values: Base) -> None:
+        run(indexed.keep_marked, self._chunks, target, self._starts, *self._marks, words_of(values))
+
+
 def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None, known: int | None = None) -> Base:
     """The elements of `source` where a boolean mask with the same axes is set; without a source, their positions.
 
@@ -69,22 +92,41 @@ def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None, kn
     layout = _flat_layout(*(source or mask))
     truths = laid_out(*mask, layout)
     values = None if source is None else laid_out(*source, layout)
-    size = prod(layout.local_shape(shape, state.rank))
-    count, length = chunks(size)
-    starts = scratch(count + 1)
-    run(indexed.count_marks, count, starts, words_of(truths), length, size)
-    add_up(starts)
-    own = numpy.array([known]) if known is not None and layout is REPLICATED else state.space.to_host(starts[-1:])
-    total, kept = int(own[0]), REPLICATED
+    marked = _Marked(truths)
+    total = own = known if known is not None and layout is REPLICATED else marked.count()
+    kept = REPLICATED
     if layout is not REPLICATED:
-        totals = alltoall.share(state.job, own)[list(layout.boxes), 0].tolist()
+        totals = alltoall.share(state.job, numpy.array([own]))[list(layout.boxes), 0].tolist()
         total = sum(totals)
         kept = in_stretches(totals, list(layout.boxes)) if total else REPLICATED
     result = allocate((total,), dtype, kept)
-    if own[0] and (box := layout.box(shape, state.rank)) is not None:
-        common = words_of(result), starts, words_of(truths), length
+    if own and (box := layout.box(shape, state.rank)) is not None:
         if values is None:
-            run(indexed.list_marked, count, *common, int(numpy.ravel_multi_index([s.start for s in box], shape)))
+            marked.list(words_of(result), int(numpy.ravel_multi_index([span.start for span in box], shape)))
         else:
-            run(indexed.keep_marked, count, *common, words_of(values))
+            marked.keep(words_of(result), values)
     return evened(result)
+
+
+class Packed:
+    """The marked elements of this rank's shard, with their places in it. Packing needs no message."""
+
+    def __init__(self, truths: Base, values: Base, total: int) -> None:
+        """Both are computed, and have one layout. `total` counts the marks of all ranks."""
+        self._shape, self._layout, marked = values.shape, values.layout, _Marked(truths)
+        self.dtype, self._total, count = values.dtype, total, marked.count()
+        self._places, self._values = scratch(count), scratch(count, values.dtype)
+        if count:
+            marked.list(words(self._places), 0)
+            marked.keep(words(self._values), values)
+
+    def size(self) -> int:
+        return self._total
+
+    def compacted(self) -> Base:
+        """Collective."""
+        truths, values = allocate(self._shape, BOOL, self._layout), allocate(self._shape, self.dtype, self._layout)
+        flat_shard(truths).fill(False)
+        flat_shard(truths)[self._places] = True
+        flat_shard(values)[self._places] = self._values
+        return compact((truths, whole(self._shape)), (values, whole(self._shape)))

@@ -7,12 +7,13 @@ from math import prod
 from typing import Any
 
 from ...comms.geometry.views import View
+from ...kernels.budgets import Budget
 from ..context import context
 from . import readers, record, turns
 from .bases import BUSY, Base
 
 _PAGE = 512  # elements
-_MOST_PAGES = 64  # of one base
+_budget = Budget(2 << 20)
 _KEY = "pages"
 
 
@@ -39,10 +40,7 @@ def _fetch(base: Base, number: int) -> Any:
     first = number * _PAGE
     start, count = base.buffer.address + first * base.dtype.itemsize, min(_PAGE, prod(base.shape) - first)
     pages = readers.findings(base).setdefault(_KEY, {})
-    if len(pages) >= _MOST_PAGES:
-        pages.clear()
-    pages[number] = context().space.read(start, base.dtype, count)
-    return pages[number]
+    return _budget.keep(pages, number, context().space.read(start, base.dtype, count), _PAGE * base.dtype.itemsize)
 
 
 def store(base: Base, view: View, value: Any) -> None:

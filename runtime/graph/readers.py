@@ -9,8 +9,10 @@ Every write calls `before_write`, whether the window, NumPy, a fused function or
 """
 
 from typing import Any
+from weakref import ref
 
 from ...comms.geometry.views import View
+from ...kernels.budgets import Budget
 from . import flush, postponed
 from .bases import BUSY, Base
 from .window import window
@@ -22,6 +24,7 @@ def before_write(base: Base, view: View | None, recorded: bool) -> None:
     if head.writable == BUSY and not recorded:
         settle(head)
     head.version += 1
+    head.findings = None
     told = head.writes is not None and view is not None and base.mirror is None
     if told and base.dtype.itemsize == head.dtype.itemsize:
         head.writes.append((head.version, view))
@@ -56,3 +59,17 @@ def findings(base: Base) -> dict[Any, Any]:
     if base.findings is None or base.findings[0] != head.version:
         base.findings = head.version, {}
     return base.findings[1]
+
+
+def remember(base: Base, key: Any, value: Any, budget: Budget, nbytes: int) -> Any:
+    """Enter a finding, and return it. One spares messages, so all ranks must charge the budget alike."""
+    findings(base)[key] = value
+    if not window.is_recording():
+        budget.charge(nbytes, _forget, ref(base), base.head().version, key)
+    return value
+
+
+def _forget(reference: Any, version: int, key: Any) -> None:
+    base = reference()
+    if base is not None and base.findings is not None and base.findings[0] == version:
+        base.findings[1].pop(key, None)

@@ -13,7 +13,7 @@ from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import View, whole
 from ...kernels.monitor import counters
 from ...kernels.operations import copy_as
-from ...kernels.policy import ACCESS_POINTS, GATHER_POINTS, MOST_JOINED, limits
+from ...kernels.policy import ACCESS_POINTS, COSTLY_GATHER_POINTS, COSTLY_WHOLE, GATHER_POINTS, MOST_JOINED, limits
 from ..context import context
 from ..nodes import DEFINE, WRITE
 from . import flush, postponed, turns
@@ -58,9 +58,14 @@ def _may_be_gathered(base: Base) -> bool:
     )
 
 
+def _price(head: Base) -> int:
+    size = prod(head.shape)
+    return size * (COSTLY_GATHER_POINTS if size > COSTLY_WHOLE and _is_sharded(head) else GATHER_POINTS)
+
+
 def _credit(head: Base) -> int:
     if head.touches:
-        most = 2 * GATHER_POINTS * (prod(head.shape) + ACCESS_POINTS)
+        most = 2 * (_price(head) + GATHER_POINTS * ACCESS_POINTS)
         head.credit, head.touches = min(head.credit + head.touches * ACCESS_POINTS, most), 0
     return head.credit
 
@@ -70,7 +75,7 @@ def _count_access(base: Base) -> None:
     size = prod(head.shape)
     if size <= limits.whole_max and not head.pinned and head not in _settled:
         head.touches += 1
-        if _credit(head) >= GATHER_POINTS * size + ACCESS_POINTS or size <= limits.at_once:
+        if _credit(head) >= _price(head) + ACCESS_POINTS or size <= limits.at_once:
             counters.bytes_gathered += size * head.dtype.itemsize
             move(head, REPLICATED)
             head.kept_whole = True

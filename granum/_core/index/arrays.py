@@ -91,7 +91,7 @@ def as_index(item: Any) -> Any:
 
 def marked(mask: Any) -> Any:
     """The row-major positions at which a boolean array with axes is set."""
-    return masks.Mask.of(mask).positions() if is_ours(mask) else numpy.flatnonzero(mask)
+    return masks.positions(mask) if is_ours(mask) else numpy.flatnonzero(mask)
 
 
 def _normal(item: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ...kernels.budgets import Budget
 from ...kernels.operations import INT64, resolve
 from ...kernels.policy import INDEX_PARTS, checks_at_once, limits
 from ...runtime.graph import readers, record
@@ -20,6 +21,8 @@ from ..small import door
 if TYPE_CHECKING:
     pass
 
+_bounds = Budget(1 << 20)
+
 
 def extremes(arrays: Sequence[Any]) -> list[tuple[int, int]]:
     """The least and greatest of each integer array, as int64 and from at most one flush. None is empty."""
@@ -29,7 +32,8 @@ def extremes(arrays: Sequence[Any]) -> list[tuple[int, int]]:
         if not is_array(array) or not array.ndim:
             found.append({"extremes": (int(array.astype(INT64).min()), int(array.astype(INT64).max()))})
             continue
-        known = readers.findings(array._base).setdefault(("integers", array._view), {})
+        key = "integers", array._view
+        known = readers.findings(array._base).get(key) or readers.remember(array._base, key, {}, _bounds, 1000)
         if not known and door.is_small(array) and door.ready([array], None, False):
             known["extremes"] = extremes([array._host])[0]
         if not known:
