@@ -9,14 +9,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import granum as np
-from granum.kernels import lower
+from granum.kernels import lower, policy
 from granum.kernels.build import modules
 from granum.kernels.build.kokkos import Kokkos
 from granum.kernels.build.toolchain import cuda_toolchain
 from granum.kernels.launch import Launch
 from granum.kernels.operations import UFUNCS
 from granum.kernels.settings import settings
-from granum.runtime.plan import rows
 from granum.runtime.plan.blocking import costs
 
 sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
@@ -56,7 +55,7 @@ def main() -> None:
     with (
         patch.dict(lower.EMITTERS, openmp=lower.EMITTERS["cuda"]),
         patch.dict(lower.ROW_EMITTERS, openmp=lower.ROW_EMITTERS["cuda"]),
-        patch.object(rows, "FEWEST_POINTS", 0),
+        patch.object(policy, "ROW_PASS_POINTS", 0),
         patch.dict(costs.DEVICES, cpu=costs.DEVICES["gpu"]),
         patch.object(modules.ModuleCache, "load", lambda cache, wanted: kernels.update(wanted)),
         patch.object(Launch, "run", lambda launch, table, stream: None),

@@ -1,7 +1,7 @@
 """SciPy's special functions as operators that broadcast and fuse. SciPy's own ufuncs come here with Granum's arrays."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -43,13 +43,7 @@ class _Formula(Operator):
     def __init__(self, formula: Callable[..., Any], dtype: DType) -> None:
         super().__init__(formula.__name__, (dtype,) * formula.__code__.co_argcount, dtype)
         # Generated workunits know a function by its name, and their own variables have names like i0.
-        renamed: Any = partial(formula)
-        renamed.__name__, renamed.__code__, renamed.source = (
-            f"special_{self.name}",
-            formula.__code__,
-            Source.of(formula),
-        )
-        self.functions = (renamed,)
+        self.functions = (Source.of(formula).as_function(f"special_{self.name}"),)
 
     def spell(self, operands: list[str]) -> str:
         return f"pk.{self.output.name}(special_{self.name}({', '.join(operands)}))"

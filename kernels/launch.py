@@ -14,14 +14,13 @@ from .build.modules import Kernel
 from .language import AccType, SpanType
 from .monitor import Span, counters, timeline
 from .operations import INT64, UINT64, DType
+from .policy import HELD_ITEMS, HELD_WORDS
 from .spaces.host import Space, Stream
 from .table import Argument, Table, fixed, looked_up, table_format
 from .translate import Source, Translation, translate
 
 _SLICES = 16
 _HELD = struct.Struct("=qqq")  # `Held` in queue_cuda.cpp
-_HELD_ITEMS = 1 << 22  # a longer launch hides the cost of the next
-_HELD_WORDS = 400  # Kokkos sends a functor of 4 kB by a copy, which no graph can repeat
 _UNTIMED = nullcontext()
 _calling = threading.RLock()  # all calls of a workunit share its launch
 
@@ -81,7 +80,7 @@ class Launch(Task):
 
     def _may_be_held(self, table_bytes: int) -> bool:
         kernel = self.kernel
-        if kernel.address and kernel.words < _HELD_WORDS and 0 < self.items <= _HELD_ITEMS:
+        if kernel.address and kernel.words < HELD_WORDS and 0 < self.items <= HELD_ITEMS:
             self._held = _HELD.pack(kernel.address, kernel.words, table_bytes) + bytes(self.words)
         return bool(self._held)
 

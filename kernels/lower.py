@@ -1,6 +1,6 @@
 """Turns a body and its blocks into launches: orders and merges the axes, emits the workunit, binds its arguments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from math import prod
@@ -21,17 +21,18 @@ _SHORT_ROW = 8
 
 @lru_cache(maxsize=4096)
 def translated(backend: str, body: Body, loops: Loops) -> Translation:
-    return _translation(EMITTERS[backend].emit(body, loops), [body])
+    return translate_bodies(EMITTERS[backend].emit(body, loops), [body])
 
 
 @lru_cache(maxsize=256)
 def _translated_rows(backend: str, program: rows.Program) -> Translation:
-    return _translation(ROW_EMITTERS[backend].emit(program), [stage.body for stage in program.stages])
+    return translate_bodies(ROW_EMITTERS[backend].emit(program), [stage.body for stage in program.stages])
 
 
-def _translation(text: str, bodies: list[Body]) -> Translation:
-    operators = [operator for body in bodies for operator, _ in body.steps]
-    return translate(Source(text, namespace={f.__name__: f for operator in operators for f in operator.functions}))
+def translate_bodies(text: str, bodies: Iterable[Body], *helpers: Callable[..., Any]) -> Translation:
+    """A workunit that was written for these bodies. It may call their operators' functions, and the `helpers`."""
+    functions = [function for body in bodies for operator, _ in body.steps for function in operator.functions]
+    return translate(Source(text, namespace={function.__name__: function for function in (*functions, *helpers)}))
 
 
 def scratch_size(nbytes: int) -> int:

@@ -109,6 +109,30 @@ MIRROR_PART = 16  # up to one part in so many catches up by indices; for more, m
 # Several steps in one pass
 
 _BLOCKS_FROM = {"auto": 1 << 18, "on": 0, "off": UNLIMITED}  # points on each rank: a smaller grid stays in the cache
+CACHED_GRID = {"cpu": 16 << 20, "gpu": 32 << 20}  # bytes: a sweep over fewer does not wait for memory
+BLOCK_DEPTHS = {"cpu": (32, 16, 8, 6, 4, 3, 2, 1), "gpu": (8, 6, 4, 3, 2, 1)}  # to try; more would spill
+BLOCK_STAGES = 256  # at most, which bounds a block's planning and its kernel
+BLOCK_ROOM = 0.75  # of a GPU's memory, for a block's arrays and a spare for each
+BLOCK_OVERLAP = 1.5  # the work of all ranks over the size of the grid; more means that the layouts do not match
+BLOCK_TIME_RATIO = 0.9  # of the time without blocking: the estimate is too rough to trust a smaller gain
+# That estimate counts in the time of one byte's way between memory and device.
+OPERATION_COST = {"cpu": 0.55, "gpu": 0.35}  # of one operation on one point
+EXCHANGE_COST = 1 << 18  # of one exchange, whatever its size
+REREADING = {"cpu": 1.0, "gpu": 0.25}  # the share of the tiles' overlaps that comes from memory a second time
+
+ROW_PASS_POINTS = 1 << 21  # on each rank: a smaller matrix stays in the cache between its passes
+ROW_PASS_STEPS = 8  # at most in one pass, which bounds the search and the kernel
+
+# Launches
+
+HELD_ITEMS = 1 << 22  # a GPU's launches of up to so many items go in batches; a longer one hides the cost of the next
+HELD_WORDS = 400  # and only those with fewer words: Kokkos sends a functor of 4 kB by a copy, which no graph can repeat
+COPIED_BY_KERNEL = 1 << 15  # elements, from which an algorithm's local copy is worth a compiled kernel
+
+# Where a reduction's results lie
+
+KEPT_PER_RANK = 8  # along an axis that is not reduced: with so many, it alone is cut, and no second round is needed
+MOST_GATHERED = 1 << 20  # partial results, of all ranks together, that each rank may join for itself
 
 
 class Limits:

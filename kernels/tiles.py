@@ -14,9 +14,10 @@ from .body import Shape
 from .emit.tiles import Kind, emit
 from .emit.writer import ceil_divide
 from .launch import Launch, Task
+from .lower import translate_bodies
 from .spaces.host import Stream
 from .table import Table, fixed, looked_up
-from .translate import Source, Translation, translate
+from .translate import Translation
 from .workunits.tiles import CURSOR_WORDS, RECORD_WORDS, clip_orders
 
 Box = tuple[range, ...]
@@ -59,9 +60,8 @@ class TileKernel(NamedTuple):
 @lru_cache(maxsize=256)
 def tile_kernel(kinds: frozenset[Kind]) -> TileKernel:
     ordered = sorted(kinds, key=repr)
-    functions = {f.__name__: f for kind in ordered for operator, _ in kind.body.steps for f in operator.functions}
-    source = Source(emit(ordered), namespace=functions | {"clip_orders": clip_orders})
-    return TileKernel(translate(source), {kind: number for number, kind in enumerate(ordered)})
+    translation = translate_bodies(emit(ordered), [kind.body for kind in ordered], clip_orders)
+    return TileKernel(translation, {kind: number for number, kind in enumerate(ordered)})
 
 
 def record_bytes(orders: Sequence[Order]) -> int:

@@ -16,6 +16,7 @@ from ...comms.transport.exchange import Exchange
 from ...kernels.axes import fewest_loops
 from ...kernels.launch import Task
 from ...kernels.operations import DType
+from ...kernels.policy import COPIED_BY_KERNEL
 from ...kernels.spaces.host import Stream
 from ...kernels.workunits.blocks import copy_block
 from ..context import context
@@ -24,7 +25,6 @@ from ..graph.bases import Base
 from .scratch import run, run_length, scratch
 
 Work = Callable[[], object]
-_SMALL = 1 << 15  # elements, below which a copy is not worth a compiled kernel
 _ROUND_BYTES = 1 << 19
 _MOST_ROUNDS = 8
 
@@ -74,7 +74,7 @@ def new_shards(boxes: Boxes, dtype: DType) -> Shards:
 def copy_into(target: Any, source: Any, add: bool = False) -> None:
     """`target[...] = source` or `target += source`, for local arrays of one shape that do not overlap."""
     state = context()
-    if not target.size or (target.size < _SMALL and state.settings.jit != "always"):
+    if not target.size or (target.size < COPIED_BY_KERNEL and state.settings.jit != "always"):
         if add:
             with numpy.errstate(all="ignore"):
                 target += source

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
 from ...comms.geometry.views import Shape, View
+from ...kernels.policy import KEPT_PER_RANK, MOST_GATHERED
 from ..context import context
 from ..nodes import DEFINE, KEEP_WHOLE, REDUCE, WRITE, Op
-
-_MOST_GATHERED = 1 << 20  # partial results, of all ranks together, that each rank may join for itself
 
 
 def choose_layout(ops: Sequence[Op], views: Sequence[View], layouts: Sequence[Layout | None]) -> Layout:
@@ -34,8 +33,9 @@ def choose_layout(ops: Sequence[Op], views: Sequence[View], layouts: Sequence[La
         return REPLICATED
     reduced = next((op.detail for op in ops if op.kind == REDUCE), ())
     kept = tuple(axis for axis in range(len(shape)) if axis not in reduced)
-    if reduced and not state.replicates(prod(shape)) and max((shape[k] for k in kept), default=0) >= 8 * state.ranks:
-        return balanced(shape, state.ranks, kept)  # whole results on each rank need no second round
+    longest = max((shape[k] for k in kept), default=0)
+    if reduced and not state.replicates(prod(shape)) and longest >= KEPT_PER_RANK * state.ranks:
+        return balanced(shape, state.ranks, kept)
     return state.default_layout(shape)
 
 
@@ -70,7 +70,7 @@ def plan_reduction(space: Layout, shape: Shape, axes: Shape) -> Reduction:
     contributors = [0]
     for axis in axes:
         contributors = [so_far + owner for so_far in contributors for owner in space.owners[axis]]
-    small = not kept or (state.replicates(prod(result)) and prod(result) * state.ranks <= _MOST_GATHERED)
+    small = not kept or (state.replicates(prod(result)) and prod(result) * state.ranks <= MOST_GATHERED)
     if small and all(len(space.owners[axis]) == 1 for axis in kept):
         return Reduction(REPLICATED, tuple(contributors), gathered=True)
     if len(contributors) == 1:

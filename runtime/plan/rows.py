@@ -17,6 +17,7 @@ from ...kernels.emit.rows import ALONG_ROWS, OVER_ROWS, Stage
 from ...kernels.launch import Task, unloaded
 from ...kernels.lower import ROW_EMITTERS, Lowering
 from ...kernels.monitor import counters, timeline
+from ...kernels.policy import ROW_PASS_STEPS
 from ...kernels.table import FIRST_SLOT, Table
 from ..context import Context, context
 from ..nodes import REDUCE, WRITE, Op
@@ -27,8 +28,6 @@ from .formulas import BY_KERNEL, THROUGH_NUMPY
 from .fusion import MOST_ARRAYS, Group
 from .steps import Frame, Fused, Step, have_kernels
 
-FEWEST_POINTS = 1 << 21  # on each rank: a smaller matrix stays in the cache between its passes
-_MOST_STEPS = 8
 _MEMBER_BYTES = 4000
 _HEADER = Table()
 
@@ -52,7 +51,7 @@ def runs_among(ops: Sequence[Op], groups: Sequence[Group], views: Sequence[View]
             shape = views[points].shape
             touched = {slot for op in members[start] for slot in (op.slot, *dict(op.reads()))}
             summed = _summed(members[start])
-            for place in range(start + 1, min(start + _MOST_STEPS, len(groups))):
+            for place in range(start + 1, min(start + ROW_PASS_STEPS, len(groups))):
                 own = members[place]
                 wide, narrow = own[0].points == points, views[own[0].points].shape in (shape[:1], (shape[0], 1))
                 if not able[place] or not (wide or (narrow and all([op.kind != REDUCE for op in own]))):

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from ...comms.geometry.views import View
-from ...kernels import monitor
+from ...kernels import monitor, policy
 from ...kernels.budgets import plans
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType
@@ -107,7 +107,7 @@ class Schedule:
         run_steps(state, frame, origins, self._report if state.settings.debug >= monitor.STEPS else None)
 
     def _with_row_passes(self, state: Context, views: list[View]) -> list[Step]:
-        large = tuple([run for run in self._runs if views[run.points].size >= rows.FEWEST_POINTS * state.ranks])
+        large = tuple([run for run in self._runs if views[run.points].size >= policy.ROW_PASS_POINTS * state.ranks])
         if large not in self._by_rows:
             steps = self._by_rows[large] = list(self.steps)
             for start, length, _ in large:

@@ -6,7 +6,6 @@ import random
 import pytest
 
 import granum as np
-from granum.runtime.plan import rows
 from support import check, counting, grid
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:3").split(":")))
@@ -15,7 +14,7 @@ SHAPES = [(203, 37), (67, 3), (3, 130), (41, 41), (2100, 64), (9, 600)]
 
 @pytest.fixture(autouse=True)
 def on_any_size(configure, monkeypatch):
-    monkeypatch.setattr(rows, "FEWEST_POINTS", 0)
+    monkeypatch.setattr("granum.kernels.policy.ROW_PASS_POINTS", 0)
     configure(jit="always")
 
 

@@ -6,7 +6,6 @@ import pytest
 import granum
 from granum.kernels.build.background import Builder
 from granum.runtime.context import context
-from granum.runtime.plan import rows
 from granum.runtime.plan.formulas import BY_STAND_IN, Formula
 from support import assert_same, counting
 
@@ -78,7 +77,7 @@ def test_a_row_pass_has_the_bits_of_its_steps(shape, configure, monkeypatch):
     a, x, outcomes = normal(*shape), normal(shape[1]), []
     for fewest in (0, 1 << 60):
         configure(jit="always")
-        monkeypatch.setattr(rows, "FEWEST_POINTS", fewest)
+        monkeypatch.setattr("granum.kernels.policy.ROW_PASS_POINTS", fewest)
         with counting() as growth:
             outcomes.append((a * granum.tanh((a * x).sum(axis=1))[:, None]).sum(axis=0).to_numpy())
         assert growth["row_passes"] == (fewest == 0) or granum.comm.size > 1

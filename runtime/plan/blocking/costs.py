@@ -7,17 +7,13 @@ from typing import NamedTuple
 from ....comms.geometry.boxes import extents, hull, volume
 from ....comms.geometry.layouts import Layout, balanced
 from ....comms.geometry.views import Shape
+from ....kernels import policy
 from ...context import Context
 from . import cores, pipeline, warps
 from .binding import Binder
 from .block import Block, moves_of, overwritten_by, reach_of
 from .chains import Link
 from .grid import Grid, Refusal
-
-MOST_STAGES = 256
-_WORTH_IT = 0.9  # of the time without blocking
-_ROOM = 0.75  # of a GPU's memory, for a block's arrays and a spare for each
-_MESSAGE = 1 << 18  # an exchange, whatever its size
 
 
 class Tile(NamedTuple):
@@ -38,7 +34,7 @@ def _tile_of_core(state: Context, block: Block, shape: Shape) -> Tile:
 def _tile_of_warp(state: Context, block: Block, shape: Shape) -> Tile:
     quiet, warp = pipeline.lower(block, quiet=True), pipeline.warp_for(block)
     point = sum([block.fields[field].dtype.itemsize for field in {t.field for t in quiet.loads + quiet.stores}])
-    if 2 * point * prod(shape) > _ROOM * state.capacity:
+    if 2 * point * prod(shape) > policy.BLOCK_ROOM * state.capacity:
         raise Refusal("the GPU may have no room for its spare buffers")
     size = warps.walk_length(warp, shape), min(warp.height, shape[1]), min(warp.width, shape[2])
     spilling = warp.rows * warp.columns * pipeline.registers(block) / pipeline.REGISTERS
@@ -55,24 +51,18 @@ def _total_of_warp(computing: float, copying: float, blind: float) -> float:
 
 
 class Device(NamedTuple):
-    """`operation` is the cost of one on a point, `depths` are those worth trying, and `cached` bytes need no memory.
+    """`total` gives a block's time from those of its computing, its copying, and its stores to unread arrays."""
 
-    `rereading` is the share of the tiles' overlaps that comes from memory a second time. `total` gives a block's time
-    from those of its computing, its copying, and its stores to arrays that it has not read.
-    """
-
-    operation: float
+    name: str
     depths: tuple[int, ...]
-    cached: int
-    rereading: float
     total: Callable[[float, float, float], float]
     tile: Callable[[Context, Block, Shape], Tile]
     binder: Callable[[Context, Block, Sequence[Layout]], Binder]
 
 
 DEVICES = {
-    "cpu": Device(0.55, (32, 16, 8, 6, 4, 3, 2, 1), 16 << 20, 1, _total_of_core, _tile_of_core, cores.Cores),
-    "gpu": Device(0.35, (8, 6, 4, 3, 2, 1), 32 << 20, 0.25, _total_of_warp, _tile_of_warp, warps.Warps),
+    "cpu": Device("cpu", policy.BLOCK_DEPTHS["cpu"], _total_of_core, _tile_of_core, cores.Cores),
+    "gpu": Device("gpu", policy.BLOCK_DEPTHS["gpu"], _total_of_warp, _tile_of_warp, warps.Warps),
 }
 
 
@@ -87,7 +77,7 @@ def cut(links: Sequence[Link], depth: int) -> list[Sequence[Link]]:
     for place, link in enumerate(links):
         found = _depths(link, depths)
         deeper = max(found.values()) > max([depth, *depths.values()])
-        if place > start and ((deeper and any(depths.values())) or stages + len(link.stages) > MOST_STAGES):
+        if place > start and ((deeper and any(depths.values())) or stages + len(link.stages) > policy.BLOCK_STAGES):
             runs.append(links[start:place])
             start, stages, depths = place, 0, {}
             found = _depths(link, depths)
@@ -114,11 +104,11 @@ def local_extents(state: Context, grid: Grid) -> Shape:
 def fits_in_cache(state: Context, grid: Grid, block: Block) -> bool:
     stage = max(block.stages, key=lambda stage: volume(stage.box))
     point = sum([block.fields[field].dtype.itemsize for field in {tap.field for tap in stage.code.taps}])
-    return point * prod(local_extents(state, grid)) < device_of(state).cached
+    return point * prod(local_extents(state, grid)) < policy.CACHED_GRID[device_of(state).name]
 
 
 def pays(ratio: float) -> bool:
-    return ratio < _WORTH_IT
+    return ratio < policy.BLOCK_TIME_RATIO
 
 
 def time_ratio(state: Context, grid: Grid, block: Block) -> float:
@@ -126,7 +116,8 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
     device, shape, fields = device_of(state), local_extents(state, grid), block.fields
     share = prod(shape) / volume(grid.domain)
     reach, moves = reach_of(block.stages), moves_of(block)
-    tile, exchange = device.tile(state, block, shape), _MESSAGE * (share < 1)
+    tile, exchange = device.tile(state, block, shape), policy.EXCHANGE_COST * (share < 1)
+    operation, rereading = policy.OPERATION_COST[device.name], policy.REREADING[device.name]
 
     def overlapping(shifts: Sequence[range], lanes: int = 0) -> float:
         counts = [size + len(span) - 1 for span, size in zip(shifts, tile.size)]
@@ -137,9 +128,9 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
         points = volume(stage.box) * share
         touched = [field for taps in (stage.code.loads(), stage.code.stores()) for field in {tap.field for tap in taps}]
         traffic = sum([fields[field].dtype.itemsize for field in touched if fields[field].whole])
-        plain += points * max(traffic, stage.work * device.operation)
+        plain += points * max(traffic, stage.work * operation)
         plain += exchange * any([any(shift) for _, shift in stage.reads])
-        computing += points * stage.work * device.operation * overlapping(shifts, tile.lanes)
+        computing += points * stage.work * operation * overlapping(shifts, tile.lanes)
     unread, results = overwritten_by(block.stages), dict(block.results)
     for move in moves:
         if move.stage is None:
@@ -149,7 +140,7 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
                 blind += (field in unread) * points * share * fields[field].dtype.itemsize
             else:
                 points = volume(fields[field].box) - (volume(unread[field]) if field in unread else 0)
-                points *= 1 + (overlapping(reach.fields[field]) - 1) * device.rereading
+                points *= 1 + (overlapping(reach.fields[field]) - 1) * rereading
             copying += points * share * fields[field].dtype.itemsize
     blocked = device.total(computing, copying, blind) + exchange
     return tile.slowdown * blocked / plain if plain else 1.0

@@ -6,10 +6,9 @@ from typing import NamedTuple
 from ....comms.geometry.boxes import contains, hull, images, meet, moved, overlap, spread, volume, without
 from ....comms.geometry.layouts import REPLICATED, Box, Layout
 from ....comms.geometry.messages import Demand, Message, plan
+from ....kernels.policy import BLOCK_OVERLAP
 from .block import Block, overwritten_by, reach_of
 from .grid import NOWHERE, Field, Refusal
-
-_MOST_WORK = 1.5  # of all ranks together, over the size of the grid
 
 
 class Duty(NamedTuple):
@@ -103,7 +102,7 @@ class Shares:
 
     def _exchange(self, duties: list[Duty]) -> None:
         everything = hull([self._block.fields[alike[0]].box for alike in self._alike.values()])
-        if sum([volume(duty.home) for duty in duties if duty.home]) > _MOST_WORK * volume(everything):
+        if sum([volume(duty.home) for duty in duties if duty.home]) > BLOCK_OVERLAP * volume(everything):
             raise Refusal("its arrays are sharded in different ways")
         peers = [peer for peer in range(len(duties)) if peer != self._rank]
         self.sends = self._parcels([(peer, self._rank, duties[peer]) for peer in peers])

@@ -13,8 +13,9 @@ from ....kernels.body import ZERO
 from ....kernels.emit.warps import Pipeline, Warp, bound_names, emit
 from ....kernels.emit.writer import ceil_divide
 from ....kernels.launch import Launch, Task
+from ....kernels.lower import translate_bodies
 from ....kernels.table import Argument, fixed, looked_up, table_format
-from ....kernels.translate import Source, Translation, translate
+from ....kernels.translate import Translation
 from ...context import Context
 from ..patches import Held
 from .binding import Binder, Region
@@ -28,9 +29,7 @@ _SHORTEST_WALK = 8  # halos
 
 @lru_cache(maxsize=256)
 def _translated(pipeline: Pipeline, quiet: Pipeline, warp: Warp) -> Translation:
-    operators = [operator for update in pipeline.updates for operator, _ in update.body.steps]
-    functions = {function.__name__: function for operator in operators for function in operator.functions}
-    return translate(Source(emit(pipeline, quiet, warp), namespace=functions))
+    return translate_bodies(emit(pipeline, quiet, warp), [update.body for update in pipeline.updates])
 
 
 def walk_length(warp: Warp, shape: Sequence[int]) -> int:
