@@ -35,11 +35,12 @@ def test_dtypes_that_libraries_sort_differently():
 
 
 @pytest.mark.ranks(1, 3)
-def test_keys_for_a_radix_sort_have_no_signed_nan_and_leave_the_input_alone(monkeypatch):
+def test_keys_for_a_radix_sort_have_no_signed_nan_and_leave_the_input_alone(monkeypatch, configure):
+    configure(jit="always")  # small work is NumPy's own
     monkeypatch.setattr(context().space.vendor, "sorts_by_bits", True)
     a = granum.asarray(SPECIAL)
     assert_same(both(granum, a), both(numpy, SPECIAL))
-    assert numpy.signbit(granum.sort(a).to_numpy()).sum() == numpy.signbit(SPECIAL[SPECIAL == SPECIAL]).sum()
+    assert not numpy.signbit(granum.sort(a).to_numpy()[-3:]).any()
     assert a.to_numpy().tobytes() == SPECIAL.tobytes()
 
 

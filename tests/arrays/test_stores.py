@@ -189,6 +189,8 @@ def test_bad_datasets_raise_on_every_rank(roomy):
 
 
 def test_sliding_windows_and_broadcasts_are_saved(roomy):
+    pytest.importorskip("h5py")
+
     def views(xp):
         x = xp.asarray(scrambled(9, 4))
         return [xp.lib.stride_tricks.sliding_window_view(x, 3, 0), xp.broadcast_to(x[0], (5, 4)), xp.diagonal(x)]

@@ -24,6 +24,7 @@ def check_on_host(program):
         assert (ours.dtype, ours.shape, ours.tolist()) == (numpys.dtype, numpys.shape, numpys.tolist()), number
 
 
+@pytest.mark.filterwarnings("ignore:The 'generic' unit")
 def test_strings_dates_and_objects_are_numpys():
     def program(xp):
         x, names = grid(xp, 5, dtype="i8"), xp.array(["b", "a", "c", "a", "dd"])
