@@ -104,18 +104,22 @@ def _check_partition(array: ndarray, kth: Any, axis: int, kind: Any, order: Any)
             raise ValueError(f"kth(={place}) out of bounds ({array.shape[axis]})")
 
 
-def partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None) -> ndarray:
+def partition(
+    a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None, *, descending: bool = False
+) -> ndarray:
     """A copy with element `kth` in its sorted place, and no greater one before it. Granum sorts fully for this."""
     array, axis = _lined_up(a, axis)
     _check_partition(array, kth, axis, kind, order)
-    return sort(array, axis)
+    return sort(array, axis, descending=descending)
 
 
-def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None) -> ndarray:
+def argpartition(
+    a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None, *, descending: bool = False
+) -> ndarray:
     """The indices that partition `a` at `kth`. Granum sorts fully for this, as `argsort` does."""
     array, axis = _lined_up(a, axis)
     _check_partition(array, kth, axis, kind, order)
-    return argsort(array, axis)
+    return argsort(array, axis, descending=descending)
 
 
 def lexsort(keys: Any, axis: int = -1) -> ndarray:

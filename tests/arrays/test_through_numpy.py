@@ -2,7 +2,6 @@
 
 import datetime
 import fractions
-import inspect
 import pickle
 
 import numpy
@@ -200,20 +199,19 @@ def test_descending_order(size):
     x = granum.asarray(values)
     assert_same([granum.argsort(x, descending=True), x.argsort(descending=True, stable=True)], [order, order])
     assert_same(granum.sort(x, descending=True), values[order])
+    assert granum.partition(x, 1, descending=True)[1] == values[granum.argpartition(x, 1, descending=True)[1]]
+    assert granum.partition(x, 1, descending=True)[1] == values[order[1]]
 
 
 @pytest.mark.parametrize("size", [6, 40_000])
 def test_keywords_that_only_numpy_has(size):
     def program(xp):
         x = grid(xp, size // 2, 2)
-        results = [
+        return [
             xp.matmul(x, x, axes=[(1, 0), (0, 1), (0, 1)]),
             xp.vecdot(x, x, keepdims=True),
             xp.ones(size, like=x),
         ]
-        if "descending" in inspect.signature(numpy.partition).parameters:
-            results += [xp.partition(x, 1, axis=0, descending=True)[1]]
-        return results
 
     check(program)
 
