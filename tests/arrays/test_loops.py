@@ -148,7 +148,12 @@ def test_an_element_that_python_can_see_is_a_real_number():
         u[9, 9] += Fraction(0)
         u *= 2
         trace[t] = value = u[9, 9]
-        for number in seen[t], table[t], box.items[t], value:
+        u *= 1
+        target = trace
+        target, target[0] = [None], u[9, 9]
+        u *= 1
+        other, trace[t] = u[9, 9], 1
+        for number in seen[t], table[t], box.items[t], value, target[0], other:
             assert issubclass(type(number), numpy.float64)
     assert (seen, table[5], box.items[5], trace.tolist()) == ([0.25] * 6, 0.125, 0.25, [1] * 6)
 

@@ -15,7 +15,8 @@ from ..handle import is_array
 _SAME_ARRAY = ""
 _VARIABLES = ("LOAD_FAST", "LOAD_DEREF", "LOAD_NAME", "LOAD_GLOBAL")
 _PUSHES = (*_VARIABLES, "LOAD_CONST", "LOAD_SMALL_INT", "PUSH_NULL")
-_OPERATIONS = (*_PUSHES, "LOAD_ATTR", "LOAD_METHOD", "BINARY_", "UNARY_", "BUILD_TUPLE", "PRECALL", "CALL")
+_ASSIGNMENTS = ("STORE_FAST", "STORE_FAST_STORE_FAST", "STORE_DEREF", "STORE_NAME", "STORE_GLOBAL")
+_OPERATIONS = ("LOAD_ATTR", "LOAD_METHOD", "BINARY_", "UNARY_", "BUILD_TUPLE", "PRECALL", "CALL")
 
 
 def is_only_stored(frame: FrameType) -> bool:
@@ -33,17 +34,30 @@ def _destination(code: CodeType, offset: int) -> str | None:
         return None
     if [(step.opname, step.arg) for step in steps[here - 2 : here]] == [("COPY", 2)] * 2:  # an update in place
         return _SAME_ARRAY
-    target, *index = steps[here + 1 :]
-    if not target.opname.startswith(_VARIABLES) or not index:
-        return None
-    above = dis.stack_effect(target.opcode, target.arg)  # values on the stack above the element
-    for step in index:
+    return _followed(steps[here + 1 :])
+
+
+def _followed(steps: list[dis.Instruction]) -> str | None:
+    """Follows the element, which lies on top of the stack, through the rest of its statement."""
+    above = 0  # values on the stack above it
+    lowest = None  # the variable that the lowest of those is
+    assigned: set[str] = set()
+    for step in steps:
+        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        after = above + dis.stack_effect(step.opcode, step.arg)
         if step.opname == "STORE_SUBSCR" and above == 2:
-            return str(target.argval[0] if isinstance(target.argval, tuple) else target.argval)
-        allowed = step.opname.startswith(_OPERATIONS if above > 1 else _PUSHES)
-        above += dis.stack_effect(step.opcode, step.arg) if allowed else 0
-        if not allowed or above < 2:
+            return None if lowest in assigned else lowest
+        if step.opname == "SWAP":
+            after, lowest = {0: names[0] - 1, names[0] - 1: 0}.get(above, above), None
+        elif step.opname in _ASSIGNMENTS and after >= 0:
+            assigned.update(names)
+        elif step.opname.startswith(_PUSHES):
+            lowest = lowest if above else names[0] if step.opname.startswith(_VARIABLES) else None
+        elif step.opname.startswith(_OPERATIONS) and min(above, after) > 0:
+            lowest = lowest if min(above, after) > 1 else None
+        else:
             break
+        above = after
     return None
 
 
