@@ -217,8 +217,8 @@ class RowPass(Step):
 
     def _bind(self, state: Context, frame: Frame) -> tuple[list[_Member], _Merged | None, Frame]:
         after, members = Frame(frame.views, [], list(frame.layouts), [], frame.way, frame.shared_layout), []
-        if self.members[0].way(frame) is THROUGH_NUMPY:
-            return [], None, after
+        if any([step.way(frame) is THROUGH_NUMPY and not step.variant.formula.exact for step in self.members]):
+            return [], None, after  # small work keeps NumPy's bits
         for step in self.members:
             views = tuple([frame.views[view] for view in step.views])
             members.append(_Member(step, views, step.bind(after, views, BY_KERNEL)))

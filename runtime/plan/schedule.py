@@ -148,7 +148,7 @@ class Schedule:
         step, together = frame.steps[frame.done], frame.steps[frame.done : frame.covered]
         if together:
             way = f"block of {step.sweeps} sweeps" if isinstance(step, Blocked) else "row pass"
-        elif isinstance(step, Fused) and frame.taken is not None:
+        elif not isinstance(step, Call) and frame.taken is not None:
             way = " and ".join({task.way: 0 for action in frame.taken.actions for task in action.tasks()}) or "nothing"
         else:
             way = "algorithm"

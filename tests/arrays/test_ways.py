@@ -84,6 +84,18 @@ def test_a_row_pass_has_the_bits_of_its_steps(shape, configure, monkeypatch):
     assert outcomes[0].tobytes() == outcomes[1].tobytes()
 
 
+@pytest.mark.ranks(1)
+def test_a_function_of_a_few_row_sums_keeps_numpys_bits_in_a_loop(configure):
+    configure(jit="auto")
+    a, x = normal(1500, 1500), normal(1500)
+    expected = numpy.tanh((a * x).sum(axis=1).to_numpy() / 50)
+    for _ in range(3):
+        weights = granum.tanh((a * x).sum(axis=1) / 50)
+        assert (a * weights[:, None]).sum(axis=0).to_numpy().any()
+        assert_same(weights, expected)
+        context().builder.finish()
+
+
 def test_a_loop_never_waits_for_a_compiler_and_keeps_its_bits(configure, monkeypatch):
     def turn():
         y = granum.tanh(x * 0.75)
