@@ -12,8 +12,9 @@ from typing import Any
 from mpi4py import MPI
 
 from ...kernels.settings import settings
-from .checksums import checksum as checksum
+from . import checksums
 
+checksum = checksums.checksum
 _REMEMBERED = 1 << 14
 _VALUE_BITS = 32  # of a seal
 _VALUE_MASK = (1 << _VALUE_BITS) - 1

@@ -6,6 +6,7 @@ from types import MethodType
 from typing import Any, Concatenate, ParamSpec
 
 import numpy
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from ._legacy import RandomState
 from ._serial.drawing import on_host
@@ -20,7 +21,7 @@ class _Unseeded:
 
 def _numpy_is_seeded() -> bool:
     """By `seed` here or there. NumPy starts from a sequence of fresh entropy, which its `seed` drops."""
-    return numpy.random.get_bit_generator().seed_seq is None  # type: ignore[no-untyped-call]
+    return get_bit_generator().seed_seq is None
 
 
 def _state() -> RandomState:
@@ -33,12 +34,12 @@ def _state() -> RandomState:
 def _draw_in_parallel(state: RandomState | None) -> None:
     _Unseeded.state = state
     if _numpy_is_seeded():
-        numpy.random.set_bit_generator(numpy.random.MT19937())  # type: ignore[no-untyped-call]
+        set_bit_generator(numpy.random.MT19937())
 
 
 def _seed_numpy(seed: Any) -> None:
-    if not isinstance(numpy.random.get_bit_generator(), numpy.random.MT19937):  # type: ignore[no-untyped-call]
-        numpy.random.set_bit_generator(numpy.random.MT19937(0))  # type: ignore[no-untyped-call]
+    if not isinstance(get_bit_generator(), numpy.random.MT19937):
+        set_bit_generator(numpy.random.MT19937(0))
     numpy.random.seed(seed)
 
 

@@ -1,6 +1,5 @@
 cimport cython
 from ...comms.geometry.views cimport View
-from ...comms.job.checksums cimport checksum
 from ...kernels.policy cimport Limits
 from .bases cimport Base
 from .window cimport Window
@@ -9,7 +8,7 @@ cdef Limits limits
 cdef Window window
 cdef long BUSY, _algorithms
 cdef bint _publishing
-cdef object history, REPLICATED, Layout, CALL, DEFINE, REDUCE, UPDATE, WRITE
+cdef object checksum, history, REPLICATED, Layout, CALL, DEFINE, REDUCE, UPDATE, WRITE
 
 @cython.locals(head=Base, base=Base, read=View, spreads=bint, writes=bint, known=bint, values=long, wholes=list)
 cpdef bint enter(kind, Base target, View view, operands, detail) except -1

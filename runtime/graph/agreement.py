@@ -21,8 +21,7 @@ from typing import Any
 
 from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import Shape, View, whole
-from ...comms.job.checksums import checksum
-from ...comms.job.lockstep import Source, history
+from ...comms.job.lockstep import Source, checksum, history
 from ...kernels.monitor import calling_frame, script_frame
 from ...kernels.policy import limits
 from ..context import context

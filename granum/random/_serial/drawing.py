@@ -141,7 +141,7 @@ class _NarrowIntegers:
         self._stream, self._low, self._highest, self._dtype = stream, low, highest, dtype
         self._spare: NDArray[Any] = numpy.empty(0, numpy.int32)
 
-    def _candidates(self, count: int) -> NDArray[Any]:
+    def _candidates(self, count: int) -> Any:
         """From as few words as hold so many."""
         bits = 1 if self._dtype.kind == "b" else 8 * self._dtype.itemsize
         words = self._stream.randint(1 << 32, size=-(-count * bits // 32), dtype=numpy.uint32).astype("<u4")
@@ -149,7 +149,7 @@ class _NarrowIntegers:
             return numpy.unpackbits(words.view(numpy.uint8), bitorder="little")
         return words.view(f"<u{bits // 8}") & ((1 << self._highest.bit_length()) - 1)
 
-    def draw(self, box: Box) -> NDArray[Any]:
+    def draw(self, box: Box) -> Any:
         count, found = prod(extents(box)), [self._spare]
         if not self._highest:
             return numpy.full(extents(box), self._low, self._dtype)
