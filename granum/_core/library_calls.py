@@ -46,7 +46,7 @@ def library_call(results: Results, can_fail: bool = False) -> Callable[[Function
             found = function(*[ndarray(base, view) for base, view in operands], *arguments)
             return [_own_base(part) for part in (found if isinstance(found, list | tuple) else [found])]
 
-        algorithm = Algorithm(LIBRARY, run)
+        algorithm = Algorithm(LIBRARY, run, can_fail)
 
         @wraps(function)
         def recorded(*given: Any) -> Any:

@@ -35,7 +35,8 @@ class Algorithm:
 
     takes = False
 
-    def __init__(self, kind: str, function: Callable[..., Any]) -> None:
+    def __init__(self, kind: str, function: Callable[..., Any], can_fail: bool = False) -> None:
+        self.can_fail = can_fail  # on the values of its operands
         self.kind, self.function, self.name = kind, function, function.__name__.strip("_")
         self.code = checksum(self.name)
 

@@ -17,7 +17,6 @@ from ..plan.formulas import BY_KERNEL
 from ..plan.steps import Frame
 from . import agreement, readers, turns
 from .bases import Base
-from .calls import LIBRARY
 from .flush import flush
 from .foreign import wait_for_device
 from .transfer import download_computed
@@ -185,7 +184,7 @@ class Replay:
         self._written = {self._heads[op.slot] for op in ops if op.kind in (WRITE, UPDATE)} & given
         self._results = list(self._written | (trace.outputs - given))
         self._conditions = list(trace.conditions.values())
-        self.can_fail = any([op.is_algorithm and op.operator.kind == LIBRARY for op in ops])
+        self.can_fail = any([op.is_algorithm and op.operator.can_fail for op in ops])
         self._kinships: dict[tuple[int, ...], tuple[Any, ...]] = {}
 
     def writes_exposed(self, arguments: list[Base]) -> bool:

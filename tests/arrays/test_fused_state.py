@@ -296,6 +296,26 @@ def test_a_number_that_does_not_fit_is_refused_on_each_call():
     assert counts[0] == 21
 
 
+def test_a_dict_is_changed_as_far_as_an_error():
+    @granum.fuse
+    def sort(state):
+        state["u"] = granum.sort(state["u"])
+
+    @granum.fuse
+    def pick(state, places):
+        state["before"] += 1
+        state["u"] = state["u"][places]
+        state["after"] += 1
+
+    state, places = {"u": grid(granum, 21), "before": 0, "after": 0}, granum.arange(21)
+    with counting() as growth:
+        sort(state)
+    pick(state, places)
+    with pytest.raises(IndexError):
+        pick(state, places + 1)
+    assert (state["before"], state["after"], growth["unfused_calls"]) == (2, 1, 0)
+
+
 def test_identities_are_those_of_the_call():
     a, b = grid(granum, 21), grid(granum, 21)
     same, known = granum.fuse(lambda x, y: x is y), granum.fuse(lambda x: x is a)

@@ -58,7 +58,7 @@ def _check_bounds(index: Viewed, extent: int, axis: int) -> Base:
     return record.copy(*index)
 
 
-_CHECK_BOUNDS = Algorithm(LIBRARY, _check_bounds)
+_CHECK_BOUNDS = Algorithm(LIBRARY, _check_bounds, can_fail=True)
 
 
 def _checked_in_each_call(index: Any, extent: int, axis: int) -> Any:
