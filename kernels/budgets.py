@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .policy import PLAN_BYTES
+from .policy import PLAN_BYTES, TRANSLATION_BYTES
 
 Value = TypeVar("Value")
 
@@ -26,10 +26,10 @@ class Budget:
         self.charge(nbytes, dict.pop, cache, key, None)
         return value
 
-    def cached(self, function: Callable[..., Value], weigh: Callable[..., int]) -> Callable[..., Value]:
-        """The function with a cache. `weigh` gets its arguments, and gives the bytes of a result."""
+    def cached(self, weigh: Callable[..., int]) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
+        """A decorator. `weigh` gets the function's arguments, and gives the bytes of them and of its result."""
         cache: dict[Any, Value] = {}
-        return lambda *key: cache.get(key) or self.keep(cache, key, function(*key), weigh(*key))
+        return lambda function: lambda *key: cache.get(key) or self.keep(cache, key, function(*key), weigh(*key))
 
     def charge(self, nbytes: int, forget: Callable[..., object], *arguments: Any) -> None:
         """`forget(*arguments)` will free these bytes."""
@@ -49,3 +49,4 @@ class Budget:
 
 
 plans = Budget(PLAN_BYTES)  # for all that a rank can work out again by itself, with the same result
+translations = Budget(TRANSLATION_BYTES)  # apart, since they cost much more to make again

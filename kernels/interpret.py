@@ -2,12 +2,12 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy
 
 from .body import Access, Block, Body, Shape
+from .budgets import plans
 from .launch import Task
 from .monitor import counters
 from .operations import DType, Operator, identity
@@ -32,7 +32,7 @@ class _Program(NamedTuple):
     takes: bool
 
 
-@lru_cache(maxsize=4096)
+@plans.cached(lambda body: 1000 + 400 * len(body.steps))
 def _program(body: Body) -> _Program:
     calls: list[tuple[str, Callable[..., Any], tuple[str, ...]]] = []
 

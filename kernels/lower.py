@@ -1,13 +1,13 @@
 """Turns a body and its blocks into launches: orders and merges the axes, emits the workunit, binds its arguments."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
 from itertools import takewhile
 from math import prod
 from typing import Any
 
 from .axes import Run, merge
 from .body import SCRATCH, Access, Block, Body, Shape, contiguous_strides
+from .budgets import translations
 from .emit import cuda, openmp, rows
 from .emit.writer import BROADCAST, STRIDED, UNIT, Loops, Tiling, ceil_divide
 from .launch import Launch, Task
@@ -19,12 +19,12 @@ ROW_EMITTERS: dict[str, type[rows.Cores | rows.Warps]] = {"openmp": rows.Cores, 
 _SHORT_ROW = 8
 
 
-@lru_cache(maxsize=4096)
+@translations.cached(lambda backend, body, loops: 6000 + 400 * len(body.steps))
 def translated(backend: str, body: Body, loops: Loops) -> Translation:
     return translate_bodies(EMITTERS[backend].emit(body, loops), [body])
 
 
-@lru_cache(maxsize=256)
+@translations.cached(lambda backend, program: 10_000 * len(program.stages))
 def _translated_rows(backend: str, program: rows.Program) -> Translation:
     return translate_bodies(ROW_EMITTERS[backend].emit(program), [stage.body for stage in program.stages])
 

@@ -60,7 +60,8 @@ INDEX_PARTS = 8  # of one index array that a GPU checks singly, each with a wait
 
 # What is kept beyond NumPy's peak
 
-PLAN_BYTES = 32 << 20  # a rank's trie, schedules, formulas and bindings together
+PLAN_BYTES = 28 << 20  # a rank's trie, schedules, formulas and bindings together
+TRANSLATION_BYTES = 8 << 20  # the C++ of its kernels
 MASK_BYTES, LEAST_MASKS = 4 << 20, 4  # of masks and their positions, on each rank; those that stay in any case
 INTERMEDIATE_BYTES = 8 << 20  # of one product within `einsum`, unless an operand or the result is larger
 # Fusion may keep so many more of its largest intermediates than NumPy would, or so many bytes if that is more.

@@ -5,13 +5,14 @@ It has the kernel's loops, expressions and order of summation, and so its bits. 
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
 import numpy
 
 from .body import Block, Body
+from .budgets import plans
 from .emit.writer import Loops, Tiling, ceil_divide
 from .interpret import Interpreter
 from .launch import Task
@@ -133,7 +134,7 @@ def _registers(values: list[_Value], order: list[int], outputs: set[int]) -> dic
     return registers
 
 
-_program = lru_cache(maxsize=4096)(_Program)
+_program = plans.cached(lambda library, body: 1000 + 600 * len(body.steps))(_Program)
 
 
 class StandIn(Task):
