@@ -95,8 +95,8 @@ _ufunc("divide", "{0} / {1}", "/")
 _ufunc("floor_divide", "granum::floor_divide({0}, {1})", "//")
 _ufunc("remainder", "granum::remainder({0}, {1})", "%")
 _ufunc("fmod", "granum::fmod({0}, {1})")
-_ufunc("power", "granum::integer_power({0}, {1})", "**", f="std::pow({0}, {1})", c="granum::power({0}, {1})")
-_ufunc("float_power", f="std::pow({0}, {1})", c="granum::power({0}, {1})")
+_ufunc("power", "granum::integer_power({0}, {1})", "**", f="granum::pow({0}, {1})", c="granum::power({0}, {1})")
+_ufunc("float_power", f="granum::pow({0}, {1})", c="granum::power({0}, {1})")
 _ufunc("negative", "-{0}", iu="granum::wrapping_negative({0})")
 _ufunc("positive", "{0}")
 _ufunc("square", "{0} * {0}", f="granum::times({0}, {0})")
@@ -138,21 +138,24 @@ for _name in ("floor", "ceil", "trunc"):
 
 _ufunc("sqrt", "std::sqrt({0})", c=_on_complex("sqrt"))
 _ufunc("arctan", "granum::atan({0})", c=_on_complex("atan"))
-for _name in ("sin", "cos", "sinh", "cosh", "tanh"):
+for _name in ("sin", "cos"):
+    _ufunc(f"arc{_name}", f"granum::a{_name}({{0}})", c=_on_complex(f"a{_name}"))
+for _name in ("sinh", "cosh", "tanh"):
     _ufunc(f"arc{_name}", f"std::a{_name}({{0}})", c=_on_complex(f"a{_name}"))
-for _name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+_ufunc("exp", "granum::exp({0})", c="granum::complex_exp({0})")
+for _name in ("log", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _ufunc(_name, f"granum::{_name}({{0}})", c=_on_complex(_name))
 for _name in ("expm1", "log1p"):
     _ufunc(_name, f"granum::{_name}({{0}})")
-_ufunc("exp2", "std::exp2({0})", c=_on_complex("exp", "granum::scaled({0}, M_LN2)"))
-_ufunc("log2", "std::log2({0})", c=f"granum::scaled({_on_complex('log')}, M_LOG2E)")
-_ufunc("log10", "std::log10({0})", c=f"granum::scaled({_on_complex('log')}, M_LOG10E)")
+_ufunc("exp2", "granum::exp2({0})", c=_on_complex("exp", "granum::scaled({0}, M_LN2)"))
+_ufunc("log2", "granum::log2({0})", c=f"granum::scaled({_on_complex('log')}, M_LOG2E)")
+_ufunc("log10", "granum::log10({0})", c=f"granum::scaled({_on_complex('log')}, M_LOG10E)")
 _ufunc("logaddexp", "granum::logaddexp({0}, {1})")
 _ufunc("logaddexp2", "granum::logaddexp2({0}, {1})")
 _ufunc("cbrt", "std::cbrt({0})")
 _ufunc("fabs", "std::fabs({0})")
-_ufunc("arctan2", "std::atan2({0}, {1})")
-_ufunc("hypot", "std::hypot({0}, {1})")
+_ufunc("arctan2", "granum::atan2({0}, {1})")
+_ufunc("hypot", "granum::hypot({0}, {1})")
 _ufunc("copysign", "std::copysign({0}, {1})")
 for _name in ("degrees", "rad2deg"):
     _ufunc(_name, "{0} * ({T}(180) / {T}(M_PI))")

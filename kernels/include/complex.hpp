@@ -1,6 +1,8 @@
-// Complex arithmetic as NumPy does it. Transcendental functions come from the platform's C++ library.
+// Complex arithmetic as NumPy does it. Most transcendental functions come from the platform's C++ library.
 #pragma once
 #include "arithmetic.hpp"
+#include "elementary.hpp"
+#include "vector_math.hpp"
 
 #ifdef __CUDACC__
 #ifndef __CUDACC_RTC__
@@ -64,6 +66,16 @@ GRANUM_COMPLEX complex<T> sign(complex<T> a) {
   if (std::isinf(a.re)) return {std::copysign(T(1), a.re), 0};
   if (std::isinf(a.im)) return {0, std::copysign(T(1), a.im)};
   return {a.re / size, a.im / size};
+}
+
+// A length that would overflow by itself goes in as two factors, since the sine or the cosine may be small.
+GRANUM_COMPLEX complex<T> complex_exp(complex<T> a) {
+  const bool large = a.re > (sizeof(T) == 4 ? 88 : 709);
+  const T first = granum::exp(large ? a.re / 2 : a.re), second = large ? first : T(1);
+  T re = times(granum::cos(a.im) * first, second), im = times(granum::sin(a.im) * first, second);
+  const bool endless = (std::fabs(a.re) == T(INFINITY)) & !(std::fabs(a.im) < T(INFINITY));
+  re = endless ? first : re, im = endless & (a.re < 0) ? T(0) : im;
+  return {re, a.im == 0 ? a.im : im};
 }
 
 GRANUM_COMPLEX complex<T> expm1(complex<T> a) {

@@ -9,6 +9,6 @@
 #endif
 
 #include "arithmetic.hpp"
-#include "elementary.hpp"
+#include "powers_and_angles.hpp"
 #include "vector_math.hpp"
 #endif

@@ -10,6 +10,7 @@
 namespace {
 
 constexpr int64_t strip = 1024, lanes = 32, widest = 16;  // points, accumulators, bytes of an element
+constexpr int64_t long_row = 128;  // a strip ends with such a row, so that slices can be read where they lie
 constexpr int64_t register_bytes = strip * widest + 192;  // the odd size spreads registers over the cache's sets
 
 using Operation = void (*)(int64_t count, void* out, const void* first, const void* second, const void* third);
@@ -147,6 +148,8 @@ class Machine {
 
   void evaluate(int64_t point, int64_t end) {
     go_to(point, std::min(end - point, strip));
+    const int64_t row = plan.shape[plan.rank - 1];
+    if (row >= long_row) count = std::min(count, row - index.back());
     const Array* target = plan.direct < 0 ? nullptr : &plan.arrays[plan.stores[plan.direct].array];
     const bool direct = target && is_contiguous(*target);
     for (int64_t k = plan.constant_count; k < plan.instruction_count; ++k) {
@@ -242,7 +245,7 @@ class Machine {
   void run(int64_t begin, int64_t end, Element* own) {
     begin *= plan.batch, end = std::min(end * plan.batch, plan.tiles);
     const int64_t last = start_of(end / plan.splits, end % plan.splits);
-    if (!plan.total_count) for (int64_t point = start_of(0, begin); point < last; point += strip) evaluate(point, last);
+    if (!plan.total_count) for (int64_t point = start_of(0, begin); point < last; point += count) evaluate(point, last);
     else if (plan.across) for (int64_t tile = begin; tile < end; ++tile) reduce_across(tile);
     else for (int64_t tile = begin; tile < end; ++tile) reduce_along(tile, last, own);
   }

@@ -64,7 +64,7 @@ template <class T, T Count> using make_integer_sequence = typename counting<T, C
 
 #include "arithmetic.hpp"
 #include "device.hpp"
-#include "elementary.hpp"
+#include "powers_and_angles.hpp"
 #include "vector_math.hpp"
 
 namespace granum {

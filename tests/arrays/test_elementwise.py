@@ -150,6 +150,48 @@ def test_exp_and_log_over_their_whole_range(dtype, configure):
     assert_same([granum.exp(exponents), granum.log(positives)], exact, ulps=2)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_powers_and_angles_over_their_whole_range(dtype):
+    rng, reach = numpy.random.default_rng(2), math.log(numpy.finfo(dtype).max) + 20
+    with numpy.errstate(all="ignore"):
+        wide = numpy.exp(rng.uniform(-reach, reach, (2, 20_000))) * rng.choice([-1, 1], (2, 20_000))
+        x, y = numpy.hstack([wide, rng.uniform(-1, 1, (2, 20_000)), wide[:1] * rng.normal(size=(2, 20_000))]).astype(
+            dtype
+        )
+        exponents = (rng.uniform(-reach, reach, x.size) / numpy.log(abs(x))).astype(dtype)
+        calls = {"power": (abs(x), exponents), "hypot": (x, y), "arctan2": (x, y), "arcsin": (x,), "arccos": (x,)}
+        for name, operands in (calls | {"log2": (x,), "log10": (x,), "exp2": (exponents,)}).items():
+            exact = getattr(numpy, name)(*[operand.astype("g") for operand in operands]).astype(dtype)
+            assert_same(getattr(granum, name)(*map(granum.asarray, operands)), exact, 3, name)
+
+
+@pytest.mark.backend("openmp")
+@pytest.mark.parametrize(("dtype", "digits"), [("float32", 24), ("float64", 53)])
+def test_results_that_a_float_can_hold_are_exact(dtype, digits):
+    def large(values):
+        return granum.asarray(numpy.resize(numpy.array(values, dtype), 40_000))
+
+    bases, powers = zip(
+        *[(b, n) for b in range(-999, 1000) for n in range(digits) if abs(b) > 1 > abs(b) ** n >> digits]
+    )
+    assert_same(large(bases) ** large(powers), large([b**n for b, n in zip(bases, powers)]).to_numpy())
+    twos, tens = range(-149, 128), range(10 if digits == 24 else 23)
+    assert_same(granum.log2(granum.exp2(large(twos))), large(twos).to_numpy())
+    assert_same(granum.exp2(large(twos)), large([2.0**n for n in twos]).to_numpy())
+    assert_same(granum.log10(large([10.0**n for n in tens])), large(tens).to_numpy())
+    assert_same(granum.hypot(large([3, 5, 20, 0]), large([4, -12, 21, 0.1])), large([5, 13, 29, 0.1]).to_numpy())
+    assert_same(granum.arccos(large([1, 0, -1])), large([0, math.pi / 2, math.pi]).to_numpy())
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_exp_at_its_edges(dtype):
+    z = numpy.empty((len(REALS) + 1, len(REALS) * 150), dtype)
+    z.real, z.imag = numpy.c_[[*REALS, math.log(numpy.finfo(dtype).max) + 0.2]], numpy.tile(REALS, 150)
+    with numpy.errstate(all="ignore"):
+        actual, expected = granum.exp(granum.asarray(z)), numpy.exp(z)
+    assert_same([actual.real, actual.imag], [expected.real, expected.imag], 8)
+
+
 def test_an_element_does_not_depend_on_its_place(configure):
     configure(jit="always")
     x = granum.asarray(numpy.random.default_rng(1).uniform(0.1, 30, 203))
