@@ -43,9 +43,13 @@ class Kernel:
         self.words = self.address = 0
 
 
+def needs_complex_functions(cpp: str) -> bool:
+    return "granum::platform" in cpp or "granum::power" in cpp
+
+
 def module_source(kernels: Iterable[Kernel]) -> str:
     body = "\n".join(kernel.cpp for kernel in kernels)
-    extras = '#if defined(__CUDACC__)\n#include "complex.hpp"\n#endif\n' if "granum::complex" in body else ""
+    extras = '#include "complex_functions.hpp"\n' * needs_complex_functions(body)
     return f"#include <granum.hpp>\n{extras}\n{body}"
 
 

@@ -4,7 +4,7 @@ import ctypes
 from importlib import import_module
 
 from ..errors import CompileError, SetupError
-from .modules import Kernel
+from .modules import Kernel, needs_complex_functions
 from .toolchain import INCLUDE, Toolchain
 
 _LIBRARY_HEADERS = ("cmath", "cstdint", "cstdio", "cstring", "type_traits", "utility")  # stand_in.hpp does their job
@@ -60,11 +60,11 @@ class Nvrtc:
 
 
 def _source(kernel: Kernel) -> str:
-    functions = "granum::platform" in kernel.cpp or "granum::power" in kernel.cpp
+    functions = needs_complex_functions(kernel.cpp)
     lines = [
         *["#define GRANUM_COMPLEX_FUNCTIONS"] * functions,
         '#include "stand_in.hpp"',
-        *['#include "complex.hpp"'] * ("granum::complex" in kernel.cpp),
+        *['#include "complex_functions.hpp"'] * functions,
         f"GRANUM_STAND_IN({kernel.symbol}, {kernel.words // 2 + 1})",
         kernel.cpp,
     ]

@@ -1,25 +1,12 @@
-// Complex arithmetic as NumPy does it. Most transcendental functions come from the platform's C++ library.
+// Complex arithmetic as NumPy does it.
 #pragma once
 #include "arithmetic.hpp"
 #include "elementary.hpp"
 #include "vector_math.hpp"
 
-#ifdef __CUDACC__
-#ifndef __CUDACC_RTC__
-#include <cuda/std/complex>
-#endif
-namespace granum { namespace platform = cuda::std; }
-#else
-#include <complex>
-namespace granum { namespace platform = std; }
-#endif
-
 namespace granum {
 
 #define GRANUM_COMPLEX template <class T> GRANUM_INLINE
-
-GRANUM_COMPLEX platform::complex<T> to_platform(complex<T> a) { return {a.re, a.im}; }
-GRANUM_COMPLEX complex<T> from_platform(platform::complex<T> a) { return {a.real(), a.imag()}; }
 
 GRANUM_COMPLEX complex<T> operator+(complex<T> a, complex<T> b) { return {a.re + b.re, a.im + b.im}; }
 GRANUM_COMPLEX complex<T> operator-(complex<T> a, complex<T> b) { return {a.re - b.re, a.im - b.im}; }
@@ -85,22 +72,6 @@ GRANUM_COMPLEX complex<T> expm1(complex<T> a) {
 
 GRANUM_COMPLEX complex<T> log1p(complex<T> a) {
   return {std::log(std::hypot(a.re + 1, a.im)), std::atan2(a.im, a.re + 1)};
-}
-
-GRANUM_COMPLEX complex<T> power(complex<T> a, complex<T> b) {
-  const complex<T> one{1, 0};
-  if (b.re == 0 && b.im == 0) return one;
-  if (a.re == 0 && a.im == 0) return b.re > 0 ? complex<T>{0, 0} : complex<T>{T(NAN), T(NAN)};
-  if (b.im != 0 || std::fabs(b.re) >= 100 || b.re != std::floor(b.re))
-    return from_platform(platform::pow(to_platform(a), to_platform(b)));
-  // Small whole exponents multiply out, which keeps Gaussian integers exact.
-  complex<T> result = one;
-  bool started = false;
-  for (int rest = int(std::fabs(b.re)); rest; rest >>= 1, a = a * a) {
-    if (rest & 1) result = started ? result * a : a;
-    started |= rest & 1;
-  }
-  return b.re < 0 ? one / result : result;
 }
 
 #undef GRANUM_COMPLEX

@@ -4,11 +4,13 @@
 #ifdef __CUDACC__
 #include "launch_cuda.hpp"
 #else
-#include "complex.hpp"  // nvcc has no precompiled headers, so there only the modules that need this include it
+// Leaves out the special functions of <cmath>, whose templates GCC would instantiate anew for each module.
+#define _GLIBCXX_BITS_SPECFUN_H
 #include "launch_openmp.hpp"
 #endif
 
 #include "arithmetic.hpp"
+#include "complex.hpp"
 #include "powers_and_angles.hpp"
 #include "vector_math.hpp"
 #endif

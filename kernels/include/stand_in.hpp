@@ -16,11 +16,6 @@ using uintptr_t = uint64_t;
 
 #ifdef GRANUM_COMPLEX_FUNCTIONS  // this library takes longer than all the rest
 #include <cuda/std/complex>
-#else
-namespace cuda::std {
-template <class T> struct complex;
-template <class T> complex<T> pow(complex<T>, complex<T>);
-}
 #endif
 
 #undef INFINITY
@@ -63,6 +58,7 @@ template <class T, T Count> using make_integer_sequence = typename counting<T, C
 }  // namespace std
 
 #include "arithmetic.hpp"
+#include "complex.hpp"
 #include "device.hpp"
 #include "powers_and_angles.hpp"
 #include "vector_math.hpp"

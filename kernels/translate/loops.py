@@ -15,6 +15,7 @@ from . import values
 from .values import Value, apply, convert
 
 _PARTS = 2  # compiled side by side
+_INCLUDES = '#include "granum.hpp"\n#include "complex_functions.hpp"\n'
 
 
 def symbol(name: str, inputs: Sequence[DType]) -> str:
@@ -59,7 +60,7 @@ def _sources() -> list[str]:
     ]
     for source, target in product(CPP_TYPES, repeat=2):
         loops.append(_loop(cast_symbol(source, target), [source], target, convert(_elements([source])[0], target)))
-    return ["".join(['#include "granum.hpp"\n', *loops[part::_PARTS]]) for part in range(_PARTS)]
+    return ["".join([_INCLUDES, *loops[part::_PARTS]]) for part in range(_PARTS)]
 
 
 LIBRARY = Generated(_sources, [Path(file) for file in (__file__, operations.__file__, values.__file__)])
