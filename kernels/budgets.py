@@ -28,7 +28,7 @@ class Budget:
 
     def cached(self, weigh: Callable[..., int]) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
         """A decorator. `weigh` gets the function's arguments, and gives the bytes of them and of its result."""
-        cache: dict[Any, Value] = {}
+        cache: dict[Any, Any] = {}
         return lambda function: lambda *key: cache.get(key) or self.keep(cache, key, function(*key), weigh(*key))
 
     def charge(self, nbytes: int, forget: Callable[..., object], *arguments: Any) -> None:
