@@ -250,21 +250,30 @@ def reduce_along(writer: Writer, first: str, last: str) -> None:
 
 
 def _reduce_rows(writer: Writer, first: str, last: str) -> None:
-    """A row may begin at any lane, so between rows the lanes lie in a ring, with the total after it."""
+    """A row may begin at any lane, so between rows the lanes lie in a ring, whose first place is for the term `head`.
+
+    Room for a copy of the ring follows, from which it is read at any turn, and then the total.
+    """
     arrays, inner = [array for array, _, _ in writer.body.reductions], f"i{writer.loops.rank - 1}"
-    _start_lanes(writer, "ring", LANES + 1, LANES + 1)
+
+    def take_lanes(term: str) -> None:
+        writer.line(f"turn = ({term} - head) & {LANES - 1}", f"head = {term}")
+        _for_lanes(writer, LANES, *(f"ring{array}[{LANES} + lane] = ring{array}[lane]" for array in arrays))
+        _for_lanes(writer, LANES, *(f"lanes{array}[lane] = ring{array}[turn + lane]" for array in arrays))
+
+    _start_lanes(writer, "ring", 2 * LANES + 1, 2 * LANES + 1)
+    writer.line(f"head = {first}")
     with _rows_of_terms(writer, first, last) as (begin, end):
-        writer.line(f"stop = {end} - (max({end} - {begin}, 0) & {LANES - 1})", f"turn = origin - {first}")
+        writer.line(f"stop = {end} - (max({end} - {begin}, 0) & {LANES - 1})")
         writer.line(f"stop = stop - {LANES} if origin + stop > rest and stop > {begin} else stop")
         with writer.block(f"if stop > {begin}"):
-            place = f"[(turn + {begin} + lane) & {LANES - 1}]"
-            _for_lanes(writer, LANES, *(f"lanes{array}[lane] = ring{array}{place}" for array in arrays))
+            take_lanes(f"origin + {begin}")
             _reduce_row(writer, begin, "stop")
-            _for_lanes(writer, LANES, *(f"ring{array}{place} = lanes{array}[lane]" for array in arrays))
-        lane = f"(turn + {inner}) & {LANES - 1} if origin + {inner} < rest else {LANES}"
-        _reduce_singly(writer, "stop", end, f"ring{{}}[{lane}]")
-    _for_lanes(writer, LANES, *(f"lanes{array}[lane] = ring{array}[lane]" for array in arrays))
-    writer.line(*(f"total{array} = ring{array}[{LANES}]" for array in arrays))
+            _for_lanes(writer, LANES, *(f"ring{array}[lane] = lanes{array}[lane]" for array in arrays))
+        place = f"(origin + {inner} - head) & {LANES - 1} if origin + {inner} < rest else {2 * LANES}"
+        _reduce_singly(writer, "stop", end, f"ring{{}}[{place}]")
+    take_lanes(first)
+    writer.line(*(f"total{array} = ring{array}[{2 * LANES}]" for array in arrays))
 
 
 def _reduce_row(writer: Writer, first: str, last: str) -> None:
