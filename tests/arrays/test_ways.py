@@ -127,3 +127,25 @@ def test_small_work_has_numpys_bits_while_large_work_is_pending(configure):
             if granum.comm.size == 1:
                 assert_same(small[1], (host[:9001] * 1e10).astype("u4"))
         context().builder.finish()
+
+
+@pytest.mark.ranks(1)
+def test_sweeps_go_on_with_the_same_bits_until_their_block_is_built(configure, monkeypatch):
+    def relax():
+        u, v = start.copy(), start.copy()
+        granum.sync()
+        for _ in range(8):
+            v[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+            u, v = v, u
+        return u.to_numpy().tobytes()
+
+    configure(jit="auto", blocking="auto")
+    start = granum.arange(9e6).reshape(3000, 3000) ** 0.5
+    monkeypatch.setattr(Builder, "load", None)
+    with monkeypatch.context() as unbuilt, counting() as cold:
+        unbuilt.setattr(Builder, "offers", lambda *_: False)
+        first = relax()
+    assert relax() == first
+    with counting() as warm:
+        assert relax() == first
+    assert (cold["blocked"], warm["blocked"]) == (0, 8)
