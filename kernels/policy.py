@@ -33,7 +33,6 @@ class Way(IntEnum):
 
 WORTH_A_LOOK = 1 << 21  # finding a kernel in the cache takes some milliseconds
 WORTH_A_COMPILE = 1 << 23  # in the background
-WORTH_A_BLOCK = 1 << 26  # its kernel is long, and several ranks must wait for it
 LEAST_POINTS = 4096  # what the calls of NumPy alone count for
 FUNCTION_PASSES = 8  # what `sin` or a complex product counts for
 WARM_LAUNCHES = 8  # of a stand-in on a GPU, after which its kernel is worth a run of nvcc
@@ -120,6 +119,10 @@ BLOCK_TIME_RATIO = 0.9  # of the time without blocking: the estimate is too roug
 OPERATION_COST = {"cpu": 0.55, "gpu": 0.35}  # of one operation on one point
 EXCHANGE_COST = 1 << 18  # of one exchange, whatever its size
 REREADING = {"cpu": 1.0, "gpu": 0.25}  # the share of the tiles' overlaps that comes from memory a second time
+# Planning blocks is estimated from counts, since a clock would set the ranks apart.
+BYTES_A_SECOND = {"cpu": 20e9, "gpu": 1e12}  # of a rank; a GPU moves more, but works on while the host plans
+STEP_PLANNING, OPERATION_PLANNING = 4e-4, 2e-5  # seconds to search and bind each of a window's steps and operations
+KERNEL_PLANNING = 0.05  # seconds to write a block's kernel and look it up
 
 ROW_PASS_POINTS = 1 << 21  # on each rank: a smaller matrix stays in the cache between its passes
 ROW_PASS_STEPS = 8  # at most in one pass, which bounds the search and the kernel

@@ -3,7 +3,6 @@
 It names bases by slot and views by number, so two windows that differ only in offsets and extents have the same nodes.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..comms.geometry.views import Shape
@@ -60,9 +59,9 @@ class Op(NamedTuple):
     def is_algorithm(self) -> bool:
         return self.kind in (CALL, UPDATE)
 
-    def reads(self) -> Iterator[Read]:
+    def reads(self) -> list[Read]:
         operands = self.operands[: len(self.operands) - self.detail] if self.kind == CALL else self.operands
-        return (operand for operand in operands if type(operand) is Read)
+        return [operand for operand in operands if type(operand) is Read]
 
     def results(self) -> list[int]:
         """The slots of the new bases."""

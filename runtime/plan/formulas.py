@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...kernels import upstream
 from ...kernels.budgets import Budget, plans
 from ...kernels.operations import COMPARISONS, DType
-from ...kernels.policy import FUNCTION_PASSES, LEAST_POINTS, WORTH_A_BLOCK, WORTH_A_LOOK, Way, limits
+from ...kernels.policy import FUNCTION_PASSES, LEAST_POINTS, WORTH_A_LOOK, Way, limits
 from ...kernels.stand_in import has_loop
 from ...kernels.table import table_format
 from ..nodes import REDUCE, Constant, Op, Operand, Read
@@ -32,7 +32,7 @@ def is_exact(op: Op) -> bool:
 
 
 class _Tally:
-    """Work by formula. It lies apart from the formulas, which each rank forgets in its own time."""
+    """Sums by formula or by window. They lie apart from the plans, which each rank forgets in its own time."""
 
     def __init__(self) -> None:
         self._sums, self._budget = dict[int, int](), Budget(2 << 20)
@@ -49,12 +49,13 @@ class _Tally:
         self._budget.clear()
 
 
-_work, _blockable_work = _Tally(), _Tally()
+_work = _Tally()
+missed_savings = _Tally()  # by blocks, which change the messages: unlike `_work`, it is the same on all ranks
 
 
 def forget_work() -> None:
     _work.clear()
-    _blockable_work.clear()
+    missed_savings.clear()
 
 
 def _truncates(op: Op, dtypes: Sequence[DType]) -> bool:
@@ -91,11 +92,6 @@ class Formula:
         """Counts a run. Small work must keep the bits that it would have had at once, had nothing been pending."""
         self.work = _work.add(self._code, max(points, LEAST_POINTS) * self.passes)
         return self.work >= WORTH_A_LOOK and (way is BY_STAND_IN or self.exact)
-
-    def repays_a_block(self, points: int, sweeps: int) -> bool:
-        """Counts these sweeps. Blocks change the messages, so unlike `work`, this count is the same on all ranks."""
-        work = _blockable_work.add(self._code, points * sweeps * self.passes)
-        return work >= WORTH_A_BLOCK or self.way(points) is BY_KERNEL
 
 
 class Numbering(NamedTuple):

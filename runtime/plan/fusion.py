@@ -6,8 +6,8 @@ puts them on different levels. The connected operations of one level and shape c
 The result depends on the structure of the window and on the `Facts` alone, so all ranks agree on it.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -30,21 +30,20 @@ class Group(NamedTuple):
 
 
 class _Touch(NamedTuple):
-    op: int
     slot: int
     view: int | None  # None where a point may touch any element
     writes: bool
     small: bool
 
 
-def _touches(number: int, op: Op) -> list[_Touch]:
+def _touches(op: Op) -> list[_Touch]:
     if op.is_algorithm:
-        reads = [_Touch(number, slot, None, False, False) for slot, _ in op.reads()]
-        return [*reads, *(_Touch(number, slot, None, True, False) for slot in op.results() or [op.slot])]
-    reads = [_Touch(number, slot, view, False, op.small) for slot, view in op.reads()]
+        reads = [_Touch(slot, None, False, False) for slot, _ in op.reads()]
+        return [*reads, *(_Touch(slot, None, True, False) for slot in op.results() or [op.slot])]
+    reads = [_Touch(slot, view, False, op.small) for slot, view in op.reads()]
     if op.operator.takes:
         reads[0] = reads[0]._replace(view=None)
-    return [*reads, _Touch(number, op.slot, None if op.kind == REDUCE else op.view, True, op.small)]
+    return [*reads, _Touch(op.slot, None if op.kind == REDUCE else op.view, True, op.small)]
 
 
 def _gap(first: _Touch, second: _Touch, facts: Facts) -> int | None:
@@ -57,18 +56,41 @@ def _gap(first: _Touch, second: _Touch, facts: Facts) -> int | None:
     return 1 if first.small or second.small or facts.overlap(first.view, second.view) else None
 
 
+class _Hazards:
+    """The touches so far, by family. A loop repeats them, and only the highest level of each matters."""
+
+    def __init__(self, slots: Sequence[Slot], facts: Facts) -> None:
+        self._slots, self._facts = slots, facts
+        self._all: defaultdict[int, dict[_Touch, int]] = defaultdict(dict)
+        self._writes: defaultdict[int, dict[_Touch, int]] = defaultdict(dict)
+
+    def lowest_level(self, touches: Iterable[_Touch], level: int) -> int:
+        """From `level` on, at which an operation may make these touches."""
+        for touch in touches:
+            others = (self._all if touch.writes else self._writes)[self._slots[touch.slot].family]
+            for other, its_level in reversed(others.items()):
+                if its_level >= level and (gap := _gap(other, touch, self._facts)) is not None:
+                    level = its_level + gap
+        return level
+
+    def add(self, touches: Iterable[_Touch], level: int) -> None:
+        for touch in touches:
+            family = self._slots[touch.slot].family
+            highest = self._all[family][touch] = max(self._all[family].pop(touch, level), level)
+            if touch.writes:
+                self._writes[family][touch] = highest
+
+
 class _Levels:
     def __init__(self, ops: Sequence[Op], slots: Sequence[Slot], facts: Facts) -> None:
         self._ops, self._slots, self._facts = ops, slots, facts
-        self._touches = [_touches(number, op) for number, op in enumerate(ops)]
+        self._touches = [_touches(op) for op in ops]
         self.levels: list[int] = []
         self._place_early()
         self._delay()
 
     def _place_early(self) -> None:
-        levels, slots = self.levels, self._slots
-        history: dict[int, list[_Touch]] = {}
-        written: dict[int, list[_Touch]] = {}
+        levels, earlier = self.levels, _Hazards(self._slots, self._facts)
         defined_at: dict[int, int] = {}
         claims: dict[tuple[int, int, bool], object] = {}
         floor = top = 0
@@ -78,11 +100,7 @@ class _Levels:
                 levels.append(top + 1)
                 floor = top = top + 2
                 continue
-            level = floor
-            for touch in touches:
-                for earlier in reversed((history if touch.writes else written).get(slots[touch.slot].family, ())):
-                    if levels[earlier.op] >= level and (gap := _gap(earlier, touch, self._facts)) is not None:
-                        level = levels[earlier.op] + gap
+            level = earlier.lowest_level(touches, floor)
             # A kernel has one layout and one set of reduced axes; an operation that needs others moves on.
             if (claim := self._claim(op, defined_at.get(op.slot) == level)) is not None:
                 while claims.setdefault((level, op.points, op.kind == REDUCE), claim) != claim:
@@ -91,10 +109,7 @@ class _Levels:
             top = max(top, level)
             if op.kind == DEFINE:
                 defined_at[op.slot] = level
-            for touch in touches:
-                history.setdefault(slots[touch.slot].family, []).append(touch)
-                if touch.writes:
-                    written.setdefault(slots[touch.slot].family, []).append(touch)
+            earlier.add(touches, level)
 
     def _claim(self, op: Op, beside_definition: bool) -> object:
         """What all operations of a kernel that claim anything must agree on."""
@@ -109,27 +124,15 @@ class _Levels:
 
     def _delay(self) -> None:
         """Move each definition up to its first use, so that it fuses there and need not be stored."""
-        levels, slots = self.levels, self._slots
-        future: dict[int, list[_Touch]] = {}
-        future_writes: dict[int, list[_Touch]] = {}
+        levels, later = self.levels, _Hazards(self._slots, self._facts)  # seen from the end, so levels are negative
         used: set[int] = set()
         beyond = max(levels, default=0) + 1
         for number in range(len(self._ops) - 1, -1, -1):
             op, touches = self._ops[number], self._touches[number]
             if op.kind == DEFINE and not isinstance(op.detail, Layout) and op.slot in used:
-                level = beyond
-                for touch in touches[::-1]:
-                    for later in reversed(
-                        (future if touch.writes else future_writes).get(slots[touch.slot].family, ())
-                    ):
-                        if levels[later.op] <= level and (gap := _gap(touch, later, self._facts)) is not None:
-                            level = levels[later.op] - gap
-                levels[number] = level
-            for touch in touches:
-                used.add(touch.slot)
-                future.setdefault(slots[touch.slot].family, []).append(touch)
-                if touch.writes:
-                    future_writes.setdefault(slots[touch.slot].family, []).append(touch)
+                levels[number] = -later.lowest_level(reversed(touches), -beyond)
+            used.update([touch.slot for touch in touches])
+            later.add(touches, -levels[number])
 
 
 def _frugal_levels(ops: Sequence[Op], slots: Sequence[Slot], facts: Facts) -> list[int]:

@@ -11,6 +11,7 @@ bind       turns it into this rank's messages and launches              bind.py
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from ...comms.geometry.views import View
@@ -24,7 +25,8 @@ from ..nodes import DEFINE, UPDATE, WRITE, Op, Read, Slot
 from . import fusion, rows
 from .bind import Variant
 from .blocking.chains import Finder
-from .blocking.plan import FITS, Arrangement, Geometry, Survey
+from .blocking.plan import Arrangement, Geometry, Survey
+from .blocking.prospects import FITS, Note, Prospect
 from .blocking.step import Blocked
 from .facts import Facts
 from .formulas import formula_of
@@ -43,6 +45,15 @@ class Recipe(NamedTuple):
     inputs: set[int]
 
 
+@dataclass
+class _Blocking:
+    """That of one geometry. It has `steps` once it has been searched."""
+
+    prospect: Prospect
+    notes: list[Note]
+    steps: list[Step] | None = None
+
+
 class Schedule:
     """`results` are the live slots that it computes. `spared` is a slot that is not stored unless it has to be."""
 
@@ -52,7 +63,8 @@ class Schedule:
         counters.schedules += 1
         self.facts, alive = Facts(views), {slot for slot, is_live in enumerate(live) if is_live}
         groups = list(fusion.groups(ops, slots, self.facts, limits.alone))
-        stored = alive | _carried(ops, groups)
+        self._carried = _carried(ops, groups)
+        stored = alive | self._carried
         self.recipe = None if spared is None else _recipe(ops, slots, groups, stored, spared)
         self.ops, self.nbytes = ops, _OP_BYTES * len(ops) + _STEP_BYTES * len(groups)
         self._dtypes = [slot.dtype for slot in slots]
@@ -64,7 +76,7 @@ class Schedule:
         self._runs = [run for run in rows.runs_among(ops, groups, views) if not self._spares_in(run)]
         self._by_rows: dict[tuple[rows.Run, ...], list[Step]] = {}
         self._survey: Survey | None = None
-        self._arranged: dict[Geometry, tuple[Arrangement, list[Step]]] = {}
+        self._blockings: dict[Geometry, _Blocking] = {}
 
     def _spares_in(self, run: rows.Run) -> bool:
         return self.recipe is not None and self.recipe.group in self._groups[run.start : run.start + run.length]
@@ -117,26 +129,34 @@ class Schedule:
     def _blocked(self, state: Context, frame: Frame, origins: Sequence[str]) -> list[Step]:
         self._survey = self._survey or Survey(self.ops)
         geometry = self._survey.geometry(frame.views, frame.layouts)
-        if (found := self._arranged.get(geometry)) is None:
-            found = plans.keep(self._arranged, geometry, self._arrange(state, frame.views, geometry), self.nbytes)
-        arrangement, steps = found
-        for number, note in arrangement.notes if origins else ():
+        if (found := self._blockings.get(geometry)) is None:
+            fixed = [view for view in geometry.views if isinstance(view, View)]
+            prospect = Prospect(state, self.ops, self.steps, frame.views, self._dtypes, self._surely_stored(), fixed)
+            found = plans.keep(self._blockings, geometry, _Blocking(prospect, list(prospect.notes)), self.nbytes)
+        at_once = frame.way is not None or state.settings.blocking == "on" or state.settings.jit == "always"
+        due = bool(found.prospect.stretches) and (at_once or found.prospect.is_due())
+        if due and found.steps is None:
+            self._search(found, frame.views, geometry)
+        for number, note in found.notes if origins else ():
             timeline.remark(note, origins[number])
-        if frame.way is not None or arrangement.is_due(state):
-            return steps
-        if origins and arrangement.blocks:
-            timeline.remark("not blocked yet, since the work so far would not repay a compiler", origins[-1])
-        return self.steps
+        if origins and found.prospect.stretches and not due:
+            timeline.remark("not blocked yet, since the work so far would not repay the planning", origins[-1])
+        return found.steps if due and found.steps else self.steps
 
-    def _arrange(self, state: Context, views: list[View], geometry: Geometry) -> tuple[Arrangement, list[Step]]:
+    def _surely_stored(self) -> set[int]:
+        """What is alive differs between ranks, so this counts on what nothing has read yet."""
+        return self._carried | ({op.slot for op in self.ops} - {slot for op in self.ops for slot, _ in op.reads()})
+
+    def _search(self, blocking: _Blocking, views: list[View], geometry: Geometry) -> None:
         finder = Finder(self.ops, self._slots, views, geometry.apart, limits.by_numpy)
-        arrangement = Arrangement(finder, self._groups, self._alive, geometry.moving)
-        if not arrangement.blocks:
-            return arrangement, self.steps
-        steps = self._steps(arrangement.groups)
+        arrangement = Arrangement(finder, self._groups, blocking.prospect, self._alive, geometry.moving)
+        steps = self.steps
+        if arrangement.blocks:
+            steps = list(steps) if arrangement.groups == self._groups else self._steps(arrangement.groups)
         for placed in arrangement.blocks:
             steps[placed.start] = Blocked(placed, steps[placed.start : placed.start + placed.length], self.ops)
-        return arrangement, steps
+        blocking.notes += arrangement.notes
+        blocking.steps = steps
 
     def later(self) -> Fused:
         """The step that computes the spared slot."""

@@ -7,8 +7,11 @@ import pytest
 from stencil_loops import Loop
 
 import granum
+from granum.kernels import policy
+from granum.kernels.budgets import plans
 from granum.runtime.context import context
 from granum.runtime.graph.flush import forget_plans
+from granum.runtime.plan import schedule
 from granum.runtime.plan.blocking import cores, costs, pipeline
 from support import assert_same, counting, grid
 
@@ -175,3 +178,70 @@ def test_the_cost_model_blocks_large_grids_only(configure):
         with counting() as counts:
             jacobi(u, v, 8)
         assert counts["blocked"] == blocked
+
+
+@pytest.fixture
+def searches(configure, monkeypatch):
+    """Lists the searches for blocks, on a machine without a cache that moves memory at one rate, CPU or GPU."""
+    found, search, device = [], schedule.Arrangement, context().space.device
+    monkeypatch.setattr(schedule, "Arrangement", lambda *args: found.append(search(*args)) or found[-1])
+    monkeypatch.setitem(policy.CACHED_GRID, device, 0)
+    monkeypatch.setitem(policy.BYTES_A_SECOND, device, 1e10 / granum.comm.size)
+    configure(blocking="auto", jit="auto", shard_min=1 << 16)
+    return found
+
+
+def test_the_search_waits_until_it_would_have_paid(searches):
+    """What one rank does with small arrays, and the plans that it forgets, must not move its start."""
+    u, v = grid(granum, 1031, 1033), grid(granum, 1031, 1033, seed=1)
+    granum.sync()
+    calls = 0
+    while not searches and calls < 12:
+        if granum.comm.rank == 0:
+            plans.clear()
+            granum.arange(5.0 + calls) * 2
+        u, v = jacobi(u, v, 8)
+        granum.sync()
+        calls += 1
+    assert 2 < calls < 12 and set(granum.comm.allgather(calls)) == {calls}
+    assert searches[0].blocks
+    u, v = jacobi(u, v, 8)
+    assert_same((u, v), jacobi(grid(numpy, 1031, 1033), grid(numpy, 1031, 1033, seed=1), 8 * calls + 8))
+
+
+def test_windows_that_never_recur_are_not_searched(searches, monkeypatch):
+    monkeypatch.setattr(policy, "KERNEL_PLANNING", 0)
+    monkeypatch.setattr(policy, "STEP_PLANNING", 4e-3)
+    u, v = grid(granum, 1040, 1040), grid(granum, 1040, 1040, seed=1)
+    for margins in (range(1, 9), [1] * 8):
+        assert not searches
+        for margin in margins:
+            jacobi(u[margin:], v[margin:], 4)
+            granum.sync()
+    assert searches
+
+
+def test_no_search_where_no_block_could_gain(searches, monkeypatch):
+    monkeypatch.setitem(policy.BYTES_A_SECOND, context().space.device, 0)  # planning is free
+    u, v = grid(granum, 1031, 1033), grid(granum, 1031, 1033, seed=1)
+    granum.sync()
+
+    def bound_by_arithmetic():
+        w = u
+        for _ in range(3):
+            w = granum.roll(w, 1, 0)
+            for _ in range(8):
+                w = granum.sin(w)
+        return w
+
+    def between_reductions():
+        return [jacobi(u, v, 1)[0].sum() for _ in range(3)]
+
+    def in_the_cache():
+        monkeypatch.setitem(policy.CACHED_GRID, context().space.device, 1 << 30)
+        return jacobi(u, v, 6)
+
+    for work in (bound_by_arithmetic, between_reductions, in_the_cache):
+        results = work()
+        granum.sync()
+        assert len(results) and not searches, work.__name__

@@ -1,5 +1,6 @@
 """Temporal blocking: several sweeps over a grid in one pass over memory, with one exchange of deep halos.
 
+wait       nothing is searched until the savings missed would have paid for it      prospects.py
 find       groups that differ by bounded shifts become the stages of a chain        chains.py, grid.py
 cut        a cost model cuts each chain into blocks, or leaves it alone             costs.py, block.py
 share      each rank finds its part of a block, and the halos on which that depends shares.py, binding.py

@@ -1,15 +1,16 @@
 """A block: consecutive stages of a chain, under its own numbering, so that equal blocks share one binding."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from ....comms.geometry.boxes import hull, moved, without
+from ....comms.geometry.boxes import contains, hull, moved, spread, without
 from ....comms.geometry.layouts import Box
 from ....comms.geometry.views import Shape
 from ....kernels.body import Body
 from ....kernels.operations import DType
-from ...nodes import DEFINE, Read
-from ..formulas import formula_of
+from ...nodes import Read
+from ..formulas import Formula, Numbering, formula_of
 from .grid import NO_SHIFT, Field, Grid, Stage, Tap
 
 HERE: Box = (range(1),) * 3  # the box of shifts that holds only no shift
@@ -61,19 +62,32 @@ class Names(NamedTuple):
     anchors: dict[int, int]
 
 
+class _Lowered(NamedTuple):
+    """A stage's part in any block that stores the same results of it, with the grid's numbers for the fields."""
+
+    body: Body
+    taps: list[Tap]
+    constants: list[int]
+    work: int
+
+
 class Builder:
     """Makes the blocks of one grid. The views of the `moving` slots may lie elsewhere in a later window."""
 
     def __init__(self, grid: Grid, dtypes: Sequence[DType], moving: Container[int]) -> None:
         self._grid, self._dtypes, self._moving = grid, dtypes, moving
+        # The search builds each stage into several blocks. A stage goes by the identity of its operations.
+        self._formulas: dict[int, tuple[Formula, Numbering]] = {}
+        self._lowered: dict[tuple[int, frozenset[int]], _Lowered] = {}
 
     def block(self, stages: Sequence[Stage], kept: set[int], doomed: dict[int, Box]) -> tuple[Block, Names]:
         """It stores the slots that it defines if they are `kept`, and leaves out the `doomed` box of a field."""
-        taps = [tap for stage in stages for tap in (*stage.reads.values(), *stage.writes.values())]
+        taps = dict.fromkeys([tap for stage in stages for tap in (*stage.reads.values(), *stage.writes.values())])
         numbers = {field: own for own, field in enumerate(dict.fromkeys([tap.field for tap in taps]))}
+        renamed = {tap: Tap(numbers[tap.field], tap.shift) for tap in taps}
         names, stored = Names([], [], {}), kept | _carried(stages)
-        passes = tuple([self._pass(stage, stored, numbers, names.constants) for stage in stages])
-        defined = {op.slot for stage in stages for op in stage.ops if op.kind == DEFINE}
+        passes = tuple([self._pass(stage, stored, renamed, names.constants) for stage in stages])
+        defined = {slot for stage in stages for slot in stage.defined}
         results = []
         for field, box in written_by(stages).items():
             slot = self._grid.fields[field].slot
@@ -94,41 +108,54 @@ class Builder:
         names.slots.extend(slots)
         return tuple(fields)
 
-    def _pass(self, stage: Stage, stored: set[int], numbers: dict[int, int], constants: list[int]) -> Pass:
-        formula, numbering = formula_of(stage.ops, self._dtypes)
-        own = frozenset([number for number, slot in enumerate(numbering.slots) if slot in stored])
-        signature = formula.flow.signature(own & formula.flow.defined, ())
-        taps = {access: Tap(numbers[tap.field], tap.shift) for access, tap in (stage.reads | stage.writes).items()}
-        arrays = [Read(numbering.slots[a.slot], numbering.views[a.view]) for a in signature.arrays if type(a) is Read]
-        code = Code(signature.body, tuple([taps[array] for array in arrays]), len(constants))
-        constants += [numbering.constants[position] for position in signature.constants]
-        reads, writes = (tuple([taps[access] for access in part]) for part in (stage.reads, stage.writes))
-        work = formula.passes - sum([op.operator.name == "copy" for op in stage.ops])
-        return Pass(stage.box, stage.sweep, reads, writes, work, code)
+    def _pass(self, stage: Stage, stored: set[int], renamed: dict[Tap, Tap], constants: list[int]) -> Pass:
+        key = id(stage.ops), frozenset(stage.defined & stored)
+        if key not in self._lowered:
+            self._lowered[key] = self._lower(stage, key[1])
+        lowered, rename = self._lowered[key], renamed.__getitem__
+        code = Code(lowered.body, tuple(map(rename, lowered.taps)), len(constants))
+        constants += lowered.constants
+        reads, writes = tuple(map(rename, stage.reads.values())), tuple(map(rename, stage.writes.values()))
+        return Pass(stage.box, stage.sweep, reads, writes, lowered.work, code)
+
+    def _lower(self, stage: Stage, stored: frozenset[int]) -> _Lowered:
+        if id(stage.ops) not in self._formulas:
+            self._formulas[id(stage.ops)] = formula_of(stage.ops, self._dtypes)
+        formula, (slots, views, constants) = self._formulas[id(stage.ops)]
+        signature = formula.flow.signature(frozenset([own for own, slot in enumerate(slots) if slot in stored]), ())
+        taps = stage.reads | stage.writes
+        arrays = [taps[Read(slots[a.slot], views[a.view])] for a in signature.arrays if type(a) is Read]
+        return _Lowered(signature.body, arrays, [constants[k] for k in signature.constants], work_of(formula))
+
+
+def work_of(formula: Formula) -> int:
+    """For each point, in loads and simple operations."""
+    return formula.passes - sum([op.operator.name == "copy" for op in formula.ops])
 
 
 def _carried(stages: Sequence[Stage]) -> set[int]:
     """The slots that some stage uses without having defined them."""
-    carried: set[int] = set()
-    for stage in stages:
-        defined = {op.slot for op in stage.ops if op.kind == DEFINE}
-        carried |= {slot for slot, _ in (*stage.reads, *stage.writes)} - defined
-    return carried
+    return {slot for stage in stages for slot, _ in (*stage.reads, *stage.writes) if slot not in stage.defined}
 
 
-def _taps(stage: Stage | Pass) -> tuple[Sequence[Tap], Sequence[Tap]]:
+def _taps(stage: Stage | Pass) -> tuple[Iterable[Tap], Iterable[Tap]]:
     if isinstance(stage, Pass):
         return stage.reads, stage.writes
-    return list(stage.reads.values()), list(stage.writes.values())
+    return stage.reads.values(), stage.writes.values()
 
 
 def written_by(stages: Sequence[Stage | Pass]) -> dict[int, Box]:
     """For each field that changes, a box around all that does."""
-    boxes: dict[int, set[Box]] = {}
-    for stage in stages:
-        for field, shift in _taps(stage)[1]:
-            boxes.setdefault(field, set()).add(moved(stage.box, shift))
-    return {field: hull(found) for field, found in boxes.items()}
+    boxes: dict[int, Box] = {}
+    for (field, shift), box in dict.fromkeys([(tap, stage.box) for stage in stages for tap in _taps(stage)[1]]):
+        box = moved(box, shift) if any(shift) else box
+        boxes[field] = _joined(boxes[field], box) if field in boxes else box
+    return boxes
+
+
+def _joined(first: Box, second: Box) -> Box:
+    """The hull of two. Mostly one of them is that already."""
+    return first if first == second or contains(first, second) else hull([first, second])
 
 
 def overwritten_by(stages: Sequence[Stage | Pass]) -> dict[int, Box]:
@@ -151,14 +178,23 @@ class Reach(NamedTuple):
     stages: list[Box]
 
 
+@lru_cache(maxsize=1024)
+def _stencils(taps: tuple[Tap, ...]) -> list[tuple[int, Box]]:
+    """For each field, a box around the shifts of its taps."""
+    fields = dict.fromkeys([field for field, _ in taps])
+    return [(field, hull([moved(HERE, shift) for own, shift in taps if own == field])) for field in fields]
+
+
 def reach_of(stages: Sequence[Pass]) -> Reach:
     needs = {field: HERE for stage in stages for field, _ in stage.writes}
     computed = []
     for stage in reversed(stages):
-        wanted = {moved(needs[field], tuple([-by for by in shift])) for field, shift in stage.writes}
-        computed.append(hull([HERE, *wanted]))
-        for field, shift in stage.reads:
-            needs[field] = hull([needs.get(field, HERE), moved(computed[-1], shift)])
+        shifts = HERE
+        for field, shift in stage.writes:
+            shifts = _joined(moved(needs[field], tuple([-by for by in shift])) if any(shift) else needs[field], shifts)
+        computed.append(shifts)
+        for field, stencil in _stencils(stage.reads):
+            needs[field] = _joined(shifts if stencil == HERE else spread(shifts, stencil), needs.get(field, HERE))
     return Reach(needs, computed[::-1])
 
 
@@ -173,15 +209,19 @@ class Move(NamedTuple):
 def moves_of(block: Block) -> list[Move]:
     """A field comes in just before its first use, and goes out right after its last change."""
     results = {field for field, boxes in block.results if boxes}
-    last = {f: k for k, stage in enumerate(block.stages) for f, _ in stage.code.stores() if f in results}
+    stores = [stage.code.stores() for stage in block.stages]
+    leaving: dict[int, list[int]] = {}
+    for field, number in {f: k for k, writes in enumerate(stores) for f, _ in writes if f in results}.items():
+        leaving.setdefault(number, []).append(field)
     present, moves = set(block.defines), []
-    for number, stage in enumerate(block.stages):
-        reads, writes = stage.code.loads(), stage.code.stores()
+    for number, (stage, writes) in enumerate(zip(block.stages, stores)):
+        reads = stage.code.loads()
         for field, _ in (*reads, *writes):
             if field not in present:
                 present.add(field)
                 moves.append(Move([], [Tap(field, NO_SHIFT)]))
         if writes:
             moves.append(Move(reads, writes, number))
-        moves += [Move([Tap(field, NO_SHIFT)], []) for field, stage_number in last.items() if stage_number == number]
+        for field in leaving.get(number, ()):
+            moves.append(Move([Tap(field, NO_SHIFT)], []))
     return moves

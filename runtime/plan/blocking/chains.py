@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ....comms.geometry.views import View
-from ...nodes import DEFINE, WRITE, Op, Read, Slot
+from ...nodes import Op, Read, Slot
 from ..formulas import is_exact
 from ..fusion import Group
 from .grid import Grid, Refusal, Stage, grid_for
@@ -40,7 +40,7 @@ class Finder(NamedTuple):
     small: int
 
     def chain(self, groups: Sequence[Group]) -> Chain:
-        """The longest that begins with the first group."""
+        """The longest that begins with the first of these maps."""
         chain = Chain(grid_for(self._ops(groups[0]), self.views, self.slots, self.apart))
         for group in groups:
             ops = self._ops(group)
@@ -50,7 +50,7 @@ class Finder(NamedTuple):
                 chain.links.append(Link(group, self._stages(ops, chain.grid)))
             except Refusal as refusal:
                 waits = bool(written & (chain.read | chain.written) or read & chain.written)
-                if waits or not chain.links or not self._is_small_map(group, chain.grid):
+                if waits or not chain.links or not self._is_small(group, chain.grid):
                     chain.ending = str(refusal)
                     break
                 chain.before.append(group)
@@ -68,14 +68,14 @@ class Finder(NamedTuple):
             raise Refusal("NumPy computes a function on a few points, and a kernel might round it otherwise")
         return stages
 
-    def _is_small_map(self, group: Group, grid: Grid) -> bool:
-        ops = self._ops(group)
-        maps = group.whole is None and all([op.kind in (DEFINE, WRITE) for op in ops])
-        return maps and not grid.is_sweep(self.views[ops[0].points].size)
+    def _is_small(self, group: Group, grid: Grid) -> bool:
+        return group.whole is None and not grid.is_sweep(self.views[self.ops[group.numbers[0]].points].size)
 
 
 def _parts(ops: list[Op]) -> list[list[Op]]:
     """Sets of a group's operations that touch nothing of what the others write, and so can run in any order."""
+    if len(ops) == 1:
+        return [ops]
     written = {Read(op.slot, op.view) for op in ops}
     parts: list[tuple[set[Read], list[int]]] = []
     for number, op in enumerate(ops):

@@ -1,6 +1,6 @@
 """Whether blocking pays, and at which depth. Costs are times, in units of one byte's way between memory and device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -11,9 +11,9 @@ from ....kernels import policy
 from ...context import Context
 from . import cores, pipeline, warps
 from .binding import Binder
-from .block import Block, moves_of, overwritten_by, reach_of
+from .block import Block, Move, Reach, moves_of, overwritten_by, reach_of
 from .chains import Link
-from .grid import Grid, Refusal
+from .grid import Grid, Refusal, Stage
 
 
 class Tile(NamedTuple):
@@ -24,14 +24,13 @@ class Tile(NamedTuple):
     slowdown: float = 1
 
 
-def _tile_of_core(state: Context, block: Block, shape: Shape) -> Tile:
-    reach = reach_of(block.stages)
-    halo = tuple([len(span) - 1 for span in hull([*reach.fields.values(), *reach.stages])])
-    rings = cores.rings_for(moves_of(block), block.fields)
+def _tile_of_core(state: Context, block: Block, reach: Reach, moves: Sequence[Move], shape: Shape) -> Tile:
+    halo = tuple([len(span) - 1 for span in hull({*reach.fields.values(), *reach.stages})])
+    rings = cores.rings_for(moves, block.fields)
     return Tile((shape[0], *cores.tile_for(shape, halo, rings, state.cache_bytes)[:2]))
 
 
-def _tile_of_warp(state: Context, block: Block, shape: Shape) -> Tile:
+def _tile_of_warp(state: Context, block: Block, reach: Reach, moves: Sequence[Move], shape: Shape) -> Tile:
     quiet, warp = pipeline.lower(block, quiet=True), pipeline.warp_for(block)
     point = sum([block.fields[field].dtype.itemsize for field in {t.field for t in quiet.loads + quiet.stores}])
     if 2 * point * prod(shape) > policy.BLOCK_ROOM * state.capacity:
@@ -56,7 +55,7 @@ class Device(NamedTuple):
     name: str
     depths: tuple[int, ...]
     total: Callable[[float, float, float], float]
-    tile: Callable[[Context, Block, Shape], Tile]
+    tile: Callable[[Context, Block, Reach, Sequence[Move], Shape], Tile]
     binder: Callable[[Context, Block, Sequence[Layout]], Binder]
 
 
@@ -70,41 +69,54 @@ def device_of(state: Context) -> Device:
     return DEVICES[state.space.device]
 
 
-def cut(links: Sequence[Link], depth: int) -> list[Sequence[Link]]:
-    """Runs of links in which the shifts of no sequence of sweeps add up to more than `depth`, unless one alone does."""
-    runs: list[Sequence[Link]] = []
-    start, stages, depths = 0, 0, dict[int, int]()
-    for place, link in enumerate(links):
-        found = _depths(link, depths)
-        deeper = max(found.values()) > max([depth, *depths.values()])
-        if place > start and ((deeper and any(depths.values())) or stages + len(link.stages) > policy.BLOCK_STAGES):
-            runs.append(links[start:place])
-            start, stages, depths = place, 0, {}
-            found = _depths(link, depths)
-        depths |= found
-        stages += len(link.stages)
-    return [*runs, links[start:]]
+class _Flow(NamedTuple):
+    """The fields that a stage reads, each with the depth that this adds, and those that it writes."""
+
+    reads: dict[int, int]
+    writes: list[int]
 
 
-def _depths(link: Link, depths: dict[int, int]) -> dict[int, int]:
+def _flow(stage: Stage) -> _Flow:
+    reads: dict[int, int] = {}
+    for field, shift in stage.reads.values():
+        reads[field] = max(reads.get(field, 0), *map(abs, shift)) if stage.sweep else 0
+    return _Flow(reads, [field for field, _ in stage.writes.values()])
+
+
+class Cutter:
+    """Cuts a chain's links into runs, at any depth."""
+
+    def __init__(self, links: Sequence[Link]) -> None:
+        self._flows = [[_flow(stage) for stage in link.stages] for link in links]
+
+    def runs(self, depth: int) -> Iterator[range]:
+        """In each, the shifts of no sequence of sweeps add up to more than `depth`, unless one alone does."""
+        start, stages, deepest, depths = 0, 0, 0, dict[int, int]()
+        for place, flows in enumerate(self._flows):
+            found = _depths(flows, depths)
+            deeper = deepest and max(found.values()) > max(depth, deepest)
+            if place > start and (deeper or stages + len(flows) > policy.BLOCK_STAGES):
+                yield range(start, place)
+                start, stages, deepest, depths = place, 0, 0, {}
+                found = _depths(flows, depths)
+            depths |= found
+            stages, deepest = stages + len(flows), max(deepest, *found.values())
+        yield range(start, len(self._flows))
+
+
+def _depths(flows: Sequence[_Flow], depths: dict[int, int]) -> dict[int, int]:
     """Of the fields that a link writes."""
     found: dict[int, int] = {}
-    for stage in link.stages:
-        reads = [depths.get(field, 0) + stage.sweep * max(map(abs, shift)) for field, shift in stage.reads.values()]
-        found |= {field: max([depths.get(field, 0), *reads]) for field, _ in stage.writes.values()}
+    for reads, writes in flows:
+        deepest = max([depths.get(field, 0) + by for field, by in reads.items()], default=0)
+        for field in writes:
+            found[field] = max(depths.get(field, 0), deepest)
     return found
 
 
-def local_extents(state: Context, grid: Grid) -> Shape:
-    """Of the first rank's shard, were the grid laid out in the usual way."""
-    shape = extents(grid.domain)
+def local_extents(state: Context, shape: Shape) -> Shape:
+    """Of the first rank's shard, were a grid of this shape laid out in the usual way."""
     return shape if state.replicates(prod(shape)) else balanced(shape, state.ranks).local_shape(shape, 0)
-
-
-def fits_in_cache(state: Context, grid: Grid, block: Block) -> bool:
-    stage = max(block.stages, key=lambda stage: volume(stage.box))
-    point = sum([block.fields[field].dtype.itemsize for field in {tap.field for tap in stage.code.taps}])
-    return point * prod(local_extents(state, grid)) < policy.CACHED_GRID[device_of(state).name]
 
 
 def pays(ratio: float) -> bool:
@@ -113,23 +125,24 @@ def pays(ratio: float) -> bool:
 
 def time_ratio(state: Context, grid: Grid, block: Block) -> float:
     """The time of a block, over that of its stages one by one."""
-    device, shape, fields = device_of(state), local_extents(state, grid), block.fields
+    device, shape, fields = device_of(state), local_extents(state, extents(grid.domain)), block.fields
     share = prod(shape) / volume(grid.domain)
     reach, moves = reach_of(block.stages), moves_of(block)
-    tile, exchange = device.tile(state, block, shape), policy.EXCHANGE_COST * (share < 1)
+    tile, exchange = device.tile(state, block, reach, moves, shape), policy.EXCHANGE_COST * (share < 1)
     operation, rereading = policy.OPERATION_COST[device.name], policy.REREADING[device.name]
 
     def overlapping(shifts: Sequence[range], lanes: int = 0) -> float:
-        counts = [size + len(span) - 1 for span, size in zip(shifts, tile.size)]
-        return counts[0] * counts[1] * max(counts[2], lanes) / prod(tile.size)
+        length, height, width = [size + len(span) - 1 for span, size in zip(shifts, tile.size)]
+        return length * height * max(width, lanes) / prod(tile.size)
 
+    sizes = [field.dtype.itemsize * field.whole for field in fields]
+    traffics = {move.stage: sum([sizes[f] for f in (*dict(move.reads), *dict(move.writes))]) for move in moves}
     plain, computing, copying, blind = 0.0, 0.0, 0.0, 0.0
-    for stage, shifts in zip(block.stages, reach.stages):
+    for number, (stage, shifts) in enumerate(zip(block.stages, reach.stages)):
         points = volume(stage.box) * share
-        touched = [field for taps in (stage.code.loads(), stage.code.stores()) for field in {tap.field for tap in taps}]
-        traffic = sum([fields[field].dtype.itemsize for field in touched if fields[field].whole])
-        plain += points * max(traffic, stage.work * operation)
-        plain += exchange * any([any(shift) for _, shift in stage.reads])
+        plain += points * max(traffics.get(number, 0), stage.work * operation)
+        if exchange and any([any(shift) for _, shift in stage.reads]):
+            plain += exchange
         computing += points * stage.work * operation * overlapping(shifts, tile.lanes)
     unread, results = overwritten_by(block.stages), dict(block.results)
     for move in moves:

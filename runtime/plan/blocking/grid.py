@@ -11,7 +11,7 @@ from ....comms.geometry.boxes import contains, volume
 from ....comms.geometry.layouts import Box
 from ....comms.geometry.views import Shape, View, may_overlap
 from ....kernels.operations import DType
-from ...nodes import DEFINE, WRITE, Op, Position, Read, Slot
+from ...nodes import DEFINE, Op, Position, Read, Slot
 
 AXES = range(3)
 REACH = 8  # the longest shift
@@ -49,6 +49,7 @@ class Stage(NamedTuple):
     """Operations on the points of `box`. A `sweep` covers much of the grid; other stages are edges and points."""
 
     ops: list[Op]
+    defined: set[int]  # slots
     box: Box
     sweep: bool
     reads: dict[Read, Tap]
@@ -88,16 +89,15 @@ class Grid:
         shape = self._views[ops[0].points].shape
         along, corner = self._place(shape, reads, [write for write in writes if write.slot not in defined])
         box = self._box_at(corner, shape, along)
-        stage, periods = Stage(ops, box, self.is_sweep(volume(box)), {}, {}), list(self.periods)
+        stage, periods = Stage(ops, defined, box, self.is_sweep(volume(box)), {}, {}), list(self.periods)
         for read in reads:
             stage.reads[read] = self._read_tap(read, along, box, periods)
         for write in writes:
             if write.slot in defined:
                 self._lay(write.slot, shape, along, box)
             stage.writes[write] = self._write_tap(write, along, box)
-        for axis in AXES:
-            inside = (contains(self.domain[axis : axis + 1], f.box[axis : axis + 1]) for f in self.fields)
-            if periods[axis] != self.periods[axis] and not all(inside):
+        for axis in [axis for axis in AXES if periods[axis] != self.periods[axis]]:
+            if not all([contains(self.domain[axis : axis + 1], f.box[axis : axis + 1]) for f in self.fields]):
                 raise Refusal("a shift wraps around arrays of different lengths")
         self.periods = tuple(periods)
         return stage
@@ -221,8 +221,6 @@ def _accesses(ops: Sequence[Op]) -> tuple[list[Read], list[Read]]:
     reads: dict[Read, None] = {}
     writes: dict[Read, None] = {}
     for op in ops:
-        if op.kind not in (DEFINE, WRITE):
-            raise Refusal(f"it calls {op.operator.name}" if op.is_algorithm else "it holds a reduction")
         if op.operator.takes or any([type(operand) is Position for operand in op.operands]):
             raise Refusal("it computes with indices")
         reads.update((read, None) for read in op.reads() if read not in writes)
@@ -240,11 +238,15 @@ def _middle(places: Sequence[int]) -> int:
     return (min(places) + max(places)) // 2 if max(places) - min(places) <= 2 * REACH else places[0]
 
 
+def grid_shape(seen: Sequence[View], points: int) -> Shape | None:
+    """That of the largest base that work on so many points sweeps over, through these views."""
+    shapes = {view.base_shape: None for view in seen if not view.broadcasts}
+    return max([shape for shape in shapes if prod(shape) < 4 * points], key=prod, default=None)
+
+
 def grid_for(ops: Sequence[Op], views: Sequence[View], slots: Sequence[Slot], apart: Container[int]) -> Grid:
-    """The grid of the largest base that these operations sweep over."""
-    points = views[ops[0].points]
     seen = [views[view] for op in ops for _, view in (*op.reads(), (op.slot, op.view))]
-    shapes = [view.base_shape for view in seen if not view.broadcasts and prod(view.base_shape) < 4 * points.size]
-    if not shapes:
+    shape = grid_shape(seen, views[ops[0].points].size)
+    if shape is None:
         raise Refusal("it covers little of its arrays")
-    return Grid(views, slots, apart, max(shapes, key=prod))
+    return Grid(views, slots, apart, shape)

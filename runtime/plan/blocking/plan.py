@@ -1,21 +1,21 @@
 """The pass itself: puts a window's groups in a new order, with blocks among them."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import islice
 from math import inf, prod
 from typing import Any, NamedTuple
 
 from ....comms.geometry.layouts import REPLICATED, Box
 from ....comms.geometry.views import View
-from ...context import Context, context
-from ...nodes import DEFINE, WRITE, Op
-from ..formulas import Formula, formula_of
+from ...context import context
+from ...nodes import WRITE, Op
 from ..fusion import Group
 from . import costs
 from .block import Block, Builder, Names, overwritten_by
 from .chains import Chain, Finder, Link
 from .grid import Refusal, Stage
-
-FITS = "its arrays fit in the cache"
+from .prospects import FITS, NO_GAIN, Note, Prospect
 
 
 class Geometry(NamedTuple):
@@ -72,27 +72,26 @@ class Placed(NamedTuple):
 
 
 class Arrangement:
-    """`notes` tell the profile, at the line of an operation, why something is not blocked.
+    """A window's `groups` in their new order, with the `blocks` that lie in the stretches of its prospect."""
 
-    `formulas` has the points on which the blocks run each formula.
-    """
-
-    def __init__(self, finder: Finder, groups: Sequence[Group], alive: set[int], moving: frozenset[int]) -> None:
+    def __init__(
+        self, finder: Finder, groups: Sequence[Group], prospect: Prospect, alive: set[int], moving: frozenset[int]
+    ) -> None:
         self._finder, self._alive, self._moving, self._state = finder, alive, moving, context()
+        self._uncached = prospect.uncached
         self._dtypes = [slot.dtype for slot in finder.slots]
-        self._last_use = {slot: k for k, group in enumerate(groups) for slot in self._used([group])}
         self._places = {group.numbers[0]: k for k, group in enumerate(groups)}
+        self._used = [_slots_of([finder.ops[number] for number in group.numbers]) for group in groups]
+        self._last_use = {slot: k for k, slots in enumerate(self._used) for slot in slots}
         self._read = {slot for op in finder.ops for slot, _ in op.reads()}
         self.groups: list[Group] = []
         self.blocks: list[Placed] = []
-        self.notes: list[tuple[int, str]] = []
-        self.formulas: dict[tuple[Formula, int], int] = {}
-        while len(self.groups) < len(groups):
-            self._take(groups[len(self.groups) :])
-
-    def _used(self, groups: Sequence[Group]) -> set[int]:
-        ops = [self._finder.ops[number] for group in groups for number in group.numbers]
-        return {slot for op in ops for slot in (op.slot, *dict(op.reads()))}
+        self.notes: list[Note] = []
+        for stretch in prospect.stretches:
+            self.groups += groups[len(self.groups) : stretch.start]
+            while len(self.groups) < stretch.stop:
+                self._take(groups[len(self.groups) : stretch.stop])
+        self.groups += groups[len(self.groups) :]
 
     def _take(self, groups: Sequence[Group]) -> None:
         """The first group, and all that it starts a chain with."""
@@ -103,8 +102,7 @@ class Arrangement:
             return
         if chain.ending:
             ender = groups[len(chain.before) + len(chain.links)]
-            if chain.links or self._finder.ops[ender.numbers[0]].kind in (DEFINE, WRITE):
-                self.notes.append((ender.numbers[-1], f"no block goes past this, since {chain.ending}"))
+            self.notes.append(Note(ender.numbers[-1], f"no block goes past this, since {chain.ending}"))
         self.groups += chain.before
         start = len(self.groups)
         self.groups += [link.group for link in chain.links] or groups[:1]
@@ -112,67 +110,63 @@ class Arrangement:
             try:
                 self._cut(chain, start)
             except Refusal as refusal:
-                self.notes.append((chain.links[0].group.numbers[-1], f"not blocked, since {refusal}"))
+                self.notes.append(Note(chain.links[0].group.numbers[-1], f"not blocked, since {refusal}"))
 
     def _cut(self, chain: Chain, start: int) -> None:
-        state, links, builder = self._state, chain.links, Builder(chain.grid, self._dtypes, self._moving)
-        ends = {link.group.numbers[0]: count for count, link in enumerate(links, 1)}
-        forced, ratios, refusals = state.settings.blocking == "on", {}, list[Refusal]()
+        state, links, forced = self._state, chain.links, self._state.settings.blocking == "on"
+        if not forced and self._uncached.isdisjoint([link.group.numbers[0] for link in links]):
+            raise Refusal(FITS)
+        builder, cutter = Builder(chain.grid, self._dtypes, self._moving), costs.Cutter(links)
+        ratios, refusals = dict[Block, float](), list[Refusal]()  # most runs of a loop make the same block
 
-        def doomed_after(run: Sequence[Link]) -> dict[int, Box]:
-            return overwritten_by(_stages(links[ends[run[-1].group.numbers[0]] :]))
+        @cache
+        def doomed_after(end: int) -> dict[int, Box]:
+            return overwritten_by(_stages(links[end:]))
 
-        def guess(run: Sequence[Link]) -> Block:
+        @cache
+        def ratio(run: range) -> float:
             """What is alive differs between ranks, so the costs count on what nothing has read yet."""
-            stages = _stages(run)
+            own = links[run.start : run.stop]
+            if _sweeps(own) < 2:
+                return inf
+            stages = _stages(own)
             unread = {op.slot for stage in stages for op in stage.ops} - self._read
-            return builder.block(stages, self._needed_after(run) | unread, doomed_after(run))[0]
-
-        def ratio(run: Sequence[Link]) -> float:
+            block = builder.block(stages, self._needed_after(own) | unread, doomed_after(run.stop))[0]
             try:
-                return costs.time_ratio(state, chain.grid, guess(run)) if _sweeps(run) > 1 else inf
+                return ratios.get(block) or ratios.setdefault(block, costs.time_ratio(state, chain.grid, block))
             except Refusal as refusal:
                 refusals.append(refusal)
                 return inf
 
+        @cache
+        def ratio_at(depth: int) -> float:
+            runs = list(islice(cutter.runs(depth), 3))
+            typical = ratio(runs[len(runs) > 2])
+            if len(runs) != 2 or typical == inf:
+                return typical
+            # The rest is too large a part of the chain to leave out.
+            return (len(runs[0]) * typical + len(runs[1]) * min(ratio(runs[1]), 1)) / len(links)
+
         def pays(ratio: float) -> bool:
             return ratio < inf if forced else costs.pays(ratio)
 
-        if not forced and costs.fits_in_cache(state, chain.grid, guess(links[:1])):
-            raise Refusal(FITS)
-        for depth in costs.device_of(state).depths:
-            runs = costs.cut(links, depth)
-            ratios[depth] = ratio(runs[len(runs) > 2])
-            if len(runs) == 2 and ratios[depth] < inf:  # the rest is too large a part of the chain to leave out
-                first, rest = map(len, runs)
-                ratios[depth] = (first * ratios[depth] + rest * min(ratio(runs[1]), 1)) / len(links)
-        if not pays(min(ratios.values())):
-            raise refusals[-1] if refusals and min(ratios.values()) == inf else Refusal("it would not pay")
-        done = 0
-        for run in costs.cut(links, min(ratios, key=ratios.__getitem__)):
-            done += len(run)
+        depth = min(costs.device_of(state).depths, key=ratio_at)
+        if not pays(ratio_at(depth)):
+            raise refusals[-1] if refusals and ratio_at(depth) == inf else Refusal(NO_GAIN)
+        for run in cutter.runs(depth):
             if pays(ratio(run)):
-                kept, doomed = self._needed_after(run) | self._alive, doomed_after(run)
-                self.blocks.append(
-                    Placed(start + done - len(run), len(run), *builder.block(_stages(run), kept, doomed))
-                )
-                self._count(run)
+                own = links[run.start : run.stop]
+                kept = self._needed_after(own) | self._alive
+                block, names = builder.block(_stages(own), kept, doomed_after(run.stop))
+                self.blocks.append(Placed(start + run.start, len(run), block, names))
 
     def _needed_after(self, run: Sequence[Link]) -> set[int]:
-        end = self._places[run[-1].group.numbers[0]]
-        return {slot for slot in self._used([link.group for link in run]) if self._last_use[slot] > end}
+        places = [self._places[link.group.numbers[0]] for link in run]
+        return {slot for place in places for slot in self._used[place] if self._last_use[slot] > places[-1]}
 
-    def _count(self, run: Sequence[Link]) -> None:
-        for link in run:
-            ops = [self._finder.ops[number] for number in link.group.numbers]
-            if _sweeps([link]):
-                key = formula_of(ops, self._dtypes)[0], self._finder.views[ops[0].points].size
-                self.formulas[key] = self.formulas.get(key, 0) + 1
 
-    def is_due(self, state: Context) -> bool:
-        """Counts this window's sweeps."""
-        verdicts = [formula.repays_a_block(points, count) for (formula, points), count in self.formulas.items()]
-        return any(verdicts) or state.settings.blocking == "on"
+def _slots_of(ops: Sequence[Op]) -> set[int]:
+    return {slot for op in ops for slot in (op.slot, *dict(op.reads()))}
 
 
 def _stages(links: Sequence[Link]) -> list[Stage]:
