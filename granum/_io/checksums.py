@@ -47,7 +47,10 @@ def host_checksum(values: NDArray[Any]) -> str:
     if values.dtype.names is not None:
         return _of_fields(values, host_checksum)
     native = numpy.ascontiguousarray(values, values.dtype.newbyteorder("="))
-    return _described(native.dtype.str, values.shape, zlib.crc32(native.reshape(-1).view("u1").data))
+    octets = native.reshape(-1).view("u1")
+    if native.dtype.char in "gG" and numpy.finfo(native.dtype).nmant == 63:  # x86 leaves rubbish after its ten bytes
+        octets = octets.reshape(-1, numpy.dtype("g").itemsize)[:, :10].flatten()
+    return _described(native.dtype.str, values.shape, zlib.crc32(octets.data))
 
 
 def checksum(array: Column) -> str:

@@ -18,7 +18,7 @@ from . import stores
 from .damage import as_value_error
 from .labels import is_labelled
 from .libraries import library
-from .zarr import store_to_read
+from .zarr import mend, store_to_read
 
 __all__ = ["open_dataset"]
 
@@ -87,6 +87,7 @@ def open_dataset(source: Any, *, split: Hashable | Sequence[Hashable] | None = N
         raise TypeError("open_dataset takes a name or a Zarr store with options for xarray, or a Dataset or DataArray")
     shown = os.fsdecode(source) if isinstance(source, storage.NAME) else "the dataset"
     guard = partial(as_value_error, f"{shown} is damaged")
+    mend(source, options.get("group") or "")
     with ExitStack() as closing:
         with job.together("opening a dataset"):
             lazy = source if opened else _open(source, options, closing)

@@ -41,6 +41,20 @@ def _close(store: Any) -> None:
         store.close()
 
 
+def mend(source: Any, member: str = "") -> None:
+    """Undo or finish a save that was killed between its renames. Collective."""
+    job = context().job
+    with job.together("mending a store"):
+        if job.rank == 0 and isinstance(source, storage.NAME) and "://" not in os.fsdecode(source):
+            root = Path(os.path.realpath(os.fsdecode(source)))
+            path = root / member.strip("/")
+            # The first thing that a save moves away is the metadata of what it names. A group may still lack a member.
+            if not all(any(os.path.isfile(place / mark) for mark in stores.MARKS) for place in (root, path)):
+                drafts.settle(path, () if os.path.isfile(root) else reversed(path.parents))
+            if not os.path.exists(path / ".zarray"):  # that folder is full of chunks
+                drafts.settle(path, [path])
+
+
 def store_to_read(source: Any, closing: ExitStack, member: str = "") -> Any:
     """What Zarr opens for a folder, a zip file, a URL or a store of its own."""
     if not isinstance(source, storage.NAME):
@@ -64,6 +78,7 @@ def load_zarr(path: Any, name: str = "", *, split: Split = None) -> Any:
     """
     shown = os.fsdecode(path) if isinstance(path, storage.NAME) else path
     guard = partial(as_value_error, f"{shown} is not a whole Zarr store")
+    mend(path, name)
     with ExitStack() as closing:
         with context().job.together(f"opening {name}"):
             zarr = library("zarr")

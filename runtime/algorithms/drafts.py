@@ -5,7 +5,7 @@ A draft's name tells who writes it, so that a later save can clear away those of
     .partial-SEAT-PID.START-RANDOM-NAME
 
 The draft of a folder may replace several entries of it. That takes more than one rename, so it keeps a plan, by
-which a later save can undo or finish what a kill has cut short:
+which a later save or read can undo or finish what a kill has cut short:
 
     new/      what has been written; named `ready` once all old entries have been moved aside
     old/N     what entry N of the plan was before
@@ -22,7 +22,7 @@ import secrets
 import shutil
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -97,6 +97,39 @@ def _remove(draft: Path) -> None:
         _fill_gaps(draft)
     shutil.rmtree(draft / "old", ignore_errors=True)  # first, so that a writer that is alive after all cannot commit
     shutil.rmtree(draft, ignore_errors=True)
+
+
+def _is_renaming(draft: Path, path: Path) -> bool:
+    """Whether the draft has begun to replace `path`, or something in it or around it."""
+    try:
+        target = draft.parent / Path(json.loads((draft / "plan").read_text())[0]).parts[0]
+    except OSError:
+        return False
+    return path.is_relative_to(target) or target.is_relative_to(path)
+
+
+def settle(path: Path, folders: Iterable[Path]) -> None:
+    """Before reading `path`: see to an end the renames that drafts in these folders have begun on it. On one rank.
+
+    A writer that may be alive gets as long as it would from a save.
+    """
+    deadline = time.monotonic() + PATIENCE_WITH_RENAMES + 1
+    for folder in folders:
+        names: list[str] = []
+        with suppress(OSError):
+            names = os.listdir(folder)
+        for match in filter(None, map(_DRAFT.match, names)):
+            draft = folder / match.string
+            while _is_renaming(draft, path):
+                with suppress(FileNotFoundError):  # another job may be at it too
+                    if _is_dead(draft, match["seat"], match["writer"]):
+                        if draft.lstat().st_uid != os.geteuid():
+                            raise OSError(errno.EBUSY, "A killed save is left for its owner to open", str(draft))
+                        _remove(draft)
+                        continue
+                if time.monotonic() > deadline:
+                    raise OSError(errno.EBUSY, "Another job is in the middle of a save", str(draft))
+                time.sleep(0.1)
 
 
 @contextmanager

@@ -53,12 +53,56 @@ def test_a_store_is_old_or_new_after_a_kill_at_any_rename(folder, monkeypatch):
     monkeypatch.setattr(drafts, "_is_dead", lambda *_: True)
     outcomes = set()
     for killed in folder.glob("killed-*"):
-        if (killed / "x/zarr.json").exists():  # otherwise it cannot be opened at all
+        if (killed / "x/zarr.json").exists():  # otherwise opening would mend it
             assert values(killed) == [1, 1, 0]
         granum.save(killed / "next", [1])
         assert sorted(os.listdir(killed)) == ["next.npy", "x"]
         outcomes.add(tuple(values(killed)))
     assert outcomes == {(1, 1, 0), (2, 2, 0)}
+
+
+@pytest.mark.parametrize("saved", ["x", "x/u"])
+def test_opening_finds_the_data_after_a_kill_at_any_rename(folder, monkeypatch, saved):
+    xarray, _ = pytest.importorskip("xarray"), pytest.importorskip("zarr")
+    live, rename, numbers = folder / "live", Path.rename, itertools.count()
+    readers = {
+        "member": lambda store: granum.load_zarr(store, "u"),
+        "path": lambda store: granum.load_zarr(store / "u"),
+        "dataset": lambda store: granum.open_dataset(store)["u"].data,
+    }
+
+    def watched(path, target):
+        number = next(numbers)
+        for name in readers:
+            shutil.copytree(live, folder / f"{name}-{number}")
+        return rename(path, target)
+
+    live.mkdir()
+    granum.save_zarr(live / "x", xarray.Dataset({"u": ("t", [1]), "kept": ("t", [0])}))
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "rename", watched)
+        granum.save_zarr(live / saved, xarray.Dataset({"u": ("t", [2])}) if saved == "x" else [2])
+    monkeypatch.setattr(drafts, "_is_dead", lambda *_: True)
+    for name, read in readers.items():
+        assert {read(killed / "x").item() for killed in folder.glob(f"{name}-*")} == {1, 2}
+
+
+def test_opening_leaves_the_renames_of_a_living_job_alone(folder, monkeypatch):
+    pytest.importorskip("zarr")
+    rename, refused = Path.rename, []
+
+    def watched(path, target):
+        if not (folder / "x").exists():
+            with pytest.raises(OSError, match="middle of a save"):
+                granum.load_zarr(folder / "x")
+            refused.append(path)
+        return rename(path, target)
+
+    granum.save_zarr(folder / "x", [1])
+    monkeypatch.setattr(drafts, "PATIENCE_WITH_RENAMES", -1)
+    monkeypatch.setattr(Path, "rename", watched)
+    granum.save_zarr(folder / "x", [2])
+    assert refused and granum.load_zarr(folder / "x").item() == 2
 
 
 def test_a_writer_that_was_taken_for_dead_does_not_commit(folder):

@@ -427,3 +427,13 @@ def test_a_file_system_that_remembers_missing_names(folder, monkeypatch):
     granum.checkpoint.save(folder / "run", {"u": granum.arange(40)})
     missing.update([folder / "run/checkpoint.json"] * bool(granum.comm.rank))
     assert_same(granum.checkpoint.load(folder / "run")["u"], numpy.arange(40))
+
+
+@pytest.mark.skipif(numpy.finfo("g").nmant != 63, reason="long doubles have no padding")
+def test_the_padding_of_long_doubles_may_differ_between_ranks(folder):
+    thirds = numpy.ones(3, "g") / 3
+    thirds.view("u1")[15::16] = granum.comm.rank
+    granum.save(folder / "g.npy", thirds)
+    granum.checkpoint.save(folder / "run", {"g": thirds})
+    assert (granum.load(folder / "g.npy") == thirds).all()
+    assert (granum.checkpoint.load(folder / "run")["g"] == thirds).all()
