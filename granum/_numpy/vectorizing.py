@@ -12,6 +12,7 @@ from .._core import handle
 from .._core.array import ndarray
 from .._core.elementwise import broadcast_shapes
 from .._core.namespace import public
+from .._core.ordinary import subclasses
 from ..comms.geometry.layouts import REPLICATED, balanced
 from ..comms.geometry.views import Shape
 from ..kernels.errors import WorkunitError
@@ -44,6 +45,11 @@ def _on_host(value: Any) -> Any:
     if handle.is_any_scalar(value):
         return value.to_numpy()[()]
     return numpy.array(value) if handle.is_array(value) else value
+
+
+def _has_numpys_class(value: Any) -> bool:
+    """Whether it holds more than a Granum array could."""
+    return isinstance(value, numpy.ma.MaskedArray | numpy.matrix)
 
 
 def _first(value: Any, core_axes: int = 0) -> Any:
@@ -95,8 +101,11 @@ class vectorize(numpy.vectorize):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if not callable(self.pyfunc):  # it is a decorator that has been given its options
             return super().__call__(*arguments, **options)
-        if not (options or self.excluded or self.signature) and (results := self._by_kernel(arguments)) is not None:
-            return results
+        if not (options or self.excluded or self.signature):
+            if any(map(handle.is_subclass, arguments)):
+                return subclasses.run_ufunc(self, None, arguments, {})
+            if (results := self._by_kernel(arguments)) is not None:
+                return results
         forbid_replay("call a Python function for each element")
         if timeline.profile is not None:
             timeline.remark("vectorize calls Python for each element", user_line())
@@ -163,12 +172,16 @@ class vectorize(numpy.vectorize):
         shape = broadcast_shapes(*(own[: max(len(own) - core, 0)] for own, core in zip(shapes, cores)))
         sizes = [prod(shape), *map(prod, shapes)]
         fits = all(len(own) >= core for own, core in zip(shapes, cores))  # NumPy has the words for what does not
-        if state.ranks > 1 and shape and fits and 0 not in sizes and not state.replicates(max(sizes)):
+        shared_out = state.ranks > 1 and not any(map(_has_numpys_class, arguments))
+        if shared_out and shape and fits and 0 not in sizes and not state.replicates(max(sizes)):
             forms = self._result_forms(function, arguments, cores)
             if all(form.dtype in CPP_TYPES for form in forms):  # strings and objects are whole on every rank
                 return self._on_own_elements(function, arguments, cores, shape, forms)
         results = self._numpys(function, self.otypes)(*map(_on_host, arguments))
-        wrapped = [public.asarray(part) if part.dtype in CPP_TYPES else part for part in _several(results)]
+        wrapped = [
+            public.asarray(part) if part.dtype in CPP_TYPES and not _has_numpys_class(part) else part
+            for part in _several(results)
+        ]
         return tuple(wrapped) if isinstance(results, tuple) else wrapped[0]
 
     def _result_forms(self, function: Callable[..., Any], arguments: list[Any], cores: list[int]) -> list[_Form]:

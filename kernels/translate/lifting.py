@@ -115,6 +115,8 @@ class _Paths(ast.NodeTransformer):
         root, steps = _steps_of(node)
         if not isinstance(root, ast.Name) or root.id in self._locals:
             return self.generic_visit(node)
+        if isinstance(getattr(node, "ctx", None), ast.Store):  # no parameter could carry it out: the translator refuses
+            return node
         text, free = ast.unparse(node), self._code.co_freevars
         self.found[text] = _Path(root.id, free.index(root.id) if root.id in free else None, steps)
         return ast.copy_location(ast.Name(text, ast.Load()), node) if text in self._names else node

@@ -117,3 +117,25 @@ def test_a_property_is_read_for_each_element():
     clock = Clock()
     times = granum.vectorize(lambda x: x + clock.now, "d")(granum.zeros(40))
     assert times.max() > times.min()
+
+
+def test_a_mask_and_a_class_are_kept():
+    class Field(granum.ndarray):
+        pass
+
+    masked = numpy.ma.masked_less(FLOATS, 0)
+    found = granum.vectorize(softened)(masked, granum.ones(FLOATS.shape))
+    assert found.tolist() == numpy.vectorize(softened)(masked, 1.0).tolist()
+    field = granum.vectorize(softened)(granum.asarray(FLOATS).view(Field), 1.0)
+    assert type(field) is Field
+    assert_same(granum.asarray(field), numpy.vectorize(softened)(FLOATS, 1.0))
+
+
+def test_a_function_may_store_into_what_it_reads_from_outside():
+    last = [0.0]
+
+    def remembered(x):
+        last[0] = x
+        return last[0]
+
+    assert_same(granum.vectorize(remembered)(granum.asarray(FLOATS)), FLOATS)
