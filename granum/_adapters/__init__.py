@@ -5,11 +5,13 @@ Each patch acts on Granum's arrays alone.
 
 import sys
 import warnings
+from functools import wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 from .._core.deferral import gathered
+from .._core.ordinary.by_numpy import ByField
 from . import shuffling, xarray, xarray_writers
 from .patching import patch
 
@@ -36,12 +38,25 @@ def _adapt_frames() -> None:
         patch(import_module("pandas.core.common"), "is_bool_indexer", _with_gathered)
 
 
+def _with_records(original: Any, owner: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
+    return original(owner, data.whole(True) if isinstance(data, ByField) else data, *arguments, **options)
+
+
+def _adapt_records() -> None:
+    """pandas looks for fields in NumPy's own arrays alone."""
+    frame = import_module("pandas").DataFrame
+    patch(frame, "__init__", _with_records)
+    original = frame.from_records.__func__
+    frame.from_records = classmethod(wraps(original)(lambda *given, **named: _with_records(original, *given, **named)))
+
+
 # For each library: its patches, and what is lost without each.
 _ADAPTERS = {
     "numpy.random": {shuffling.adapt: "its `shuffle` may lose rows of a Granum array"},
     "pandas": {
         _adapt_groups: "`groupby` does not take a Granum array",
         _adapt_frames: "a frame may not take a Granum array as its operand",
+        _adapt_records: "a frame made from Granum's records has one column: give it `to_numpy()`",
     },
     "xarray": {
         xarray_writers.adapt: "its writers are not safe on several ranks",

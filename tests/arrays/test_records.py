@@ -8,6 +8,7 @@ import numpy
 import pytest
 from folders import folder as folder
 from folders import on_first_rank
+from numpy.lib import recfunctions
 
 import granum
 from granum._numpy.records.array import Records
@@ -196,3 +197,26 @@ def test_columns_that_lie_differently_are_saved(folder):
     granum.savetxt(folder / "x.txt", x[2], "%g")
     assert_same(numpy.load(folder / "x.npy"), values[::-1], on_host=True)
     assert granum.loadtxt(folder / "x.txt", values.dtype).tolist() == values[2].tolist()
+
+
+@pytest.mark.parametrize("rows", [0, 7])
+def test_a_frame_has_a_column_for_each_field(rows):
+    pandas, values = pytest.importorskip("pandas"), sample(PLAIN, rows)
+    for make in (pandas.DataFrame, pandas.DataFrame.from_records, lambda table: pandas.DataFrame(data=table)):
+        pandas.testing.assert_frame_equal(make(granum.asarray(values)), make(values))
+
+
+@pytest.mark.parametrize("dtype", [PLAIN, numpy.dtype("i1,f8", align=True)])
+def test_numpys_functions_for_records_see_the_fields(dtype):
+    table = granum.asarray(values := sample(dtype, 5))
+    for extra in (numpy.arange(5.0), granum.arange(5.0)):
+        wider = recfunctions.append_fields(table, "w", extra, usemask=False)
+        assert wider.tolist() == [(*row, place) for place, row in enumerate(values.tolist())]
+    assert_same(recfunctions.structured_to_unstructured(table), recfunctions.structured_to_unstructured(values))
+    assert granum.rec.array(table).tolist() == values.tolist()
+
+
+def test_a_write_to_numpys_view_of_records_is_not_lost():
+    plain = recfunctions.structured_to_unstructured(granum.zeros(5, "f8,f8"))
+    with pytest.raises(ValueError, match="read-only"):
+        plain[0] = 1

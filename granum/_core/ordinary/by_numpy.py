@@ -18,6 +18,18 @@ from ..namespace import public
 _CHANGING_THEIR_FIRST = ("at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "setfield")
 
 
+class ByField:
+    """The base of arrays of records. NumPy and pandas would take them for sequences of rows."""
+
+    def whole(self, writeable: bool) -> NDArray[Any]:
+        """As NumPy's structured array. A large gather is announced."""
+        values = numpy.array(self)
+        if writeable or values.dtype.hasobject:  # memory that holds objects cannot be lent
+            values.flags.writeable = writeable
+            return values
+        return gathers.read_only(values.view(f"V{values.itemsize}")).view(values.dtype)
+
+
 class _Copy(NamedTuple):
     array: Any
     values: NDArray[Any]
@@ -38,10 +50,13 @@ class _Call:
         """An argument as NumPy takes it."""
         if type(value) is dict:
             return {key: self.given(item, output or key == "out") for key, item in value.items()}
-        if type(value) in (list, tuple) and _may_hold(value, Handle, numpy.ndarray, *numbers.PLAIN):
+        if type(value) in (list, tuple) and _may_hold(value, Handle, ByField, numpy.ndarray, *numbers.PLAIN):
             return type(value)([self.given(item, output) for item in value])
         if isinstance(value, numpy.ndarray):
             self._host_memory += [value, getattr(value, "mask", None)]
+        if isinstance(value, ByField):
+            self._copies.append(_Copy(value, value.whole(output)))
+            return self._copies[-1].values
         if not is_ours(value):
             return value
         if is_any_scalar(value):

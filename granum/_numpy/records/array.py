@@ -15,8 +15,10 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike, NDArray
 
+from ..._core import protocols
 from ..._core.array import ndarray
 from ..._core.namespace import public
+from ..._core.ordinary import by_numpy
 from ...comms.geometry.views import Shape
 from ...kernels.operations import DType
 from .fields import names_of
@@ -24,7 +26,7 @@ from .fields import names_of
 Column = Any
 
 
-class Records:
+class Records(by_numpy.ByField):
     """A structured array whose numeric fields are sharded. `x[name]` is a view of a field; other indices pick rows."""
 
     __array_ufunc__ = None  # so that `numpy_array == records` comes here
@@ -211,6 +213,12 @@ class Records:
         values = numpy.asarray(self._packed(numpy.asarray), dtype)
         values.flags.writeable = bool(copy)  # a write would not reach the records
         return values
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function.__module__ == "numpy.lib.recfunctions":  # unlike the rest, these do not convert their arguments
+            return by_numpy.call(function._implementation, arguments, options)
+        others = [kind for kind in types if not issubclass(kind, Records)]
+        return protocols.call_function(function, others, arguments, options)
 
     def tolist(self) -> Any:
         """The records as tuples in nested lists, on every rank."""
