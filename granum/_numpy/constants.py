@@ -1,5 +1,8 @@
 """NumPy's names that involve no array data, and so are NumPy's own."""
 
+from typing import Any
+
+import numpy
 from numpy import (
     False_,
     True_,
@@ -60,7 +63,6 @@ from numpy import (
     promote_types,
     s_,
     set_printoptions,
-    seterr,
     short,
     signedinteger,
     single,
@@ -92,3 +94,12 @@ __all__ = [
     "printoptions", "get_printoptions", "set_printoptions", "geterr", "errstate", "seterr",
     "datetime64", "timedelta64", "datetime_as_string", "isnat",
 ]  # fmt: skip
+
+
+def seterr(all: Any = None, divide: Any = None, over: Any = None, under: Any = None, invalid: Any = None) -> Any:
+    """Set the actions for floating-point errors, and return the old ones.
+
+    Under any action but "ignore" and "warn", each operation is checked on its line. That is slow for large arrays, so
+    prefer a `with errstate(...)` block around the lines in doubt.
+    """
+    return numpy.seterr(all, divide, over, under, invalid)

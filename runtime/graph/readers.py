@@ -13,7 +13,7 @@ from weakref import ref
 
 from ...comms.geometry.views import View
 from ...kernels.budgets import Budget
-from . import flush, postponed
+from . import flush, postponed, turns
 from .bases import BUSY, Base
 from .window import window
 
@@ -32,9 +32,13 @@ def before_write(base: Base, view: View | None, recorded: bool) -> None:
 
 def settle(head: Base) -> None:
     """Run whatever waits to read or write this memory."""
-    postponed.settle()  # first, since the window must run on all ranks or on none
-    if head.writable == BUSY:
-        flush.flush("pending work reads what is to be written")
+    turns.take()
+    try:
+        postponed.settle()  # first, since the window must run on all ranks or on none
+        if head.writable == BUSY:
+            flush.flush("pending work reads what is to be written")
+    finally:
+        turns.give()
 
 
 def before_read(base: Base) -> None:

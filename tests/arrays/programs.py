@@ -63,8 +63,7 @@ class Program:
             getattr(self, rng.choice(kinds))(target, first, second)
 
     def keep(self, array):
-        """NumPy lays results out like their operands, which decides if a later reshape is a view."""
-        self.arrays.append(numpy.ascontiguousarray(array) if self.xp is numpy else array)
+        self.arrays.append(array)
 
     def new(self, target, first, second):
         self.keep(target * first - second)

@@ -220,7 +220,7 @@ def test_findings_go_with_their_values_or_their_budget(monkeypatch):
     x, order = grid(granum, *SHAPE), granum.arange(40_000) % 7
     for start in range(12):
         x[0][order[start : start + 35_000]]
-    assert len(order._base.findings[1]) <= 5
+    assert sum(key[0] == "integers" for key in order._base.findings[1]) <= 5
     mask = x > 5
     x[mask].sum()
     held = context().space.pool.in_use

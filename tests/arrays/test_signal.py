@@ -60,7 +60,7 @@ def test_convolutions():
 @pytest.mark.parametrize("width", [1, 1024])
 def test_taps_in_pieces_and_one_sum_an_item_as_on_a_gpu(monkeypatch, width):
     monkeypatch.setattr(correlation, "MOST_TAPS", 7)
-    monkeypatch.setitem(correlation._WIDTH, "cpu", width)
+    monkeypatch.setattr(correlation, "run_length", lambda _: width)
     check(convolutions)
 
 

@@ -1,9 +1,7 @@
 """The bounds of index arrays. An unchanged array is looked through once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...kernels.budgets import Budget
 from ...kernels.operations import INT64, resolve
@@ -11,15 +9,8 @@ from ...kernels.policy import INDEX_PARTS, checks_at_once, limits
 from ...runtime.graph import readers, record
 from ...runtime.graph.bases import Base, Viewed
 from ...runtime.graph.calls import LIBRARY, Algorithm
-from ..handle import (
-    from_base,
-    is_array,
-    over,
-)
+from ..handle import from_base, is_array, over
 from ..small import door
-
-if TYPE_CHECKING:
-    pass
 
 _bounds = Budget(1 << 20)
 
