@@ -241,7 +241,7 @@ _TRAPPING = frozenset("""
     astype array asarray asanyarray ascontiguousarray asfortranarray require full full_like copyto concatenate stack
     sum prod mean nansum nanprod cumsum cumprod cumulative_sum cumulative_prod nancumsum nancumprod var std average
     trace diff ediff1d gradient trapezoid outer kron cross round around polyval linalg.norm linalg.vector_norm
-    linalg.matrix_norm piecewise fromfunction apply_along_axis apply_over_axes fromiter
+    linalg.matrix_norm piecewise fromfunction apply_along_axis apply_over_axes fromiter map_overlap seterr
 """.split())  # fmt: skip  # noqa: SIM905
 _PRODUCTS = ("matmul", "dot", "vdot", "inner", "tensordot", "vecdot", "matvec", "vecmat")
 _MAKING = "array asarray asanyarray ascontiguousarray zeros ones empty full eye identity tri arange".split()  # noqa: SIM905

@@ -83,6 +83,7 @@ def test_a_large_update_is_made_and_then_raises():
             x /= x
     finally:
         granum.seterr(**before)
+    assert granum.geterr() == before
     assert_same(x[:3], numpy.array([numpy.nan, 1, 1]))
 
 
