@@ -128,5 +128,6 @@ class Packed:
         truths, values = allocate(self._shape, BOOL, self._layout), allocate(self._shape, self.dtype, self._layout)
         flat_shard(truths).fill(False)
         flat_shard(truths)[self._places] = True
+        flat_shard(values).fill(0)  # the ranks compare all elements of a whole array
         flat_shard(values)[self._places] = self._values
         return compact((truths, whole(self._shape)), (values, whole(self._shape)))

@@ -73,6 +73,7 @@ ALLOWED = [
     "y = x * float('nan')\nassert np.isnan(y).all()",
     "h = numpy.ones((n // 3, 3 + last))[:, :3]\nassert (grid + h).sum() == 2 * n",
     "numpy.full(9, rank)\nw = np.empty(9); w[:3] = 2\nassert (grid * w[:3]).sum() == 2 * n",
+    "w = np.ones(900); numpy.full(900, rank + 0.5)\nw = np.add(w, 1, where=np.arange(900) < 3)\n(grid * w[:3]).sum()",
 ]
 
 

@@ -138,6 +138,8 @@ class Shortcut:
         out = arguments[self._out_place] if len(arguments) > self._out_place else options.get("out")
         if out is None and self._out_place == 0:
             return NotImplemented
+        if out is None and "where" in options and not limits.alone and type(self._numpys) is numpy.ufunc:
+            return NotImplemented  # NumPy would leave elements unset, and so different on each rank
         if out is not None and not (handle.is_array(out) and out._writeable and self._is_only_target(out, arguments)):
             return NotImplemented
         for _ in range(2):
