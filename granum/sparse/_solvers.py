@@ -1,9 +1,7 @@
 """Krylov solvers, with SciPy's arguments and results. Every rank sees the same scalars, so all stop together."""
 
 import math
-import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy
@@ -12,61 +10,22 @@ from numpy.typing import NDArray
 
 from .._core.array import ndarray
 from .._core.convert import as_array
-from .._numpy.creation import empty, zeros
-from .._numpy.products import conjugated, vdot
-from ..linalg import norm
-from ._csr import csr_array
-
-Operator = Callable[[ndarray], ndarray]
-
-
-def _operator(given: Any, n: int) -> Operator:
-    if not (callable(given) or isinstance(given, csr_array)):
-        given = csr_array(given) if hasattr(given, "tocsr") else as_array(given)
-    if getattr(given, "shape", (n, n)) != (n, n):
-        raise ValueError(f"expected a matrix of shape {(n, n)} to go with b, but got the shape {given.shape}")
-    function = given if callable(given) else partial(operator.matmul, given)
-
-    def checked(x: ndarray) -> ndarray:
-        result = as_array(function(x))
-        if result.shape != (n,):
-            raise ValueError(f"the operator must return a vector of shape {(n,)}, not {result.shape}")
-        return result
-
-    return checked
+from .._numpy.creation import empty
+from .._numpy.products import conjugated
+from ..runtime.context import context
+from ._preconditioners import Jacobi
+from ._problem import Problem, finite, inner, length_of
+from ._products import multiply_and_dot
 
 
-def _vector(name: str, value: Any) -> ndarray:
-    array = as_array(value)
-    if not array.ndim or array.shape[1:] not in ((), (1,)):
-        raise ValueError(f"{name} must be a vector, not of shape {array.shape}")
-    return array if array.ndim == 1 else array[:, 0]
-
-
-class _Problem:
-    def __init__(self, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float, maxiter: int | None) -> None:
-        self.b = _vector("b", b)
-        n = len(self.b)
-        start = zeros(n, self.b.dtype) if x0 is None else _vector("x0", x0)
-        if len(start) != n:
-            raise ValueError(f"x0 has {len(start)} elements, but b has {n}")
-        if not (rtol >= 0 and atol >= 0) or (maxiter is not None and maxiter < 1):
-            raise ValueError("rtol and atol must not be negative, and maxiter must be at least 1")
-        self.multiply, self.precondition = _operator(A, n), None if M is None else _operator(M, n)
-        self.scale = _finite(float(norm(self.b)))
-        self.tolerance, self.turns = max(rtol * self.scale, atol), 10 * n if maxiter is None else maxiter
-        start = start.astype(numpy.result_type(start.dtype, self.b.dtype, 1.0)) * bool(self.scale)
-        self.residual = self.b - self.multiply(start)
-        self.start = start.astype(self.residual.dtype, copy=False)
-
-    def preconditioned(self, x: ndarray) -> ndarray:
-        return x if self.precondition is None else self.precondition(x)
-
-
-def _finite(length: float) -> float:
-    if not math.isfinite(length):
-        raise LinAlgError("the residual is not finite: the matrix is singular, or an input has infs or NaNs")
-    return length
+def _product_and_curvature(problem: Problem, direction: ndarray) -> tuple[ndarray, Any]:
+    """A sparse product on a CPU makes both in one pass. Its sum would not be the reproducible one."""
+    matrix, state = problem.matrix, context()
+    if matrix is not None and matrix.nnz and state.space.on_host and not state.settings.reproducible:
+        product, curvature = multiply_and_dot(direction, matrix.data, matrix._pattern)
+        return product, curvature[0].astype(numpy.finfo(direction.dtype).dtype)
+    product = problem.multiply(direction)
+    return product, inner(direction, product).real
 
 
 def cg(
@@ -81,44 +40,107 @@ def cg(
     callback: Callable[[ndarray], object] | None = None,
 ) -> tuple[ndarray, int]:
     """Conjugate gradients for a definite Hermitian `A`. Returns `x`, and 0 or the iterations that did not suffice."""
-    problem = _Problem(A, b, x0, M, rtol, atol, maxiter)
-    x = problem.start
-    direction = residual = problem.residual
-    previous: ndarray | None = None
-    sign, curvature = 0.0, None
+    # A step is three passes: the residual with its sums; x with the next direction; the product with its sum.
+    problem = Problem(A, b, x0, M, rtol, atol, maxiter)
+    x, residual = problem.start, problem.residual
+    direction, sign = residual, 0.0
+    previous: Any = None
+    owed: Any = None  # how far x has still to go along the direction
     for turn in range(problem.turns + 1):
-        smoothed = problem.preconditioned(residual)
-        rho = vdot(residual, smoothed).real
-        length = math.sqrt(float(rho)) if M is None else float(norm(residual))
-        if curvature is not None:
-            sign = sign or math.copysign(1, float(curvature))
-            if sign * float(curvature) <= 0:
-                raise LinAlgError("Matrix is not definite")
-        if _finite(length) <= problem.tolerance:
-            return x, 0
-        if turn == problem.turns:
+        if isinstance(M, Jacobi):  # this sum stays pending, to join the next
+            pending = (conjugated(residual) * problem.preconditioned(residual)).real.sum(keepdims=True)
+        rho = inner(residual, residual).real
+        converged = math.sqrt(finite(rho)) <= problem.tolerance
+        if converged or turn == problem.turns:
             break
+        if isinstance(M, Jacobi):
+            rho = pending[(0,) * pending.ndim]
+        smoothed = problem.preconditioned(residual)
+        if M is not None and not isinstance(M, Jacobi):
+            rho = inner(residual, smoothed).real
+        if owed is not None:
+            x = x + owed * direction
         direction = smoothed if previous is None else smoothed + (rho / previous) * direction
         del smoothed
-        product = problem.multiply(direction)
-        curvature, previous = vdot(direction, product).real, rho
-        x, residual = x + (rho / curvature) * direction, residual - (rho / curvature) * product
+        product, curvature = _product_and_curvature(problem, direction)
+        sign = sign or math.copysign(1, finite(curvature))
+        if sign * finite(curvature) <= 0:
+            raise LinAlgError("Matrix is not definite")
+        owed, previous = rho / curvature, rho
+        residual = residual - owed * product
+        del product
         if callback is not None:
-            callback(x)
-    return x, problem.turns
+            x, owed = x + owed * direction, None
+            callback(problem.as_field(x))
+    return problem.as_field(x if owed is None else x + owed * direction), 0 if converged else problem.turns
+
+
+def bicgstab(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: Callable[[ndarray], object] | None = None,
+) -> tuple[ndarray, int]:
+    """Stabilised biconjugate gradients, for any square `A`. As `cg`, and a negative number tells of a breakdown."""
+    problem = Problem(A, b, x0, M, rtol, atol, maxiter)
+    x = problem.start
+    shadow = direction = residual = problem.residual
+    previous: Any = None
+    for _ in range(problem.turns):
+        if length_of(residual) <= problem.tolerance:
+            return problem.as_field(x), 0
+        if (rho := inner(shadow, residual)) == 0:  # the shadow has lost sight of the residual, so begin anew
+            shadow, previous, rho = residual, None, inner(residual, residual)
+        direction = residual if previous is None else residual + (rho / previous) * direction
+        smoothed = problem.preconditioned(direction)
+        product = problem.multiply(smoothed)
+        if (overlap := inner(shadow, product)) == 0:
+            return problem.as_field(x), -11
+        alpha = rho / overlap
+        x, residual = x + alpha * smoothed, residual - alpha * product
+        if length_of(residual) <= problem.tolerance:
+            return problem.as_field(x), 0
+        smoothed = problem.preconditioned(residual)
+        second = problem.multiply(smoothed)
+        if (overlap := inner(second, residual)) == 0:
+            return problem.as_field(x), -11
+        omega = overlap / inner(second, second)
+        x, residual = x + omega * smoothed, residual - omega * second
+        direction, previous = direction - omega * product, rho * omega / alpha
+        del smoothed, product, second
+        if callback is not None:
+            callback(problem.as_field(x))
+    return problem.as_field(x), 0 if length_of(residual) <= problem.tolerance else problem.turns
+
+
+def _components(basis: ndarray, w: ndarray) -> ndarray:
+    if w.ndim == 1:
+        return conjugated(basis @ conjugated(w))
+    return (conjugated(basis) * w).sum(axis=tuple(range(1, basis.ndim)))
+
+
+def _combination(weights: ndarray, basis: ndarray) -> ndarray:
+    if basis.ndim == 2:
+        return weights @ basis
+    return (weights[(..., *[None] * (basis.ndim - 1))] * basis).sum(axis=0)
 
 
 def _orthogonalized(w: ndarray, basis: ndarray) -> tuple[ndarray, NDArray[Any]]:
     """Classical Gram-Schmidt, twice: as accurate as the modified one, in four products."""
     column = numpy.zeros(len(basis), numpy.promote_types(w.dtype, "f8"))
     for _ in range(2):
-        parts = conjugated(basis @ conjugated(w))
-        w = w - parts @ basis
+        parts = _components(basis, w)
+        w = w - _combination(parts, basis)
         column += parts.to_numpy()
     return w, column
 
 
-def _cycle(problem: _Problem, basis: ndarray, length: float, callback: Callable[[float], object] | None) -> ndarray:
+def _cycle(problem: Problem, basis: ndarray, length: float, callback: Callable[[float], object] | None) -> ndarray:
     """The best step in the Krylov space of `basis[0]`, which is a residual divided by its `length`."""
     most, dtype = len(basis), numpy.promote_types(basis.dtype, "f8")
     triangle, target = numpy.zeros((most, most), dtype), numpy.zeros(most + 1, dtype)
@@ -126,7 +148,7 @@ def _cycle(problem: _Problem, basis: ndarray, length: float, callback: Callable[
     rotations: list[NDArray[Any]] = []
     for k in range(most):
         w, column = _orthogonalized(problem.multiply(problem.preconditioned(basis[k])), basis[: k + 1])
-        rest = _finite(float(norm(w)))
+        rest = length_of(w)
         noise = eps * math.hypot(rest, numpy.linalg.norm(column))
         for row, rotation in enumerate(rotations):
             column[row : row + 2] = rotation @ column[row : row + 2]
@@ -141,7 +163,7 @@ def _cycle(problem: _Problem, basis: ndarray, length: float, callback: Callable[
             break
         basis[k + 1] = w / rest
     weights = numpy.linalg.solve(triangle[: k + 1, : k + 1], target[: k + 1])
-    return problem.preconditioned(as_array(weights, basis.dtype) @ basis[: k + 1])
+    return problem.preconditioned(_combination(as_array(weights, basis.dtype), basis[: k + 1]))
 
 
 def gmres(
@@ -159,14 +181,14 @@ def gmres(
     """Restarted GMRES, preconditioned from the right. `maxiter` counts restarts; `callback` gets relative residuals."""
     if restart is not None and restart < 1:
         raise ValueError("restart must be at least 1")
-    problem = _Problem(A, b, x0, M, rtol, atol, maxiter)
+    problem = Problem(A, b, x0, M, rtol, atol, maxiter)
     x, residual = problem.start, problem.residual
-    basis = empty((min(restart or 20, len(x)), len(x)), x.dtype)
+    basis = empty((min(restart or 20, x.size), *x.shape), x.dtype)
     for turn in range(problem.turns + 1):
-        if (length := _finite(float(norm(residual)))) <= problem.tolerance:
-            return x, 0
+        if (length := length_of(residual)) <= problem.tolerance:
+            return problem.as_field(x), 0
         if turn < problem.turns:
             basis[0] = residual / length
             x = x + _cycle(problem, basis, length, callback)
             residual = problem.b - problem.multiply(x)
-    return x, problem.turns
+    return problem.as_field(x), problem.turns

@@ -81,7 +81,7 @@ def in_rounds(
             waiting += [span[start : start + shorter] for start in range(0, len(span), shorter)][::-1]
 
 
-def _swap_rows(values: Local, sent: Sequence[int], received: Sequence[int], width: int = 1) -> Local:
+def swap_rows(values: Local, sent: Sequence[int], received: Sequence[int], width: int = 1) -> Local:
     """Collective. The counts are of rows of `width` elements, one count for each rank."""
     arrived, size = scratch(sum(received) * width, values.dtype), width * values.dtype.itemsize
     outgoing, incoming = ([count * size for count in counts] for counts in (sent, received))
@@ -112,9 +112,9 @@ class Route:
         """The rows that arrive here, packed."""
         outgoing = scratch(prod(shape), rows.memory.dtype)
         copy_rows(shape, listed, rows, packed(outgoing, shape, listed), self.slots, outward=True)
-        return _swap_rows(outgoing, self._sent, self._received, prod(shape[:listed] + shape[listed + 1 :]))
+        return swap_rows(outgoing, self._sent, self._received, prod(shape[:listed] + shape[listed + 1 :]))
 
     def answer(self, answers: Local, rows: Strided, shape: Shape, listed: int = 0) -> None:
         """Bring a packed row for each point that arrived back to the point's own place in `rows`."""
-        incoming = _swap_rows(answers, self._received, self._sent, prod(shape[:listed] + shape[listed + 1 :]))
+        incoming = swap_rows(answers, self._received, self._sent, prod(shape[:listed] + shape[listed + 1 :]))
         copy_rows(shape, listed, rows, packed(incoming, shape, listed), self.slots)

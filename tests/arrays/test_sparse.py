@@ -1,12 +1,16 @@
+import functools
+
 import numpy
 import pytest
 import scipy.sparse
 import scipy.sparse.linalg
-from matrices import FLOATS, assert_close, few_compiles, normal  # noqa: F401
+from matrices import FLOATS, assert_close, few_compiles, in_turn, normal  # noqa: F401
 
 import granum
 from granum import sparse
 from support import counting
+
+SOLVERS = ["cg", "gmres", "bicgstab"]
 
 
 def scattered(*shape, dtype="float64"):
@@ -62,7 +66,7 @@ def test_bad_input_on_one_rank_is_an_error_on_all():
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", ["cg", "gmres"])
+@pytest.mark.parametrize("name", SOLVERS)
 def test_solvers(name, dtype):
     a, b, rtol = laplacian(41, dtype), normal(41, dtype=dtype), 50 * float(numpy.finfo(dtype).eps)
     a = a if name == "cg" else a + scattered(41, 41, dtype=dtype) * numpy.float32(0.2)
@@ -72,7 +76,7 @@ def test_solvers(name, dtype):
 
 
 @pytest.mark.ranks(1, 4)
-@pytest.mark.parametrize("name", ["cg", "gmres"])
+@pytest.mark.parametrize("name", SOLVERS)
 def test_callables_and_options(name):
     solver, a, b = getattr(sparse, name), laplacian(41), normal(41)
     matrix, exact, ours, theirs = sparse.csr_array(a), numpy.linalg.solve(a.toarray(), b), [], []
@@ -86,8 +90,11 @@ def test_callables_and_options(name):
     assert solver(a.toarray(), b, rtol=0, maxiter=1)[1] == 1
     assert_close(solver(matrix, 0 * b, b), (0 * b, 0))
     assert_close(solver(lambda x: x, b), (b, 0))
-    with pytest.raises(numpy.linalg.LinAlgError):
-        solver(lambda x: 0 * x, b)
+    if name == "bicgstab":
+        assert solver(lambda x: 0 * x, b)[1] == -11
+    else:
+        with pytest.raises(numpy.linalg.LinAlgError):
+            solver(lambda x: 0 * x, b)
     with pytest.raises(ValueError, match="shape"):
         solver(matrix, b[1:])
 
@@ -95,3 +102,116 @@ def test_callables_and_options(name):
 def test_cg_refuses_an_indefinite_matrix():
     with pytest.raises(numpy.linalg.LinAlgError, match="not definite"):
         sparse.cg(scipy.sparse.diags_array(numpy.linspace(-1, 2, 23)), numpy.ones(23))
+
+
+def poisson(*sides, weights=(1, 1, 1)):
+    lines = [
+        scipy.sparse.diags_array([-w, 2.0 * w, -w], offsets=[-1, 0, 1], shape=(n, n)) for n, w in zip(sides, weights)
+    ]
+    return functools.reduce(scipy.sparse.kronsum, lines[::-1]).tocsr()
+
+
+def shifted_laplacian(u):
+    padded = granum.pad(u, 1)
+    return 5 * u - padded[2:, 1:-1] - padded[:-2, 1:-1] - padded[1:-1, 2:] - padded[1:-1, :-2]
+
+
+@pytest.mark.parametrize("name", in_turn(*SOLVERS))
+def test_fields_and_linear_operators(name):
+    a, b = poisson(6, 7) + scipy.sparse.eye_array(42), normal(6, 7)
+    matrix, exact = sparse.csr_array(a), scipy.sparse.linalg.spsolve(a.tocsc(), b.ravel()).reshape(6, 7)
+
+    def matvec(x):
+        assert isinstance(x, granum.ndarray)
+        return matrix @ x
+
+    own = scipy.sparse.linalg.LinearOperator(a.shape, matvec, dtype=float)
+    for A, M in (
+        (shifted_laplacian, sparse.Jacobi(a)),
+        (matrix, lambda r: r / granum.full((6, 7), 5.0)),
+        (0.5 * own + scipy.sparse.linalg.aslinearoperator(a / 2), own @ own),
+    ):
+        x, info = getattr(sparse, name)(A, b, rtol=1e-13, M=M, maxiter=200)
+        assert info == 0
+        assert_close(x, exact, 1e4)
+
+
+def iterations(solver, a, M):
+    b, turns = a @ normal(a.shape[0], dtype=a.dtype), []
+    x, info = solver(a, b, rtol=1e-8, M=M, maxiter=300, callback=turns.append)
+    assert info == 0 and numpy.linalg.norm(b - a @ x.to_numpy()) < 2e-8 * numpy.linalg.norm(b)
+    return len(turns)
+
+
+def scaled(a, factors):
+    return (scipy.sparse.diags_array(factors) @ a @ scipy.sparse.diags_array(factors.conj())).tocsr()
+
+
+def without_boundary(a):
+    return (a - scipy.sparse.diags_array(a.sum(1))).tocsr()
+
+
+def renumbered(a):
+    order = numpy.random.default_rng(0).permutation(a.shape[0])
+    return a[order][:, order]
+
+
+def with_jumps(side):
+    difference = scipy.sparse.diags_array([-1.0, 1.0], offsets=[-1, 0], shape=(side + 1, side))
+    eye = scipy.sparse.eye_array(side)
+    gradient = scipy.sparse.vstack([scipy.sparse.kron(difference, eye), scipy.sparse.kron(eye, difference)])
+    inside = abs(gradient) @ (abs(numpy.indices((side, side)) - side / 2).max(0) < side / 4).ravel() > 1
+    return (gradient.T @ scipy.sparse.diags_array(1 + 1e5 * inside) @ gradient).tocsr()
+
+
+PROBLEMS = {
+    "negative cube": lambda: -poisson(13, 14, 15),
+    "anisotropic": lambda: poisson(50, 60, weights=(1, 1e-3)),
+    "renumbered": lambda: renumbered(poisson(150, 150)),
+    "singular": lambda: without_boundary(poisson(50, 60)),
+    "fixed nodes": lambda: scipy.sparse.block_diag([scipy.sparse.eye_array(2000), poisson(30, 30)], format="csr"),
+    "jumps": lambda: with_jumps(50),
+    "diagonal": lambda: scipy.sparse.diags_array(numpy.arange(1.0, 500)).tocsr(),
+    "tiny": lambda: poisson(3, 1),
+}
+
+
+@pytest.mark.parametrize("name", in_turn(*PROBLEMS))
+def test_smoothed_aggregation_needs_few_iterations(name):
+    a = PROBLEMS[name]()
+    assert iterations(sparse.cg, a, sparse.SmoothedAggregation(a)) <= 20
+
+
+@pytest.mark.ranks(2)
+def test_smoothed_aggregation_of_a_complex_matrix_that_is_not_hermitian():
+    a = (poisson(40, 40) + scipy.sparse.diags_array([-0.1, 0.1 + 0.01j], offsets=[-1, 0], shape=(1600, 1600))).tocsr()
+    assert iterations(sparse.gmres, a, sparse.SmoothedAggregation(a)) <= 20
+
+
+@pytest.mark.ranks(3, 4)
+def test_the_cycle_is_symmetric_steady_and_the_same_on_any_ranks(configure):
+    a, (x, y) = poisson(60, 70), normal(2, 4200)
+    matrix = sparse.csr_array(a)
+    sharded = sparse.SmoothedAggregation(matrix)
+    matrix.data[...] = 0
+    vector = granum.asarray(x)
+    for _ in range(3):
+        with counting() as growth:
+            result = sharded @ vector
+    assert growth["requests_created"] == growth["allocations"] == 0
+    assert_close(result @ y, (sharded @ y) @ x, 1e4)
+    configure(shard_min=10**9)
+    assert_close(result, sparse.SmoothedAggregation(a) @ x)
+
+
+def test_jacobi_undoes_scaling():
+    a = scaled(laplacian(41), numpy.logspace(0, 2, 41))
+    assert iterations(sparse.cg, a, sparse.Jacobi(a)) < 30 < 60 < iterations(sparse.cg, a, None)
+
+
+@pytest.mark.parametrize("kind", [sparse.Jacobi, sparse.SmoothedAggregation])
+def test_preconditioners_refuse_what_they_cannot_invert(kind):
+    with pytest.raises(numpy.linalg.LinAlgError, match="row 17 "):
+        kind(scipy.sparse.diags_array(numpy.arange(-17.0, 20)))
+    with pytest.raises(ValueError, match="square"):
+        kind(scattered(5, 7))
