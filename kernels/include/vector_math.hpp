@@ -36,9 +36,17 @@ GRANUM_VECTOR_FUNCTIONS(GRANUM_DECLARE)
 using library::atan, library::cosh, library::erf, library::erfc, library::expm1, library::log1p, library::sinh,
     library::tan, library::tanh;
 
-// The library's sine and cosine may be a rounding too large.
+// At their peaks the vector library's sine and cosine may be a rounding too large, or two too small. Programs take
+// `cos(k * pi)` for a sign, so whatever comes that near counts as the peak.
 template <class T>
-GRANUM_INLINE T within_one(T x) { return x > 1 ? T(1) : x < -1 ? T(-1) : x; }
+GRANUM_INLINE T within_one(T x) {
+#ifdef GRANUM_HAS_VECTOR_MATH
+  constexpr T peak = 1 - T(sizeof(T) == 4 ? 0x1p-23 : 0x1p-52);
+#else
+  constexpr T peak = 1;
+#endif
+  return x >= peak ? T(1) : x <= -peak ? T(-1) : x;
+}
 template <class T>
 GRANUM_INLINE T sin(T x) { return within_one(library::sin(x)); }
 template <class T>

@@ -57,6 +57,16 @@ def test_products_along_axes():
     check(program)
 
 
+@pytest.mark.parametrize("dtype", "fd")
+def test_sine_and_cosine_reach_their_peaks(dtype):
+    def program(xp):
+        turns = xp.arange(COUNT) % (200 if dtype == "f" else COUNT)
+        peaks = xp.cos((turns * xp.pi).astype(dtype)), xp.sin(((turns + 0.5) * xp.pi).astype(dtype))
+        return [peak.astype(int) for peak in (*peaks, xp.cos((turns * 1e-14).astype(dtype)))]
+
+    check(program)
+
+
 def test_single_precision_is_factored_in_double(configure):
     configure(shard_min=16)
     x = numpy.linspace(0, 1, 40)
