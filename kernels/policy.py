@@ -76,7 +76,8 @@ MOST_WATCHED_ITEMS = 4096  # of one list or dict, since each call compares them 
 # Selections by a mask
 
 _STORED_SELECTIONS = 6  # that one window may have to store, each as large as its source
-IDLE_SELECTIONS = 2, 32  # made since a stored one was used, after which it shrinks: at a new pick; at any time
+IDLE_SELECTIONS = 2, 12  # made since a stored one was used, after which it shrinks: at a new pick; at any time
+LONGEST_DERIVATION = 12  # selections computed in a row from others in one window; the program may be keeping them all
 # On several ranks a sparse selection is compacted at once, where that saves more points than its messages cost.
 COMPACTED_POINT, COMPACTION_POINTS = 8, 1 << 21
 

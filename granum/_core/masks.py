@@ -103,6 +103,7 @@ class _Ledger:
         self.made = 0
         self.unused: set[int] = set()  # the numbers of those in the window that no operation has taken yet
         self._picks = 0  # in the window
+        self._derived = 0  # in the window, since the last pick
         self._flushes = 0
         self._large: list[ref[ndarray]] = []
 
@@ -110,11 +111,13 @@ class _Ledger:
         """For one more. A pick while none is unused begins a statement, where a flush parts nothing."""
         most = limits.stored_selections
         waiting = max(len(self.unused), self._picks // (2 if self.unused else 1) if is_pick else 0)
+        if not is_pick and self._derived >= policy.LONGEST_DERIVATION:
+            waiting = max(waiting, self._derived)
         full = self._flushes == counters.flushes and waiting >= most and waiting * nbytes > policy.MOST_HELD
         if full:
             flush.flush("selections fill memory")
         if self._flushes != counters.flushes:
-            self.unused, self._picks, self._flushes = set(), 0, counters.flushes
+            self.unused, self._picks, self._derived, self._flushes = set(), 0, 0, counters.flushes
         if most < policy.UNLIMITED:
             self._shrink(policy.IDLE_SELECTIONS[not (full or is_pick)])
 
@@ -134,6 +137,7 @@ class _Ledger:
     def enter(self, mask: Mask, values: ndarray, source: ndarray | None = None) -> ndarray:
         self.made += 1
         self._picks += source is not None
+        self._derived = self._derived + 1 if source is None else 0
         self.unused.add(self.made)
         array = over_selection(_Selection(mask, values, source))
         self._large.append(ref(array))

@@ -204,6 +204,18 @@ def _is_whole(base: Base) -> bool:
     return record.known_layout(base) is REPLICATED and base.mirror is None
 
 
+def _as_run(view: View) -> slice | None:
+    """The view's row-major positions in its base, if they are evenly spaced."""
+    axes = [(own, packed) for n, own, packed in zip(view.shape, view.strides, view.points().strides) if n > 1]
+    if not axes or view.broadcasts or view.tangled:
+        return None
+    step = axes[-1][0]
+    if any(own != step * packed for own, packed in axes):
+        return None
+    stop = view.offset + step * view.size
+    return slice(view.offset, stop if stop >= 0 else None, step)
+
+
 def linked(base: Base, view: View, shape: Shape, steps: Shape) -> Viewed:
     """A reshape of a view that is not empty, which NumPy gives as a view with these strides.
 
@@ -212,8 +224,11 @@ def linked(base: Base, view: View, shape: Shape, steps: Shape) -> Viewed:
     """
     if view.whole and base.parent is not None and base.parent.dtype == base.dtype:
         view, base = whole(base.parent.shape), base.parent
-    if view.whole and base.parent is None and type(base.mirror) is _Mirror and not base.exposed:
-        view, base = base.mirror.view, base.mirror.source
+    if base.parent is None and type(mirror := base.mirror) is _Mirror and not base.exposed:
+        if view.whole:
+            view, base = mirror.view, mirror.source
+        elif len(mirror.view.shape) == 1 and (run := _as_run(view)) is not None:
+            view, base = select(mirror.view, [run]), mirror.source
     if view.shape == shape:
         return base, view
     if _is_whole(base):

@@ -206,6 +206,36 @@ def test_a_masked_assignment_is_one_pass():
     assert passes(statement) == 1
 
 
+def test_a_chain_of_kept_selections_shrinks():
+    def program(xp, x):
+        kept = [x[x > 98]]
+        for _ in range(72):
+            kept.append(kept[-1] + 1)
+        return kept
+
+    x = grid(granum, *SHAPE)
+    with peak_within(24):
+        ours = program(granum, x)
+    assert_same(ours[::18], program(numpy, scrambled(*SHAPE))[::18])
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_chain_of_reshaped_parts_stays_flat(step):
+    def program(xp):
+        rest = whole = grid(xp, *SHAPE)
+        for _ in range(6):
+            rest = rest[1:][::step, ::step].reshape(-1)[SHAPE[1] :].reshape(-1, SHAPE[1])
+        rest[3] = -1
+        whole += 1
+        return whole, rest
+
+    check(program)
+    base, links = program(granum)[1]._base, 0
+    while base.mirror is not None:
+        base, links = base.mirror.source, links + 1
+    assert links <= 2
+
+
 def test_slices_of_a_mask_are_not_all_kept():
     x = grid(granum, 80_000)
     good = x > 10
