@@ -379,9 +379,15 @@ class ndarray(Operators):
             return self._functions.array(self, numpy.dtype(dtype), order=order, copy=copy or None)
         return self._functions.astype(self, dtype, copy=copy)
 
+    def conjugate(self, out: Any = None, /) -> ndarray:
+        """The complex conjugate. A real array is its own, and is not copied."""
+        if out is None and self.dtype.kind != "c" and not handle.is_any_scalar(self):
+            return self
+        return self._functions.conjugate(self, *([] if out is None else [out]))
+
     sum, prod, min, max, mean, any, all = map(_function, ("sum", "prod", "min", "max", "mean", "any", "all"))
     ravel, squeeze, swapaxes, dot = map(_function, ("ravel", "squeeze", "swapaxes", "dot"))
-    clip, conj, conjugate = map(_function, ("clip", "conj", "conjugate"))
+    clip, conj = _function("clip"), conjugate
     argmin, argmax, var, std, round = map(_function, ("argmin", "argmax", "var", "std", "round"))
     take, put, choose, nonzero, repeat = map(_function, ("take", "put", "choose", "nonzero", "repeat"))
     argsort, argpartition, searchsorted = map(_function, ("argsort", "argpartition", "searchsorted"))

@@ -73,7 +73,9 @@ def _is_own(value: Any) -> bool:
 
 def as_operator(array: Any, name: str, left: Any, right: Any) -> Any:
     """Python's operator on `array`, which is one of the operands."""
-    if _is_own(left) and _is_own(right):
+    if name == "power" and type(right) is int and right == 2 and handle.is_array(left):
+        result = call("square", (left,))  # as in NumPy, where booleans then give int8
+    elif _is_own(left) and _is_own(right):
         result = call(name, (left, right))
     elif name == "multiply" and _repeats(array, left if right is array else right):
         return (left if right is array else right) * array.__index__()
@@ -249,16 +251,17 @@ def _out_of_range(value: Any, dtype: DType) -> bool:
 def _foregone(name: str, inputs: list[Any]) -> ndarray:
     """A comparison with an integer that the array's dtype cannot reach has one answer for all elements."""
     answer = getattr(numpy, name)(*(value if type(value) is int else 0 for value in inputs))
-    return _filled(broadcast_shapes(*(getattr(value, "shape", ()) for value in inputs)), bool(answer))
+    return _filled(inputs[1] if type(inputs[0]) is int else inputs[0], bool(answer))
 
 
-def _filled(shape: Shape, answer: bool) -> ndarray:
-    return define(copy_as(BOOL), shape, [answer], orders.ROW_MAJOR) if shape else as_array(answer)
+def _filled(model: Any, answer: bool) -> ndarray:
+    shape = getattr(model, "shape", ())
+    return define(copy_as(BOOL), shape, [answer], orders.like(model, "K", shape)) if shape else as_array(answer)
 
 
 def equality(name: str, array: ndarray, other: Any) -> Any:
     if other is None or isinstance(other, str | bytes):
-        return _filled(array.shape, name == "not_equal")
+        return _filled(array, name == "not_equal")
     if is_weak(other) or type(other) is Symbol or handle.is_ours(other):
         return apply(name, array, other)
     if not (isinstance(other, int | float | complex | list | tuple | range) or hasattr(other, "__array__")):

@@ -79,8 +79,16 @@ def of_operands(shape: Shape, *strides: Shape) -> Order:
 
 
 @lru_cache(maxsize=256)
-def of_parts(shape: Shape, *strides: Shape) -> Order:
-    """For a concatenation."""
+def of_outer_axes(shape: Shape, *strides: Shape) -> Order:
+    """For a contraction. The strides go on over the axes that are summed."""
+    walked = _inserted(reversed(range(len(strides[0]))), strides, operator.lt)[::-1]
+    return _unless_row_major([axis for axis in walked if axis < len(shape)], shape)
+
+
+@lru_cache(maxsize=256)
+def of_parts(shape: Shape, *parts: View) -> Order:
+    """For a concatenation. Unlike in a ufunc, an axis that is broadcast has a vote, as the fastest."""
+    strides = tuple(tuple((abs(step) + 1) * (n > 1) for n, step in zip(view.shape, view.strides)) for view in parts)
     return _unless_row_major(_inserted(range(len(shape)), strides, operator.gt), shape)
 
 

@@ -117,6 +117,22 @@ def watch(name: str, inputs: Sequence[Any], options: dict[str, Any], call: Calla
     return result
 
 
+def watch_at(name: str, array: Any, indices: Any, given: Any, update: Callable[..., None]) -> None:
+    """For `ufunc.at`. Where an index repeats, a pair of operands counts only if its own result shows in the end."""
+    function = getattr(public, name)
+    with _checking():
+        values = [] if given is None else [public.array(given)]  # they may lie in `array`
+        before = public.array(array[indices])
+        update(name, array, indices, *values)
+        after, direct = public.asarray(array[indices]), function(before, *values).astype(array.dtype)
+        shows = (abs(direct) == abs(after)) | ((direct != direct) & (after != after))
+    watch(name, [before, *values], {"out": after, "where": shows, "casting": "unsafe"}, lambda: None)
+    if name in ("add", "subtract", "multiply"):
+        check_fold(
+            name, public.where(shows | (before == 0) & (after == 0) | ~public.isfinite(before), 1, after), values
+        )
+
+
 def check_cast(array: Any, dtype: DType, where: Any = True) -> None:
     if array.dtype == dtype or not are_set() or numpy.can_cast(array.dtype, dtype):
         return

@@ -153,6 +153,8 @@ def tile(A: Any, reps: Any) -> ndarray:
     """A new array with `reps` copies of `A` along each axis. Where broadcasting would do, it needs no memory."""
     array, counts = as_array(A), as_shape(reps)
     ndim = max(array.ndim, len(counts))
+    if prod(counts) == 1:
+        return creation.array(array, ndmin=ndim)
     pairs = list(zip((1,) * (ndim - len(counts)) + counts, (1,) * (ndim - array.ndim) + array.shape))
     spaced = reshape(array, [n for _, extent in pairs for n in (1, extent)])
     return _stretched(spaced, sum(pairs, ()), tuple(map(prod, pairs)))

@@ -12,13 +12,14 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from .._core import orders
 from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar
 from .._core.forms import as_dtype
 from ..comms.geometry.views import Shape
 from ..kernels.policy import INTERMEDIATE_BYTES
 from . import reductions, shapes
-from .creation import zeros
+from .creation import asarray, in_order, zeros
 from .diagonals import diagonal
 from .products import conjugated, contract, deliver, matmul
 from .reductions import reduce, wide
@@ -56,7 +57,8 @@ def _term(array: ndarray, labels: Sequence[int]) -> _Term:
         second = labels.index(repeated[0], first + 1)
         if array.shape[first] != array.shape[second]:
             raise ValueError(f"dimensions of an operand of shape {array.shape} don't match where an index is repeated")
-        array = diagonal(array, 0, first, second)
+        writeable, array = array._writeable, diagonal(array, 0, first, second)
+        array._writeable = writeable  # as in NumPy, where `einsum("ii->i", a)[:] = 1` sets the diagonal
         labels = [label for axis, label in enumerate(labels) if axis not in (first, second)] + repeated[:1]
     if 1 not in array.shape:
         return _Term(array, labels)
@@ -180,6 +182,26 @@ def _promoted(operands: Sequence[Any], dtype: DTypeLike | None = None, casting: 
     return [array.astype(target, casting=casting, copy=False) for array in arrays]
 
 
+def _order_of_result(
+    arrays: list[ndarray], inputs: list[list[int]], output: list[int], shape: Shape, order: Any
+) -> orders.Order:
+    """NumPy's, which follows the operands as that of a ufunc does."""
+    if (order := orders.letter(order, "K")) == "A":
+        order = "F" if all(array.flags.f_contiguous for array in arrays) else "C"
+    if order != "K":
+        return orders.named(order, shape)
+    walked = [*output, *sorted({label for labels in inputs for label in labels} - set(output))]
+    return orders.of_outer_axes(shape, *[_steps(array, labels, walked) for array, labels in zip(arrays, inputs)])
+
+
+def _steps(array: ndarray, labels: list[int], walked: list[int]) -> Shape:
+    """The operand's stride for each label that is walked."""
+    steps = dict.fromkeys(walked, 0)
+    for label, extent, stride in zip(labels, array.shape, array._view.strides):
+        steps[label] += stride if extent > 1 else 0
+    return tuple(steps.values())
+
+
 def einsum(
     *operands: Any,
     out: Any = None,
@@ -200,7 +222,11 @@ def einsum(
         subscripts, values = ",".join(map(_spelled, operands[1::2])), operands[:-1:2]
         subscripts += f"->{_spelled(operands[-1])}" if len(operands) % 2 else ""
     arrays = _promoted(values, dtype, casting)
-    return deliver(_contracted(arrays, *_parsed(subscripts, tuple(array.ndim for array in arrays))), out, casting)
+    inputs, output = _parsed(subscripts, tuple(array.ndim for array in arrays))
+    result = _contracted(arrays, inputs, output)
+    if out is None and len(output) > 1 and not optimize and (len(arrays) > 1 or set(inputs[0]) != set(output)):
+        result = in_order(result, _order_of_result(arrays, inputs, output, result.shape, order))
+    return deliver(result, out, casting)
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> ndarray:
@@ -215,13 +241,16 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> ndarray:
         raise ValueError("shape-mismatch for sum")
     labels = [first[second.index(axis)] if axis in second else left.ndim + axis for axis in range(right.ndim)]
     output = [label for label in (*range(left.ndim), *labels) if label not in first]
-    return _contracted((left, right), (range(left.ndim), labels), output)
+    return asarray(_contracted((left, right), (range(left.ndim), labels), output), order="C")
 
 
 def inner(a: Any, b: Any, /) -> ndarray:
     """Sums of products along the last axis of both arrays, for every pair of their other positions."""
     left, right = as_array(a), as_array(b)
-    return tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else left * right
+    if not left.ndim or not right.ndim:
+        return left * right
+    product = tensordot(left, right, (-1, -1))
+    return product if product.ndim else product[()]
 
 
 def outer(a: Any, b: Any, out: Any = None) -> ndarray:
@@ -272,12 +301,25 @@ def _with_core_axes(name: str, x1: Any, x2: Any, least: Shape) -> tuple[ndarray,
     return left, right
 
 
-def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> ndarray:
+def vecdot(
+    x1: Any,
+    x2: Any,
+    /,
+    out: Any = None,
+    *,
+    axis: int = -1,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
+) -> ndarray:
     """Dot products along `axis`, with `x1` conjugated and the other axes broadcast. One fused sum."""
     left, right = (moveaxis(array, axis, -1) for array in _with_core_axes("vecdot", x1, x2, (1, 1)))
     if left.shape[-1] != right.shape[-1]:
         raise ValueError(f"vecdot: the vectors have the different lengths {left.shape[-1]} and {right.shape[-1]}")
-    return deliver(contract(conjugated(left), right), out)
+    if dtype is not None:
+        left, right = _promoted((left, right), dtype, casting)
+    product = contract(conjugated(left), right)
+    return deliver(shapes.expand_dims(product, axis) if keepdims else product, out, casting)
 
 
 def matvec(x1: Any, x2: Any, /, out: Any = None) -> ndarray:

@@ -111,7 +111,7 @@ def _triangle(m: Any, keeps: str, k: int) -> ndarray:
     if not array.ndim:
         raise TypeError("a triangle is taken from an array with axes")
     shape = array.shape if array.ndim > 1 else array.shape * 2
-    return apply("where", apply(keeps, _offsets(shape), k), array, array.dtype.type(0))
+    return apply("where", apply(keeps, _offsets(shape[-2:]), k), array, array.dtype.type(0))
 
 
 def tril(m: Any, k: int = 0) -> ndarray:

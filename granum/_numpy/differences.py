@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from .._core import orders
 from .._core.array import ndarray
 from .._core.convert import as_array
-from .._core.elementwise import apply, prepare
+from .._core.elementwise import apply, call, prepare
 from ..kernels.operations import BOOL, FLOAT64
 from .creation import unset
 from .scans import cumsum
@@ -32,7 +32,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
         array = concatenate([part if part.ndim else broadcast_to(part, layer) for part in parts], axis)
     name = "not_equal" if array.dtype == BOOL else "subtract"
     for _ in range(min(n, max(array.shape[axis], 1))):
-        array = apply(name, along(array, axis, 1, None), along(array, axis, None, -1))
+        array = call(name, (along(array, axis, 1, None), along(array, axis, None, -1)))
     return array
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy
 
-from .._core import elementwise
+from .._core import elementwise, orders
 from .._core.array import ndarray
 from .._core.convert import as_array, as_mask, holds_arrays
 from .._core.elementwise import apply
 from .._core.forms import NotNumeric
 from .._core.scalars import scalar
-from .creation import zeros_like
+from .creation import in_order, zeros, zeros_like
 
 __all__ = [
     "round", "around", "fix", "isclose", "allclose", "array_equal", "array_equiv", "nan_to_num", "angle", "sinc",
@@ -38,16 +38,17 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> ndarray:
     """Round to so many decimals; a half goes to the even neighbour. It fuses with its neighbours."""
     array, places = as_array(a), operator.index(decimals)
     if array.dtype.kind == "c":
-        return _into(out, _by_parts(lambda part: round(part, places), array))
+        rounded = _by_parts(lambda part: round(part, places), array)
+        return _into(out, in_order(rounded, orders.like(array, "K", array.shape)))
     if array.dtype.kind in "iu" and places >= 0:
-        return _into(out, array.copy())
+        return _into(out, array.copy("K"))
     if places == 0:
         return _into(out, apply("rint", array))
     if array.dtype.kind == "b":
         raise TypeError("booleans can only be rounded to 0 decimals")
     factor = math.prod([10.0] * min(abs(places), 309))  # step by step, as NumPy rounds it
     rounded = apply("rint", array * factor) / factor if places > 0 else apply("rint", array / factor) * factor
-    return _into(out, rounded.astype(array.dtype, copy=False))
+    return _into(out, in_order(rounded.astype(array.dtype, copy=False), orders.like(array, "A", array.shape)))
 
 
 around = round
@@ -107,7 +108,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     """With `nan` for each NaN, and the extreme finite numbers for infinities. In place if `copy` is false."""
     array = as_array(x)
     if array.dtype.kind not in "fc":
-        return array.copy() if copy else array
+        return array.copy("K") if copy else array
     limits = numpy.finfo(array.dtype)
     for_nan, highest, lowest = (
         as_array(default if given is None else given, limits.dtype).astype(limits.dtype, copy=False)
@@ -156,12 +157,13 @@ def isneginf(x: Any, out: Any = None) -> ndarray:
 
 def iscomplex(x: Any) -> ndarray:
     """Where the imaginary part is not zero. `iscomplexobj` asks about the dtype instead."""
-    return apply("not_equal", apply("imag", as_array(x)), 0)
+    array = as_array(x)
+    return array.imag != 0 if array.dtype.kind == "c" else zeros(array.shape, bool)[()]
 
 
 def isreal(x: Any) -> ndarray:
     """Where the imaginary part is zero. `isrealobj` asks about the dtype instead."""
-    return apply("equal", apply("imag", as_array(x)), 0)
+    return as_array(x).imag == 0
 
 
 def real_if_close(a: Any, tol: float = 100) -> ndarray:

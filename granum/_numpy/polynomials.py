@@ -91,7 +91,7 @@ def _coefficients(p: Any) -> ndarray:
 def _termwise(name: str, a1: Any, a2: Any) -> ndarray:
     pair = _coefficients(a1), _coefficients(a2)
     length = max(map(len, pair))
-    return apply(name, *(concatenate([zeros(length - len(p), p.dtype), p]) for p in pair))
+    return apply(name, *(concatenate([zeros(length - len(p), p.dtype), p]) if len(p) < length else p for p in pair))
 
 
 @_keeping_poly1d

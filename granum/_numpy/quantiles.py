@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from .._core import orders
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
@@ -15,9 +16,10 @@ from .._core.index.arrays import reshaped, stretched
 from .._core.namespace import public
 from ..comms.geometry.views import Shape
 from ..kernels.operations import FLOAT64, INT64
+from .creation import in_order
 from .reductions import mean
 from .scans import cumsum
-from .selection import into, take, take_along_axis
+from .selection import along, into, take, take_along_axis
 from .shapes import moveaxis, stack
 from .sorting import argsort, sort
 from .statistics import aligned_weights
@@ -99,7 +101,11 @@ def _median(a: Any, axis: Any, out: Any, keepdims: bool, skip_nan: bool) -> ndar
         middle = apply("where", rows.count % 2, lower, stack([lower, upper]).mean(axis=0))
     else:
         middle = rows.ordered[..., (rows.count - 1) // 2 : rows.count // 2 + 1].mean(axis=-1, keepdims=True)
-    return _finish(rows.spoiled(middle), (), array, axes, keepdims, out)
+    result = _finish(rows.spoiled(middle), (), array, axes, keepdims, out)
+    if out is not None or len(axes) != 1:
+        return result
+    model = array[along(axes[0], slice(1) if keepdims else 0)]
+    return in_order(result, orders.like(model, "K", result.shape))
 
 
 def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False) -> ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._core import elementwise, host_targets
+from .._core import elementwise, host_targets, orders
 from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply, broadcast_shapes
@@ -22,7 +22,7 @@ from .._core.namespace import public
 from .._core.scalars import scalar
 from ..kernels.body import contiguous_strides
 from ..kernels.operations import BOOL, INT64, TABLE, resolve
-from .creation import arange, asarray, empty, ones, positions
+from .creation import arange, asarray, empty, in_order, ones, positions
 from .shapes import concatenate, moveaxis, stack
 
 __all__ = [
@@ -150,7 +150,9 @@ def _along_axis(array: ndarray, indices: Any, axis: int | None) -> Places:
 
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> ndarray:
     """From each line along `axis`, the elements at that line's own `indices`, such as those of `argsort`."""
-    return index_arrays.gather(_along_axis(as_array(arr), indices, axis))
+    array, index = as_array(arr), as_array(indices)
+    result = index_arrays.gather(_along_axis(array, index, axis))
+    return in_order(result, orders.of_operands(result.shape, stretched(index, result.shape)._view.strides))
 
 
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
@@ -326,10 +328,14 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> ndarray:
         return array[along(axis, ~index)]
     if not isinstance(index, slice) and index.size == 1 and index.dtype.kind in "iu":
         gone = _single(index, extent, axis)
-        return concatenate([array[along(axis, slice(gone))], array[along(axis, slice(gone + 1, None))]], axis)
-    kept = ones(extent, BOOL)
-    kept[index] = False
-    return array[along(axis, kept)]
+        rest = concatenate([array[along(axis, slice(gone))], array[along(axis, slice(gone + 1, None))]], axis)
+    else:
+        kept = ones(extent, BOOL)
+        kept[index] = False
+        rest = array[along(axis, kept)]
+        if not isinstance(index, slice):  # NumPy too takes these by a mask
+            return rest
+    return in_order(rest, orders.like(array, "A", rest.shape))
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> ndarray:

@@ -297,7 +297,7 @@ def concatenate(
     extents = (*first[:axis], ends[-1], *first[axis + 1 :])
     if getattr(out, "shape", extents) != extents:
         raise ValueError("Output array is the wrong shape")
-    result = unset(extents, target, orders.of_parts(extents, *{part._view.strides for part in parts}))
+    result = unset(extents, target, orders.of_parts(extents, *{part._view for part in parts}))
     for part, (start, stop) in zip(parts, pairwise(ends)):
         along(result, axis, start, stop)[...] = part
     return result if out is None else elementwise.deliver("concatenate", result, out)

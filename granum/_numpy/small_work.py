@@ -230,8 +230,8 @@ def _shortcut(name: str, ours: Any) -> Shortcut:
 # The order of NumPy's result, beside that of the first argument, where ours would come in that of its algorithm.
 _ORDERS = {
     **dict.fromkeys(("argsort", "argpartition", "select", "choose", "compress", "cross"), "C"),
-    **dict.fromkeys(("pad", "insert", "delete"), "A"),
-    **dict.fromkeys(("sort", "partition"), "K"),
+    **dict.fromkeys(("pad", "insert", "packbits", "unpackbits"), "A"),
+    **dict.fromkeys(("sort", "partition", "sort_complex", "fft.hfft", "fft.ihfft"), "K"),
     **{f"fft.{kind}fft{axes}": "K" for kind in ("", "i", "r", "ir") for axes in ("", "2", "n")},
 }
 
@@ -242,6 +242,7 @@ _TRAPPING = frozenset("""
     sum prod mean nansum nanprod cumsum cumprod cumulative_sum cumulative_prod nancumsum nancumprod var std average
     trace diff ediff1d gradient trapezoid outer kron cross round around polyval linalg.norm linalg.vector_norm
     linalg.matrix_norm piecewise fromfunction apply_along_axis apply_over_axes fromiter map_overlap seterr
+    ptp cov corrcoef put putmask place put_along_axis
 """.split())  # fmt: skip  # noqa: SIM905
 _PRODUCTS = ("matmul", "dot", "vdot", "inner", "tensordot", "vecdot", "matvec", "vecmat")
 _MAKING = "array asarray asanyarray ascontiguousarray zeros ones empty full eye identity tri arange".split()  # noqa: SIM905

@@ -219,7 +219,7 @@ def nanmax(
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> ndarray:
     """The greatest element minus the least, over `axis` or of all."""
     array = as_array(a)
-    result = apply("subtract", array.max(axis, keepdims=keepdims), array.min(axis, keepdims=keepdims))
+    result = elementwise.call("subtract", (array.max(axis, keepdims=keepdims), array.min(axis, keepdims=keepdims)))
     return result if out is None else elementwise.deliver("subtract", result, out)
 
 
@@ -319,7 +319,7 @@ def cov(
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
     centred = (rows - average(rows, 1, weights, keepdims=True)).astype(target, copy=False)
     weighted = centred if weights is None else centred * weights
-    product = centred @ (weighted.conj() if target.kind == "c" else weighted).T
+    product = centred @ weighted.conj().T
     return squeeze(product * (1 / freedom if freedom > 0 else math.inf))
 
 

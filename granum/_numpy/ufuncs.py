@@ -233,7 +233,9 @@ class ufunc(ElementwiseShortcut):
         elementwise.check_cast(self.__name__, starts.dtype, INT64, "safe")
         along, target = _only_axis("reduceat", axis, source.ndim), self._running_dtype(source, axis, dtype, out)
         result = _segments(self, source.swapaxes(0, along).astype(target), starts.astype(INT64))
-        return reductions.finish(creation.in_order(result.swapaxes(0, along), orders.ROW_MAJOR), (), (), False, out)
+        result = result.swapaxes(0, along)
+        steps = tuple(0 if k == along else step for k, step in enumerate(source._view.strides))
+        return reductions.finish(creation.in_order(result, orders.of_operands(result.shape, steps)), (), (), False, out)
 
     @_with_shortcut(all_pairs)
     def outer(self, a: Any, b: Any, /, **options: Any) -> Any:
@@ -253,10 +255,12 @@ class ufunc(ElementwiseShortcut):
             values = creation.array(a)
             self.at(values, indices, b)
             a[...] = values.to_numpy()
-        elif type(a) is ndarray:
-            selection.ufunc_at(self.__name__, a, indices, b)
-        else:
+        elif type(a) is not ndarray:
             raise TypeError("first operand must be array")
+        elif traps.are_set():
+            traps.watch_at(self.__name__, a, indices, b, selection.ufunc_at)
+        else:
+            selection.ufunc_at(self.__name__, a, indices, b)
 
 
 def _only_axis(method: str, axis: Any, ndim: int) -> int:
@@ -380,6 +384,6 @@ def imag(val: Any) -> ndarray:
     array = as_array(val)
     if array.dtype.kind == "c" and type(array) is not scalar:
         return _part(array, "imag")
-    zeros = apply("imag", array)
+    zeros = creation.in_order(apply("imag", array), orders.like(array, "A", array.shape))
     zeros._writeable = False
     return zeros

@@ -35,6 +35,28 @@ def test_results_have_numpys_strides(operand, either_way):
     assert strides(granum) == strides(numpy)
 
 
+def _composed_results(xp, a):
+    whole, index = a.astype(int), (a > 9).astype(int)
+    rounded = [xp.round(a, 1), xp.round(whole), xp.nan_to_num(whole), a.imag, xp.isreal(a), xp.iscomplex(a)]
+    kept = [xp.tril(a), xp.tile(a, 1), xp.delete(a, 1, 0), xp.delete(a, [1, 3], 1), xp.delete(a, slice(2), 2)]
+    reduced = [xp.median(a, 1), xp.median(a, 0, keepdims=True), xp.add.reduceat(a, [0, 2], 1)]
+    others = [xp.take_along_axis(a, index, 0), xp.packbits(index, 1), xp.sort_complex(a), whole == 2**70]
+    others += [xp.diff(a, axis=0, prepend=0), (a > 9) ** 2]
+    products = [xp.einsum(text, a, a) for text in ("ijk,ijk->ijk", "ijk,ljk->li", "ijk,ijl->kil")]
+    products += [xp.einsum("ijk->ki", a), xp.einsum("ijk,k->ij", a, a[0, 0], order="F"), xp.tensordot(a, a[0, 0], 1)]
+    return [*rounded, *kept, *reduced, *others, *products]
+
+
+@pytest.mark.parametrize("operand", OPERANDS)
+def test_composed_functions_have_numpys_strides(operand, either_way, configure):
+    configure(jit="auto")  # each would need a kernel of its own
+
+    def strides(xp):
+        return [result.squeeze().strides for result in _composed_results(xp, OPERANDS[operand](xp))]
+
+    assert strides(granum) == strides(numpy)
+
+
 def test_values_do_not_depend_on_the_order(either_way):
     def program(xp):
         a, target = OPERANDS["mixed"](xp), xp.zeros((4, 6, 5))
@@ -64,6 +86,9 @@ WRITES = [
     lambda xp, a: a.astype(complex, "F", copy=False),
     lambda xp, a: a.T[:, :2].view(float).reshape(-1),
     lambda xp, a: a.T[:, :2].view(float).reshape(4, 2, 2),
+    lambda xp, a: a.conj(),
+    lambda xp, a: a.real.conj(),
+    lambda xp, a: xp.einsum("ii->i", a[1:5]),
 ]
 
 
@@ -104,6 +129,17 @@ def test_types_do_not_depend_on_the_way(either_way):
         )
 
     check(program)
+
+
+def test_products_take_the_same_calls_either_way(either_way):
+    a, host = grid(granum, 4, 6), scrambled(4, 6)
+
+    def program(xp, a):
+        totals = xp.tensordot(a, a), xp.inner(a[0], a[0])
+        dots = xp.vecdot(a, a, axis=0, keepdims=True), xp.vecdot(a, a, dtype=int, casting="unsafe")
+        return [xp.isscalar(total) for total in totals], [(x.shape, x.dtype) for x in (*dots, xp.polyadd(a, a))]
+
+    assert program(granum, a) == program(numpy, host)
 
 
 def test_a_large_integer_in_where_is_treated_as_numpy_does(either_way):

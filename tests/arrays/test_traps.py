@@ -26,6 +26,16 @@ def _under_mask(xp, x):
 
 
 PROGRAMS = {
+    "at, once": lambda xp: xp.divide.at(_with(xp, 0), [0, 21], 0),
+    "at, piling up": lambda xp: xp.add.at(_with(xp), [3, 3], MOST),
+    "at, cancelling": lambda xp: xp.add.at(_with(xp, MOST), [21, 21, 4], [-MOST, MOST, numpy.nan]),
+    "at, into integers": lambda xp: xp.add.at(_with(xp, dtype=int), [3], numpy.nan),
+    "at, unary": lambda xp: xp.log.at(_with(xp, 0), slice(20, None)),
+    "reduceat": lambda xp: xp.add.reduceat(_with(xp, MOST, MOST), [0, 5]),
+    "differences": lambda xp: xp.diff(_with(xp, numpy.inf, numpy.inf)),
+    "range": lambda xp: xp.ptp(_with(xp, MOST, -MOST)),
+    "correlation with a constant": lambda xp: xp.corrcoef(_with(xp), _with(xp, 3)),
+    "put": lambda xp: xp.put(_with(xp, dtype="f4"), [1], _with(xp, 1e100)[21:22]),
     "two kinds": lambda xp: 1 / _with(xp, numpy.nan, 1e-320, 0),
     "invalid behind a NaN": lambda xp: xp.log(_with(xp, numpy.nan, numpy.inf, -1)),
     "underflow": lambda xp: _with(xp, 0, LEAST) * 1e-100,
