@@ -210,6 +210,24 @@ def test_map_overlap_of_several_arrays_leaves_them_alone():
     assert_same(granum.map_overlap(abs, x[:1, :2], depth=1), values[:1, :2])
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_map_overlap_refuses_a_depth_that_is_too_small(axis):
+    values = scrambled(23, 29).astype(float)
+    x = granum.asarray(values, split=axis)
+
+    def smooth(part):
+        return scipy.ndimage.uniform_filter1d(on_host(part), 7, axis)
+
+    assert numpy.allclose(granum.map_overlap(smooth, x, depth={axis: 3}).to_numpy(), smooth(values))
+    assert_same(granum.map_overlap(lambda part: part.cumsum(1 - axis), x, depth=0), values.cumsum(1 - axis))
+    wrong = [(smooth, 2), (smooth, (3, 2)), (smooth, (2, 3)), (lambda part: part.cumsum(axis), 5)]
+    wrong += [(lambda part: scipy.ndimage.uniform_filter1d(on_host(part), 3, axis, mode="wrap"), 1)]
+    for function, depth in wrong if granum.comm.size > 1 else []:
+        with pytest.raises(ValueError, match=f"too small along axis {axis}"):
+            granum.map_overlap(function, x, depth={axis: depth})
+        assert granum.map_overlap(function, x, depth={axis: depth}, check_depth=False).shape == x.shape
+
+
 def test_map_overlap_fails_on_every_rank():
     x = granum.arange(40.0)
 
