@@ -64,13 +64,13 @@ def calling_frame(frame: FrameType | None) -> FrameType | None:
 
 
 @cache
-def _is_library(file: str) -> bool:
+def is_library(file: str) -> bool:
     return file.startswith(_OURS + _PYTHONS) or "site-packages" in file or "dist-packages" in file
 
 
 def script_frame(frame: FrameType | None) -> FrameType | None:
     """The innermost caller outside Granum, Python and the installed packages."""
-    while frame is not None and _is_library(frame.f_code.co_filename):
+    while frame is not None and is_library(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
 

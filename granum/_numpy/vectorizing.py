@@ -15,17 +15,20 @@ from .._core.namespace import public
 from .._core.ordinary import subclasses
 from ..comms.geometry.layouts import REPLICATED, balanced
 from ..comms.geometry.views import Shape
+from ..comms.job.lockstep import checksum
 from ..kernels.errors import WorkunitError
 from ..kernels.monitor import timeline, user_line
 from ..kernels.operations import CPP_TYPES, FLOAT64, DType
 from ..kernels.translate import Frozen, lifted, result_type, surroundings
 from ..kernels.translate.as_python import NotShown, Rewritten, as_python
 from ..runtime.algorithms.stencils import aligned
+from ..runtime.algorithms.storage import are_same
 from ..runtime.context import context
 from ..runtime.graph import record, transfer
 from ..runtime.graph.flush import forbid_replay
 from ..runtime.graph.replay import depends_on
 from .custom_operators import Elementwise
+from .sequential import is_sequential
 from .shapes import broadcast_to
 
 
@@ -88,7 +91,7 @@ class vectorize(numpy.vectorize):
     """Turn a function of numbers into one of arrays, with the options and the results of `numpy.vectorize`.
 
     Plain arithmetic is compiled. Any other function is called by each rank on its own elements, and what it raises
-    is raised on all. Collective.
+    is raised on all. One that draws random numbers or keeps state is called on all elements by every rank. Collective.
     """
 
     __module__ = "granum"  # type: ignore[assignment]
@@ -173,11 +176,15 @@ class vectorize(numpy.vectorize):
         sizes = [prod(shape), *map(prod, shapes)]
         fits = all(len(own) >= core for own, core in zip(shapes, cores))  # NumPy has the words for what does not
         shared_out = state.ranks > 1 and not any(map(_has_numpys_class, arguments))
-        if shared_out and shape and fits and 0 not in sizes and not state.replicates(max(sizes)):
+        shared_out = shared_out and bool(shape) and fits and 0 not in sizes and not state.replicates(max(sizes))
+        if shared_out and not is_sequential((self.pyfunc, function)):
             forms = self._result_forms(function, arguments, cores)
             if all(form.dtype in CPP_TYPES for form in forms):  # strings and objects are whole on every rank
                 return self._on_own_elements(function, arguments, cores, shape, forms)
         results = self._numpys(function, self.otypes)(*map(_on_host, arguments))
+        for part in _several(results) if shared_out else ():
+            if part.dtype in CPP_TYPES and not are_same("a result of vectorize", str(checksum(part))):
+                state.job.broadcast(part.ravel("K"))  # the generator has no seed
         wrapped = [
             public.asarray(part) if part.dtype in CPP_TYPES and not _has_numpys_class(part) else part
             for part in _several(results)

@@ -1,12 +1,15 @@
 """`granum.vectorize` gives what NumPy's does, compiled or not."""
 
+import itertools
 import math
+import random
 import re
 
 import numpy
 import pytest
 
 import granum
+from granum._numpy.sequential import is_sequential
 from support import assert_same, counting, scrambled
 
 GAIN = 2.0
@@ -139,3 +142,49 @@ def test_a_function_may_store_into_what_it_reads_from_outside():
         return last[0]
 
     assert_same(granum.vectorize(remembered)(granum.asarray(FLOATS)), FLOATS)
+
+
+def stateful_functions(np):
+    own, counter, seen, total = random.Random(1), itertools.count(), [], 0.0
+    options = {"rng": numpy.random.default_rng(2)}
+
+    def running(x):
+        nonlocal total
+        total += x
+        return total
+
+    def remembering(x):
+        seen.append(x)
+        return len(seen)
+
+    class Walker:
+        place = 0.0
+
+        def __call__(self, x):
+            self.place += x
+            return self.place
+
+    np.random.seed(3)
+    draws = [lambda x: x + own.random(), lambda x: x + np.random.rand(), lambda x: options["rng"].normal(x)]
+    return [*draws, lambda x: next(counter), running, remembering, Walker()]
+
+
+def test_calls_that_depend_on_earlier_ones_are_not_shared_out():
+    wanted = [numpy.vectorize(function)(FLOATS) for function in stateful_functions(numpy)]
+    assert_same([granum.vectorize(function)(granum.asarray(FLOATS)) for function in stateful_functions(granum)], wanted)
+
+
+def test_draws_without_a_seed_are_the_same_on_all_ranks():
+    own = random.Random()
+    drawn = granum.vectorize(lambda x: own.random())(granum.zeros((200, 100)))
+    assert granum.unique(drawn).size == drawn.size
+
+
+def test_a_list_of_its_own_does_not_make_a_function_sequential():
+    def digits(n):
+        found = []
+        found.append(math.floor(n))
+        found[0] += 1
+        return len(str(found))
+
+    assert not is_sequential(digits)
