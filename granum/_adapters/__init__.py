@@ -12,7 +12,7 @@ from typing import Any
 
 from .._core.deferral import gathered
 from .._core.ordinary.by_numpy import ByField
-from . import shuffling, xarray, xarray_writers
+from . import masked, shuffling, xarray, xarray_writers
 from .patching import patch
 
 
@@ -52,6 +52,7 @@ def _adapt_records() -> None:
 
 # For each library: its patches, and what is lost without each.
 _ADAPTERS = {
+    "numpy.ma": {masked.adapt: "a masked array keeps the values that its Granum array had when it was made"},
     "numpy.random": {shuffling.adapt: "its `shuffle` may lose rows of a Granum array"},
     "pandas": {
         _adapt_groups: "`groupby` does not take a Granum array",

@@ -193,7 +193,8 @@ class ndarray(Operators):
         values = gathers.whole_copy(self)
         # NumPy's own array would be shared unless it is copied or converted, so a write must not seem to succeed.
         stands_in = not copy and (dtype is None or values.dtype == dtype) and not handle.is_scalar(self)
-        return gathers.read_only(values) if stands_in else numpy.asarray(values, dtype)
+        is_masking = sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core"
+        return gathers.read_only(values, self if is_masking else None) if stands_in else numpy.asarray(values, dtype)
 
     def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)
@@ -397,7 +398,8 @@ class ndarray(Operators):
 def _view(array: ndarray, dtype: Any, kind: Any) -> Any:
     """A view as a dtype or a class that is NumPy's alone lies over a read-only copy."""
     if kind is not None and issubclass(kind, numpy.ndarray):
-        return numpy.asarray(array).view(array.dtype if dtype is None else dtype, kind)
+        values = gathers.read_only(numpy.asarray(array), array if handle.is_array(array) else None)
+        return values.view(array.dtype if dtype is None else dtype, kind)
     if kind is not None and not issubclass(kind, ndarray):
         raise ValueError("Type must be a sub-type of ndarray type")
     is_subclass = handle.is_subclass(array)

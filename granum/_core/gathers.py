@@ -3,6 +3,7 @@
 import sys
 import threading
 import warnings
+import weakref
 from contextlib import nullcontext
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -36,7 +37,9 @@ class GatherError(RuntimeError):
 class _Gathered:
     """Lends a whole copy to NumPy, in such a way that its `writeable` flag cannot be set."""
 
-    def __init__(self, values: NDArray[Any]) -> None:
+    def __init__(self, values: NDArray[Any], source: "ndarray | None") -> None:
+        head = None if source is None else source._base.head()
+        self.origin = None if head is None else (weakref.ref(head), head.version)
         self._values, interface = values, values.__array_interface__
         self.__array_interface__ = interface | {"data": (interface["data"][0], True)}
 
@@ -54,15 +57,28 @@ def whole_copy(array: "ndarray") -> NDArray[Any]:
     )
 
 
-def read_only(values: NDArray[Any]) -> NDArray[Any]:
-    return numpy.asarray(_Gathered(values))
+def read_only(values: NDArray[Any], source: "ndarray | None" = None) -> NDArray[Any]:
+    """With the `source` that it is a copy of, `is_outdated` knows of later writes to that."""
+    return numpy.asarray(_Gathered(values, source))
+
+
+def _owner(value: Any) -> Any:
+    while isinstance(value, numpy.ndarray):
+        value = value.base
+    return value
 
 
 def is_gathered(value: Any) -> bool:
     """Whether a NumPy array lies in memory that has come from `read_only`."""
-    while isinstance(value, numpy.ndarray):
-        value = value.base
-    return type(value) is _Gathered
+    return type(_owner(value)) is _Gathered
+
+
+def is_outdated(value: Any) -> bool:
+    """Whether a NumPy array lies in the copy of a Granum array whose memory has been written to since."""
+    if type(owner := _owner(value)) is not _Gathered or owner.origin is None:
+        return False
+    reference, version = owner.origin
+    return (head := reference()) is not None and head.version != version
 
 
 def announce_if_for_library(array: "ndarray", caller: FrameType) -> None:

@@ -117,3 +117,18 @@ def test_a_write_to_the_shard_of_a_reshape_is_not_lost():
     alone = grid(granum, 77).reshape(7, 11)
     alone[1:].local[...] = 2
     assert (alone[1:] == 2).all() and (alone.ravel()[11:] == 2).all()
+
+
+@pytest.mark.parametrize("size", [6, 40_000])
+def test_a_masked_array_does_not_go_on_with_old_values(size):
+    x = granum.arange(float(size))
+    makers = [granum.ma.array, granum.ma.masked_array, numpy.ma.asarray, lambda a: a.view(numpy.ma.MaskedArray)]
+    uses = [lambda m: m[0], lambda m: m.sum(), lambda m: m + 1, lambda m: m.copy(), lambda m: m.filled(), numpy.sin]
+    for make in makers:
+        masked, kept, old = make(x), granum.ma.array(x, copy=True), numpy.asarray(x)
+        assert (x * 2).sum() == 2 * masked.sum()
+        x[0] += 1
+        for use in uses:
+            with pytest.raises(ValueError, match="written to since"):
+                use(masked)
+        assert kept[0] == numpy.ma.array(old)[0] == x[0] - 1

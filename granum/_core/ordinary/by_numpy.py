@@ -63,7 +63,8 @@ class _Call:
             return value.to_numpy()[()]
         gathers.announce(value, sys._getframe(), self._name)
         values = gathers.whole_copy(value)
-        self._copies.append(_Copy(value, values if output and value._writeable else gathers.read_only(values)))
+        values = values if output and value._writeable else gathers.read_only(values, value)
+        self._copies.append(_Copy(value, values))
         return self._copies[-1].values
 
     def write_back(self) -> None:
