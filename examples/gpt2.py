@@ -62,7 +62,7 @@ class GPT2(nn.Module):
     @classmethod
     def from_folder(cls, folder):
         model = cls(json.loads((folder / "config.json").read_bytes()))
-        tensors = nn.load_file(folder / "model.safetensors")
+        tensors = nn.load_file(folder / "model.safetensors", mmap=True)
         # Some checkpoints also store the causal masks, and the output layer, which is the token embedding again.
         unused = (".attn.bias", ".attn.masked_bias", "lm_head.weight")
         model.load_state_dict({k.removeprefix("transformer."): v for k, v in tensors.items() if not k.endswith(unused)})

@@ -8,12 +8,14 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from ..comms.geometry.layouts import Layout
+from ..comms.geometry.layouts import REPLICATED, Layout
 from ..comms.geometry.views import Shape
+from ..comms.job.lockstep import checksum
 from ..kernels.operations import DType
-from ..runtime.algorithms import chunks, classic_netcdf
+from ..runtime.algorithms import chunks, classic_netcdf, storage
 from ..runtime.context import context
 from ..runtime.graph.bases import Base
+from ..runtime.graph.transfer import slices
 from . import forms
 from .handle import is_ours
 
@@ -71,6 +73,32 @@ def check_file_behind(source: Any) -> None:
         classic_netcdf.check_length(path)
 
 
+def _selection(source: Any) -> str:
+    """Of an array of xarray: the indices that it is yet to apply to a file, or a checksum of what it holds."""
+    held, keys = getattr(getattr(source, "variable", source), "_data", None), []
+    while hasattr(held, "array"):
+        keys += getattr(getattr(held, "key", None), "tuple", ())
+        held = held.array
+    return f"{keys} ({checksum([keys, held]):x})"
+
+
+def _name(source: Any) -> str:
+    """Where the elements are stored, as far as the library tells."""
+    if hasattr(source, "encoding"):  # xarray
+        return f"{source.encoding.get('source')}, {getattr(source, 'name', '')}{_selection(source)}"
+    if hasattr(source, "set_auto_scale"):  # netCDF4
+        return f"{source.group().filepath()}, {source.group().path} {source.name}"
+    if hasattr(getattr(source, "file", None), "filename"):  # h5py
+        return f"{source.file.filename}, {source.name}"
+    return str(getattr(source, "store_path", ""))  # Zarr
+
+
+def require_same(source: Any, fetch: Callable[[tuple[slice, ...]], Any], itemsize: int) -> None:
+    """Collective."""
+    pieces = (fetch(slices(slab)) for slab in storage.slabs(tuple(source.shape), itemsize))
+    storage.require_same_source(_name(source), pieces)
+
+
 def read(
     source: Any,
     dtype: DType | None = None,
@@ -91,4 +119,6 @@ def read(
             # netCDF4 declares the dtype in the file, but gives unpacked values.
             given = fetch((slice(0, 0),) * len(shape)).dtype if hasattr(source, "set_auto_scale") else source.dtype
             dtype = forms.dtype_of_values(given)
+    if (layout or context().default_layout(shape)) is not REPLICATED:
+        require_same(source, fetch, dtype.itemsize)
     return chunks.read(fetch, shape, dtype, chunk, layout)

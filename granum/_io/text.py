@@ -27,6 +27,7 @@ _WAYS_OUT = "check `delimiter`, `skip_header`, `skip_footer` and `missing_values
 _NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _ONE_NUMBER = re.compile(rf"\s*(?:{_NUMBER}|nan|inf)\s*")
 _NUMBERS = re.compile(rf"[\s\"']*{_NUMBER}(?:[\s\"',;|]+{_NUMBER})*[\s\"']*")
+_UNSPLIT = re.compile(rf"[;\t]{_NUMBER}(?:[;\t]|$)")  # a whole line with another delimiter
 _CELLS_JUDGED = 1000
 
 
@@ -58,11 +59,14 @@ def _warn_of_numbers_as_text(values: NDArray[Any], label: str) -> None:
     """One stray cell, quotes or another delimiter make NumPy take a whole column of numbers for words."""
     for name in values.dtype.names or ():
         _warn_of_numbers_as_text(values[name], f"the column {name!r}")
+    if values.dtype.kind == "c" and values.size and not values.imag.any():
+        cause = "a number in brackets is read as complex, and as positive; `loose=True` accepts it"
+        return warnings.warn(f"{label} is complex without imaginary parts: {cause}", UserWarning, stacklevel=5)
     if values.dtype.kind != "U":
         return
     for column in values.T if values.ndim == 2 else [values.ravel()]:
         cells = [cell for cell in column[:_CELLS_JUDGED].tolist() if cell.strip()]
-        if 2 * sum(bool(_NUMBERS.fullmatch(cell)) for cell in cells) <= len(cells):
+        if 2 * sum(bool(_NUMBERS.fullmatch(cell) or _UNSPLIT.search(cell)) for cell in cells) <= len(cells):
             continue
         if odd := next((cell for cell in column.tolist() if cell.strip() and not _ONE_NUMBER.fullmatch(cell)), None):
             advice = f"{_WAYS_OUT}; `loose=True` accepts it"

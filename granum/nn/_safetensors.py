@@ -1,4 +1,4 @@
-"""Weights from safetensors files. Each rank maps the file and touches one stretch of each tensor."""
+"""Weights from safetensors files. Each rank reads one stretch of each tensor."""
 
 import os
 from math import prod
@@ -12,6 +12,7 @@ from ..comms.geometry.layouts import REPLICATED, in_flat_order
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import FLOAT32, DType, Operator
 from ..kernels.spaces.memory import Buffer
+from ..runtime.algorithms import storage
 from ..runtime.context import context
 from ..runtime.graph import record, transfer
 from ..runtime.graph.bases import Base
@@ -48,14 +49,14 @@ def _contents(filename: str | os.PathLike[str]) -> list[tuple[str, str, Shape]]:
         return [(name, tensor.get_dtype(), tuple(tensor.get_shape())) for name, tensor in tensors.items()]
 
 
-def _own_part(tensor: NDArray[Any]) -> Base:
-    """A base over this rank's stretch of the mapped tensor, or over a copy where kernels cannot read the map."""
+def _own_part(tensor: NDArray[Any], mmap: bool) -> Base:
+    """A base over a copy of this rank's stretch of the tensor, or with `mmap` over the map if kernels can read it."""
     state = context()
     small = not tensor.ndim or state.replicates(tensor.size)
     layout = REPLICATED if small else in_flat_order(tensor.shape, state.ranks)
     box = layout.box(tensor.shape, state.rank)
     part = tensor[:0] if box is None else tensor[transfer.slices(box)] if box else tensor
-    if state.space.on_host and tensor.size and tensor.flags.aligned:
+    if mmap and state.space.on_host and tensor.size and tensor.flags.aligned:
         base = Base(tensor.shape, tensor.dtype, layout, Buffer(part.ctypes.data, part.nbytes, part))
         base.pinned = True  # no kernel may reuse this memory for its result
         return base
@@ -65,8 +66,11 @@ def _own_part(tensor: NDArray[Any]) -> Base:
     return base
 
 
-def load_file(filename: str | os.PathLike[str]) -> dict[str, ndarray]:
-    """The tensors of a safetensors file, as read-only arrays split along their first axes. bfloat16 becomes float32."""
+def load_file(filename: str | os.PathLike[str], *, mmap: bool = False) -> dict[str, ndarray]:
+    """The tensors of a safetensors file, as read-only arrays split along their first axes. bfloat16 becomes float32.
+
+    With `mmap`, arrays on a CPU are the file's own memory, as a `numpy.memmap` is, and show later writes to it.
+    """
     contents = _contents(filename)
     dtypes: list[DType] = []
     for name, kind, _ in contents:
@@ -75,12 +79,16 @@ def load_file(filename: str | os.PathLike[str]) -> dict[str, ndarray]:
         dtypes.append(numpy.dtype(_STORED_AS[kind]))
     # The library hands out copies only. It has checked that the tensors fill the end of the file without a gap.
     mapped = numpy.memmap(filename, mode="r")
+    slabs = (
+        mapped[start : start + storage.SLAB_BYTES].tobytes() for start in range(0, mapped.size, storage.SLAB_BYTES)
+    )
+    storage.require_same_source(os.fspath(filename), slabs)
     offset = mapped.size - sum(prod(shape) * dtype.itemsize for (_, _, shape), dtype in zip(contents, dtypes))
     tensors = {}
     for (name, kind, shape), dtype in zip(contents, dtypes):
         tensor = numpy.ndarray(shape, dtype, mapped, offset)
         offset += tensor.nbytes
-        base = _own_part(tensor)
+        base = _own_part(tensor, mmap)
         if kind == "BF16":
             base = record.define(_WIDEN, whole(shape), [(base, whole(shape))], base.layout)
         tensors[name] = ndarray(base, whole(shape), writeable=False)

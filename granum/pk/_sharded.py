@@ -214,7 +214,8 @@ def launch_sharded(
     written = kernel.translation.written
     kernel.check_numbers(policy.box[0], numbers)
     names = sorted(operands, key=lambda name: name not in written)
-    call = _Call(kernel, policy, {name: operands[name].reach for name in names}, list(operands), numbers)
+    spans = [(span.start, span.stop) for span in policy.box]
+    call = _Call(kernel, policy, {name: operands[name].reach for name in names}, list(operands), numbers, spans)
     arrays = [(operands[name].base, operands[name].view) for name in names]
     targets = len(written.intersection(names))
     if targets and not (kernel.report_bytes or kernel.prints):
@@ -235,11 +236,12 @@ class _Call(NamedTuple):
     reaches: dict[str, Shape | None]
     order: list[str]
     numbers: list[Any]
+    spans: list[tuple[int, int]]  # the policy's, as numbers that the ranks compare
 
 
 def _run(arrays: Sequence[Viewed], call: _Call) -> list[bytes]:
     """On computed arrays. Returns the reports of the ranks, if the kernel makes any."""
-    state, (kernel, policy, reaches, order, numbers) = context(), call
+    state, (kernel, policy, reaches, order, numbers, _) = context(), call
     indices, written, given = len(policy.box), kernel.translation.written, dict(zip(reaches, arrays))
     home = _home([given[name] for name, reach in reaches.items() if reach is not None], indices)
 

@@ -5,13 +5,14 @@ import hashlib
 import itertools
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
 from pathlib import Path
 from typing import TypeVar, cast
 
 from ...comms.geometry.layouts import REPLICATED, Box
 from ...comms.geometry.views import Shape, View, whole
+from ...comms.job.lockstep import checksum
 from ...comms.transport.files import look_again
 from ..context import context
 from ..graph import record
@@ -84,6 +85,23 @@ def require_same(subject: str, text: str) -> None:
         raise ValueError(
             f"{subject} differs between the ranks, and only that of rank 0 would be kept: make it the same on all, "
             "or join the ranks' parts with granum.from_local"
+        )
+
+
+def require_same_source(name: str, content: Iterable[object]) -> None:
+    """Before each rank reads its part of one array. If the ranks name different sources, each reads its `content`
+    through, and those must be equal, as copies in the nodes' own folders are."""
+    if are_same("a source", name):
+        return
+    digest = 0
+    with context().job.together("comparing sources"):
+        for piece in content:
+            digest = checksum(piece, digest)
+    if not are_same("the content of a source", str(digest)):
+        first, odd, *_ = dict.fromkeys(context().job.share(name, "a source"))
+        raise ValueError(
+            f"the ranks read one array together, but from both {first} and {odd}, which differ: "
+            "to join each rank's own data, read it with NumPy and use granum.from_local"
         )
 
 

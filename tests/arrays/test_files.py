@@ -437,3 +437,53 @@ def test_the_padding_of_long_doubles_may_differ_between_ranks(folder):
     granum.checkpoint.save(folder / "run", {"g": thirds})
     assert (granum.load(folder / "g.npy") == thirds).all()
     assert (granum.checkpoint.load(folder / "run")["g"] == thirds).all()
+
+
+@pytest.mark.parametrize("kind", ["npy", "raw", "h5", "zarr", "nc"])
+def test_the_ranks_own_files_make_one_array_only_if_they_are_equal(tmp_path, kind):
+    h5py, zarr, xarray = map(pytest.importorskip, ["h5py", "zarr", "xarray"])
+
+    def saved_and_loaded(values, path):
+        if kind == "npy":
+            numpy.save(path, values)
+            return granum.load(path)
+        if kind == "raw":
+            values.tofile(path)
+            return granum.fromfile(path)
+        if kind == "h5":
+            with h5py.File(path, "w") as file:
+                file["u"] = values
+            return granum.load_hdf5(path, "u")
+        if kind == "zarr":
+            zarr.create_array(path, data=values)
+            return granum.load_zarr(path)
+        xarray.Dataset({"u": ("x", values)}).to_netcdf(path)
+        return granum.open_dataset(path)["u"].data
+
+    values, rank = numpy.arange(20_000.0), granum.comm.rank
+    assert_same(saved_and_loaded(values, tmp_path / f"copy{rank}.{kind}"), values)
+    values[777] += rank
+    if granum.comm.size > 1:
+        with pytest.raises(ValueError, match=r"own0.* and .*own1.*, which differ"):
+            saved_and_loaded(values, tmp_path / f"own{rank}.{kind}")
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"), [(["1,2.5", "2,(3.5)"], "brackets"), (["Oslo;1;2.5", "Rome;2;3.5"], "`delimiter`")]
+)
+def test_odd_guesses_of_a_column_are_named(rows, cause):
+    with pytest.warns(UserWarning, match=cause):
+        found = granum.genfromtxt(rows, delimiter=",", dtype=None)
+    assert found.tolist() == numpy.genfromtxt(rows, delimiter=",", dtype=None).tolist()
+
+
+@pytest.mark.ranks(2, 3)
+def test_the_ranks_must_select_the_same_from_a_dataset(folder):
+    xarray = pytest.importorskip("xarray")
+    held = xarray.Dataset({"u": (("t", "x"), numpy.arange(60_000.0).reshape(3, -1))})
+    on_first_rank(held.to_netcdf, folder / "u.nc")
+    with xarray.open_dataset(folder / "u.nc") as lazy:
+        for dataset in (lazy, held):
+            assert_same(granum.open_dataset(dataset["u"][1]).data, held["u"].values[1])
+            with pytest.raises(ValueError, match="which differ"):
+                granum.open_dataset(dataset["u"][granum.comm.rank])

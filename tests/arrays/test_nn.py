@@ -212,7 +212,7 @@ def test_files_give_their_tensors_as_they_are(tmp_path):
     end = 8 + int.from_bytes(data[:8], "little")
     (tmp_path / "odd.safetensors").write_bytes((end - 7).to_bytes(8, "little") + data[8:end] + b" " + data[end:])
     for name in ("aligned", "odd"):
-        arrays = nn.load_file(tmp_path / f"{name}.safetensors")
+        arrays = nn.load_file(tmp_path / f"{name}.safetensors", mmap=True)
         assert_same({name: arrays[name] for name in tensors}, tensors)
         with pytest.raises(ValueError, match="read-only"):
             arrays["single"][0] = 1
@@ -225,7 +225,7 @@ def test_a_rank_takes_its_rows_only_and_on_the_host_maps_them(tmp_path):
     weight, ranks = normal(240, 100), granum.comm.size
     assert weight.size >= settings().shard_min
     save_file({"weight": weight}, path := tmp_path / "model.safetensors")
-    array = nn.load_file(path)["weight"]
+    array, read = nn.load_file(path, mmap=True)["weight"], nn.load_file(path)["weight"]
     assert array.local.shape == (240 // ranks, 100)
     assert_same(array, weight)
     if array.device == "cpu":
@@ -234,7 +234,7 @@ def test_a_rank_takes_its_rows_only_and_on_the_host_maps_them(tmp_path):
         with path.open("r+b") as file:
             file.seek(-weight.nbytes, 2)
             file.write((-weight).tobytes())
-        assert_same(array, -weight)
+        assert_same((array, read), (-weight, weight))
 
 
 def save_bits(path, dtype, bits):

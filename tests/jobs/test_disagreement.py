@@ -23,6 +23,11 @@ def weighted(i, total, x, weight):
     total += weight * x[i]
 
 
+@np.pk.workunit
+def doubled(i, x):
+    x[i] *= 2
+
+
 ends = np.fuse(lambda a, factor: np.resplit((a * factor)[-3:], ()))
 for name, (program, line) in REFUSED.items():
     names = globals() | {"x": np.ones(n), "grid": np.ones((n // 3, 3))}
@@ -61,6 +66,8 @@ REFUSED = {
     "small product": ("y = grid * rank\nprint(y.T @ grid)", 1),
     "whole result of a fused function": ("print(ends(x, 2.0 + last))", 1),
     "number of a workunit": ("print(np.pk.parallel_reduce(n, weighted, x=x, weight=1.0 + last))", 1),
+    "range of a reduction": ("print(np.pk.parallel_reduce(n - last, weighted, x=x, weight=1.0))", 1),
+    "range of a workunit": ("np.pk.parallel_for(n - last, doubled, x=x)\nx.sum()", 1),
     "seed": ("y = np.random.default_rng(rank).random(n)\ny.sum()", 1),
     "seed of NumPy's stream": ("y = np.random.RandomState(rank).rand(3_000_000)\ny.sum()", 1),
     "sparse matrix": ("a = np.sparse.csr_array(scipy.sparse.eye_array(n) * (1 + last))\n(a @ x).sum()", 1),

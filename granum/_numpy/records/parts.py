@@ -135,6 +135,8 @@ def read(source: Any, layout: Layout | None, guard: Callable[[], AbstractContext
     if not stored.names:
         with job.together(f"reading {shape} {stored}"), guard():
             return numpy.asarray(source[...], stored)
+    if (layout or usual_layout(shape, stored)) is not REPLICATED:
+        sources.require_same(source, lambda index: numpy.asarray(source[index]).tolist(), stored.itemsize)
     receiver = Receiver(shape, stored, layout)
     with job.together(f"reading {shape} {stored}"), guard():
         for box in storage.slabs_of(receiver.box, stored.itemsize):
