@@ -75,7 +75,8 @@ def check_file_behind(source: Any) -> None:
 
 def _selection(source: Any) -> str:
     """Of an array of xarray: the indices that it is yet to apply to a file, or a checksum of what it holds."""
-    held, keys = getattr(getattr(source, "variable", source), "_data", None), []
+    held: Any = getattr(getattr(source, "variable", source), "_data", None)
+    keys: list[Any] = []
     while hasattr(held, "array"):
         keys += getattr(getattr(held, "key", None), "tuple", ())
         held = held.array
