@@ -312,8 +312,11 @@ def _scalar_of(value: Any, dtype: DType) -> Scalar:
 
 def run(operator: Operator, inputs: Sequence[Any]) -> ndarray:
     """Broadcast prepared inputs and record the operator on them. Without any axes, the result is a scalar."""
-    if (mask := masks.common_mask(inputs)) is not None:
-        return masks.picked(mask, run(*masks.at_all_places(mask, operator, inputs)))
+    for value in inputs:
+        if handle.is_array(value) and value._lazy is not None:
+            if (selection := masks.on_selections(run, operator, inputs)) is not None:
+                return selection
+            break
     shape = broadcast_shapes(*[value.shape for value in inputs if not is_weak(value)])
     if not shape:
         return handle.over_scalar(record.combine(operator, list(map(_scalar_of, inputs, operator.inputs))))

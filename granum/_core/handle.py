@@ -13,6 +13,7 @@ from ..comms.geometry.views import Shape, View, whole
 from ..kernels.operations import DType
 from ..kernels.policy import UNLIMITED, limits
 from ..runtime.algorithms.reshape import strided
+from ..runtime.graph import turns
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
 from . import native
@@ -57,8 +58,7 @@ class Handle:
 
     def _resolve(self) -> None:
         if self._lazy is not None:
-            base = self._lazy.compacted()
-            self._point_at(base, whole(base.shape))
+            _compact(self)
             return
         base, host = self._known_base, self._host
         if base.shape is None:
@@ -132,6 +132,13 @@ class Handle:
         if not shape:
             raise TypeError("len() of unsized object")
         return shape[0]
+
+
+@turns.in_one
+def _compact(array: Handle) -> None:
+    if array._lazy is not None:  # unless another thread has done it meanwhile
+        base = array._lazy.compacted()
+        array._point_at(base, whole(base.shape))
 
 
 def is_array(value: Any) -> TypeGuard["ndarray"]:

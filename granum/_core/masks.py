@@ -2,11 +2,13 @@
 
 `b[mask]` is kept as all of `b` beside its mask for as long as only elementwise operations use it, so that
 `a[mask] = f(b[mask])` is one `where`. Any other use compacts it.
+
+The ledger shrinks the selections of all threads, so whatever looks into one must do so within a single turn.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from weakref import ref
@@ -21,7 +23,7 @@ from ..kernels.operations import BOOL, INT64, Operator, resolve
 from ..kernels.policy import limits
 from ..runtime.algorithms.compaction import Packed, compact
 from ..runtime.context import context
-from ..runtime.graph import flush, readers, record
+from ..runtime.graph import flush, readers, record, turns
 from ..runtime.graph.bases import Base, Viewed
 from . import traps
 from .handle import from_base, is_array, over_selection, view_of
@@ -54,6 +56,7 @@ def _known_mask(marks: ndarray) -> Mask | None:
     return readers.findings(marks._base).get(("mask", marks._view))
 
 
+@turns.in_one
 def positions(marks: ndarray) -> ndarray:
     """In row-major order. They are shared, so nobody may change them."""
     base, key = marks._base, ("positions", marks._view)
@@ -69,7 +72,7 @@ class _Selection:
     """`source` is an array that had these `values` when it was picked. If it still has, they need never be stored."""
 
     def __init__(self, mask: Mask, values: ndarray, source: ndarray | None) -> None:
-        self.mask, self.values, self.dtype, self._source = mask, values, values.dtype, source
+        self.mask, self.values, self.dtype, self.source = mask, values, values.dtype, source
         self._version = 0 if source is None else source._head.version
         self.number = self.last_used = _ledger.made
 
@@ -82,7 +85,7 @@ class _Selection:
 
     def compacted(self) -> Base:
         self.use()
-        source = self._source
+        source = self.source
         if source is not None and source._head.version == self._version and not source._base.exposed:
             self.values = source
         try:
@@ -130,6 +133,7 @@ class _Ledger:
             if values.buffer is None or self.made - selection.last_used < idle:
                 self._large.append(ref(array))
             elif limits.alone:
+                selection.source = None  # its thread may be writing to it
                 view_of(array)  # which compacts it
             elif values.layout is marks.layout:
                 array._hold(Packed(marks, values, selection.size()))
@@ -152,12 +156,7 @@ def _is_lazy(value: Any) -> bool:
     return is_array(value) and type(value._lazy) is _Selection
 
 
-def picked(mask: Mask, values: ndarray) -> ndarray:
-    """The result of elementwise work on selections."""
-    _ledger.make_room(_share(values), False)
-    return _ledger.enter(mask, values)
-
-
+@turns.in_one
 def pick(source: ndarray, marks: ndarray) -> ndarray:
     """`source[marks]`, where both have one shape."""
     base, view = source._base, source._view
@@ -172,7 +171,7 @@ def pick(source: ndarray, marks: ndarray) -> ndarray:
     return _ledger.enter(mask, from_base(record.copy(base, view)), source._through(view))
 
 
-def common_mask(operands: Sequence[Any]) -> Mask | None:
+def _common_mask(operands: Sequence[Any]) -> Mask | None:
     """The mask by which all operands with axes have been selected, if there is one."""
     mask = None
     for operand in operands:
@@ -183,7 +182,7 @@ def common_mask(operands: Sequence[Any]) -> Mask | None:
     return mask
 
 
-def everywhere(operand: Any) -> Any:
+def _everywhere(operand: Any) -> Any:
     """A selection's values at all places, marked or not."""
     if not is_array(operand):
         return operand
@@ -211,20 +210,34 @@ class _Guarded(Operator):
 _guarded = lru_cache(maxsize=256)(_Guarded)
 
 
-def at_all_places(mask: Mask, operator: Operator, operands: Sequence[Any]) -> tuple[Operator, list[Any]]:
+def _at_all_places(mask: Mask, operator: Operator, operands: Sequence[Any]) -> tuple[Operator, list[Any]]:
     """The same work over the whole source. A function of its own may loop or trap, so it skips the unmarked."""
-    spread = [everywhere(operand) for operand in operands]
+    spread = [_everywhere(operand) for operand in operands]
     return (_guarded(operator), [*spread, from_base(mask.marks[0])]) if operator.functions else (operator, spread)
 
 
-def is_picked_by(value: Any, marks: Any) -> bool:
+@turns.in_one
+def on_selections(run: Callable[..., ndarray], operator: Operator, operands: Sequence[Any]) -> ndarray | None:
+    """The result of elementwise work, as a selection, if its operands are selections by one mask."""
+    if (mask := _common_mask(operands)) is None:
+        return None
+    values = run(*_at_all_places(mask, operator, operands))
+    _ledger.make_room(_share(values), False)
+    return _ledger.enter(mask, values)
+
+
+@turns.in_one
+def values_behind(value: Any, marks: Any) -> Any:
+    """The values at all places, if `value` is a selection by these marks."""
     # Under traps, converting the values that are left out could raise a false alarm.
-    return _is_lazy(value) and is_array(marks) and not traps.are_set() and value._lazy.mask is _known_mask(marks)
+    fits = _is_lazy(value) and is_array(marks) and not traps.are_set() and value._lazy.mask is _known_mask(marks)
+    return _everywhere(value) if fits else None
 
 
+@turns.in_one
 def replace(target: ndarray, values: ndarray) -> bool:
     """`target[...] = values`, if both are selections by one mask. No view of such a target exists."""
-    if common_mask([target, values]) is None or target.dtype != values.dtype:
+    if _common_mask([target, values]) is None or target.dtype != values.dtype:
         return False
     target._hold(values._lazy)
     values._lazy.use()

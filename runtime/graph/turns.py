@@ -8,11 +8,13 @@ import signal
 import threading
 from _signal import getsignal  # type: ignore[import-not-found]  # `signal.getsignal` is far slower
 from collections.abc import Callable
+from functools import wraps
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ..context import context
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 Handler = Callable[[int, FrameType | None], Any]
 _SIGNALS = tuple(int(number) for number in signal.valid_signals() if number < signal.SIGRTMIN)
 
@@ -36,6 +38,20 @@ def give() -> None:
     _release()
     if _waiting and not _lock._is_owned() and threading.current_thread() is threading.main_thread():
         _run_handlers()
+
+
+def in_one(function: Function) -> Function:
+    """For a function between whose steps no other thread may come."""
+
+    @wraps(function)
+    def in_turn(*arguments: Any) -> Any:
+        take()
+        try:
+            return function(*arguments)
+        finally:
+            give()
+
+    return cast(Function, in_turn)
 
 
 def is_mine() -> bool:

@@ -2,13 +2,15 @@
 
 import random
 import signal
-from concurrent.futures import ThreadPoolExecutor
+import weakref
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy
 import pytest
 from programs import random_program
 
 import granum
+from granum._core import masks
 from granum.kernels.launch import Launch
 from granum.runtime.graph import replay
 from support import assert_same, grid, scrambled
@@ -113,6 +115,31 @@ def test_random_programs_on_four_threads(monkeypatch, configure):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda seed: random_program(granum, seed), range(24)))
     assert_same(results, [random_program(numpy, seed) for seed in range(24)])
+
+
+@pytest.mark.parametrize("deed", ["source", "selection", "use"])
+def test_a_thread_goes_on_while_another_shrinks_its_selection(deed, monkeypatch):
+    x, host = grid(granum, 50_000), scrambled(50_000)
+    kept, wanted, other = x[x > 50], host[host > 50], grid(granum, 40_000)
+    granum.sync()
+    deeds = {"source": lambda: x.__setitem__(int(host.argmax()), -1), "selection": lambda: kept.__setitem__(0, -1)}
+    begun, compact = [], masks.compact
+
+    def interrupted(*arguments):
+        if not begun:
+            begun.append(pool.submit(deeds.get(deed, lambda: kept + 1)))
+            wait(begun, 0.05)  # it may have to wait for this turn
+        return compact(*arguments)
+
+    monkeypatch.setattr(masks, "_ledger", ledger := masks._Ledger())
+    ledger.made, ledger._large = kept._lazy.last_used + 100, [weakref.ref(kept)]
+    monkeypatch.setattr(masks, "compact", interrupted)
+    with ThreadPoolExecutor(1) as pool:
+        other[other > 50]
+        found = begun[0].result()
+    if deed == "selection":
+        wanted[0] = -1
+    assert_same((kept, found), (wanted, wanted + 1 if deed == "use" else None))
 
 
 def test_threads_lose_no_update_of_one_array():

@@ -282,10 +282,9 @@ def select(array: Any, index: Any) -> ndarray:
 def assign(array: Any, index: Any, value: Any) -> None:
     view, items, adjoining = _parse(array, index)
     mask = items[0]
-    if len(items) == 1 and mask.is_mask and mask.values.shape == view.shape and masks.is_picked_by(value, mask.values):
-        return elementwise.assign(
-            view, elementwise.apply("where", mask.values, as_values(masks.everywhere(value), view), view)
-        )
+    by_one_mask = len(items) == 1 and mask.is_mask and mask.values.shape == view.shape
+    if by_one_mask and (behind := masks.values_behind(value, mask.values)) is not None:
+        return elementwise.assign(view, elementwise.apply("where", mask.values, as_values(behind, view), view))
     values = as_values(value, array)
     if len(items) == 1 and mask.is_mask and mask.values.size:
         if values.ndim > 1 and mask.values.ndim == view.ndim == array.ndim:
