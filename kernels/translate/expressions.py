@@ -351,6 +351,10 @@ class Expressions:
             return convert(arguments[0], INT64 if name == "int" else dtype)
         if name in ("shuffle", "shuffle_down") and len(arguments) == 2:
             return Value(f"granum::{name}({arguments[0].code}, {arguments[1].code})", arguments[0].type)
+        if name == "leave" and not self.source.written_by_hand:
+            return Value(f"goto after_block{int(arguments[0].code)}", type(None))
+        if name.startswith("libm_") and not self.source.written_by_hand:  # the C library's, which Python calls too
+            return Value(f"std::{name[5:]}({', '.join(value.code for value in arguments)})", arguments[0].type)
         if name.startswith("bits_as_"):
             return self._reinterpret(name.removeprefix("bits_as_"), arguments)
         if name in ("min", "max") and len(arguments) > 2:

@@ -371,6 +371,15 @@ class Function:
     def _Break(self, node: ast.Break) -> None:
         self._emit("break;")
 
+    def _With(self, node: ast.With) -> None:
+        """In generated workunits, `with pk.block(3):` holds statements that `pk.leave(3)` jumps out of."""
+        match node.items:
+            case [ast.withitem(ast.Call(args=[ast.Constant(int(number))]))] if not self._source.written_by_hand:
+                self._nested("", node.body)
+                self._emit(f"after_block{number:d}:;")
+            case _:
+                raise TypeError("a workunit cannot use a statement of the kind With")
+
     def _Continue(self, node: ast.Continue) -> None:
         self._emit("continue;")
 
