@@ -26,15 +26,15 @@ from ._core.sources import without_mask
 from ._io import files
 from ._io.checksums import checksum, host_checksum
 from ._io.damage import as_value_error
+from ._io.packs import Packer, Reference, Unpacker
 from ._numpy.records.array import Column, Records
-from ._numpy.records.making import from_host
 from .runtime.algorithms import storage
 from .runtime.context import context
 
 __all__ = ["save", "load", "exists", "StopRequest"]
 
-_FORMAT, _VERSION = "granum-checkpoint", 2
-_THIS_VERSION = {"version": _VERSION}
+_FORMAT, _VERSION = "granum-checkpoint", 3
+_SEALED_VERSIONS = (2, 3)
 _MANIFEST = "checkpoint.json"
 _GENERATION = re.compile(r"granum-arrays-(\d+)")
 _SEED_FIELDS = ("entropy", "spawn_key", "pool_size", "n_children_spawned")
@@ -45,7 +45,7 @@ class _Damaged(ValueError):
     """A manifest that cannot be used, and that a save may replace."""
 
 
-def _encode(value: Any, store: Callable[[Any], str]) -> Any:
+def _encode(value: Any, store: Callable[[Any], Reference]) -> Any:
     """JSON for a value. Whatever JSON lacks is an object with one key, which names the kind."""
     if isinstance(value, scalar | numpy.generic):
         return {"scalar" if isinstance(value, scalar) else "numpy_scalar": store(numpy.asarray(value))}
@@ -80,17 +80,16 @@ def _encode(value: Any, store: Callable[[Any], str]) -> Any:
     )
 
 
-def _decode(value: Any, fetch: Callable[[str, Split], Column], split: Split) -> Any:
+def _decode(value: Any, fetch: Unpacker, split: Split) -> Any:
     if isinstance(value, list):
         return [_decode(item, fetch, split) for item in value]
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
-    if kind in ("array", "numpy_array", "scalar", "numpy_scalar"):
-        array = fetch(content, split if kind == "array" else None)
-        if kind == "array":
-            return array
-        values = array if isinstance(array, numpy.ndarray) else array.to_numpy()
+    if kind == "array":
+        return fetch.array(content, split)
+    if kind in ("numpy_array", "scalar", "numpy_scalar"):
+        values = fetch.on_host(content)
         return values if kind == "numpy_array" else host_scalar(values[()]) if kind == "scalar" else values[()]
     content = _decode(content, fetch, split)
     makers: dict[str, Callable[[Any], Any]] = {
@@ -146,8 +145,9 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     if not ours and not _generations(folder):
         raise ValueError(f"{file} is not the manifest of a Granum checkpoint")
     version = manifest.get("version") if ours else None
-    # If the seal fits the version that we write, the number is damage and not a later format.
-    if isinstance(version, int) and version > _VERSION and manifest.get("crc32") != _seal(manifest | _THIS_VERSION):
+    # If the seal fits a version that we know, the number is damage and not a later format.
+    is_later = isinstance(version, int) and version > _VERSION
+    if is_later and all(manifest.get("crc32") != _seal(manifest | {"version": known}) for known in _SEALED_VERSIONS):
         raise ValueError(f"{folder} has version {version} of the format; this Granum reads up to {_VERSION}")
     if version == 1 and "crc32" not in manifest:
         whole = isinstance(manifest.get("arrays"), str) and isinstance(manifest.get("values"), dict)
@@ -187,7 +187,7 @@ def _start_generation(folder: Path) -> int:
 def _commit(folder: Path, number: int, manifest: dict[str, Any]) -> None:
     draft = folder / manifest["arrays"] / _MANIFEST
     with draft.open("r+") as stream:
-        json.dump(manifest | {"crc32": _seal(manifest)}, stream)
+        stream.write(json.dumps(manifest | {"crc32": _seal(manifest)}))
     storage.persist(draft)
     storage.persist(folder)
     earlier = _stop_earlier_saves(folder, number)
@@ -211,42 +211,40 @@ def save(path: storage.Name, state: Mapping[str, Any]) -> None:
     A value that differs between the ranks is a ValueError on all of them, before anything is saved.
     """
     job, number = context().job, 0
-    arrays: dict[str, Column] = {}
+    held: dict[str, list[tuple[Column, Reference]]] = {}  # by key of the state
     values: dict[str, Any] = {}
-    files_of: dict[str, list[str]] = {}
 
-    def store(name: str, array: Column) -> str:
+    def store(name: str, array: Column) -> Reference:
         if array.dtype.hasobject:
             raise TypeError(f"a checkpoint holds no array of objects, as {name!r} does, since it pickles nothing")
-        arrays[file := f"{len(arrays)}.npy"] = array
-        files_of[name].append(file)
-        return file
+        held[name].append((array, reference := []))
+        return reference
 
     def described(name: str) -> str:
-        own = [arrays[file] for file in files_of[name]]
-        facts = [host_checksum(a) if isinstance(a, numpy.ndarray) else (a.shape, a.dtype) for a in own]
+        facts = [host_checksum(a) if isinstance(a, numpy.ndarray) else (a.shape, a.dtype) for a, _ in held[name]]
         return repr((values[name], facts))
 
     with job.together("encoding a checkpoint"):
         if not isinstance(state, Mapping) or not all(isinstance(name, str) for name in state):
             raise TypeError("the state of a checkpoint is a dict whose keys are strings")
         for name, value in state.items():
-            files_of[name] = []
+            held[name] = []
             values[name] = _encode(value, partial(store, name))
     if job.size > 1:
         _require_same("host values", {name: described(name) for name in state})
-    arrays = {file: from_host(a) if isinstance(a, numpy.ndarray) else a for file, a in arrays.items()}
-    checksums = {file: checksum(array) for file, array in arrays.items()}
+    packer = Packer()
     # Each rank has its own copy of a small array.
-    _require_same("checksums", {name: repr([checksums[file] for file in files_of[name]]) for name in state})
+    _require_same("checksums", {name: repr([packer.add(*item) for item in held[name]]) for name in state})
+    packer.finish()
     folder = storage.common_path(path)
     with job.together("starting a checkpoint"):
         if job.rank == 0:
             number = _start_generation(folder)
     generation = f"granum-arrays-{storage.from_first(number)}"
-    for file, array in arrays.items():
+    for file, array in packer.arrays.items():
         files.save(folder / generation / file, array)
-    manifest = {"format": _FORMAT, **_THIS_VERSION, "arrays": generation, "values": values, "checksums": checksums}
+    manifest: dict[str, Any] = {"format": _FORMAT, "version": _VERSION, "arrays": generation, "values": values}
+    manifest["checksums"] = packer.checksums
     with job.together("committing a checkpoint"):
         if job.rank == 0:
             _commit(folder, number, manifest)
@@ -277,7 +275,8 @@ def load(path: storage.Name, *, split: Mapping[str, Split] | None = None) -> dic
 
     # Damage may give an array any dtype, and in version 1, which has no seal, the manifest any content.
     with as_value_error(f"{folder} is damaged", (KeyError, TypeError, AttributeError)):
-        return {name: _decode(value, fetch, splits.get(name)) for name, value in manifest["values"].items()}
+        unpacker = Unpacker(fetch)
+        return {name: _decode(value, unpacker, splits.get(name)) for name, value in manifest["values"].items()}
 
 
 def exists(path: storage.Name) -> bool:

@@ -158,7 +158,7 @@ def test_a_checksum_stores_nothing(monkeypatch):
 
 @few_ranks
 def test_damage_inside_a_checkpoint_is_found(folder):
-    state = {"u": granum.asarray(numpy.ones((7, 9))), "step": 12}
+    state = {"u": granum.asarray(numpy.ones(63)), "step": 12}
     file, manifest = folder / "granum-arrays-1/0.npy", folder / "checkpoint.json"
     granum.checkpoint.save(folder, state)
     header, text = file.read_bytes(), manifest.read_bytes()
@@ -168,10 +168,9 @@ def test_damage_inside_a_checkpoint_is_found(folder):
         (file, [128], 1),
         (file, [header.index(b"f8")], ord("f") ^ ord("i")),
         (file, [header.index(b"f8")], ord("f") ^ ord("S")),
-        (file, [header.index(b"(7") + 1], 1),
+        (file, [header.index(b"(63") + 1], 2),
         (manifest, [text.index(b'"step": 12') + 9], 1),
-        (manifest, [text.index(b'"version": 2') + 11], 1),
-        (manifest, [text.index(b'"version": 2') + 11], 3),
+        *((manifest, [text.index(b'"version": 3') + 11], bits) for bits in (1, 2, 4)),
     ]:
         for place in places:
             on_first_rank(flip, path, place, bits)

@@ -20,6 +20,7 @@ from folders import folder as folder
 from folders import on_first_rank
 
 import granum
+from granum._io import packs
 from support import DTYPES, assert_same, scrambled
 
 
@@ -167,9 +168,9 @@ def test_checkpoint(folder):
     assert state["a"].spawn(1)[0].random() == generators["a"].spawn(1)[0].random()
     assert sorted(path.name for path in folder.iterdir()) == ["checkpoint.json", "granum-arrays-2"]
     manifest = json.loads((folder / "checkpoint.json").read_text())
-    on_first_rank((folder / "checkpoint.json").write_text, json.dumps(manifest | {"version": 3, "crc32": 0}))
+    on_first_rank((folder / "checkpoint.json").write_text, json.dumps(manifest | {"version": 4, "crc32": 0}))
     for use in (granum.checkpoint.load, lambda path: granum.checkpoint.save(path, {})):
-        with pytest.raises(ValueError, match="version 3"):
+        with pytest.raises(ValueError, match="version 4"):
             use(folder)
 
 
@@ -487,3 +488,22 @@ def test_the_ranks_must_select_the_same_from_a_dataset(folder):
             assert_same(granum.open_dataset(dataset["u"][1]).data, held["u"].values[1])
             with pytest.raises(ValueError, match="which differ"):
                 granum.open_dataset(dataset["u"][granum.comm.rank])
+
+
+def test_a_history_takes_few_files(folder, monkeypatch):
+    monkeypatch.setattr(packs, "_PACK_BYTES", 3000)
+    values = scrambled(500)
+    x = granum.asarray(values, split=())
+    host = [values[: k % 7].astype("f4").reshape(-1, 1) for k in range(100)]
+    mixed = [numpy.str_("é"), numpy.datetime64(3, "D"), numpy.arange(3, dtype=">i2"), numpy.zeros((), "i1,f8")]
+    state = {"history": [x[k] for k in range(500)], "host": host, "rows": [x[k : k + 2] for k in range(50)]}
+    granum.checkpoint.save(folder, state | {"mixed": mixed, "large": granum.ones(40_000)})
+    assert len(os.listdir(folder / "granum-arrays-1")) == 8
+    loaded = granum.checkpoint.load(folder, split={"rows": 0})
+    assert all(isinstance(value, granum.scalar) for value in loaded["history"])
+    assert_same(loaded["history"], list(values))
+    assert_same(loaded["host"], host, on_host=True)
+    assert_same(loaded["rows"], [values[k : k + 2] for k in range(50)])
+    assert granum.layout(loaded["rows"][0]) == granum.layout(granum.zeros(2, split=0))
+    assert [(type(one), one.tolist()) for one in loaded["mixed"]] == [(type(one), one.tolist()) for one in mixed]
+    assert all(array.flags.owndata for array in loaded["host"]) and loaded["large"].sum() == 40_000
