@@ -46,7 +46,9 @@ from ._core.sharing import *
 from ._core.startup import *
 from ._io.datasets import *
 from ._io.files import *
+from ._io.netcdf import *
 from ._io.raw import tofile as _tofile  # noqa: F401  (the method calls it)
+from ._io.series.frames import *
 from ._io.zarr import *
 from ._numpy import small_work as _small_work
 from ._numpy.assembly import *

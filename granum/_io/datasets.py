@@ -5,6 +5,7 @@ import os
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from .._core import sources
@@ -18,20 +19,33 @@ from . import stores
 from .damage import as_value_error
 from .labels import is_labelled
 from .libraries import library
+from .series.zarr import is_series
 from .zarr import mend, store_to_read
 
 __all__ = ["open_dataset"]
 
 
+def _in_memory(name: str, auto_complex: bool = False) -> Any:
+    """HDF5 locks a file that it opens by name, which many parallel file systems refuse."""
+    with open(name, "rb") as stream:
+        mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    return library("netCDF4").Dataset(name, memory=mapped, auto_complex=auto_complex)
+
+
+def netcdf_to_read(name: str) -> Any:
+    with as_value_error(f"{name} is not a whole NetCDF file"):
+        try:
+            return library("netCDF4").Dataset(name)
+        except OSError:
+            return _in_memory(name)
+
+
 def _netcdf(name: str, options: dict[str, Any]) -> Any:
-    """What xarray is to open. HDF5 locks a file that it opens by name, which many parallel file systems refuse."""
-    netcdf = library("netCDF4")
+    """What xarray is to open."""
     try:
-        netcdf.Dataset(name).close()
+        library("netCDF4").Dataset(name).close()
     except OSError:
-        with open(name, "rb") as stream:
-            mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        file = netcdf.Dataset(name, memory=mapped, auto_complex=options.pop("auto_complex", False))
+        file = _in_memory(name, options.pop("auto_complex", False))
         store = library("xarray").backends.NetCDF4DataStore(file, options.pop("group", None))
         del options["engine"]
         return store
@@ -57,7 +71,8 @@ def _open(source: Any, options: dict[str, Any], closing: ExitStack) -> Any:
         if engine == "zarr":
             source = store_to_read(source, closing)
             if name is not None and "://" not in name:
-                options.setdefault("consolidated", False)  # a copy of the metadata may be out of date
+                # A copy of the metadata may be out of date. But in a series it is the copy that commits a frame.
+                options.setdefault("consolidated", is_series(Path(name)))
         else:
             source = _netcdf(name, options) if name and is_file and engine == "netcdf4" else name
         with stores.quietly():

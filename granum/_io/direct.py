@@ -1,8 +1,10 @@
 """Arrays that lie in a file in row-major order, of which each rank reads or writes its own part."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
 from pathlib import Path
+
+import numpy
 
 from .._numpy.records.array import Column
 from .._numpy.records.making import usual_layout
@@ -33,7 +35,24 @@ def read(path: Path, offset: int, shape: Shape, stored: DType, layout: Layout | 
 
 def write(path: Path, offset: int, array: Column) -> None:
     """Into a file that exists."""
-    sender = Sender(array)
     storage.reserve(path, offset, array.size * array.dtype.itemsize)
-    boxes = storage.slabs_of(sender.box, array.dtype.itemsize)
-    write_boxes(context().job, Region(path, offset, array.shape, array.dtype), boxes, sender.take)
+    _fill(Region(path, offset, array.shape, array.dtype), array)
+
+
+def _fill(region: Region, array: Column) -> None:
+    sender = Sender(array)
+    boxes = storage.slabs_of(sender.box, region.stored.itemsize)
+    write_boxes(context().job, region, boxes, lambda box: sender.take(box).astype(region.stored, copy=False))
+
+
+def write_several(path: Path, placed: Sequence[tuple[Region, Column]]) -> None:
+    """Into room that has been reserved. What lies on the host, such as a scalar, is not worth a round of MPI-IO."""
+    job, on_host = context().job, []
+    for region, array in placed:
+        if isinstance(array, numpy.ndarray) and array.shape == region.shape:
+            on_host.append((region.offset, array.astype(region.stored).tobytes()))
+        else:
+            _fill(region, array)
+    with job.together("writing small values"):
+        if job.rank == 0:
+            storage.patch(path, on_host)

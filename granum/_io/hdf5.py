@@ -25,7 +25,7 @@ from .npy import identity
 from .sequence import as_saved, require_alike
 
 
-def _for_reading(path: str | Path) -> Any:
+def for_reading(path: str | Path) -> Any:
     """Many parallel file systems have no locks. But a file that the process has open must be opened as it was then."""
     errors = []
     for locking in (False, None, True):
@@ -45,7 +45,7 @@ def load_hdf5(file: storage.Name, name: str, *, split: Split = None) -> Any:
             if not os.stat(path).st_size:
                 raise EOFError(f"No data left in {path}")
             with guard():
-                dataset = closing.enter_context(_for_reading(path))[name]
+                dataset = closing.enter_context(for_reading(path))[name]
             if getattr(dataset, "shape", None) is None:
                 raise ValueError(f"{name!r} in {path} is not a dataset with elements")
         return parts.read(dataset, chosen_layout(split, dataset.shape), guard)
@@ -82,7 +82,7 @@ def _must_be_kept(path: Path, names: Collection[str]) -> bool:
     if not library("h5py").is_hdf5(path):
         return False
     damaged = f"{path} is damaged, so its other datasets cannot be kept; remove it first"
-    with as_value_error(damaged, (OSError, RuntimeError)), _for_reading(path) as root:
+    with as_value_error(damaged, (OSError, RuntimeError)), for_reading(path) as root:
         if root.mode != "r":
             raise OSError(errno.EBUSY, "Close the file first: h5py has it open for writing", str(path))
         for name in names:

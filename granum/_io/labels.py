@@ -1,4 +1,4 @@
-"""xarray's objects on their way into a Zarr store. xarray encodes all labels, and Granum writes the sharded values."""
+"""xarray's objects on their way into a file. xarray encodes all labels, and Granum writes the sharded values."""
 
 import sys
 from collections.abc import Mapping
@@ -48,13 +48,13 @@ class Labels:
 
     def __init__(self, dataset: Any) -> None:
         self.arrays: dict[str, ndarray] = {}
-        self._skeleton = skeleton = dataset.copy()
+        self.skeleton = skeleton = dataset.copy()
         skeleton.attrs = _on_host(skeleton.attrs)
         for name, variable in skeleton.variables.items():
             if not all(isinstance(label, str) for label in (name, *variable.dims)):
-                raise TypeError(f"Zarr names arrays and dimensions by strings, unlike {name!r} over {variable.dims}")
+                raise TypeError(f"arrays and dimensions are named by strings, unlike {name!r} over {variable.dims}")
             if "/" in name:
-                raise ValueError(f"xarray would not find {name!r} in a Zarr store, where a slash parts groups")
+                raise ValueError(f"xarray would not find {name!r} again, since a slash parts groups")
             variable.attrs = _on_host(variable.attrs)
             variable.encoding = {key: value for key, value in variable.encoding.items() if key in _KEPT_ENCODING}
             if isinstance(held := variable._data, ndarray):
@@ -65,7 +65,7 @@ class Labels:
 
     def lay_out(self, folder: Path, zarr_format: int) -> dict[str, dict[str, Any]]:
         """On one rank: write all but the Granum arrays. Returns their labels, as arguments of `zarr.create_array`."""
-        zarr, skeleton = library("zarr"), self._skeleton
+        zarr, skeleton = library("zarr"), self.skeleton
         # What xarray writes for one element of each variable, it would write for all.
         sample = skeleton.isel(dict.fromkeys(skeleton.dims, slice(1)))
         sample.to_zarr(memory := zarr.storage.MemoryStore(), consolidated=False, zarr_format=zarr_format)

@@ -185,6 +185,12 @@ class FolderDraft:
         self.target, self.new, self._draft = target, draft / "new" / target.name, draft
         self.scratch = draft / "scratch"  # a free name on the same file system
 
+    def commit_as_new(self) -> None:
+        """On one rank, in one step. It fails if the target has any content."""
+        self.new.rename(self.target)
+        persist(self.target.parent)
+        _remove(self._draft)
+
     def commit(self, replaced: Sequence[Path]) -> None:
         """On one rank: replace these paths, which are the target or lie in it. The first goes first and comes last."""
         draft, entries = self._draft, [str(path.relative_to(self.target.parent)) for path in replaced]

@@ -120,6 +120,15 @@ def to_read(file: Name) -> str:
     return name
 
 
+def patch(path: Path, pieces: Iterable[tuple[int, bytes]]) -> None:
+    """Write each piece at its offset, in this order. No kill tears a piece that lies within 512 aligned bytes."""
+    with path.open("r+b") as stream:
+        for offset, data in pieces:
+            stream.seek(offset)
+            stream.write(data)
+            stream.flush()
+
+
 def persist(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

@@ -21,6 +21,7 @@ from folders import on_first_rank
 
 import granum
 from granum._io import packs
+from granum.runtime.algorithms import storage
 from support import DTYPES, assert_same, scrambled
 
 
@@ -490,7 +491,9 @@ def test_the_ranks_must_select_the_same_from_a_dataset(folder):
                 granum.open_dataset(dataset["u"][granum.comm.rank])
 
 
+@pytest.mark.ranks(1, 2)
 def test_a_history_takes_few_files(folder, monkeypatch):
+    monkeypatch.setattr(storage, "SLAB_BYTES", 1 << 20)
     monkeypatch.setattr(packs, "_PACK_BYTES", 3000)
     values = scrambled(500)
     x = granum.asarray(values, split=())
