@@ -40,6 +40,7 @@ from ._core.layouts import *
 from ._core.memory import *
 from ._core.namespace import public as _public
 from ._core.ordinary import names as _names
+from ._core.profile import *
 from ._core.protocols import __array_api_version__ as __array_api_version__
 from ._core.protocols import __array_namespace_info__ as __array_namespace_info__
 from ._core.sharing import *

@@ -17,7 +17,8 @@ from ..kernels.policy import limits
 from ..kernels.settings import settings
 from ..kernels.shutdown import at_shutdown
 from ..kernels.spaces import open_space
-from . import profiling, tracing
+from . import tracing
+from .profiling import profiles
 
 _COMMON_SETTINGS = ("backend", "shard_min", "whole_max", "reproducible", "jit", "gather", "blocking")
 _communicator = library.WORLD
@@ -48,7 +49,8 @@ class Context:
             self.space.vendor.prepare()
         at_shutdown(self._stop)
         os.register_at_fork(after_in_child=self._forked)
-        self.profile = profiling.start(self.job) if self.settings.profile else None
+        if any(self.job.share(self.settings.profile)):
+            profiles.start_for_job(self.job)
         if self.settings.trace is not None:
             timeline.attributing = True
             tracing.start(self.settings.trace, self.job, self.space)
@@ -64,6 +66,7 @@ class Context:
 
     def set_limits(self) -> None:
         limits.open(self.settings, self.ranks, self.space.on_host, self.space.asynchronous)
+        limits.watched |= timeline.profile is not None
 
     def replicates(self, size: int) -> bool:
         return self.ranks == 1 or size == 0 or size < self.settings.shard_min

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import cache
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple, NoReturn
 
@@ -25,6 +26,8 @@ _LAST_WORD_SECONDS = 0.7
 _LAST_TAG = 32767
 _PID = os.getpid()
 _FATAL_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2, signal.SIGXCPU)
+
+last_words: list[Callable[[], str]] = []  # what a rank still has to say if it is ended early, such as its profile
 
 
 class JobError(RuntimeError):
@@ -46,6 +49,7 @@ class Ending:
     def __init__(self) -> None:
         self.exit = Exit(0, "has reached the end of its program")
         self.leave: Callable[[], None] = _leave_unstarted
+        self.afterwards: list[Callable[[], None]] = []  # once all ranks have ended, while MPI still runs
         self._over = False
 
     def __call__(self, *_: object) -> None:
@@ -56,6 +60,8 @@ class Ending:
             except JobError as error:
                 say(str(error))
                 abort(self.exit.status or 1, _LAST_WORD_SECONDS)
+            for step in self.afterwards:
+                step()
 
 
 def say(text: str) -> None:
@@ -71,11 +77,18 @@ def source_line(frame: FrameType | None) -> str:
     return (frame and user_line(frame)) or "the end of its program"
 
 
+def _say_last_words() -> None:
+    """It may interrupt a write to `sys.stderr`, and so does without that."""
+    while last_words:
+        os.write(2, last_words.pop()().encode(errors="replace"))
+
+
 def abort(status: int, delay: float = 0.1) -> None:
     """Launchers drop output that they have not forwarded yet, hence the delay."""
     try:
         sys.stdout.flush()
         sys.stderr.flush()
+        _say_last_words()
     finally:
         time.sleep(delay)
         MPI.COMM_WORLD.Abort(status)
@@ -110,8 +123,7 @@ def abort_on_uncaught_exception() -> None:
         at_shutdown(ending)
         # MPI deletes this attribute first, should the program finalise MPI itself.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=ending), None)
-        if threading.current_thread() is threading.main_thread():
-            _report_signals(this_rank())
+        report_signals()
 
 
 def is_forked() -> bool:
@@ -158,29 +170,45 @@ def _leave_unstarted() -> None:
             time.sleep(0.005)
 
 
+def report_signals() -> None:
+    """From here on a fatal signal is announced, with the last words. Only the main thread can arrange that."""
+    if threading.current_thread() is threading.main_thread():
+        _report_signals(this_rank())
+
+
+@cache
 def _report_signals(rank: str) -> None:
     """Python's handlers wait for the main thread, which may never return from MPI, so a thread listens as well."""
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
-    main, once = threading.get_ident(), threading.Lock()
+    main, once, crowd = threading.get_ident(), threading.Lock(), _among_others()
 
     def die(number: int, _: object = None) -> None:
         if once.acquire(blocking=False):
             where = source_line(sys._current_frames().get(main))
             os.write(2, f"granum: {rank} got {signal.Signals(number).name} at {where}\n".encode(errors="replace"))
-            ctypes.CDLL(None).signal(number, None)  # Python lets the main thread alone restore the default
-            os.kill(os.getpid(), number)
+            try:
+                if last_words:
+                    _say_last_words()
+                    time.sleep(_LAST_WORD_SECONDS * crowd)  # a launcher kills the other ranks once one has died
+            finally:
+                ctypes.CDLL(None).signal(number, None)  # Python lets the main thread alone restore the default
+                os.kill(os.getpid(), number)
         time.sleep(_FIRST_WORD_SECONDS)
+
+    def is_ours(number: int) -> bool:
+        handler = signal.getsignal(number)
+        return getattr(handler, "handler", handler) is die  # on one rank it is wrapped, to wait for its turn
 
     def listen() -> None:
         while numbers := os.read(reader, 1):
-            if signal.getsignal(numbers[0]) is die:
+            if is_ours(numbers[0]):
                 die(numbers[0], None)
 
     def forget() -> None:
         signal.set_wakeup_fd(-1)
         for number in _FATAL_SIGNALS:
-            if signal.getsignal(number) is die:
+            if is_ours(number):
                 signal.signal(number, signal.SIG_DFL)
 
     for number in _FATAL_SIGNALS:

@@ -165,6 +165,10 @@ class Job:
         self.meet(f"collecting {subject}")
         return self.meetings.gather(value)
 
+    def combine(self, value: Value, join: Callable[[Value, Value], Value]) -> Value | None:
+        """The ranks' small Python values, joined in pairs, on rank 0. It blocks, so all ranks must be known to come."""
+        return value if self.size == 1 else cast("Value | None", self.meetings.reduce(value, join))
+
     def allgather(self, memory: NDArray[Any], starts: Sequence[int]) -> None:
         """Fill in the other ranks' parts of a contiguous host array. They lie between these offsets, in bytes."""
         self.wait([Gathering(self.meetings, _PARTS_TAG, Parts(memory.ctypes.data, starts), memory)])

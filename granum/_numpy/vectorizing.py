@@ -111,7 +111,7 @@ class vectorize(numpy.vectorize):
                 return results
         forbid_replay("call a Python function for each element")
         if timeline.profile is not None:
-            timeline.remark("vectorize calls Python for each element", user_line())
+            timeline.remark("vectorize calls Python for each element: use array operations", user_line())
         given: dict[Any, Any] = dict(enumerate(arguments)) | options
         keys = [key for key in given if key not in self.excluded]
 

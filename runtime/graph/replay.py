@@ -250,7 +250,8 @@ class Replay:
         try:
             if exposed:
                 wait_for_device()
-            self._node.schedule(self._slots(given), self._live, None, self._views).run(state, frame, self._origins)
+            origins = self._origins if timeline.attributing else ()  # it may have been recorded in a profile
+            self._node.schedule(self._slots(given), self._live, None, self._views).run(state, frame, origins)
             if exposed:
                 wait_for_device()
         finally:

@@ -26,7 +26,7 @@ from . import fusion, rows
 from .bind import Variant
 from .blocking.chains import Finder
 from .blocking.plan import Arrangement, Geometry, Survey
-from .blocking.prospects import FITS, Note, Prospect
+from .blocking.prospects import APART, FITS, Note, Prospect
 from .blocking.step import Blocked
 from .facts import Facts
 from .formulas import formula_of
@@ -111,7 +111,7 @@ class Schedule:
         else:
             if origins and len(self.steps) > 2 and self._map_points:
                 why = "GRANUM_BLOCKING is off" if state.settings.blocking == "off" else FITS
-                timeline.remark(f"not blocked, since {why}", origins[-1])
+                timeline.remark(f"{APART} {why}", origins[-1])
         if self._runs and frame.steps is self.steps:
             frame.steps = self._with_row_passes(state, frame.views)
         if state.settings.debug:
@@ -140,7 +140,7 @@ class Schedule:
         for number, note in found.notes if origins else ():
             timeline.remark(note, origins[number])
         if origins and found.prospect.stretches and not due:
-            timeline.remark("not blocked yet, since the work so far would not repay the planning", origins[-1])
+            timeline.remark(f"{APART} the loop is still too short to repay a better plan", origins[-1])
         return found.steps if due and found.steps else self.steps
 
     def _surely_stored(self) -> set[int]:

@@ -336,7 +336,7 @@ class _Fused:
         counters.unfused_calls += 1
         if timeline.profile is not None:
             name = getattr(self._function, "__name__", "the function")
-            timeline.remark(f"{name} is not replayed, since a replay cannot {obstacle}", user_line())
+            timeline.remark(f"fuse cannot speed up {name}, since it would have to {obstacle}", user_line())
         return _NOT_RUN
 
     def attempt(self, given: Any) -> Any:

@@ -15,7 +15,7 @@ from . import costs
 from .block import Block, Builder, Names, overwritten_by
 from .chains import Chain, Finder, Link
 from .grid import Refusal, Stage
-from .prospects import FITS, NO_GAIN, Note, Prospect
+from .prospects import APART, FITS, NO_GAIN, PARTED, Note, Prospect
 
 
 class Geometry(NamedTuple):
@@ -102,7 +102,7 @@ class Arrangement:
             return
         if chain.ending:
             ender = groups[len(chain.before) + len(chain.links)]
-            self.notes.append(Note(ender.numbers[-1], f"no block goes past this, since {chain.ending}"))
+            self.notes.append(Note(ender.numbers[-1], f"{PARTED} {chain.ending}"))
         self.groups += chain.before
         start = len(self.groups)
         self.groups += [link.group for link in chain.links] or groups[:1]
@@ -110,7 +110,7 @@ class Arrangement:
             try:
                 self._cut(chain, start)
             except Refusal as refusal:
-                self.notes.append(Note(chain.links[0].group.numbers[-1], f"not blocked, since {refusal}"))
+                self.notes.append(Note(chain.links[0].group.numbers[-1], f"{APART} {refusal}"))
 
     def _cut(self, chain: Chain, start: int) -> None:
         state, links, forced = self._state, chain.links, self._state.settings.blocking == "on"

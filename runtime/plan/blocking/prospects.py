@@ -24,6 +24,8 @@ from .grid import grid_shape
 
 FITS = "its arrays fit in the cache"
 NO_GAIN = "it would not pay"
+APART = "each sweep makes its own pass over memory, since"
+PARTED = "the sweeps before and after this cannot share a pass over memory, since"
 
 
 class Note(NamedTuple):
@@ -83,13 +85,13 @@ class Prospect:
         if large and stretch.stop < len(steps):
             last = self._ops[number := steps[stretch.stop].ops[-1]]
             why = f"it calls {last.operator.name}" if last.is_algorithm else "it holds a reduction"
-            self.notes.append(Note(number, f"no block goes past this, since {why}"))
+            self.notes.append(Note(number, f"{PARTED} {why}"))
         if len(large) < 2:
             return []
         sweeps = [self._sweep(step) for step in large]
         cached, bound = all([s.cached for s in sweeps]), not any([s.saving for s in sweeps])
         if (cached or bound) and self._state.settings.blocking != "on":
-            self.notes.append(Note(large[0].ops[-1], f"not blocked, since {FITS if cached else NO_GAIN}"))
+            self.notes.append(Note(large[0].ops[-1], f"{APART} {FITS if cached else NO_GAIN}"))
             return []
         self.stretches.append(stretch)
         return sweeps

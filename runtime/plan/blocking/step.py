@@ -19,6 +19,7 @@ from .block import Block
 from .costs import device_of
 from .grid import Refusal
 from .plan import Placed
+from .prospects import APART
 
 _ORIGIN = whole(())
 _STAGE_BYTES = 10_000
@@ -103,11 +104,11 @@ class Blocked(Step):
             ready = have_kernels(state, frame, bound.missing, self._is_awaited(state, frame))
             bound = bound if ready else "its kernel is still being built"
         if isinstance(bound, str):
-            timeline.remark(f"not blocked, since {bound}")
+            timeline.remark(f"{APART} {bound}")
             self.members[0].run(state, frame)
             return
         if timeline.profile is not None:
-            timeline.remark(f"blocked {self.sweeps} sweeps into one pass")
+            timeline.remark(f"{self.sweeps} sweeps share one pass over memory")
             timeline.profile.enter("kernels")
         slots, constants, anchors = self.names
         own = [frame.buffers[slot] for slot in slots] + [None] * len(bound.spares)

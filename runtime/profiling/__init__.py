@@ -1,0 +1,1 @@
+"""Where a script's time goes, by its own source lines, and what to change."""
