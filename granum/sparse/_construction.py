@@ -11,7 +11,7 @@ from .._core.convert import as_array
 from .._numpy.creation import arange, full, zeros
 from .._numpy.shapes import concatenate
 from ..runtime.algorithms.csr.pattern import index_type
-from ._csr import as_sparse, csr_array, csr_matrix
+from ._csr import as_sparse, csr_array, csr_matrix, issparse
 from ._parts import matrix_shape
 from ._sources import Triplets
 
@@ -91,9 +91,14 @@ def eye(m: int, n: int | None = None, k: int = 0, dtype: DTypeLike = float, form
     return csr_matrix(eye_array(m, n, k=k, dtype=dtype, format=format))
 
 
+def identity(n: int, dtype: DTypeLike = float, format: str | None = None) -> csr_matrix:
+    """A square `eye`."""
+    return eye(n, dtype=dtype, format=format)
+
+
 def _kind_of(*operands: Any) -> type[csr_array]:
     """As in SciPy, the result is an array if any sparse operand is one."""
-    names = [type(operand).__name__ for operand in operands if hasattr(operand, "tocsr")]
+    names = [type(operand).__name__ for operand in operands if issparse(operand)]
     return csr_array if any(name.endswith("_array") for name in names) else csr_matrix
 
 
@@ -122,9 +127,8 @@ def kronsum(A: Any, B: Any, format: str | None = None) -> csr_array:
     if left.shape[0] != left.shape[1] or right.shape[0] != right.shape[1]:
         raise ValueError(f"both matrices must be square, not of the shapes {left.shape} and {right.shape}")
     dtype = numpy.result_type(left.dtype, right.dtype)
-    total = kron(eye_array(right.shape[0], dtype=dtype), left, format) + kron(
-        right, eye_array(left.shape[0], dtype=dtype)
-    )
+    outer, inner = (eye_array(matrix.shape[0], dtype=dtype) for matrix in (right, left))
+    total = kron(outer, left, format) + kron(right, inner)
     return _kind_of(A, B)._of(total._pattern, total.data)
 
 
@@ -147,3 +151,25 @@ def block_array(blocks: Any, *, format: str | None = None, dtype: DTypeLike | No
     ]
     values = concatenate([block.data for block in given.values()]) if given else zeros(0)
     return Assembler(coords, (starts[0][-1], starts[1][-1]))(values, dtype)
+
+
+def _joined(grid: list[list[Any]], format: str | None, dtype: DTypeLike | None) -> csr_array:
+    matrix = block_array(grid, format=format, dtype=dtype)
+    return _kind_of(*[block for row in grid for block in row])._of(matrix._pattern, matrix.data)
+
+
+def vstack(blocks: Any, format: str | None = None, dtype: DTypeLike | None = None) -> csr_array:
+    """The matrices one below the other."""
+    return _joined([[block] for block in blocks], format, dtype)
+
+
+def hstack(blocks: Any, format: str | None = None, dtype: DTypeLike | None = None) -> csr_array:
+    """The matrices side by side."""
+    return _joined([list(blocks)], format, dtype)
+
+
+def block_diag(mats: Any, format: str | None = None, dtype: DTypeLike | None = None) -> csr_array:
+    """The matrices along the diagonal."""
+    blocks = list(mats)
+    grid = [[block if i == j else None for j in range(len(blocks))] for i, block in enumerate(blocks)]
+    return _joined(grid, format, dtype)

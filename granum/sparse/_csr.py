@@ -30,8 +30,9 @@ def _read_only(array: ndarray) -> ndarray:
     return over(array._base, array._view, writeable=False)
 
 
-def _is_sparse(value: Any) -> bool:
-    return isinstance(value, csr_array) or hasattr(value, "tocsr")
+def issparse(value: Any) -> bool:
+    """Whether it is a sparse matrix, of Granum's or of SciPy's."""
+    return hasattr(value, "tocsr")
 
 
 def _is_number(value: Any) -> bool:
@@ -49,6 +50,7 @@ class csr_array:
     __hash__ = object.__hash__
     ndim = 2
     format = "csr"
+    has_sorted_indices = has_canonical_format = True
     _pattern: Pattern
     _values: "ndarray | csr_array"  # or the matrix whose transpose this is
 
@@ -112,13 +114,10 @@ class csr_array:
 
     @data.setter
     def data(self, values: Any) -> None:
-        if values is not self._values:  # as it is after `A.data *= 2`
-            values = as_array(values)
-            if values.shape != (self.nnz,) or not numpy.can_cast(values.dtype, self.dtype, "same_kind"):
-                raise ValueError(
-                    f"expected {self.nnz} values that fit {self.dtype}, not {values.shape} of {values.dtype}"
-                )
-            self.data[...] = values
+        values = as_array(values)
+        if values.shape != (self.nnz,):
+            raise ValueError(f"expected {self.nnz} values, one for each entry, but got the shape {values.shape}")
+        self._values = values.astype(entry_type(values.dtype), copy=False)
 
     def _by_entry(self, own: Any) -> ndarray:
         return _read_only(from_parts(own, self.nnz, self._pattern.entry_layout))
@@ -173,8 +172,18 @@ class csr_array:
         return dense
 
     def tocsr(self, copy: bool = False) -> Self:
-        """The matrix itself, or a copy."""
-        return self.astype(self.dtype, copy=copy)
+        """The matrix itself, or a copy. A transpose gets values of its own, as in SciPy."""
+        return self.astype(self.dtype, copy=copy or isinstance(self._values, csr_array))
+
+    def sum_duplicates(self) -> None:
+        """Nothing is left to do: a row's columns are always distinct, and ascend."""
+
+    sort_indices = sum_duplicates
+
+    def eliminate_zeros(self) -> None:
+        """Drop the entries that are zero. If there are any, the matrix gets a new pattern and new `data`."""
+        kept = self._without_zeros()
+        self._pattern, self._values = kept._pattern, kept._values
 
     def copy(self) -> Self:
         """A matrix with values of its own."""
@@ -192,13 +201,13 @@ class csr_array:
     conjugate = conj
 
     def transpose(self) -> Self:
-        """The transpose, which follows later changes to `data`. It is planned once for a pattern."""
+        """The transpose, which follows later writes to `data`. It is planned once for a pattern."""
         if isinstance(self._values, csr_array):
             return self._of(self._values._pattern, self._values._values)
         if self._pattern.transposition is None:
             begin_pattern()
             self._pattern.transposition = transposition(self._pattern)
-        return self._of(self._pattern.transposition.pattern, self)
+        return self._of(self._pattern.transposition.pattern, self._of(self._pattern, self._values))
 
     T = property(transpose)
 
@@ -237,7 +246,7 @@ class csr_array:
         """The product with a vector, with each column of a dense matrix, or with a sparse matrix."""
         if _is_number(other):
             return self.multiply(other)
-        x = as_sparse(other) if _is_sparse(other) else as_array(other)
+        x = as_sparse(other) if issparse(other) else as_array(other)
         if x.ndim not in (1, 2) or x.shape[0] != self.shape[1]:
             raise ValueError(f"dimension mismatch: a matrix of shape {self.shape} cannot multiply the shape {x.shape}")
         dtype = numpy.result_type(self.dtype, x.dtype)
@@ -285,7 +294,7 @@ class csr_array:
 
     def multiply(self, other: Any) -> Self:
         """The elementwise product with a number, a sparse matrix, or an array that broadcasts to this shape."""
-        if _is_sparse(other):
+        if issparse(other):
             return self._elementwise(operator.mul, other)
         return self._with_data(self.data * self._at_entries(other))
 
@@ -300,7 +309,7 @@ class csr_array:
         return array[index[2 - array.ndim :]]
 
     def _sum_with(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
-        if _is_sparse(other):
+        if issparse(other):
             return self._elementwise(function, other)
         if not _is_number(other):
             return function(self.toarray(), as_array(other))
@@ -326,14 +335,14 @@ class csr_array:
         return self.multiply(other)
 
     def __truediv__(self, other: Any) -> Self:
-        if _is_sparse(other):
+        if issparse(other):
             raise TypeError("the quotient of two sparse matrices is dense: divide their `toarray()`")
         return self._with_data(self.data / self._at_entries(other))
 
     def _update(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
         if not _is_number(other):
             return NotImplemented
-        function(self.data, other)
+        function((self._values if isinstance(self._values, csr_array) else self).data, other)
         return self
 
     def __imul__(self, other: Any) -> Any:
@@ -342,6 +351,12 @@ class csr_array:
     def __itruediv__(self, other: Any) -> Any:
         return self._update(operator.itruediv, other)
 
+    def power(self, n: Any) -> Self:
+        """Each element to a power."""
+        if not _is_number(n) or n == 0:
+            raise NotImplementedError("the power must be a number other than zero, which would give a dense matrix")
+        return self._with_data(self.data**n)
+
     def __neg__(self) -> Self:
         return self._with_data(-self.data)
 
@@ -349,7 +364,7 @@ class csr_array:
         return self._with_data(abs(self.data))
 
     def __ne__(self, other: Any) -> Any:
-        if _is_sparse(other):
+        if issparse(other):
             return self._elementwise(operator.ne, other)
         if _is_number(other) and other == 0:
             return self._with_data(self.data != 0)._without_zeros()
@@ -364,13 +379,15 @@ class csr_array:
         return self.dot(other)
 
     def __rmatmul__(self, other: Any) -> Any:
-        if _is_sparse(other):
+        if issparse(other):
             return type(self)(other) @ self
         return (self.T @ as_array(other).T).T
 
     def __getitem__(self, index: Any) -> Any:
         """A slice, a mask or a list for each axis. Whole rows and columns are picked, as by a product."""
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))
+        if _is_number(rows) and _is_number(columns):
+            return self[[operator.index(rows)]][:, [operator.index(columns)]].sum(dtype=self.dtype)
         if not (isinstance(rows, slice) or isinstance(columns, slice)):
             raise NotImplementedError("only whole rows and columns can be picked, as in `A[rows][:, columns]`")
         result = self

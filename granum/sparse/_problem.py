@@ -15,7 +15,7 @@ from .._numpy.creation import zeros_like
 from .._numpy.products import conjugated, vdot
 from ..comms.geometry.views import Shape
 from ..linalg import vector_norm
-from ._csr import as_sparse, csr_array
+from ._csr import as_sparse, csr_array, issparse
 
 Operator = Callable[[ndarray], ndarray]
 
@@ -47,7 +47,7 @@ def _function(given: Any) -> Callable[[ndarray], Any]:
         return given  # type: ignore[no-any-return]
     if hasattr(given, "matvec"):
         return given.matvec  # type: ignore[no-any-return]
-    return partial(operator.matmul, as_sparse(given) if hasattr(given, "tocsr") else as_array(given))
+    return partial(operator.matmul, as_sparse(given) if issparse(given) else as_array(given))
 
 
 def _takes_fields(given: Any) -> bool:
@@ -98,8 +98,16 @@ def length_of(field: ndarray) -> float:
     return finite(vector_norm(field))
 
 
+def _unit_of(b: ndarray) -> float:
+    """One, or a power of two near the size of `b` if the squares of its residuals might leave the dtype's range."""
+    if b.dtype.kind not in "fc" or not b.size:
+        return 1.0
+    exponent, most = math.frexp(finite(abs(b).max()))[1], numpy.finfo(b.dtype).maxexp
+    return 1.0 if abs(exponent) < most // 4 else math.ldexp(1, max(min(exponent, most - 2), 2 - most))
+
+
 class Problem:
-    """The solver works in the shape that `A` takes. `matrix` is `A`, if that is sparse."""
+    """The solver works in the shape that `A` takes, and in units that suit `b`. `matrix` is `A`, if that is sparse."""
 
     def __init__(self, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float, maxiter: int | None) -> None:
         b = _field("b", b)
@@ -108,9 +116,12 @@ class Problem:
             raise ValueError(f"x0 has the shape {start.shape}, but b has the shape {b.shape}")
         if not (rtol >= 0 and atol >= 0) or (maxiter is not None and maxiter < 1):
             raise ValueError("rtol and atol must not be negative, and maxiter must be at least 1")
-        self.matrix: csr_array | None = as_sparse(A) if hasattr(A, "tocsr") else None
+        self.matrix: csr_array | None = as_sparse(A) if issparse(A) else None
         self.multiply = _operator(A if self.matrix is None else self.matrix, b.shape)
         self.precondition = None if M is None else _operator(M, b.shape)
+        self._unit = _unit_of(b)
+        if self._unit != 1:
+            b, start, atol = b / self._unit, start / self._unit, atol / self._unit
         self._field, self.b = b.shape, b if _takes_fields(A) else _in_shape(b, (b.size,))
         self.scale = length_of(self.b)
         self.tolerance, self.turns = max(rtol * self.scale, atol), 10 * b.size if maxiter is None else maxiter
@@ -119,7 +130,11 @@ class Problem:
         self.start = start.astype(self.residual.dtype, copy=False)
 
     def preconditioned(self, x: ndarray) -> ndarray:
-        return x if self.precondition is None else self.precondition(x)
+        if self.precondition is None:
+            return x
+        result = self.precondition(x)  # one in single precision must not drag the whole solver down
+        return result.astype(numpy.result_type(result.dtype, x.dtype), copy=False)
 
     def as_field(self, x: ndarray) -> ndarray:
-        return _in_shape(x, self._field)
+        """An iterate as the user gets it."""
+        return _in_shape(x if self._unit == 1 else x * self._unit, self._field)

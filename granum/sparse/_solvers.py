@@ -60,7 +60,8 @@ def cg(
             rho = inner(residual, smoothed).real
         if owed is not None:
             x = x + owed * direction
-        direction = smoothed if previous is None else smoothed + (rho / previous) * direction
+        # The first is a copy, since `M` may return the same array each time.
+        direction = smoothed.copy() if previous is None else smoothed + (rho / previous) * direction
         del smoothed
         product, curvature = _product_and_curvature(problem, direction)
         sign = sign or math.copysign(1, finite(curvature))
@@ -99,6 +100,8 @@ def bicgstab(
         direction = residual if previous is None else residual + (rho / previous) * direction
         smoothed = problem.preconditioned(direction)
         product = problem.multiply(smoothed)
+        if problem.matrix is None:  # a function may return the same array each time
+            product = product.copy()
         if (overlap := inner(shadow, product)) == 0:
             return problem.as_field(x), -11
         alpha = rho / overlap
@@ -176,9 +179,15 @@ def gmres(
     restart: int | None = None,
     maxiter: int | None = None,
     M: Any = None,
-    callback: Callable[[float], object] | None = None,
+    callback: Callable[[Any], object] | None = None,
+    callback_type: str | None = None,
 ) -> tuple[ndarray, int]:
-    """Restarted GMRES, preconditioned from the right. `maxiter` counts restarts; `callback` gets relative residuals."""
+    """Restarted GMRES, preconditioned from the right. `maxiter` counts restarts.
+
+    `callback` gets each relative residual, or with the `callback_type` "x" the iterate at each restart.
+    """
+    if callback_type not in (None, "pr_norm", "x"):
+        raise ValueError(f"callback_type must be 'pr_norm' or 'x', not {callback_type!r}")
     if restart is not None and restart < 1:
         raise ValueError("restart must be at least 1")
     problem = Problem(A, b, x0, M, rtol, atol, maxiter)
@@ -189,6 +198,8 @@ def gmres(
             return problem.as_field(x), 0
         if turn < problem.turns:
             basis[0] = residual / length
-            x = x + _cycle(problem, basis, length, callback)
+            x = x + _cycle(problem, basis, length, None if callback_type == "x" else callback)
             residual = problem.b - problem.multiply(x)
+            if callback is not None and callback_type == "x":
+                callback(problem.as_field(x))
     return problem.as_field(x), problem.turns

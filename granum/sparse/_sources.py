@@ -49,6 +49,13 @@ def _extent(indices: ndarray, axis: int, given: int | None) -> int:
     return highest + 1 if given is None else given
 
 
+def _narrowed(indices: ndarray, axis: int, given: int | None) -> tuple[ndarray, int]:
+    """Checked indices in the smallest dtype for their extent, and that extent."""
+    narrow = indices.astype(index_type(given or 0), copy=False)  # first, to share the pass that checks them
+    extent = _extent(indices, axis, given)
+    return narrow if narrow.dtype == index_type(extent) else indices.astype(index_type(extent), copy=False), extent
+
+
 class Triplets:
     """Checked rows and columns, and the way from a value for each to the entries of the matrix."""
 
@@ -59,15 +66,11 @@ class Triplets:
         if rows.shape != columns.shape:
             raise ValueError(f"there are {len(rows)} rows but {len(columns)} columns: each triplet needs both")
         height, width = (None, None) if shape is None else matrix_shape(shape)
-        frame = Frame.usual(matrix_shape((_extent(rows, 0, height), _extent(columns, 1, width))), len(rows))
+        (rows, height), (columns, width) = _narrowed(rows, 0, height), _narrowed(columns, 1, width)
+        frame = Frame.usual(matrix_shape((height, width)), len(rows))
         check_room(frame.shape[:1], numpy.dtype(numpy.int64))
         self._count, self._layout = len(rows), self._layout_for(rows, frame)
-        types = [index_type(extent) for extent in frame.shape]
-        self._assembly = Assembly(
-            frame,
-            own_part(rows.astype(types[0], copy=False), self._layout),
-            own_part(columns.astype(types[1], copy=False), self._layout),
-        )
+        self._assembly = Assembly(frame, own_part(rows, self._layout), own_part(columns, self._layout))
 
     @staticmethod
     def _layout_for(rows: ndarray, frame: Frame) -> Layout:

@@ -65,7 +65,7 @@ def draw_keys(row, keys, nearby, places, starts, first_row):
     key = (key ^ key >> 31) * 0x5851F42D4C957F2D & _KEY_MASK
     links = starts[row + 1] - starts[row]
     keys[row] = key ^ key >> 29 if links > 1 or (links == 1 and places[starts[row]] != row) else NO_ROOT
-    nearby[row] = NO_ROOT
+    nearby[row] = NO_ROOT + 1
 
 
 @language.function
@@ -78,7 +78,8 @@ def _largest_around(row, keys, places, starts):
 
 @language.workunit
 def spread_keys(row, nearby, keys, places, starts):
-    if nearby[row] != ROOT:
+    """Once a node has a root beside it, or nothing that could become one, that stays so."""
+    if NO_ROOT < nearby[row] < ROOT:
         nearby[row] = _largest_around(row, keys, places, starts)
 
 

@@ -8,28 +8,57 @@ from __future__ import annotations
 
 from .. import language
 
+_AHEAD = 16  # triplets between a prefetch and its use
+
 
 @language.function
-def _sort_pairs(keys, tags, begin, end):
-    """Shell's sort of a stretch by its keys, which needs no room. Short rows get a plain insertion sort."""
-    ordered = begin + 1
-    while ordered < end and keys[ordered - 1] <= keys[ordered]:
-        ordered += 1
-    gap = 1 if ordered < end else 0
-    while 0 < 12 * gap < end - begin - 24:
+def _sort_by_ranks(keys, first_key, tags, first_tag, count):
+    """Up to 32 keys of 31 bits. Each goes to the count of those before it, which vectors find without a branch."""
+    old_keys: list[pk.int32] = [0] * 32
+    old_tags: list[pk.int64] = pk.empty(32)
+    ranks: list[pk.int32] = [0] * 32
+    for k in range(count):
+        old_keys[k] = keys[first_key + k]
+        old_tags[k] = tags[first_tag + k]
+    for k in range(count):
+        key, place = old_keys[k], pk.int32(k)
+        for other in pk.simd(32):
+            ranks[other] += pk.int32(key - pk.int32(place < pk.int32(other)) < old_keys[other])
+    for k in range(count):
+        keys[first_key + ranks[k]] = old_keys[k]
+        tags[first_tag + ranks[k]] = old_tags[k]
+
+
+@language.function
+def _sort_by_gaps(keys, first_key, tags, first_tag, count):
+    """Shell's sort, which needs no room."""
+    gap = 1
+    while 12 * gap < count - 24:
         gap = 3 * gap + 1
     while gap > 0:
-        for k in range(begin + gap, end):
-            key = keys[k]
-            tag = tags[k]
+        for k in range(gap, count):
+            key, tag = keys[first_key + k], tags[first_tag + k]
             at = k
-            while at - gap >= begin and keys[at - gap] > key:
-                keys[at] = keys[at - gap]
-                tags[at] = tags[at - gap]
+            while at >= gap and keys[first_key + at - gap] > key:
+                keys[first_key + at] = keys[first_key + at - gap]
+                tags[first_tag + at] = tags[first_tag + at - gap]
                 at -= gap
-            keys[at] = key
-            tags[at] = tag
+            keys[first_key + at] = key
+            tags[first_tag + at] = tag
         gap = pk.quotient(gap, 3)
+
+
+@language.function
+def _sort_pairs(keys, first_key, tags, first_tag, count):
+    """So many columns, each with an integer."""
+    descents, bits = 0, 0
+    for k in range(first_key + 1, first_key + count):
+        descents += keys[k - 1] > keys[k]
+        bits |= keys[k - 1] | keys[k]
+    if descents and count <= 32 and bits < 1 << 31:
+        _sort_by_ranks(keys, first_key, tags, first_tag, count)
+    elif descents:
+        _sort_by_gaps(keys, first_key, tags, first_tag, count)
 
 
 @language.workunit
@@ -53,10 +82,17 @@ def join_tallies(row, starts, tallies, count, chunks):
 
 @language.workunit
 def deal_to_rows(chunk, dealt, order, starts, tallies, columns, rows, first_row, count, length, total):
+    """A chunk's tallies become the places of its next triplets."""
+    for row in range(count):
+        tallies[chunk * count + row] += starts[row]
+    places = chunk * count - first_row
     for k in range(chunk * length, min(chunk * length + length, total)):
-        row = rows[k] - first_row
-        at = starts[row] + tallies[chunk * count + row]
-        tallies[chunk * count + row] += 1
+        if k + 2 * _AHEAD < total:
+            pk.prefetch(tallies, places + rows[k + 2 * _AHEAD])
+            pk.prefetch(dealt, tallies[places + rows[k + _AHEAD]])
+            pk.prefetch(order, tallies[places + rows[k + _AHEAD]])
+        at = tallies[places + rows[k]]
+        tallies[places + rows[k]] = at + 1
         dealt[at] = columns[k]
         order[at] = k
 
@@ -64,7 +100,7 @@ def deal_to_rows(chunk, dealt, order, starts, tallies, columns, rows, first_row,
 @language.workunit
 def sort_rows(row, distinct, columns, order, starts):
     begin, end = starts[row], starts[row + 1]
-    _sort_pairs(columns, order, begin, end)
+    _sort_pairs(columns, begin, order, begin, end - begin)
     count = int(begin < end)
     for k in range(begin + 1, end):
         count += columns[k] != columns[k - 1]
@@ -156,6 +192,18 @@ def count_terms(item, most, a_starts, a_places, b_starts, count, run):
     most[item] = largest
 
 
+@language.function
+def _slot_of(column, row, marks, keys, table, size, hashed):
+    """A slot is taken while it is marked with the row at hand."""
+    if not hashed:
+        return table + column
+    slot = table + ((pk.int64(column) * 0x2545F4914F6CDD1D >> 24) & (size - 1))
+    while marks[slot] == row and keys[slot] != column:
+        slot = table + ((slot - table + 1) & (size - 1))
+    keys[slot] = column
+    return slot
+
+
 @language.workunit
 def multiply_matrices(
     item,
@@ -170,47 +218,41 @@ def multiply_matrices(
     b_values,
     marks,
     keys,
+    sums,
     size,
     hashed,
+    taken,
+    room,
     count,
     run,
     filling,
 ):
     """Gustavson's product. An item has a table of `size` slots: one for each column, or a power of two if `hashed`.
 
-    A slot's mark is the number of its entry, so the marks of earlier rows are known by being too low.
+    It lists a row's slots in its `room` of `taken`. Nothing branches on whether a slot is new, which is unforeseeable.
     """
-    table = item * size
+    table, listed = item * size, item * room
     for slot in range(table, table + size):
         marks[slot] = -1
-    first = item * run
-    origin = starts[first] if filling else 0
-    found = 0
-    for row in range(first, min(first + run, count)):
-        earlier = found
+        sums[slot] = 0
+    for row in range(item * run, min(item * run + run, count)):
+        found = 0
         for a in range(a_starts[row], a_starts[row + 1]):
-            begin, end = b_starts[a_places[a]], b_starts[a_places[a] + 1]
             factor = a_values[a]
-            for b in range(begin, end):
-                column = b_columns[b]
-                slot = table + column
-                if hashed:
-                    slot = table + ((pk.int64(column) * 0x2545F4914F6CDD1D >> 24) & (size - 1))
-                    while marks[slot] >= earlier and keys[slot] != column:
-                        slot = table + ((slot - table + 1) & (size - 1))
-                    keys[slot] = column
-                mark = marks[slot]
-                if not filling:
-                    marks[slot] = earlier
-                    found += mark < earlier
-                elif mark < earlier:
-                    marks[slot] = found
-                    columns[origin + found] = column
-                    values[origin + found] = factor * b_values[b]
-                    found += 1
-                else:
-                    values[origin + mark] += factor * b_values[b]
-        if filling:
-            _sort_pairs(columns, values, origin + earlier, origin + found)
-        else:
-            starts[row + 1] = found - earlier
+            for b in range(b_starts[a_places[a]], b_starts[a_places[a] + 1]):
+                slot = _slot_of(b_columns[b], row, marks, keys, table, size, hashed)
+                if filling:
+                    sums[slot] += factor * b_values[b]
+                    taken[listed + found] = slot
+                found += marks[slot] != row
+                marks[slot] = row
+        if not filling:
+            starts[row + 1] = found
+            continue
+        begin = starts[row]
+        for k in range(found):
+            columns[begin + k] = keys[taken[listed + k]] if hashed else taken[listed + k] - table
+        _sort_pairs(columns, begin, taken, listed, found)
+        for k in range(found):
+            values[begin + k] = sums[taken[listed + k]]
+            sums[taken[listed + k]] = 0

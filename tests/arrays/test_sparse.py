@@ -76,6 +76,7 @@ def test_solvers(name, dtype):
 
 
 @pytest.mark.ranks(1, 4)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", SOLVERS)
 def test_callables_and_options(name):
     solver, a, b = getattr(sparse, name), laplacian(41), normal(41)
@@ -134,6 +135,31 @@ def test_fields_and_linear_operators(name):
         x, info = getattr(sparse, name)(A, b, rtol=1e-13, M=M, maxiter=200)
         assert info == 0
         assert_close(x, exact, 1e4)
+
+
+@pytest.mark.parametrize("name", in_turn(*SOLVERS))
+def test_operators_that_reuse_their_result_or_round_it(name):
+    a, b, solver = laplacian(41), normal(41), getattr(sparse, name)
+    matrix, exact, (product, smoothed) = sparse.csr_array(a), numpy.linalg.solve(a.toarray(), b), granum.empty((2, 41))
+
+    def multiply(x):
+        product[...] = matrix @ x
+        return product
+
+    for A, M in ((multiply, lambda r: granum.divide(r, 3, out=smoothed)), (matrix, lambda r: r.astype("float32"))):
+        x, info = solver(A, b, rtol=1e-14, M=M, maxiter=100)
+        assert info == 0
+        assert_close(x, exact, 1000)
+
+
+@pytest.mark.parametrize("name", in_turn(*SOLVERS))
+def test_the_size_of_b_does_not_matter(name):
+    a, b, iterates = laplacian(41), normal(41), []
+    options = {"callback_type": "x"} if name == "gmres" else {}
+    for size in (1e-200, 1e200):
+        x, info = getattr(sparse, name)(a, size * b, size * b, rtol=1e-14, callback=iterates.append, **options)
+        assert info == 0
+        assert_close([x, iterates[-1]], [size * numpy.linalg.solve(a.toarray(), b)] * 2, 1000)
 
 
 def iterations(solver, a, M):

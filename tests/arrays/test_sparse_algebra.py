@@ -102,6 +102,8 @@ def test_constructors():
         lambda sp, xp: sp.kron(sp.csr_array((2, 3), dtype=DTYPE), b, format="csr").astype(DTYPE),
         lambda sp, xp: sp.kronsum(sp.csr_array(a[:4]), b[:, :3]),
         lambda sp, xp: sp.block_array([[a, None], [sp.csr_array(a[:3]), b]]),
+        lambda sp, xp: sp.vstack([sp.hstack([a, a]), sp.identity(8, DTYPE)]),
+        lambda sp, xp: sp.block_diag([sp.csr_matrix(a), sp.csr_matrix(b).power(2)]),
         lambda sp, xp: sp.csr_array(xp.asarray(a.toarray())),
         lambda sp, xp: sp.csr_array(a) * line[1:5] + sp.csr_array(a).multiply(xp.asarray(line[:7, None])),
         lambda sp, xp: sp.csr_matrix(a) * sp.csr_matrix(a).T,
@@ -114,6 +116,7 @@ def test_constructors():
     matrix, x = sparse.csr_array(a), granum.asarray(line[:7])
     assert_same([matrix.toarray(), x @ matrix, x[:4] - matrix], [a.toarray(), line[:7] @ a, line[:4] - a.toarray()])
     assert_same(sparse.csr_matrix(a).sum(1), a.sum(1)[:, None])
+    assert_same([matrix[-2, column] for column in range(4)], list(a.toarray()[-2]))
     assert ((matrix != a).nnz, (matrix != 2 * matrix).nnz) == (0, a.nnz)
     assert_same_matrix(
         sparse.csr_array.from_local(sparse.csr_array.from_local(b).local), scipy.sparse.vstack([b] * granum.comm.size)
@@ -180,6 +183,27 @@ def test_new_values_reuse_the_plans():
     assert sums[0]._pattern is sums[1]._pattern
     with pytest.raises(ValueError, match="read-only"):
         transposed.data[0] = 1
+
+
+def test_values_are_shared_and_replaced_as_in_scipy():
+    def program(sp, fuse):
+        a = sp.csr_array(filled((7, 7)))
+        first, view, own, x = a.data, a.T, a.T.tocsr(), a.sum(0)
+
+        def renew(v):
+            a.data = v
+            return a @ x
+
+        times, renew, results = fuse(lambda v: a @ v), fuse(renew), []
+        view *= 2
+        for factor in (2, 3, 4):
+            a.data = first * factor
+            results += [times(x), times(x), renew(first - factor), times(x)]
+        results += [first, view.toarray(), own.toarray()]
+        a.eliminate_zeros()
+        return [*results, times(x), a.nnz]
+
+    assert_same(program(sparse, granum.fuse), program(scipy.sparse, lambda function: function))
 
 
 def test_bad_input():

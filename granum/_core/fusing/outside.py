@@ -4,6 +4,7 @@
     what `pure` lists               the thing itself
     a Granum array                  another array over its memory     its view
     a list, dict or NumPy array     a copy, which must not change     its contents
+    a sparse matrix                 another over the same `data`      its pattern, and which array that is
     anything else                   a `Watched`                       each attribute, global and cell that is read
 
 A watched Python function is called as a twin with these globals and cells. Any other use of a `Watched` ends the
@@ -166,6 +167,8 @@ class Outside:
         if handle.is_array(value) and value._lazy is None and value._base.mirror is None:
             self.guards.array(value)
             return handle.over(value._base, value._view, value._writeable)
+        if pure.is_sparse(value):
+            return self._sparse_copy(value)
         if kind is numpy.ndarray and not value.dtype.hasobject:
             return self._host_copy(value)
         if (kind is tuple or pure.is_record(kind)) and len(value) <= MOST_WATCHED_ITEMS:
@@ -179,6 +182,14 @@ class Outside:
         self.has_host_arrays, copy = True, array.copy("K")
         copy.flags.writeable = array.flags.writeable
         self._untouched.append(("write to a NumPy array", lambda: copy.tobytes() == array.tobytes()))
+        return copy
+
+    def _sparse_copy(self, matrix: Any) -> Any:
+        self.guards.container(vars(matrix))
+        copy = object.__new__(type(matrix))
+        vars(copy).update(vars(matrix))
+        before = list(map(id, contents(vars(copy))))
+        self._untouched.append(("change a sparse matrix", lambda: list(map(id, contents(vars(copy)))) == before))
         return copy
 
     def _container_copy(self, container: Any) -> Any:

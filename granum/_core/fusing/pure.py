@@ -43,8 +43,7 @@ _PLACES = (
     *("granum._numpy.constants.errstate", "granum._core.layouts.resplit", "granum._core.convert.as_array"),
 )
 # Granum's classes whose instances never change, and those that a function may make instances of.
-_INSTANCES = {"ufunc", "SpecialFunction", "Elementwise", "vectorize", "csr_array", "csr_matrix"}
-_INSTANCES |= {"RangePolicy", "MDRangePolicy"}
+_INSTANCES = {"ufunc", "SpecialFunction", "Elementwise", "vectorize", "RangePolicy", "MDRangePolicy"}
 _CLASSES = {"RangePolicy", "MDRangePolicy", "TeamPolicy", "PerTeam", "PerThread", "Halo", "Whole"}
 
 _ARRAY_ATTRIBUTES = """T mT all any argmax argmin argpartition argsort astype choose clip compress conj conjugate copy
@@ -120,6 +119,11 @@ def is_listed(value: Any) -> bool:
     if is_constant(value) or id(value) in _OBJECTS or (type(value) is type and is_record(value)):
         return True
     return _is_granums(value) or _is_numpys(value)
+
+
+def is_sparse(value: Any) -> bool:
+    """One of Granum's matrices. Their methods only record operations, or else ask for a flush."""
+    return type(value).__module__ == "granum.sparse._csr"
 
 
 def is_launch(value: Any) -> bool:

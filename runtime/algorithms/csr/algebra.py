@@ -18,6 +18,7 @@ from .pattern import Frame, Matrix, Pattern, converted, counts_to_starts, even_c
 
 _TABLE_SLOTS = 1 << 24  # of all items of a product together, unless a single row needs more
 _LEAST_ROWS = 64  # that are worth a thread of a CPU
+_CACHE_LINE = 16  # elements that keep the lists of two threads apart
 
 
 class Rows(NamedTuple):
@@ -144,8 +145,10 @@ def matrix_product(left: Matrix, right: Matrix) -> Matrix:
     hashed = width > max(size, (len(pattern.columns) + len(rows.columns)) // items)
     size, length = size if hashed else width, max(-(-count // items), 1)
     items = -(-count // length)
-    marks, keys = scratch(items * size, index_type(length * terms)), scratch(items * size * hashed, rows.columns.dtype)
-    inputs = pattern.starts, pattern.halo.places, left.values, *rows, marks, keys, size, hashed, count, length
+    marks, keys = scratch(items * size, index_type(count)), scratch(items * size * hashed, rows.columns.dtype)
+    room = terms + (1 if space.lockstep else _CACHE_LINE)
+    tables = marks, keys, scratch(items * size, rows.values.dtype), size, hashed, scratch(items * room), room
+    inputs = pattern.starts, pattern.halo.places, left.values, *rows, *tables, count, length
     dtypes = rows.columns.dtype, rows.values.dtype
     starts, columns, values = _built(building.multiply_matrices, items, count, dtypes, *inputs)
     frame = Frame.of((height, width), pattern.frame.row_cuts, right.pattern.frame.column_cuts)
