@@ -8,7 +8,7 @@ from __future__ import annotations
 from .. import language
 
 ALL_ROWS, INTERIOR, BOUNDARY = range(3)
-# What is stored: A x;  A x, with a sum of Re(conj(x) A x) for each item;  b + A x;  b - A x;  x + w (b - A x)
+# What is stored: A x;  A x, with a sum of Re(conj(x) A x) for each item;  b + d A x;  b - A x;  x + d w (b - A x)
 PRODUCT, WITH_DOT, ADDED, RESIDUAL, RELAXED = range(5)
 
 
@@ -24,7 +24,7 @@ def _store_form(y, x, row, total, form, b, weights, damping):
         y[row] = total
         return pk.float64((pk.conj(x[row]) * total).real)
     if form == ADDED:
-        y[row] = b[row] + total
+        y[row] = b[row] + damping * total
     elif form == RESIDUAL:
         y[row] = b[row] - total
     else:

@@ -237,18 +237,22 @@ def multiply_matrices(
         sums[slot] = 0
     for row in range(item * run, min(item * run + run, count)):
         found = 0
+        if not filling:
+            for a in range(a_starts[row], a_starts[row + 1]):
+                for b in range(b_starts[a_places[a]], b_starts[a_places[a] + 1]):
+                    slot = _slot_of(b_columns[b], row, marks, keys, table, size, hashed)
+                    found += marks[slot] != row
+                    marks[slot] = row
+            starts[row + 1] = found
+            continue
         for a in range(a_starts[row], a_starts[row + 1]):
             factor = a_values[a]
             for b in range(b_starts[a_places[a]], b_starts[a_places[a] + 1]):
                 slot = _slot_of(b_columns[b], row, marks, keys, table, size, hashed)
-                if filling:
-                    sums[slot] += factor * b_values[b]
-                    taken[listed + found] = slot
+                sums[slot] += factor * b_values[b]
+                taken[listed + found] = slot
                 found += marks[slot] != row
                 marks[slot] = row
-        if not filling:
-            starts[row + 1] = found
-            continue
         begin = starts[row]
         for k in range(found):
             columns[begin + k] = keys[taken[listed + k]] if hashed else taken[listed + k] - table

@@ -23,8 +23,9 @@ from .vectors import Form, product
 _COARSEST = 300  # unknowns, which one rank solves for by a dense inverse
 _LEAST_SHARE = 2000  # rows of a coarse level for each rank that has any: fewer would not repay their messages
 _LEAST_COARSENING = 0.8  # a level that keeps more of its unknowns is the last
-_WEAK = 0.1  # a link below this part of the strongest ones at both its ends
-_PROLONGATION_DAMPING = 4 / 3
+_WEAK = 0.25  # a link below this part of the strongest ones at both its ends
+_PROLONGATION_DAMPING = 1.6  # above the usual 4/3, since the weights rest on an upper bound of the eigenvalues
+_OVERCORRECTION = 1.25  # aggregates are stiffer than the errors that they stand for, so their corrections fall short
 
 
 def _chebyshev_dampings(degree: int, lowest: float) -> tuple[float, ...]:
@@ -34,7 +35,7 @@ def _chebyshev_dampings(degree: int, lowest: float) -> tuple[float, ...]:
 
 
 _FINE_DAMPINGS = _chebyshev_dampings(2, 0.15)
-_COARSE_DAMPINGS = _chebyshev_dampings(2, 0.15)
+_COARSE_DAMPINGS = _chebyshev_dampings(3, 0.08)  # these levels are cheaper, and their aggregates larger
 
 
 class Level(NamedTuple):
@@ -128,9 +129,14 @@ def _inverse(matrix: Matrix) -> Matrix:
 
 def coarsen(matrix: Matrix) -> list[Level]:
     """The levels of a square matrix of floats, from the finest on. They do not share its values."""
-    levels, values = [], scratch(len(matrix.values), matrix.values.dtype)
+    finest, *coarser = _levels(matrix)
+    values = scratch(len(matrix.values), matrix.values.dtype)  # last, to get the memory that the smoother had
     copy_into(values, matrix.values)
-    matrix = Matrix(matrix.pattern, values)
+    return [finest._replace(matrix=Matrix(matrix.pattern, values)), *coarser]
+
+
+def _levels(matrix: Matrix) -> list[Level]:
+    levels: list[Level] = []
     while (size := matrix.pattern.frame.shape[0]) > _COARSEST:
         weights, smoother = _weights_and_smoother(matrix)
         aggregates = _aggregates(smoother)
@@ -139,7 +145,7 @@ def coarsen(matrix: Matrix) -> list[Level]:
         prolongation = matrix_product(smoother, aggregates)
         del smoother, aggregates
         restriction = transposed(prolongation)
-        if values.dtype.kind == "c":
+        if matrix.values.dtype.kind == "c":
             context().space.xp.conjugate(restriction.values, out=restriction.values)
         levels.append(Level(matrix, weights, prolongation, restriction))
         matrix = matrix_product(restriction, matrix_product(matrix, prolongation))
@@ -157,7 +163,7 @@ def cycle(levels: list[Level], b: Local, depth: int = 0) -> Local:
         x = product(matrix, x, Form(csr.RELAXED, b, weights, damping))
     if prolongation is not None and restriction is not None:
         coarse = product(restriction, product(matrix, x, Form(csr.RESIDUAL, b)))
-        x = product(prolongation, cycle(levels, coarse, depth + 1), Form(csr.ADDED, x))
+        x = product(prolongation, cycle(levels, coarse, depth + 1), Form(csr.ADDED, x, damping=_OVERCORRECTION))
     for damping in dampings:
         x = product(matrix, x, Form(csr.RELAXED, b, weights, damping))
     return x
