@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from pathlib import Path
 
-import numpy
-
 from .._numpy.records.array import Column
 from .._numpy.records.making import usual_layout
 from .._numpy.records.parts import Receiver, Sender
@@ -15,6 +13,7 @@ from ..comms.transport.files import Region, read_boxes, write_boxes
 from ..kernels.operations import DType
 from ..runtime.algorithms import storage
 from ..runtime.context import context
+from .sequence import as_small
 
 
 def _content(path: Path, offset: int, count: int) -> Iterator[bytes]:
@@ -46,11 +45,11 @@ def _fill(region: Region, array: Column) -> None:
 
 
 def write_several(path: Path, placed: Sequence[tuple[Region, Column]]) -> None:
-    """Into room that has been reserved. What lies on the host, such as a scalar, is not worth a round of MPI-IO."""
+    """Into room that has been reserved. Rank 0 alone writes the small ones."""
     job, on_host = context().job, []
     for region, array in placed:
-        if isinstance(array, numpy.ndarray) and array.shape == region.shape:
-            on_host.append((region.offset, array.astype(region.stored).tobytes()))
+        if array.shape == region.shape and (values := as_small(array)) is not None:
+            on_host.append((region.offset, values.astype(region.stored).tobytes()))
         else:
             _fill(region, array)
     with job.together("writing small values"):

@@ -7,27 +7,15 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from .._core.array import ndarray
 from .._core.layouts import Split, chosen_layout
 from .._numpy.records.array import Column
 from .._numpy.records.making import from_host
-from ..comms.geometry.layouts import REPLICATED
 from ..kernels.operations import DType
-from ..runtime.algorithms import storage
 from .checksums import checksum, host_checksum
+from .sequence import as_small
 
 Reference = list[Any]  # the name of a file; for a part of a pack, also its first element and its shape
-_SMALL_BYTES = 1 << 17  # writing as much takes far less time than making a file
 _PACK_BYTES = 16 << 20
-
-
-def _as_small(array: Column) -> NDArray[Any] | None:
-    """The values, if they belong into a pack. A sharded array does not, since it would have to be gathered."""
-    if array.size * array.dtype.itemsize > _SMALL_BYTES or not array.dtype.itemsize:
-        return None
-    if isinstance(array, ndarray):
-        return array.to_numpy() if storage.computed(array._base, array._view)[0].layout is REPLICATED else None
-    return array if isinstance(array, numpy.ndarray) else None
 
 
 class _Pack:
@@ -56,7 +44,7 @@ class Packer:
 
     def add(self, array: Column, reference: Reference) -> str:
         """Fills in the reference, and returns a checksum of the array alone."""
-        if (values := _as_small(array)) is None:
+        if (values := as_small(array)) is None:
             reference.append(self._next_file())
             return self._keep(reference[0], array)
         pack = self._open.get(values.dtype)

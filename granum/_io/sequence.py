@@ -27,6 +27,7 @@ from ..runtime.graph.transfer import local_part
 from .checksums import host_checksum
 
 Slabs = Iterator[NDArray[Any]]
+_SMALL_BYTES = 1 << 17
 _OWN, _CONSOLE = 0, 1  # keys of open files; all others are positive too
 
 
@@ -39,6 +40,15 @@ def as_saved(value: Any) -> Column:
         return as_array(value)
     values = numpy.asarray(sources.without_mask(value))
     return as_array(values) if is_numeric(values.dtype) else values
+
+
+def as_small(array: Column) -> NDArray[Any] | None:
+    """The values, if they are too few for a file or a round of MPI-IO of their own, and need not be gathered."""
+    if array.size * array.dtype.itemsize > _SMALL_BYTES or not array.dtype.itemsize:
+        return None
+    if isinstance(array, ndarray):
+        return array.to_numpy() if storage.computed(array._base, array._view)[0].layout is REPLICATED else None
+    return array if isinstance(array, numpy.ndarray) else None
 
 
 def require_alike(arrays: Iterable[Column]) -> None:

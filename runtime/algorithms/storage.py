@@ -129,10 +129,11 @@ def patch(path: Path, pieces: Iterable[tuple[int, bytes]]) -> None:
             stream.flush()
 
 
-def persist(path: Path) -> None:
+def persist(path: Path, data_only: bool = False) -> None:
+    """Without a file's times and mode, a change in place needs no turn at the file system's journal."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        (os.fdatasync if data_only else os.fsync)(descriptor)
     except OSError as error:
         if error.errno != errno.EINVAL or not path.is_dir():  # some network file systems cannot sync a folder
             raise

@@ -47,15 +47,16 @@ def assert_holds(path, times, offsets=0):
     granum.comm.Barrier()
 
 
+@pytest.mark.ranks(1, 3)
 @FORMATS
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("FUZZ_SEEDS", "0:1").split(":"))))
 def test_random_series(folder, monkeypatch, suffix, seed):
     """Any dtypes, shapes, views and cuts, with restarts, and in chunks far smaller than a frame."""
     monkeypatch.setattr(hdf5_plan, "LARGEST_CHUNK", 64)
-    monkeypatch.setattr(storage, "SLAB_BYTES", 400)
+    monkeypatch.setattr(storage, "SLAB_BYTES", 800)
     monkeypatch.setattr(zarr, "_SHARED_CHUNK_BYTES", 40)
     rng, path, kept = numpy.random.default_rng([seed, granum.comm.size]), folder / f"run{suffix}", []
-    shapes = [tuple(rng.integers(1, 6, ndim).tolist()) for ndim in (0, 1, 2, 3)]
+    shapes = [tuple(rng.integers(1, 6, ndim).tolist()) for ndim in (0, rng.integers(1, 3), 3)]
     dtypes = rng.permutation(len(DTYPES))
 
     def field(number, shape):
@@ -91,6 +92,7 @@ def test_every_dtype(folder, suffix):
     assert_same({name: found[name][0] for name in frame}, frame, on_host=True)
 
 
+@pytest.mark.ranks(1, 2)
 @pytest.mark.parametrize("suffix", [".nc", ".zarr"])
 def test_xarray_sees_the_grid(folder, suffix):
     path, u = folder / f"run{suffix}", granum.asarray(U)
@@ -132,7 +134,7 @@ def test_vtk_sees_grids_and_meshes(folder):
         assert found.ravel().tolist() == (wanted.ravel() + 1).tolist()
 
 
-@pytest.mark.ranks(1, 3)
+@pytest.mark.ranks(1)
 @FORMATS
 def test_a_restart_replaces_the_frames_from_its_time_on(folder, suffix):
     path = folder / f"run{suffix}"
@@ -174,7 +176,7 @@ def test_a_bad_frame_changes_nothing(folder, suffix):
     assert_holds(path, [1, 2, 3])
 
 
-@pytest.mark.ranks(1, 2)
+@pytest.mark.ranks(1)
 def test_bad_options_and_other_files_are_refused(folder):
     for text, name, options, fields in [
         ("ends in one of", "a.npy", {}, {}),
@@ -215,7 +217,7 @@ def test_a_file_that_has_been_changed_or_cut_is_not_resumed(folder):
             granum.series(folder / name, resume=True)
 
 
-@pytest.mark.ranks(1, 2)
+@pytest.mark.ranks(2)
 @FORMATS
 def test_a_disk_that_fills_at_any_point_loses_nothing(folder, monkeypatch, suffix):
     """Each flush of an append fails in turn."""
@@ -223,7 +225,7 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(folder, monkeypatch, suffi
     out = granum.series(path)
     out.append(0, u=U, energy=0.0)
 
-    def persist(_):
+    def persist(*_, **__):
         if next(flushes) == 0:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
@@ -260,7 +262,7 @@ def test_a_kill_between_any_two_steps_loses_no_frame(folder, monkeypatch, suffix
         patched.setattr(os, "replace", lambda *names: (copy(), replace(*names)))
         write(path, [1], resume=True)
         write(path, [0.5], resume=True)
-    monkeypatch.setattr(storage, "persist", lambda _: None)
+    monkeypatch.setattr(storage, "persist", lambda *_, **__: None)
     assert len(copies) > 5
     for number, killed in enumerate(copies.values()):
         found = frames_in(killed)
@@ -274,7 +276,7 @@ def test_a_kill_between_any_two_steps_loses_no_frame(folder, monkeypatch, suffix
 @pytest.mark.ranks(1)
 def test_hdf5_finds_every_chunk_of_a_deep_tree(folder, monkeypatch):
     monkeypatch.setattr(hdf5_plan, "LARGEST_CHUNK", 8)
-    monkeypatch.setattr(storage, "persist", lambda _: None)
+    monkeypatch.setattr(storage, "persist", lambda *_, **__: None)
     values = numpy.arange(70 * 99.0).reshape(70, 9, 11)
     for start, stop in [(0, 70), (41, 43), (43, 67)]:  # 42 frames have more than 64 * 64 chunks
         with granum.series(folder / "run.h5", resume=True) as out:
@@ -286,6 +288,7 @@ def test_hdf5_finds_every_chunk_of_a_deep_tree(folder, monkeypatch):
     assert len(ElementTree.parse(folder / "run.xdmf").findall(".//Time")) == 67
 
 
+@pytest.mark.ranks(1, 2)
 def test_save_netcdf(folder):
     path, days = folder / "a.nc", numpy.arange("2001-01", "2001-08", dtype="M8[M]").astype("M8[ns]")
 

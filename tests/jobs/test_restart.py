@@ -1,5 +1,6 @@
-"""Checkpoints across jobs."""
+"""Checkpoints and series across jobs."""
 
+import itertools
 import os
 import random
 import shutil
@@ -7,6 +8,9 @@ import signal
 import time
 from pathlib import Path
 
+import pytest
+
+from readers import frames_in
 from support import ROOT, finish_job, run_job, start_job
 
 CG = """
@@ -51,6 +55,12 @@ def send(number, processes):
         os.kill(process, number)
 
 
+def stop(processes):
+    send(signal.SIGSTOP, processes)
+    while any(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "T" for pid in processes):
+        time.sleep(0.001)
+
+
 def test_fifty_kills_lose_nothing(tmp_path):
     """The job is stopped at random moments, and what is on disk then is what a kill would leave."""
     script = """
@@ -67,9 +77,7 @@ for step in itertools.count():
             time.sleep(0.05)
         for number in range(50):
             time.sleep(random.uniform(0, 0.05))
-            send(signal.SIGSTOP, ranks)
-            while any(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "T" for pid in ranks):
-                time.sleep(0.001)
+            stop(ranks)
             shutil.copytree(tmp_path / "saved", tmp_path / f"killed-{number}")
             send(signal.SIGCONT, ranks)
         send(signal.SIGKILL, ranks[:1])
@@ -95,3 +103,38 @@ def test_heat_refuses_a_bad_file_in_one_line(tmp_path):
     job = finish_job(start_job([ROOT / "examples/heat.py", "bad.npy"], ranks=2, cwd=tmp_path))
     assert job.returncode == 1
     assert job.stderr.count("bad.npy is not a .npy file") == 1 and "Traceback" not in job.stderr
+
+
+@pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
+def test_thirty_kills_lose_no_frame_of_a_series(tmp_path):
+    """As above. The job keeps going back to an earlier frame, as after restarts."""
+    pytest.importorskip("h5py"), pytest.importorskip("netCDF4"), pytest.importorskip("zarr")
+    script = """
+import itertools, os, numpy, granum as np
+for step in itertools.count():
+    for name in ("run.h5", "run.nc", "run.zarr"):
+        with np.series(f"live/{name}", resume=True) as out:
+            for time in range(max(step - 1, 0), step + 1):
+                out.append(time, u=np.asarray(numpy.full(17000, time, "i2")), total=time)
+    os.write(1, b"%d\\n" % os.getpid() * (step == 1))
+    if np.comm.rank == 0:
+        os.symlink(str(step), "next"), os.replace("next", "finished")
+"""
+    (tmp_path / "live").mkdir()
+    job, finished = start_job(["-c", script], ranks=2, cwd=tmp_path), []
+    try:
+        ranks = [int(job.stdout.readline()) for _ in range(2)]
+        for number in range(30):
+            time.sleep(random.uniform(0, 0.05))
+            stop(ranks)
+            shutil.copytree(tmp_path / "live", tmp_path / str(number))
+            finished.append(int(os.readlink(tmp_path / "finished")))
+            send(signal.SIGCONT, ranks)
+    finally:
+        job.terminate()
+        finish_job(job)
+    for (number, step), name in itertools.product(enumerate(finished), ("run.h5", "run.nc", "run.zarr")):
+        found = frames_in(tmp_path / str(number) / name)
+        times = list(range(len(found["time"])))
+        assert len(times) >= step and found["time"].tolist() == found["total"][times].tolist() == times
+        assert (found["u"][times].min(1) == found["u"][times].max(1)).all() and found["u"][times, 0].tolist() == times

@@ -88,7 +88,7 @@ class SingleFile(Store):
             if job.rank == 0:
                 self.prepare(number, time)
             if job.local_rank == 0 or job.rank == 0:
-                storage.persist(self.path)
+                storage.persist(self.path, data_only=True)
 
     def prepare(self, number: int, time: float) -> None:
         """Write what a frame needs beside its values."""
@@ -101,7 +101,7 @@ class SingleFile(Store):
     def change(self, pieces: Sequence[tuple[int, bytes]]) -> None:
         """These reach the disk before anything that comes later."""
         storage.patch(self.path, pieces)
-        storage.persist(self.path)
+        storage.persist(self.path, data_only=True)
 
     def check(self, head: bytes, changing: Sequence[int]) -> None:
         """The file starts with `head`, but for the words at the offsets `changing`, and has all its frames."""

@@ -156,10 +156,10 @@ class Index:
         if self._room_at + len(_ROOM) + len(text) > self._room_end:  # the room doubles, so copies are rare
             self._replace(self._path.read_bytes()[: self._room_at], min(self._room_at, _MOST_ROOM) + 2 * len(text))
         storage.patch(self._path, [(self._room_at + len(_ROOM), text)])
-        storage.persist(self._path)
+        storage.persist(self._path, data_only=True)
         self._prepared = len(text)
 
     def commit(self) -> None:
+        """This need not wait for the disk, since a restart writes the file anew."""
         storage.patch(self._path, [(self._room_at, b" " * len(_ROOM))])
-        storage.persist(self._path)
         self._room_at += self._prepared

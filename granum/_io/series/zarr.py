@@ -3,8 +3,9 @@
 import itertools
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -28,6 +29,18 @@ from .store import Store, Values, staged
 _METADATA = "zarr.json"
 _SHARED_CHUNK_BYTES, _MOST_FRAMES_A_CHUNK = 1 << 16, 1024  # small frames share a chunk, so that files stay few
 _FLUSHERS = 4  # threads; flushes that come together share the file system's commits
+_COUNTED = re.compile(rb'\{"shape": \[[ \d]{20}[,\]]')
+
+
+def _counted(frames: int) -> bytes:
+    """The start of a field's metadata. Its width is fixed, since a change in place costs far less than a new file."""
+    return b'{"shape": [%20d' % frames
+
+
+def _replace(file: Path, data: bytes) -> None:
+    storage.persist(draft := staged(file, data))
+    draft.replace(file)
+    storage.persist(file.parent)
 
 
 def _metadata(folder: Path) -> dict[str, Any]:
@@ -80,7 +93,7 @@ class ZarrStore(Store):
     def __init__(self, path: Path, contents: Contents) -> None:
         super().__init__(path, contents)
         self._chunks: dict[str, Shape] = {}
-        self._staged: list[Path] = []
+        self._staged, self._flusher = Path(), ThreadPoolExecutor(_FLUSHERS)
 
     @staticmethod
     def description(path: Path) -> str | None:
@@ -139,20 +152,31 @@ class ZarrStore(Store):
         }
 
     def _stage(self, frames: int) -> list[Path]:
-        """The metadata of a series of so many frames: that of the fields, and then the group's."""
-        root, self._staged = _metadata(self.path), []
+        """The group's metadata for so many frames. A field's own first gets the form that `_set_counts` needs."""
+        root = _metadata(self.path)
         for field in self.contents.fields:
-            member = root["consolidated_metadata"]["metadata"][field.name] = _metadata(self.path / field.name)
+            file, member = self.path / field.name / _METADATA, _metadata(self.path / field.name)
+            if not _COUNTED.match(file.read_bytes()):
+                count, *shape = member["shape"]
+                rest = json.dumps({"shape": [0, *shape]} | {key: member[key] for key in member if key != "shape"})
+                _replace(file, _counted(count) + rest.removeprefix('{"shape": [0').encode())
             member["shape"][0] = frames
-            self._staged.append(staged(self.path / field.name / _METADATA, json.dumps(member).encode()))
-        self._staged.append(staged(self.path / _METADATA, json.dumps(root).encode()))
-        return self._staged
+            root["consolidated_metadata"]["metadata"][field.name] = member
+        self._staged = staged(self.path / _METADATA, json.dumps(root).encode())
+        return [self._staged]
+
+    def _set_counts(self, frames: int) -> list[Path]:
+        files = [self.path / field.name / _METADATA for field in self.contents.fields]
+        for file in files:
+            storage.patch(file, [(0, _counted(frames))])
+        return files
 
     def cut(self, times: Sequence[float]) -> None:
-        for draft in self._stage(len(times))[::-1]:
-            storage.persist(draft)
-            draft.replace(draft.with_name(_METADATA))
-            storage.persist(draft.parent)
+        self._stage(len(times))
+        storage.persist(self._staged)
+        self._staged.replace(self.path / _METADATA)
+        for file in (self.path, *self._set_counts(len(times))):
+            storage.persist(file)
         for name, chunk in self._stored_chunks().items():
             for file in os.listdir(self.path / name):
                 kind, number, *_ = (*file.split("."), "")
@@ -164,26 +188,27 @@ class ZarrStore(Store):
         job, flushes = context().job, []
 
         def flush(file: Path) -> None:
-            flushes.append(flusher.submit(storage.persist, file))
+            flushes.append(self._flusher.submit(storage.persist, file, data_only=True))
 
-        with ThreadPoolExecutor(_FLUSHERS) as flusher:
+        sharded = {name: array for name, array in arrays.items() if isinstance(array, ndarray)}
+        try:
             with job.together("writing small values"):
-                for name, array in arrays.items():
+                for name in arrays:
                     look_again(folder / name / _METADATA)
-                    if job.rank == 0 and not isinstance(array, ndarray):
-                        _write_box(folder / name, self._chunks[name], frame, flush, (), array)
+                    if job.rank == 0 and name not in sharded:
+                        _write_box(folder / name, self._chunks[name], frame, flush, (), arrays[name])
                 for draft in stage() if job.rank == 0 else ():
                     flush(draft)
-            for name, array in arrays.items():
-                if isinstance(array, ndarray):
-                    store = partial(_write_box, folder / name, chunk := self._chunks[name], frame, flush)
-                    chunked.write(store, array._base, array._view, chunk[len(frame) :])
+            for name, array in sharded.items():
+                store = partial(_write_box, folder / name, chunk := self._chunks[name], frame, flush)
+                chunked.write(store, array._base, array._view, chunk[len(frame) :])
             with job.together("flushing a store"):
-                for name, array in arrays.items():
-                    if job.rank == 0 and isinstance(array, ndarray):
-                        flush(folder / name)
+                for name in sharded if job.rank == 0 else ():
+                    flush(folder / name)
                 for started in flushes:
                     started.result()
+        finally:
+            wait(flushes)
 
     def write(self, number: int, time: float, frame: Values) -> None:
         job = context().job
@@ -194,6 +219,6 @@ class ZarrStore(Store):
         self._write(self.path, (number,), frame, partial(self._stage, number + 1))
 
     def commit(self, number: int) -> None:
-        for draft in self._staged:
-            draft.replace(draft.with_name(_METADATA))
-        storage.persist(self.path)
+        changed = self._set_counts(number + 1)
+        self._staged.replace(self.path / _METADATA)
+        list(self._flusher.map(partial(storage.persist, data_only=True), (self.path, *changed)))
