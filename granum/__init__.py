@@ -15,8 +15,8 @@ Names, arguments and results are NumPy's. Four rules hold for all of them:
   no version of, such as strings and `ma`, runs through NumPy on whole copies, with a warning if they are large.
 - A NumPy array is copied when it is passed in, so later changes to it do not show.
 
-`comm` is the job's mpi4py communicator. The submodules are checkpoint, fft, linalg, ndimage, nn, pk, random, sparse,
-special and testing.
+`comm` is the job's mpi4py communicator. The submodules are checkpoint, fft, linalg, ndimage, nn, particles, pk,
+random, sparse, special and testing.
 """
 
 import sys as _sys
@@ -94,7 +94,20 @@ _stored_names.register()
 _adapters.install()
 
 
-_SUBMODULES = ("checkpoint", "fft", "lib", "linalg", "ndimage", "nn", "pk", "random", "sparse", "special", "testing")
+_SUBMODULES = (
+    "checkpoint",
+    "fft",
+    "lib",
+    "linalg",
+    "ndimage",
+    "nn",
+    "particles",
+    "pk",
+    "random",
+    "sparse",
+    "special",
+    "testing",
+)
 
 
 def _on_first_use(name: str) -> _typing.Any:
@@ -116,6 +129,7 @@ if _typing.TYPE_CHECKING:  # a `__getattr__` would hide these types, and every m
     from . import linalg as linalg
     from . import ndimage as ndimage
     from . import nn as nn
+    from . import particles as particles
     from . import pk as pk
     from . import random as random
     from . import sparse as sparse

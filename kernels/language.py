@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy
 
 from .operations import CPP_TYPES, DType
+from .ties import Ties
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,6 +53,10 @@ class ViewType:
     `origin` is the workunit's parameter that it comes from. If it must not be written, `read_only` says why.
     Nothing writes the elements that a `steady` view reads; a `checked` one tests every index. Of a `streamed` one
     each work item sets its own element and nothing else, so on a CPU the stores can go past the cache.
+
+    A `limited` view may be used only within limits that the launch gives, and near the work item along its `ties`.
+    A `summed` one takes only deposits, and `a[i] += x` on an `atomic` one is a single step. Of `extents`, one that
+    the kernel is not made for is `~axis` of the origin, or None if it varies within a launch.
     """
 
     dtype: DType
@@ -62,6 +67,11 @@ class ViewType:
     steady: bool = False
     checked: bool = False
     streamed: bool = False
+    limited: bool = False
+    ties: Ties = ()
+    summed: bool = False
+    atomic: bool = False
+    extents: tuple[int | None, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,12 +81,24 @@ class TeamType:
 
 @dataclass(frozen=True)
 class TupleType:
-    """What a function returns as `a, b`."""
+    """`a, b`, whose parts may be small arrays or tuples too. An object with `names` for them is one as well."""
 
-    dtypes: tuple[DType, ...]
+    dtypes: tuple[Any, ...]
+    names: tuple[str, ...] = ()
+    made_from: type | None = None
 
 
-Type = DType | SpanType | ListType | AccType | ViewType | TeamType | TupleType
+@dataclass(frozen=True)
+class SmallType:
+    """A user's local array, list or tuple of one dtype, which `kind` tells apart. `weak` ones hold Python's floats."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    kind: str = "array"
+    weak: bool = False
+
+
+Type = DType | SpanType | ListType | AccType | ViewType | TeamType | TupleType | SmallType
 
 
 def workunit(function: Function) -> Function:

@@ -134,6 +134,29 @@ HELD_ITEMS = 1 << 22  # a GPU's launches of up to so many items go in batches; a
 HELD_WORDS = 400  # and only those with fewer words: Kokkos sends a functor of 4 kB by a copy, which no graph can repeat
 COPIED_BY_KERNEL = 1 << 15  # elements, from which an algorithm's local copy is worth a compiled kernel
 
+# Users' workunits on one rank's arrays. Reading from the text that no index needs a test takes about a millisecond.
+
+MOST_READINGS = 16  # for new sizes or integers; after so many, the kernel just tests its indices
+WORTH_A_READING = 1 << 21  # points, whose tests would cost more
+KEPT_READINGS = 64  # for one workunit at one set of types
+
+# Deposits
+
+DEPOSITING_POINTS = 4096  # that are worth a thread, with its copy of the sums
+POINTS_A_STRAY, LEAST_STRAYS = 32, 255  # the room that is made at first for terms that belong to other ranks
+
+
+def copies_pay(threads: int, elements: int, points: int) -> bool:
+    """Whether a copy for each thread beats atomics, one of which costs as much as clearing and adding 8 elements."""
+    return (threads - 1) * elements <= 8 * points
+
+
+# Particles
+
+PARTICLE_TILE = {"cpu": 64, "gpu": 8}  # rows that are looked through together; most tiles have none that leaves
+PARTICLE_ROOM, MOST_PARTICLE_ROOM = 1.125, 1.5  # the memory of a shard over its size: when it is new; at most
+
+
 # Where a reduction's results lie
 
 KEPT_PER_RANK = 8  # along an axis that is not reduced: with so many, it alone is cut, and no second round is needed

@@ -1,13 +1,13 @@
 """Boxes of an array with a margin around them, which may lie on other ranks or beyond the array's edges."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...kernels.workunits import filters
 from ...kernels.workunits.filters import CONSTANT, WRAP
-from .boxes import FewBoxes, common, moved, overlap, owners_of, within
+from .boxes import FewBoxes, common, moved, owners_of, within
 from .layouts import REPLICATED, Box, Layout
 from .views import Shape
 
@@ -105,37 +105,3 @@ def regions(layout: Layout, shape: Shape, margins: Margins, rank: int) -> tuple[
                 known[peer] = part
     *slabs, interior = parts
     return interior.get(rank), [FewBoxes(slab) for slab in slabs if slab]
-
-
-def points_of(points: Box, home: Layout, rank: int, widths: Sequence[int] = ()) -> Box | None:
-    """Those in a rank's block, and `widths` away from the cuts around it. The outer blocks have no outer end."""
-    if home is REPLICATED:
-        return common(points, points)
-    if (block := home.boxes.get(rank)) is None:
-        return None
-    spans = [
-        range(
-            span.start + width if span.start else every.start, span.stop - width if span.stop < cuts[-1] else every.stop
-        )
-        for span, width, cuts, every in zip(block, widths or [0] * len(points), home.cuts, points)
-    ]
-    return common(tuple(spans), points)
-
-
-def grown(points: Box, widths: Shape, shape: Shape) -> Box:
-    """What lies within `widths` of the points, in an array whose further axes they read whole."""
-    everything = tuple(map(range, shape))
-    around = tuple(range(span.start - width, span.stop + width) for span, width in zip(points, widths))
-    return overlap(around + everything[len(around) :], everything)
-
-
-def readers(points: Box, home: Layout, widths: Shape, shape: Shape, shard: Box | None, rank: int) -> FewBoxes:
-    """What the points of a rank read of an array, and those of the ranks that may read from its `shard`."""
-    peers = {rank}
-    if shard is not None:
-        spans = [[range(cuts[-1])] for cuts in home.cuts]
-        for axis, (span, width, cuts) in enumerate(zip(shard, widths, home.cuts)):
-            spans[axis] = [range(min(max(span.start - width, 0), cuts[-1] - 1), min(span.stop + width, cuts[-1]))]
-        peers |= owners_of(home, spans)
-    works = {peer: points_of(points, home, peer) for peer in peers}
-    return FewBoxes({peer: grown(work, widths, shape) for peer, work in works.items() if work is not None})

@@ -64,8 +64,8 @@ class Elementwise:
     """What `elementwise` returns. Workunits and other such functions may call it on numbers."""
 
     def __init__(self, function: Any, indices: int, dtype: DTypeLike | None) -> None:
-        if not hasattr(function, "__code__") or hasattr(function, "__self__"):
-            raise TypeError(f"elementwise takes a plain Python function, not {function!r}")
+        if not hasattr(function, "__code__"):
+            raise TypeError(f"elementwise takes a Python function or a method, not {function!r}")
         if not 0 <= indices <= function.__code__.co_argcount:
             raise ValueError(f"{function.__name__} cannot take {indices} indices")
         update_wrapper(self, function)

@@ -14,14 +14,15 @@ from .._core.elementwise import broadcast_shapes
 from .._core.namespace import public
 from .._core.ordinary import subclasses
 from ..comms.geometry.layouts import REPLICATED, balanced
+from ..comms.geometry.reaches import aligned
 from ..comms.geometry.views import Shape
 from ..comms.job.lockstep import checksum
 from ..kernels.errors import WorkunitError
 from ..kernels.monitor import timeline, user_line
 from ..kernels.operations import CPP_TYPES, FLOAT64, DType
-from ..kernels.translate import Frozen, lifted, result_type, surroundings
+from ..kernels.ties import leading
+from ..kernels.translate import Frozen, Rules, lifted, result_type, surroundings
 from ..kernels.translate.as_python import NotShown, Rewritten, as_python
-from ..runtime.algorithms.stencils import aligned
 from ..runtime.algorithms.storage import are_same
 from ..runtime.context import context
 from ..runtime.graph import record, transfer
@@ -127,7 +128,7 @@ class vectorize(numpy.vectorize):
     def _by_kernel(self, arguments: Sequence[Any]) -> Any:
         """None unless it is shown to give what Python would."""
         try:
-            function, numbers = lifted(self.pyfunc, stored_only=True)
+            function, numbers = lifted(self.pyfunc, Rules(stored_only=True))
         except (WorkunitError, SyntaxError):  # its source cannot be read
             return None
         inputs = [*arguments, *numbers.values()]
@@ -216,7 +217,7 @@ class vectorize(numpy.vectorize):
             if handle.is_array(value):
                 full = shape + value.shape[value.ndim - core :]
                 spread = broadcast_to(value, full)
-                base = record.laid_out(spread._base, spread._view, aligned(home, len(shape), full))
+                base = record.laid_out(spread._base, spread._view, aligned(home, leading(len(shape)), full))
                 parts.append(numpy.array(state.space.to_host(base.shard())))
             else:
                 host = numpy.asarray(_on_host(value), None if self.signature else object)
@@ -224,7 +225,8 @@ class vectorize(numpy.vectorize):
                 parts.append(None if box is None else numpy.broadcast_to(host, full)[transfer.slices(box)])
         shapes = [shape + form.core for form in forms]
         bases = [
-            record.new_base(full, form.dtype, aligned(home, len(shape), full)) for full, form in zip(shapes, forms)
+            record.new_base(full, form.dtype, aligned(home, leading(len(shape)), full))
+            for full, form in zip(shapes, forms)
         ]
         with state.job.together("vectorize"):
             if box is not None and all(box):

@@ -1,5 +1,6 @@
 """The arguments of a launch on one rank: their forms and words, and the way of host arrays to a GPU and back."""
 
+import array as standard_array
 import ctypes
 from typing import Any, NamedTuple
 
@@ -12,23 +13,51 @@ from ..kernels.operations import CPP_TYPES, DType
 from ..runtime.context import context
 from ..runtime.graph.foreign import borrow, wait_for_device
 from ._kernel import as_number, number_type, number_words
-from ._sharded import Halo, Whole
+from ._operands import Halo, Nearby, Own, Sum, Whole
 from ._views import View
 
 # A number's type, or an array's dtype, count of axes and NumPy flags. A named tuple would slow every launch.
 Form = type | DType | tuple[DType, int, int]
 
-_HOST_ARRAY, _GRANUM_ARRAYS = numpy.ndarray, frozenset([ndarray, Halo, Whole])
+_HOST_ARRAY, _GRANUM_ARRAYS = numpy.ndarray, frozenset([ndarray, Halo, Nearby, Own, Sum, Whole])
+_USUAL = _GRANUM_ARRAYS | {_HOST_ARRAY, View, float, int, bool}
+_PROTOCOLS = ("__array_interface__", "__cuda_array_interface__", "__dlpack__", "__buffer__")
 # NumPy's ABI puts an array's address right behind the object's header. `ctypes.data` would take half of a launch.
 _DATA, _pointer_at = object.__basicsize__, ctypes.c_int64.from_address
 _C_ORDER, _F_ORDER, _ALIGNED, _WRITEABLE = 0x1, 0x2, 0x100, 0x400  # NumPy's flags
+_ATOMIC = 1 << 20  # Granum's own
+
+
+def is_collective(value: Any) -> bool:
+    return type(value) in _GRANUM_ARRAYS or is_subclass(value)
+
+
+def is_array(value: Any) -> bool:
+    """Whether a kernel can get it as an array."""
+    if isinstance(value, (_HOST_ARRAY, View, memoryview, bytearray, standard_array.array)) or is_collective(value):
+        return True
+    return any(hasattr(type(value), name) or name in getattr(value, "__dict__", ()) for name in _PROTOCOLS) and (
+        as_number(value) is None
+    )
+
+
+def take_objects(values: dict[str, Any]) -> dict[str, Any] | None:
+    """Removes the arguments that are neither numbers nor arrays, such as tuples and dataclasses, and returns them."""
+    objects: dict[str, Any] | None = None
+    for name, value in values.items():
+        if type(value) not in _USUAL and not is_array(value) and as_number(value) is None:
+            objects = (objects or {}) | {name: value}
+    for name in objects or ():
+        del values[name]
+    return objects
 
 
 def view_type(name: str, dtype: DType, rank: int, flags: int, checked: bool) -> ViewType:
     if dtype not in CPP_TYPES or not flags & _ALIGNED or not rank:
         raise TypeError(f"the array {name} must have axes, and hold aligned numbers in native byte order (not {dtype})")
-    unit = -1 if checked else rank - 1 if flags & _C_ORDER else 0 if flags & _F_ORDER else -1
-    return ViewType(dtype, rank, unit, name, "" if flags & _WRITEABLE else "it is read-only", checked=checked)
+    unit = rank - 1 if flags & _C_ORDER else 0 if flags & _F_ORDER else -1
+    refusal = "" if flags & _WRITEABLE else "it is read-only"
+    return ViewType(dtype, rank, unit, name, refusal, checked=checked, atomic=bool(flags & _ATOMIC))
 
 
 class _Copy(NamedTuple):
@@ -49,19 +78,20 @@ class Guests:
 
     def admit(self, name: str, value: Any) -> tuple[Any, int, int]:
         """The array that the kernel gets, its flags as NumPy has them, and its address."""
-        given = value.data if type(value) is View else value
+        given = value._data if isinstance(value, View) else value
         array, writeable = borrow(given)
         if not isinstance(array, numpy.ndarray):
             if array is not given or not self._space.owns_stream():
                 wait_for_device()
                 self._shared = True
             address = array.data.ptr
-        elif type(value) is View and value.managed:
+        elif isinstance(value, View) and value.managed:
             self._shared, address = True, array.ctypes.data
         else:
             array = self._copy(name, array)
             address = array.data.ptr
         order = _C_ORDER * array.flags.c_contiguous | _F_ORDER * array.flags.f_contiguous
+        order |= _ATOMIC * (isinstance(value, View) and value._atomic)
         return array, order | _ALIGNED | _WRITEABLE * writeable, address
 
     def _copy(self, name: str, host: Any) -> Any:
@@ -96,7 +126,7 @@ def describe(values: dict[str, Any], guests: Guests | None) -> tuple[list[Form],
             words.append(value)
         elif kind in _GRANUM_ARRAYS or (kind is not _HOST_ARRAY and is_subclass(value)):
             return None
-        elif kind is not _HOST_ARRAY and kind is not View and (number := as_number(value)) is not None:
+        elif kind is not _HOST_ARRAY and not isinstance(value, View) and (number := as_number(value)) is not None:
             forms.append(number_type(number))
             words += number_words(number)
         elif guests is not None:
@@ -104,10 +134,13 @@ def describe(values: dict[str, Any], guests: Guests | None) -> tuple[list[Form],
             forms.append((array.dtype, array.ndim, flags))
             words += (address, *array.shape, *array.strides)
         else:
-            array = value.data if kind is View else value
-            if type(array) is not _HOST_ARRAY:
-                array = borrow(array)[0]
-            forms.append((array.dtype, array.ndim, array.flags.num))
+            array, flags = value, 0
+            if kind is not _HOST_ARRAY:
+                if isinstance(value, View):
+                    array, flags = value._data, _ATOMIC if value._atomic else 0
+                if type(array) is not _HOST_ARRAY:
+                    array = borrow(array)[0]
+            forms.append((array.dtype, array.ndim, array.flags.num | flags))
             words.append(_pointer_at(id(array) + _DATA).value)
             words += array.shape
             words += array.strides

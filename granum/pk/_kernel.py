@@ -4,21 +4,24 @@ import ctypes
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy
 
 from .._core.forms import as_dtype
 from .._core.scalars import scalar
 from .._core.symbols import Symbol
+from ..comms.geometry.views import Shape
 from ..kernels.language import AccType, Type, ViewType
 from ..kernels.launch import Launch
 from ..kernels.operations import TABLE, DType, identity, resolve
 from ..kernels.spaces.host import address
 from ..kernels.spaces.memory import Buffer
 from ..kernels.table import Argument, Table, fixed, looked_up
-from ..kernels.translate import POLICY, Pattern, Source, translate_launch
+from ..kernels.translate import FAULT, ExtentNeeded, Pattern, Source, translate_launch
 from ..runtime.context import context
 from ..runtime.graph.foreign import wait_for_device
 
@@ -56,7 +59,7 @@ def number_words(value: Any) -> tuple[Any, ...]:
 
 class UserKernel:
     def __init__(self, workunit: Callable[..., Any], pattern: Pattern, given: Mapping[str, Type]) -> None:
-        self._source, self._pattern, self.given = Source.of(workunit), pattern, given
+        self._source, self.given = Source.of(workunit), given
         self.translation = translate_launch(self._source, pattern, given)
         self.totals = {name: kind for name, kind in self.translation.parameters.items() if isinstance(kind, AccType)}
         if len(self.totals) > _MOST_TOTALS:
@@ -85,17 +88,9 @@ class UserKernel:
         except struct.error as error:
             raise overflow(error) from None
 
-    def launch(
-        self, items: int, arguments: Mapping[str, Argument], reaches: Mapping[str, Sequence[int]], box: int, fresh: bool
-    ) -> Launch:
-        """`arguments` has the policy, the numbers and the plain views. `box` is the mailbox's table entry."""
-        complete = {**arguments, "fresh": fixed(int(fresh))}
-        if not self._pattern.rank:
-            complete[POLICY] += looked_up(box)
-        for name, kind in self.views.items():
-            if kind.checked:
-                reach = (*reaches.get(name, ()), *[-1] * kind.rank)[: kind.rank]
-                complete[name] += fixed(*reach) + looked_up(box)
+    def launch(self, items: int, arguments: Mapping[str, Argument], box: int, fresh: bool) -> Launch:
+        """`arguments` has the policy, the numbers and the arrays. `box` is the mailbox's table entry."""
+        complete = {**arguments, "fresh": fixed(int(fresh)), FAULT: looked_up(box)}
         complete.update((name, (box, _TOTALS + _SLOT * number)) for number, name in enumerate(self.totals))
         return Launch(self.translation, items, complete)
 
@@ -134,6 +129,37 @@ class UserKernel:
                 total = TABLE[kind.operation].evaluate(total, other)
             totals.append(total.item())
         return None if not totals else totals[0] if len(totals) == 1 else tuple(totals)
+
+
+_Axis = tuple[str, int]
+_fixed_axes: WeakKeyDictionary[Any, list[_Axis]] = WeakKeyDictionary()  # of each workunit's arrays
+
+
+def user_kernel(
+    workunit: Callable[..., Any], pattern: Pattern, given: Mapping[str, Type], shapes: Mapping[str, Shape]
+) -> UserKernel:
+    """It is made for one extent of each axis along which the workunit computes on whole rows."""
+    axes = _fixed_axes.setdefault(workunit, [])
+    while True:
+        extents = tuple([((name, axis), shapes[name][axis]) for name, axis in axes if axis < len(shapes.get(name, ()))])
+        try:
+            return _translated(workunit, pattern, tuple(given.items()), extents)
+        except ExtentNeeded as needed:
+            axes.append((needed.args[0], needed.args[1]))
+
+
+@lru_cache(maxsize=1024)
+def _translated(
+    workunit: Callable[..., Any],
+    pattern: Pattern,
+    given: tuple[tuple[str, Type], ...],
+    extents: tuple[tuple[_Axis, int], ...],
+) -> UserKernel:
+    types, known = dict(given), dict(extents)
+    for name, kind in given:
+        if isinstance(kind, ViewType):
+            types[name] = replace(kind, extents=tuple(known.get((name, axis), ~axis) for axis in range(kind.rank)))
+    return UserKernel(workunit, pattern, types)
 
 
 def overflow(error: struct.error) -> OverflowError:

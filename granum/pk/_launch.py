@@ -1,29 +1,30 @@
 """`parallel_for` and its kin. On arrays of one rank they launch at once, on that rank alone.
 
 Each argument has a form, on which the kernel depends, and some words, which may change from one launch to the next.
-The forms find the prepared launch in a cache, and the words fill its table.
+The forms find the prepared launches in a cache, the sizes choose one of them, and the words fill its table.
 """
 
 import struct
-from collections.abc import Callable
-from functools import lru_cache
-from types import FunctionType
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any
 
-import numpy
-
-from ..kernels.language import Type
-from ..kernels.table import Table, looked_up
-from ..kernels.translate import POLICY, Pattern, lifted, surroundings
+from ..kernels.translate import Rules, lifted, surroundings
+from ..kernels.translate.outside import SEED
 from ..runtime.context import context
 from ..runtime.graph.flush import forbid_replay
 from ..runtime.graph.replay import depends_on
-from ._arguments import Guests, describe, view_type
-from ._kernel import UserKernel, mailbox, overflow
+from ._arguments import Guests, describe, is_array, is_collective, take_objects
+from ._kernel import overflow
+from ._lambdas import RESULT, as_statement
 from ._policies import Defaults, Policy, RangePolicy
+from ._prepared import choices
+from ._random import next_seed
 from ._sharded import launch_sharded
 
 __all__ = ["parallel_for", "parallel_reduce", "parallel_scan"]
+
+_RULES = Rules(passes_arrays=True, tables=False, is_array=is_array)
 
 
 def parallel_for(*arguments: Any, **values: Any) -> None:
@@ -46,22 +47,31 @@ def parallel_scan(*arguments: Any, **values: Any) -> Any:
 def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) -> Any:
     if arguments and type(arguments[0]) is str:
         arguments = arguments[1:]
-    if len(arguments) < 2 or (len(arguments) > 2 and pattern == "for"):
-        raise TypeError(f"parallel_{pattern} takes ([label,] policy, workunit), and the workunit's arguments by name")
-    policy, workunit = arguments[0], arguments[1]
-    if type(workunit) is not FunctionType:
-        raise TypeError(f"a workunit is one plain function, not {workunit!r}")
-    workunit, outside = lifted(workunit)
+    if len(arguments) < 2:
+        raise _misused(pattern)
+    policy, function, further = arguments[0], arguments[1], arguments[2:]
+    if type(function) is not FunctionType and type(function) is not MethodType:
+        return _launch_each(pattern, policy, function, values)
+    objects = take_objects(values)
+    workunit, outside = lifted(function, _RULES, objects)
     if outside:
         if clashing := outside.keys() & values.keys():
             raise TypeError(f"{workunit.__name__} takes no argument named {min(clashing)}: it reads that from outside")
         values |= outside
+        if SEED in outside:
+            values[SEED] = next_seed(function, objects, any(map(is_collective, values.values())))
+    if workunit.__name__ == "<lambda>":
+        if further and pattern == "for":
+            values[RESULT], further = further[0], further[1:]
+        workunit = as_statement(workunit, pattern, _as_policy(policy).rank, RESULT in values)
+    if further and pattern == "for":
+        raise _misused(pattern)
     space = context().space
     guests = None if space.on_host else Guests()
     if (described := describe(values, guests)) is None:
-        depends_on(surroundings, arguments[1])
+        depends_on(partial(surroundings, function, _RULES, objects))
         depends_on(getattr, Defaults, "mode")
-        return launch_sharded(workunit, pattern, _as_policy(policy), values, arguments[2:])
+        return launch_sharded(workunit, pattern, _as_policy(policy), values, further)
     forbid_replay("launch a workunit on arrays of another library")
 
     bounds: tuple[int, ...]
@@ -72,7 +82,7 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
         rank, mode, (items, bounds) = policy.rank, policy.mode, policy.words(policy.box)
     forms, words = described
     checked = mode == "Debug" or Defaults.checked
-    prepared = _prepare(workunit, pattern, rank, mode, checked, len(bounds), tuple(values), tuple(forms))
+    prepared = choices(workunit, pattern, rank, mode, checked, tuple(values), tuple(forms)).choose(bounds, words)
     kernel, launch = prepared.kernel, prepared.launch
     try:
         table = prepared.table.pack(0, 0, prepared.mailbox, *bounds, *words)
@@ -88,38 +98,22 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
         guests.leave(kernel.translation.written)
     if kernel.prints:
         kernel.after()
-    return kernel.result([kernel.report(items > 0)], arguments[2:]) if kernel.report_bytes else None
+    return kernel.result([kernel.report(items > 0)], further) if kernel.report_bytes else None
+
+
+def _launch_each(pattern: str, policy: Any, workunits: Any, values: dict[str, Any]) -> None:
+    """A list of workunits, with `args_0={...}` and so on."""
+    if pattern != "for" or not isinstance(workunits, list):
+        raise TypeError(f"a workunit is a function or a method, not {workunits!r}")
+    if unknown := values.keys() - {f"args_{place}" for place in range(len(workunits))}:
+        raise TypeError(f"a list of workunits takes args_0, args_1 and so on, not {min(unknown)}")
+    for place, workunit in enumerate(workunits):
+        _launch(pattern, (policy, workunit), dict(values.get(f"args_{place}", {})))
+
+
+def _misused(pattern: str) -> TypeError:
+    return TypeError(f"parallel_{pattern} takes ([label,] policy, workunit), and the workunit's arguments by name")
 
 
 def _as_policy(policy: Any) -> Policy:
     return policy if isinstance(policy, Policy) else RangePolicy(0, policy)
-
-
-class _Prepared:
-    """A launch that reads all its arguments from the table: the mailbox, the policy's words, and each argument's."""
-
-    def __init__(self, kernel: UserKernel, policy_words: int) -> None:
-        counts = {POLICY: policy_words} | {name: 1 + 2 * view.rank for name, view in kernel.views.items()}
-        formats = {name: kernel.formats.get(name) or "q" * counts[name] for name in (POLICY, *kernel.given)}
-        self.kernel, self.mailbox = kernel, mailbox()[0].address
-        self.table = Table(slots=1, formats=formats.values())
-        arguments = {name: looked_up(entry, counts.get(name, 1)) for name, entry in zip(formats, self.table.values)}
-        self.launch = kernel.launch(0, arguments, {}, self.table.slots[0], True)
-
-
-@lru_cache(maxsize=1024)
-def _prepare(
-    workunit: Callable[..., Any],
-    pattern: str,
-    rank: int,
-    mode: str,
-    checked: bool,
-    policy_words: int,
-    names: tuple[str, ...],
-    forms: tuple[Any, ...],
-) -> _Prepared:
-    given: dict[str, Type] = {
-        name: view_type(name, form[0], form[1], form[2], checked) if type(form) is tuple else numpy.dtype(form)
-        for name, form in zip(names, forms)
-    }
-    return _Prepared(UserKernel(workunit, Pattern(pattern, rank, mode == "Serial"), given), policy_words)

@@ -28,11 +28,11 @@ class ExecutionSpace(Enum):
 
 MemorySpace = Enum("MemorySpace", "MemorySpaceDefault HostSpace CudaSpace CudaUVMSpace HIPSpace HIPManagedSpace")
 Layout = Enum("Layout", "LayoutDefault LayoutLeft LayoutRight")
-Trait = Enum("Trait", "TraitDefault RandomAccess Restrict Unmanaged")
+Trait = Enum("Trait", "TraitDefault Atomic RandomAccess Restrict Unmanaged")
 Iterate = Enum("Iterate", "Default Left Right")
 MemorySpace.__doc__ = "Accepted for PyKokkos's sake. A view lies where the job's backend can reach it."
 Layout.__doc__ = "The order of a view's memory: `LayoutRight` is row-major, and `LayoutLeft` column-major."
-Trait.__doc__ = "Accepted for PyKokkos's sake, and without effect."
+Trait.__doc__ = "On an `Atomic` view, `+=` and its kin are single steps. The other traits have no effect."
 Iterate.__doc__ = "An order for the axes of an `MDRangePolicy`. Granum chooses its own."
 
 
@@ -75,6 +75,7 @@ class _Scratch(_Generic):
 
 
 _ANNOTATIONS = {
+    **dict.fromkeys(("DataType", "DataTypeClass"), "Marks a parameter that takes a type, such as `pk.int32`."),
     "Acc": "Marks an accumulator: `Acc[float]` sums, and `Acc[float, pk.min]` takes the least.",
     "TeamMember": "Marks the first parameter of a workunit under a `TeamPolicy`: one thread of one team.",
     **{f"View{n}D": f"Marks a workunit's {n}-D array parameter, as in `x: pk.View{n}D[float]`." for n in range(1, 9)},

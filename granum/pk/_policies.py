@@ -1,7 +1,8 @@
 """Execution policies: the indices, or the teams, that a launch runs."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ..kernels.errors import SetupError
@@ -12,7 +13,7 @@ from ._names import ExecutionSpace
 
 __all__ = [
     "RangePolicy", "MDRangePolicy", "TeamPolicy", "PerTeam", "PerThread", "Rank", "AUTO", "get_default_space",
-    "set_default_space",
+    "set_default_space", "ExecutionSpaceInstance", "set_device_id", "get_device_id", "enable_uvm", "disable_uvm",
 ]  # fmt: skip
 
 AUTO = object()
@@ -41,6 +42,41 @@ def set_default_space(space: Any) -> None:
 def get_default_space() -> ExecutionSpace:
     """The space of policies that name none; unless it has been set, that of `GRANUM_BACKEND`."""
     return ExecutionSpace(Defaults.mode or ("Cuda" if settings().backend == "cuda" else "OpenMP"))
+
+
+@contextmanager
+def default_space(space: Any) -> Iterator[None]:
+    usual, Defaults.mode = Defaults.mode, _mode(space)
+    try:
+        yield
+    finally:
+        Defaults.mode = usual
+
+
+class ExecutionSpaceInstance:
+    """A space with a stream of CuPy's. Launches run on Granum's own stream, and wait for the others' work on arrays."""
+
+    def __init__(self, space: Any, stream: Any = None) -> None:
+        _mode(space)
+        self.value = getattr(space, "value", space)
+
+
+def get_device_id() -> int:
+    """The number of this rank's GPU."""
+    return context().space.device_id
+
+
+def set_device_id(device: int) -> None:
+    """A rank keeps to one GPU, so only that one can be named."""
+    if device != get_device_id():
+        raise SetupError(f"this rank works on device {get_device_id()}: for several GPUs, start one rank for each")
+
+
+def enable_uvm() -> None:
+    """Accepted for PyKokkos's sake. On a GPU, every `View` lies in managed memory."""
+
+
+disable_uvm = enable_uvm
 
 
 class Policy:

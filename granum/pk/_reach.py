@@ -1,27 +1,44 @@
 """Reads from a workunit's text whether it stays within the reach of each array. Where it may not, it is checked."""
 
 import ast
+import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 from ..comms.geometry.layouts import Box
 from ..comms.geometry.views import Shape
+from ..kernels.ties import Tie, Ties
 from ..kernels.translate import Frozen, Source
+from ..kernels.translate.outside import Table
 from ..kernels.translate.values import last_name
 from ._spans import ANYWHERE, Interval, Span
 
 _OPPOSITES = {ast.Lt: ast.GtE, ast.LtE: ast.Gt, ast.Gt: ast.LtE, ast.GtE: ast.Lt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq}
 _MIRRORED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE, ast.Eq: ast.Eq, ast.NotEq: ast.NotEq}
 _TEAM = object()
+_RANGES = ("range", "simd", "interleaved", "unrolled")
+_NESTED_RANGES = ("TeamThreadRange", "ThreadVectorRange", "TeamVectorRange")
 
 
 class Array(NamedTuple):
-    """An argument. `reach` is None if all of it can be read."""
+    """An argument. Along the axes that have no `ties`, only its edges count."""
 
     name: str
     shape: Shape
-    reach: Shape | None
+    ties: Ties
+
+
+class _Anchor(NamedTuple):
+    """What distances are measured from: an index of the work item, times `finer` or divided by `coarser`."""
+
+    index: int  # type: ignore[assignment]
+    finer: int = 1
+    coarser: int = 1
+
+    @staticmethod
+    def of(tie: Tie) -> "_Anchor":
+        return _Anchor(tie.index, tie.finer, tie.coarser)
 
 
 class _State(NamedTuple):
@@ -79,10 +96,14 @@ def _converted(value: Any, annotation: ast.expr | None) -> Any:
 class _Reader:
     """Follows one function, and adds to `doubtful` the arrays of which some use is not shown to be in reach."""
 
-    def __init__(self, source: Source, definition: ast.FunctionDef, doubtful: set[str]) -> None:
-        self._source, self._definition, self._doubtful = source, definition, doubtful
+    def __init__(self, source: Source, definition: ast.FunctionDef, anchors: list[_Anchor], doubtful: set[str]) -> None:
+        self._source, self._definition, self._anchors, self._doubtful = source, definition, anchors, doubtful
         self._assigned = _stored([definition])
-        # A nested function may run at any time, and shares its variables.
+        self._nested: dict[str, ast.FunctionDef] = {}
+        annotated = [part for part in ast.walk(definition) if isinstance(part, ast.AnnAssign)]
+        self._annotations = {parameter.arg: parameter.annotation for parameter in _parameters(definition)}
+        self._annotations |= {last_name(part.target): part.annotation for part in annotated}
+        # A nested function shares the variables around it, and may change them whenever it is called.
         self._shared = set(
             _stored(part for part in list(ast.walk(definition))[1:] if isinstance(part, ast.FunctionDef))
         )
@@ -102,14 +123,25 @@ class _Reader:
         return state
 
     def _set(self, state: _State, name: str, span: Span | None) -> _State:
-        return state.setting(name, None if name in self._shared else span)
+        return state.setting(name, None if name in self._shared else _converted(span, self._annotations.get(name)))
 
     def _statement(self, node: ast.stmt, state: _State) -> _State | None:
         match node:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
                 return self._set(state, name, self._span(value, state))
-            case ast.AnnAssign(ast.Name(id=name), annotation, ast.expr() as value):
-                return self._set(state, name, _converted(self._span(value, state), annotation))
+            case ast.AnnAssign(ast.Name(id=name), _, ast.expr() as value):
+                return self._set(state, name, self._span(value, state))
+            case ast.Assign([ast.Tuple(elts=targets)], ast.Attribute(owner, "shape")) if all(
+                isinstance(target, ast.Name) for target in targets
+            ):
+                array = self._value(owner, state)
+                for axis, target in enumerate(targets):
+                    state = self._set(state, last_name(target), self._span(ast.Constant(_extent(array, axis)), state))
+                return state
+            case ast.Assign([ast.Subscript() as target], value) | ast.AugAssign(ast.Subscript() as target, _, value):
+                self._operand(target, state)
+                self._operand(value, state)
+                return state
             case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values)) if all(
                 isinstance(target, ast.Name) for target in targets
             ):
@@ -122,20 +154,34 @@ class _Reader:
                 state = state.forgetting(_stored(body))
                 self._block(body, self._split(test, state)[0])
                 return state
-            case ast.For(ast.Name(id=name), ast.Call(args=bounds), body):
-                counter = self._counter([self._span(bound, state) for bound in bounds], state)
+            case ast.For(target, source, body):
+                counter = self._turns(source, state)
                 state = state.forgetting(_stored([node]))
-                self._block(body, self._set(state, name, counter))
+                self._block(body, self._set(state, target.id, counter) if isinstance(target, ast.Name) else state)
                 return state
-            case ast.FunctionDef(body=body):
-                hidden = [parameter.arg for parameter in _parameters(node)]
-                given = [parameter.arg for parameter in _parameters(self._definition)]
-                changing = [name for name in self._assigned if self._assigned.count(name) + given.count(name) > 1]
-                self._block(body, state.forgetting(hidden + changing))
+            case ast.FunctionDef(name):
+                self._nested[name] = node
                 return state
         for part in ast.iter_child_nodes(node):
             self._span(part, state)
         return None if isinstance(node, ast.Return | ast.Break | ast.Continue) else state.forgetting(_stored([node]))
+
+    def _turns(self, source: ast.expr, state: _State) -> Span | None:
+        """Of the variable of a loop."""
+        if isinstance(source, ast.Call) and last_name(source.func) in _RANGES:
+            return self._counter([self._span(bound, state) for bound in source.args], state)
+        value = self._value(source, state)
+        return _items(value, state) if type(value) is Table else self._as_span(value, state) and None
+
+    def _run_nested(self, name: str, index: Span | None, state: _State) -> None:
+        """Where it is used, with what is known of its first parameter."""
+        node = self._nested.pop(name)
+        parameters = _parameters(node)
+        state = state.forgetting(parameter.arg for parameter in parameters)
+        if parameters and parameters[0].arg not in self._shared:
+            state = state.setting(parameters[0].arg, _converted(index, parameters[0].annotation))
+        self._block(node.body, state)
+        self._nested[name] = node
 
     def _counter(self, bounds: list[Any], state: _State) -> Span | None:
         zero, one = (Span.between(k, k, len(state.own)).given(state.own) for k in (0, 1))
@@ -170,7 +216,15 @@ class _Reader:
 
     def _span(self, node: ast.AST, state: _State) -> Span | None:
         """Of an integer. Any other use of an array than by its indices or its extents puts it in doubt."""
-        value = self._value(node, state)
+        return self._as_span(self._value(node, state), state)
+
+    def _operand(self, node: ast.expr, state: _State) -> Span | None:
+        """A row that is computed with or assigned to is used whole, and gets no name by which to leave it."""
+        if isinstance(node, ast.Subscript) and last_name(node.value) != "shape":
+            return self._as_span(self._element(node, state, whole_rows=True), state)
+        return self._span(node, state)
+
+    def _as_span(self, value: Any, state: _State) -> Span | None:
         if type(value) is Array:
             self._doubtful.add(value.name)
         if type(value) is int:
@@ -181,11 +235,19 @@ class _Reader:
         match node:
             case ast.Constant(value=value):
                 return value
+            case ast.Name(id=name) if name in self._nested:
+                return self._run_nested(name, None, state)
             case ast.Name(id=name):
                 is_local = name in state.variables or name in self._assigned
                 return state.variables.get(name) if is_local else self._source.namespace.get(name)
-            case ast.Attribute(owner):
-                self._value(owner, state)
+            case ast.Attribute(owner, name):
+                (self._value if name in ("shape", "size", "ndim", "dtype") else self._span)(owner, state)
+                return None
+            case ast.ListComp(element, loops) | ast.GeneratorExp(element, loops):
+                for loop in loops:
+                    counter, state = self._turns(loop.iter, state), state.forgetting(_stored([loop.target]))
+                    state = state.setting(last_name(loop.target), counter)
+                self._span(element, state)
                 return None
             case ast.Subscript(ast.Attribute(owner, "shape"), ast.Constant(value=int(axis))):
                 return _extent(self._value(owner, state), axis)
@@ -194,8 +256,9 @@ class _Reader:
             case ast.UnaryOp(ast.USub(), operand):
                 return self._value(ast.BinOp(ast.Constant(0), ast.Sub(), operand), state)
             case ast.BinOp(left, operator, right):
-                first, second = self._span(left, state), self._span(right, state)
-                return first and second and _arithmetic(operator, first, second)
+                first, second = self._operand(left, state), self._operand(right, state)
+                span = first and second and _arithmetic(operator, first, second)
+                return first and second and span and self._scaled(span, operator, first, second)
             case ast.IfExp(test, body, orelse):
                 spans = [self._span(part, own) for part, own in zip((body, orelse), self._split(test, state)) if own]
                 return reduce(lambda a, b: a and b and a.joined(b), spans) if spans else None
@@ -208,16 +271,38 @@ class _Reader:
             self._span(part, state)
         return None
 
-    def _element(self, node: ast.Subscript, state: _State) -> None:
+    def _scaled(self, span: Span, operator: ast.operator, first: Span, second: Span) -> Span:
+        """The result of an operation, with its distances from the anchors whose scale that operation applies."""
+        distances = list(span.distances)
+        for number, (index, finer, coarser) in enumerate(self._anchors):
+            if isinstance(operator, ast.Mult) and finer > 1 and (finer, finer) in (first.value, second.value):
+                low, high = (first if second.value == (finer, finer) else second).distances[index]
+                distances[number] = Interval(low * finer, high * finer)
+            elif isinstance(operator, ast.FloorDiv) and coarser > 1 and second.value == (coarser, coarser):
+                low, high = first.distances[index]
+                distances[number] = Interval(low // coarser, -(-high // coarser))
+        return Span(span.value, tuple(distances))
+
+    def _element(self, node: ast.Subscript, state: _State, whole_rows: bool = False) -> Span | None:
         root, indices = _subscripts(node)
         array, spans = self._value(root, state), [self._span(index, state) for index in indices]
-        if type(array) is not Array or array.reach is None:
-            return
-        for axis, width in enumerate(array.reach):
-            span = spans[axis] if axis < len(spans) else None
-            inside = span and span.value.low >= 0 and span.value.high < array.shape[axis]
-            if not (span and inside and -width <= span.distances[axis].low and span.distances[axis].high <= width):
+        if type(array) is not Array:
+            return _items(array, state) if type(array) is Table else None
+        ties = {tie.axis: tie for tie in array.ties}
+        for axis, extent in enumerate(array.shape):
+            span, tie = spans[axis] if axis < len(spans) else None, ties.get(axis)
+            if span and re.fullmatch(r"-[1-9]\d*", ast.unparse(indices[axis])):  # it counts from the end
+                span = span.plus(Span.between(extent, extent, len(state.own)))
+            if not (self._allows(span, extent, tie) if span else whole_rows and axis >= len(spans) and not tie):
                 self._doubtful.add(array.name)
+        return None
+
+    def _allows(self, span: Span, extent: int, tie: Tie | None) -> bool:
+        inside = span.value.low >= 0 and span.value.high < extent
+        if tie is None:
+            return inside
+        low, high = span.distances[self._anchors.index(_Anchor.of(tie))]
+        return (inside or tie.wraps) and -tie.width <= low and high < tie.finer + tie.width
 
     def _call(self, function: ast.expr, arguments: list[ast.expr], state: _State) -> Any:
         name = last_name(function)
@@ -227,7 +312,17 @@ class _Reader:
             values = [self._value(argument, state) for argument in arguments]
             values = [Span.between(value, value, len(state.own)) if type(value) is int else value for value in values]
             names = (parameter.arg for parameter in _parameters(definition))
-            return _Reader(called.source, definition, self._doubtful).run(state.own, dict(zip(names, values)))
+            reader = _Reader(called.source, definition, self._anchors, self._doubtful)
+            return reader.run(state.own, dict(zip(names, values)))
+        match arguments:
+            case [ast.Call(kind, [_, *bounds]), ast.Name(id=inner)] if last_name(kind) in _NESTED_RANGES:
+                if inner in self._nested:
+                    return self._run_nested(inner, self._counter([self._span(b, state) for b in bounds], state), state)
+            case [array, ast.List(indices) | ast.Tuple(indices), *others] if name.startswith("atomic_"):
+                self._element(ast.Subscript(array, ast.Tuple(indices)), state)
+                arguments = others
+        if name != "extent":
+            self._as_span(called, state)
         if called is _TEAM and name == "league_rank":
             return _own_index(0, state.own)
         if name == "len" and len(arguments) == 1:
@@ -239,6 +334,13 @@ class _Reader:
             choose = min if name == "min" else max
             return reduce(lambda a, b: a.bounded_by(b, choose, choose), spans)
         return None
+
+
+def _items(table: Table, state: _State) -> Span | None:
+    """Of a tuple from outside."""
+    if not all(type(item) is int for item in table.items):
+        return None
+    return Span.between(min(table.items), max(table.items), len(state.own))
 
 
 def _extent(array: Any, axis: Any) -> int | None:
@@ -294,16 +396,22 @@ def doubtful(
 ) -> frozenset[str]:
     """The arrays that some work item may use beyond their reach or their edges. `rank` is 0 for teams."""
     source, found = Source.of(workunit), set[str]()
-    definition, own = source.parse(), tuple(Interval(span.start, span.stop - 1) for span in box)
+    ties = (tie for array in arrays for tie in array.ties)
+    definition, anchors = source.parse(), list(dict.fromkeys([*map(_Anchor, range(len(box))), *map(_Anchor.of, ties)]))
+    own = tuple(
+        Interval(box[index].start * finer // coarser, (box[index].stop - 1) * finer // coarser)
+        for index, finer, coarser in anchors
+    )
     given: dict[str, Any] = {array.name: array for array in arrays}
     given |= {name: Span.between(value, value, len(own)) for name, value in integers}
-    for axis, parameter in enumerate(_parameters(definition)[: len(own)]):
+    for axis, parameter in enumerate(_parameters(definition)[: len(box)]):
         parameter.annotation, given[parameter.arg] = None, _own_index(axis, own) if rank else _TEAM
     if all(box):
-        _Reader(source, definition, found).run(own, given)
-    return frozenset(found & {array.name for array in arrays if array.reach is not None})
+        _Reader(source, definition, anchors, found).run(own, given)
+    return frozenset(found)
 
 
+@lru_cache(maxsize=1024)
 def only_sets_own(workunit: Callable[..., Any], rank: int, array: str) -> bool:
     """Whether every work item sets its own element of the parameter `array`, and does nothing else with it."""
     definition = Source.of(workunit).parse()

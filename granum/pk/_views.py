@@ -17,7 +17,7 @@ __all__ = ["View", "array", "from_numpy", "from_cupy"]
 class View:
     """Starts at zero. `data` is a NumPy array; on a GPU it lies in managed memory, which both sides can reach."""
 
-    __slots__ = ("data", "managed")
+    __slots__ = ("_data", "managed", "_atomic")
 
     def __init__(
         self, shape: Any, dtype: Any = float, space: Any = None, layout: Any = None, trait: Any = None
@@ -27,13 +27,26 @@ class View:
         extents = extents[::-1] if left else extents
         self.managed = not memory.on_host and prod(extents) > 0
         data = memory.shared_zeros(extents, element)
-        self.data: Any = data.T if left else data
+        self._data: Any = data.T if left else data
+        self._atomic = getattr(trait, "name", "") == "Atomic"
 
-    @classmethod
-    def _over(cls, data: Any, managed: bool) -> "View":
-        view = cls.__new__(cls)
-        view.data, view.managed = data, managed
+    @staticmethod
+    def _over(data: Any, managed: bool, atomic: bool = False) -> "View":
+        view = View.__new__(View)
+        view._data, view.managed, view._atomic = data, managed, atomic
         return view
+
+    @property
+    def data(self) -> Any:
+        """The elements, without a copy. Assigning to this copies values in; a new shape takes new memory."""
+        return self._data
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        if numpy.shape(values) != self.shape:
+            other = View(numpy.shape(values), self.dtype, layout=self.layout)
+            self._data, self.managed = other._data, other.managed
+        self._data[...] = values
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,17 +87,22 @@ class View:
         shape[axis] = extent
         resized, kept = View(shape, self.dtype, layout=self.layout), tuple(map(slice, map(min, shape, self.shape)))
         resized.data[kept] = numpy.asarray(self)[kept]
-        self.data, self.managed = resized.data, resized.managed
+        self._data, self.managed = resized.data, resized.managed
 
     def __getitem__(self, index: Any) -> Any:
-        part = self.data[index]
+        part = self._data[index]
         if not part.ndim:
             return part.item()
         # An index array gives a copy, in ordinary memory.
-        return View._over(part, self.managed and numpy.may_share_memory(part, self.data))
+        managed = self.managed and (type(index) is int or numpy.may_share_memory(part, self._data))
+        return View._over(part, managed, self._atomic)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self.data[index] = value.data if isinstance(value, View) else value
+        self._data[index] = value.data if isinstance(value, View) else value
+
+    def __deepcopy__(self, memo: Any) -> "View":
+        """As in PyKokkos, a view is a handle, and the copy of an object that holds it has the same one."""
+        return self
 
     def __len__(self) -> int:
         return len(self.data)

@@ -1,14 +1,19 @@
 """Translates workunits, which are Python, into Kokkos C++. Every kernel comes through here."""
 
 from .entry import Translation, result_type, translate
-from .lifting import Frozen, lifted, surroundings
-from .patterns import POLICY, Pattern, translate_launch
+from .lifting import Rules, lifted, surroundings
+from .outside import Frozen
+from .patterns import FAULT, POLICY, Pattern, translate_launch
 from .source import Source
+from .views import ExtentNeeded
 
 __all__ = [
+    "FAULT",
     "POLICY",
+    "ExtentNeeded",
     "Frozen",
     "Pattern",
+    "Rules",
     "Source",
     "Translation",
     "lifted",

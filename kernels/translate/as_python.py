@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from .lifting import Frozen
+from .outside import Frozen
 from .source import Source
 
 _EXACT = 2**53  # integers below this are the same as floats

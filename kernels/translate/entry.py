@@ -83,7 +83,7 @@ def kernel_of(
     if body.result is not NOTHING:
         raise source.error(source.parse(), "a workunit returns nothing")
     label = body.name.encode("ascii", "replace").decode().replace("?", "_")
-    structs = ("granum::View", "granum::Checked", "granum::Points", "granum::League")
+    structs = ("granum::View", "granum::Limited", "granum::Deposits", "granum::Points", "granum::League")
     cpp = _MODULE.format(
         prelude=unit.prelude(),
         symbol=SYMBOL,
@@ -123,6 +123,9 @@ def translate(source: Source, given: Sequence[Type | None] = ()) -> Translation:
 def result_type(source: Source, given: Sequence[Kind]) -> DType | TupleType:
     """What a scalar function returns for these arguments."""
     result = Function(source, source.parse(), given, Unit()).result
-    if not isinstance(result, numpy.dtype | TupleType):
+    if not all(
+        isinstance(part, numpy.dtype) for part in (result.dtypes if isinstance(result, TupleType) else [result])
+    ):
         raise source.error(source.parse(), "this function must return a number, or a tuple of numbers")
+    assert isinstance(result, numpy.dtype | TupleType)
     return result

@@ -3,20 +3,23 @@
 import ast
 import math
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
 from types import ModuleType
 from typing import Any, Protocol
 
 import numpy
 
-from ..language import BUILTIN_TYPES, SCALAR_TYPES, AccType, ListType, SpanType, TeamType, TupleType, Type, ViewType
-from ..operations import BOOL, CPP_TYPES, FLOAT32, INT64, TABLE, DType, promote, resolve
-from . import intrinsics, teams
+from ..language import SCALAR_TYPES, ListType, SmallType, SpanType, TupleType, Type, ViewType
+from ..operations import BOOL, CPP_TYPES, FLOAT32, INT64, TABLE, promote, resolve
+from . import intervals, intrinsics, small, structs, teams, views
+from .annotations import scalar_type
+from .grids import SEQUENCES, Unrolled, fitted, joined, pack, parts_of
+from .outside import NUMBERS, Struct, Table, is_struct
 from .source import Source
 from .unit import Unit
-from .values import Value, apply, concrete, convert, cpp_type, is_weak, kind_of, last_name, literal, weakened
+from .values import Value, apply, concrete, convert, is_weak, kind_of, last_name, literal, weakened
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -50,8 +53,6 @@ _CONSTANTS = {"e": math.e, "pi": math.pi, "tau": math.tau, "inf": math.inf, "nan
 
 _SPECIAL = {"lgamma": "std::lgamma", "tgamma": "std::tgamma", "gamma": "std::tgamma", "rsqrt": "1 / std::sqrt"}
 _SPECIAL |= {"cyl_bessel_j0": "::j0", "cyl_bessel_j1": "::j1"}
-_REDUCERS = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
-_JOINS = ("add", "multiply", "minimum", "maximum", "fmin", "fmax", "gcd", "hypot", "logaddexp", "logaddexp2")
 
 
 class Scope(Protocol):
@@ -59,53 +60,21 @@ class Scope(Protocol):
 
     nested: dict[str, ast.FunctionDef]
 
-    def call(self, helper: Callable[..., Any], arguments: list[Value]) -> Value: ...
+    def call(self, helper: Any, arguments: list[Value]) -> Value: ...
+
+    def call_nested(self, name: str, arguments: list[Value]) -> Value: ...
 
     def closure(self, name: str, given: Sequence[Type | type]) -> tuple[str, list[Type], Type | type]: ...
 
-
-def scalar_type(node: ast.expr) -> DType | None:
-    if isinstance(node, ast.Name) and node.id in BUILTIN_TYPES:
-        return BUILTIN_TYPES[node.id]
-    return SCALAR_TYPES.get(last_name(node))
-
-
-def annotated_type(node: ast.expr) -> Type:
-    if (dtype := scalar_type(node)) is not None:
-        return dtype
-    if last_name(node) == "TeamMember":
-        return TeamType()
-    if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.isprintable():
-        try:
-            return annotated_type(ast.parse(node.value, mode="eval").body)
-        except SyntaxError:
-            pass
-    if isinstance(node, ast.Subscript):
-        element, *options = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        container, dtype = last_name(node.value), scalar_type(element)
-        if dtype is not None and container == "Span":
-            return SpanType(dtype)
-        if dtype is not None and container in ("list", "List"):
-            return ListType(dtype)
-        if dtype is not None and container == "Acc":
-            operation = last_name(options[0]) if options else "add"
-            operation = _REDUCERS.get(operation, operation)
-            if operation not in TABLE or not (operation in _JOINS or operation.endswith(("_and", "_or", "_xor"))):
-                raise TypeError(f"an accumulator cannot join its parts by {ast.unparse(options[0])}")
-            return AccType(dtype, operation)
-        if dtype is not None and (view := re.fullmatch(r"(?:Scratch)?View([1-8])D", container)):
-            return ViewType(dtype, int(view[1]))
-        dtypes = [dtype for item in (element, *options) if (dtype := scalar_type(item)) is not None]
-        if container in ("tuple", "Tuple") and len(dtypes) == 1 + len(options):
-            return TupleType(tuple(dtypes))
-    raise TypeError(f"{ast.unparse(node)} is not a type of the workunit language")
+    def share(self, value: Value) -> None: ...
 
 
 def _is_library_function(function: Any, node: ast.expr) -> bool:
     """These are matched by name, never translated."""
     module, name = str(function.__module__), last_name(node)
-    if module.startswith("granum._") and isinstance(node, ast.Attribute):
-        return name in TABLE or name in SYNONYMS
+    if re.match(r"granum($|\._|\.linalg)", module):
+        is_ufunc = isinstance(node, ast.Attribute) and (name in TABLE or name in SYNONYMS)
+        return is_ufunc or name in small.MAKERS | small.FUNCTIONS
     return re.match(r"(numpy|pykokkos|granum\.pk)\b", module) is not None
 
 
@@ -126,20 +95,36 @@ def _beside(value: Value, other: Value, comparing: bool) -> Value:
     return value if fits else convert(value, INT64)
 
 
-def passed(arguments: list[Value], parameters: Sequence[Type]) -> str:
-    pairs = zip(arguments, parameters)
-    return ", ".join(
-        convert(value, kind).code if isinstance(kind, numpy.dtype) else value.code for value, kind in pairs
-    )
+def subscripts(node: ast.Subscript) -> tuple[ast.expr, list[ast.expr]]:
+    """The array and its indices, with `a[i][j]` read as `a[i, j]`."""
+    items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    if isinstance(node.value, ast.Subscript):
+        array, earlier = subscripts(node.value)
+        if not any(isinstance(item, ast.Slice) for item in earlier):
+            return array, earlier + items
+    return node.value, items
 
 
 class Expressions:
     """Translates the expressions of one function. Errors are TypeErrors; the statement adds the place."""
 
     def __init__(self, source: Source, unit: Unit, scope: Scope) -> None:
-        self.source, self.unit, self._scope, self.closure = source, unit, scope, scope.closure
+        self.source, self.unit, self.scope, self.closure = source, unit, scope, scope.closure
         self.variables: dict[str, Value] = {}
         self.local_names: set[str] = set()  # those that hide a global even before they are assigned
+        self.intervals: dict[str, intervals.Interval] = {}  # of the variables for which they are known here
+
+    @contextmanager
+    def naming(self, name: str, value: Value, interval: intervals.Interval | None) -> Iterator[None]:
+        """For the body of a loop or of a comprehension."""
+        outer, known = self.variables.get(name), self.intervals.pop(name, None)
+        self.variables[name] = value
+        self.intervals.update({name: interval} if interval else {})
+        yield
+        self.intervals.pop(name, None)
+        self.intervals.update({name: known} if known else {})
+        del self.variables[name]
+        self.variables.update({name: outer} if outer else {})
 
     def value(self, node: ast.expr) -> Value:
         handler: Callable[[Any], Value] | None = getattr(self, f"_{type(node).__name__}", None)
@@ -153,28 +138,22 @@ class Expressions:
         return convert(self.value(node), BOOL).code
 
     def place(self, node: ast.Subscript) -> Value:
-        """An element that is about to be written."""
-        array = self.value(node.value)
-        if isinstance(array.type, TupleType):
-            raise TypeError("a tuple cannot be changed")
+        """An element or a part of an argument that is about to be written."""
+        self.about_to_write(self.value(subscripts(node)[0]))
+        return self._Subscript(node)
+
+    def about_to_write(self, array: Value) -> None:
+        if isinstance(array.type, TupleType | SmallType):
+            raise TypeError("a tuple cannot be changed, and neither can a local array by an atomic operation")
         if isinstance(array.type, ViewType):
             if array.type.read_only:
                 raise TypeError(f"{array.type.origin} cannot be written: {array.type.read_only}")
             self.unit.written.add(array.type.origin)
-        return self._Subscript(node)
 
-    def pack(self, values: list[Value], kind: TupleType) -> Value:
-        if len(values) != len(kind.dtypes):
-            raise TypeError(f"a tuple of {len(kind.dtypes)} numbers is needed here")
-        fields = " ".join(f"{CPP_TYPES[dtype]} item{k};" for k, dtype in enumerate(kind.dtypes))
-        if (definition := f"struct {cpp_type(kind)} {{ {fields} }};") not in self.unit.definitions:
-            self.unit.definitions.insert(0, definition)
-        return Value(f"{cpp_type(kind)}{{{', '.join(convert(*pair).code for pair in zip(values, kind.dtypes))}}}", kind)
-
-    def _global(self, node: ast.expr) -> Any:
+    def outside(self, node: ast.expr) -> Any:
         """What a name, or a module's attribute, stands for outside the workunit."""
         if isinstance(node, ast.Attribute):
-            module = self._global(node.value)
+            module = self.outside(node.value)
             return vars(module).get(node.attr) if isinstance(module, ModuleType) else None
         if isinstance(node, ast.Name) and node.id not in self.variables and node.id not in self.local_names:
             return self.source.namespace.get(node.id)
@@ -194,70 +173,84 @@ class Expressions:
     def _Name(self, node: ast.Name) -> Value:
         if node.id in self.variables:
             return self.variables[node.id]
-        if isinstance(number := self._global(node), int | float | complex | numpy.number | numpy.bool):
-            return literal(number)
-        raise TypeError(f"{node.id} is not a parameter, an assigned variable or a global number")
+        if isinstance(found := self.outside(node), NUMBERS):
+            return literal(found)
+        if isinstance(found, Table):
+            return small.from_outside(self, found, node)
+        raise TypeError(f"{node.id} is not a parameter, an assigned variable, or a number or an array from outside")
 
     def _Attribute(self, node: ast.Attribute) -> Value:
-        if node.attr in _CONSTANTS and last_name(node.value) not in self.variables:
-            return literal(_CONSTANTS[node.attr])
-        if isinstance(number := self._global(node), int | float | complex | numpy.number | numpy.bool):
-            return literal(number)
-        if node.attr == "size" and isinstance((view := self.value(node.value)).type, ViewType):
-            return reduce(
-                lambda a, b: apply("multiply", a, b), (intrinsics.extent(view, k) for k in range(view.type.rank))
-            )
+        root = node.value
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if isinstance(root, ast.Name) and root.id not in self.variables and type(self.outside(root)) is not Table:
+            if node.attr in _CONSTANTS and root.id not in self.source.bound:
+                return literal(_CONSTANTS[node.attr])
+            if isinstance(number := self.outside(node), NUMBERS):
+                return literal(number)
+            raise TypeError(f"a workunit cannot use {ast.unparse(node)}: it is no number or array")
+        owner = self.value(node.value)
+        if isinstance(owner.type, TupleType):
+            return structs.attribute(self, owner, node.attr)
+        if node.attr in ("shape", "size", "ndim") and isinstance(owner.type, ViewType | SmallType):
+            extents = intrinsics.shape(owner)
+            if node.attr == "size":
+                return reduce(lambda a, b: apply("multiply", a, b), extents)
+            return pack(self, extents) if node.attr == "shape" else literal(len(extents))
+        if node.attr == "T" and (turned := small.function(self, "transpose", [owner], node)) is not None:
+            return turned
         if node.attr in ("real", "imag"):
-            return apply(node.attr, self.value(node.value))
+            return self._on_elements(partial(apply, node.attr), [owner], node)
         raise TypeError(f"a workunit cannot use {ast.unparse(node)}")
 
     def _Tuple(self, node: ast.Tuple) -> Value:
         values = [self.value(item) for item in node.elts]
-        return self.pack(values, TupleType(tuple(map(concrete, values))))
+        for value in values:
+            self.scope.share(value)
+        return pack(self, values)
+
+    def _List(self, node: ast.List | ast.ListComp | ast.GeneratorExp) -> Value:
+        made = small.listed(self, node)
+        assert made is not None
+        return made
+
+    _ListComp = _GeneratorExp = _List
 
     def _Subscript(self, node: ast.Subscript) -> Value:
-        shaped = node.value.value if isinstance(node.value, ast.Attribute) and node.value.attr == "shape" else None
-        array = self.value(shaped or node.value)
+        match node:
+            case ast.Subscript(ast.Attribute(owner, "shape"), ast.Constant() as axis):
+                return intrinsics.extent(self.value(owner), axis)
+        root, items = subscripts(node)
+        array = self.value(root)
+        while isinstance(array.type, TupleType) and items and (place := intervals.constant(self, items[0])) is not None:
+            if not -len(array.type.dtypes) <= place < len(array.type.dtypes):
+                raise TypeError("tuple index out of range")
+            array, items = parts_of(array)[place], items[1:]
+        if not items:
+            return array
         if isinstance(array.type, ViewType):
-            return intrinsics.extent(array, node.slice) if shaped else self._of_view(array.code, array.type, node)
-        if isinstance(array.type, TupleType) and isinstance(node.slice, ast.Constant) and not shaped:
-            if isinstance(number := node.slice.value, int) and number < len(array.type.dtypes):
-                return Value(f"{array.code}.item{number:d}", array.type.dtypes[number])
-            raise TypeError("tuple index out of range")
-        if not isinstance(array.type, SpanType | ListType) or shaped:
+            return views.subscript(self, array, items, node)
+        if isinstance(array.type, SmallType | TupleType):
+            return small.subscript(self, array, items, node)
+        if not isinstance(array.type, SpanType | ListType) or len(items) > 1:
             raise TypeError(f"{ast.unparse(node.value)} is not an array")
-        return Value(f"{array.code}[{self.index(node.slice)}]", array.type.dtype)
+        return Value(f"{array.code}[{self.index(items[0])}]", array.type.dtype)
 
-    def _of_view(self, code: str, kind: ViewType, node: ast.Subscript) -> Value:
-        """An element, or a part that is a view itself."""
-        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        if len(items) > kind.rank:
-            raise TypeError(f"too many indices: {ast.unparse(node.value)} has {kind.rank} axes")
-
-        def position(axis: int, item: ast.expr, whole: str = code) -> str:
-            from_end = isinstance(item, ast.UnaryOp) and re.fullmatch(r"-[1-9]\d*", ast.unparse(item))
-            return f"{whole}.extent[{axis}] + " * bool(from_end) + self.index(item)
-
-        if kind.checked:
-            message = f"{ast.unparse(node)} uses the index {{index}}, but this work item may use only {{low}}:{{high}}"
-            code += f".from({self.unit.site(self.source, node, message)})"
-        if len(items) == kind.rank and not any(isinstance(item, ast.Slice) for item in items):
-            return Value(f"{code}({', '.join(position(*pair) for pair in enumerate(items))})", kind.dtype)
-        for axis, item in reversed(list(enumerate(items))):
-            if not isinstance(item, ast.Slice):
-                code += f".at<{axis}>({position(axis, item)})"
-                kind = replace(
-                    kind, rank=kind.rank - 1, unit=-1 if kind.unit == axis else kind.unit - (kind.unit > axis)
-                )
-            elif item.step is not None:
-                raise TypeError("a slice in a workunit has no step")
-            elif item.lower or item.upper:
-                start, stop = self.index(item.lower) if item.lower else 0, self.index(item.upper) if item.upper else 0
-                code += f".slice<{axis}>({start}, {stop or 'INT64_MAX'})"
-        return Value(code, kind)
+    def _on_elements(self, operation: Callable[..., Value], operands: list[Value], node: ast.AST) -> Value:
+        if not any(isinstance(operand.type, SEQUENCES) for operand in operands):
+            return operation(*operands)
+        if not any(map(small.is_array, operands)) and not isinstance(getattr(node, "func", None), ast.Attribute):
+            raise TypeError("a number or an array is needed here: make one of a list or a tuple with np.array")
+        work = Unrolled(self, node)
+        return work.packed(work.each(operation, operands))
 
     def _BinOp(self, node: ast.BinOp) -> Value:
-        return self.binary(node.op, self.value(node.left), self.value(node.right))
+        if (repeated := small.listed(self, node)) is not None:
+            return repeated
+        operands = [self.value(node.left), self.value(node.right)]
+        if isinstance(node.op, ast.MatMult) and (product := small.function(self, "matmul", operands, node)) is not None:
+            return product
+        return self._on_elements(partial(self.binary, node.op), operands, node)
 
     def binary(self, operator: ast.AST, left: Value, right: Value) -> Value:
         if type(operator) not in OPERATORS:
@@ -281,11 +274,15 @@ class Expressions:
         if isinstance(node.op, ast.USub) and isinstance(number, int | float | complex):
             return literal(-number)
         operand = self.value(node.operand)
-        result = apply(OPERATORS[type(node.op)], operand)
+        if isinstance(node.op, ast.Not):
+            kind_of(operand)
+        result = self._on_elements(partial(apply, OPERATORS[type(node.op)]), [operand], node)
         return weakened(result) if is_weak(operand) else result
 
     def _Compare(self, node: ast.Compare) -> Value:
         sides = [self.value(side) for side in (node.left, *node.comparators)]
+        if len(sides) == 2 and any(isinstance(side.type, SEQUENCES) for side in sides):
+            return self._on_elements(partial(self.binary, node.ops[0]), sides, node)
         links = [self.binary(*link).code for link in zip(node.ops, sides, sides[1:])]
         return Value(links[0] if len(links) == 1 else f"({' && '.join(links)})", BOOL)
 
@@ -302,21 +299,36 @@ class Expressions:
 
     def _IfExp(self, node: ast.IfExp) -> Value:
         branches = self.value(node.body), self.value(node.orelse)
-        dtype = promote(tuple(map(kind_of, branches)))
-        chosen, other = (convert(branch, dtype).code for branch in branches)
-        return Value(f"({self.condition(node.test)} ? {chosen} : {other})", dtype)
+        if not any(isinstance(branch.type, SEQUENCES) for branch in branches):
+            kind = promote(tuple(map(kind_of, branches)))
+        elif (kind := joined(*(branch.type for branch in branches))) is None:
+            raise TypeError("the two results of this choice differ in kind or in shape")
+        for branch in branches:
+            self.scope.share(branch)
+        chosen, other = (fitted(self, branch, kind).code for branch in branches)
+        root = small.OUTSIDE * any(branch.root for branch in branches) * isinstance(kind, SmallType)
+        return Value(f"({self.condition(node.test)} ? {chosen} : {other})", kind, root=root)
 
     def _Call(self, node: ast.Call) -> Value:
+        name, helper = last_name(node.func), self.outside(node.func)
+        helper = getattr(helper, "scalar_function", helper)
+        is_nested = isinstance(node.func, ast.Name) and name in self.scope.nested
+        is_helper = hasattr(helper, "__code__") and not _is_library_function(helper, node.func)
+        if isinstance(helper, Struct) or is_struct(helper):
+            return structs.make(self, helper, node)
+        name = name.rpartition(".")[2]  # of a library's function that an object holds
+        if name in small.MAKERS and not (is_nested or is_helper or self._is_method(node.func)):
+            return small.make(self, name, node)
         if node.keywords:
             raise TypeError("calls in a workunit take positional arguments only")
-        name, helper = last_name(node.func), self._global(node.func)
-        helper = getattr(helper, "scalar_function", helper)
-        if isinstance(node.func, ast.Name) and name in self._scope.nested:
-            arguments = [self.value(argument) for argument in node.args]
-            code, parameters, result = self.closure(name, [value.type for value in arguments])
-            return Value(f"{code}({passed(arguments, parameters)})", result)
-        if hasattr(helper, "__code__") and not _is_library_function(helper, node.func):
-            return self._scope.call(helper, [self.value(argument) for argument in node.args])
+        if is_nested:
+            return self.scope.call_nested(name, [self.value(argument) for argument in node.args])
+        if is_helper:
+            return self.scope.call(helper, [self.value(argument) for argument in node.args])
+        if isinstance(node.func, ast.Attribute) and self._is_method(node.func):
+            return self._method(self.value(node.func.value), name, node)
+        if name == "rand":
+            return intrinsics.random(self, node)
         if name.startswith("atomic_"):
             return intrinsics.atomic(self, name, node.args)
         if name == "printf":
@@ -330,18 +342,42 @@ class Expressions:
             return intrinsics.prefetch(" + ".join([*spans, f"({self.index(node.args[-1])})"]))
         if name in teams.PATTERNS:
             return teams.nested(self, name, node.args)
-        if isinstance(node.func, ast.Attribute) and last_name(node.func.value) in self.variables:
-            return intrinsics.method(self.value(node.func.value), name, node.args)
-        return self._function(name, node, [self.value(argument) for argument in node.args])
+        arguments = [self.value(argument) for argument in node.args]
+        if name == "len" and len(arguments) == 1 and isinstance(arguments[0].type, SEQUENCES):
+            return intrinsics.extent(arguments[0], 0)
+        if (whole := small.function(self, name, arguments, node)) is not None:
+            return whole
+        if name in ("min", "max") and any(isinstance(argument.type, SEQUENCES) for argument in arguments):
+            raise TypeError(f"{name} takes numbers, or one array")
+        return self._on_elements(lambda *numbers: self._function(name, node, list(numbers)), arguments, node)
+
+    def _is_method(self, function: ast.expr) -> bool:
+        """Whether it belongs to something of the kernel's, not to a module."""
+        root = function
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if root is function or not isinstance(root, ast.Name):
+            return root is not function
+        return root.id in self.variables or isinstance(self.outside(root), Table)
+
+    def _method(self, owner: Value, name: str, node: ast.Call) -> Value:
+        if isinstance(owner.type, TupleType):
+            return structs.call(self, owner, name, [self.value(argument) for argument in node.args])
+        if name == "astype" and len(node.args) == 1 and small.is_array(owner):
+            work = Unrolled(self, node)
+            return work.packed(work.grid(owner), "array", small.element_type(self, node.args[0]))
+        if name in small.FUNCTIONS:
+            whole = small.function(self, name, [owner, *map(self.value, node.args)], node)
+            if whole is not None:
+                return whole
+        return intrinsics.method(owner, name, node.args)
 
     def _function(self, name: str, node: ast.Call, arguments: list[Value]) -> Value:
-        if name == "len" and len(arguments) == 1 and isinstance(arguments[0].type, ViewType):
-            return intrinsics.extent(arguments[0], 0)
         if name == "weak" and len(arguments) == 1:
             return weakened(arguments[0])
         if name == "divmod" and len(arguments) == 2:
             parts = [apply(operation, *arguments) for operation in ("floor_divide", "remainder")]
-            return self.pack(parts, TupleType(tuple(map(concrete, parts))))
+            return pack(self, parts)
         if name in _SPECIAL and len(arguments) == 1:
             real = promote((resolve("cbrt", kind_of(arguments[0])).output, FLOAT32))
             return Value(f"{CPP_TYPES[real]}({_SPECIAL[name]}({convert(arguments[0], real).code}))", real)

@@ -6,8 +6,12 @@ import ast
 import re
 from typing import TYPE_CHECKING
 
-from ..language import TeamType, ViewType
-from ..operations import CPP_TYPES, FLOAT64, INT64, UINT64
+import numpy
+
+from ..language import SmallType, TeamType, TupleType, ViewType
+from ..operations import CPP_TYPES, FLOAT32, FLOAT64, INT64, UINT64
+from .annotations import scalar_type
+from .outside import SEED
 from .values import NOTHING, Value, apply, concrete, convert, literal
 
 if TYPE_CHECKING:
@@ -43,8 +47,13 @@ def atomic(expressions: Expressions, name: str, arguments: list[ast.expr]) -> Va
         raise TypeError(f"{name} takes an array, a list of indices and {count} more argument{'s' * (count != 1)}")
     index = arguments[1].elts[0] if len(arguments[1].elts) == 1 else ast.Tuple(arguments[1].elts)
     place = expressions.place(ast.copy_location(ast.Subscript(arguments[0], index), arguments[0]))
-    dtype, action = concrete(place), _STEPS.get(action, action)
-    values = [convert(value, dtype) for value in [*map(expressions.value, arguments[2:])] or [literal(1)]]
+    values = [*map(expressions.value, arguments[2:])] or [literal(1)]
+    return atomically(expressions, _STEPS.get(action, action), place, values)
+
+
+def atomically(expressions: Expressions, action: str, place: Value, given_values: list[Value]) -> Value:
+    dtype = concrete(place)
+    values = [convert(value, dtype) for value in given_values]
     expressions.unit.need("atomics")
     if action in ("add", "sub") and dtype.itemsize >= 4:
         term = values[0] if action == "add" else apply("negative", values[0])
@@ -111,12 +120,34 @@ def prefetch(address: str) -> Value:
     return Value(f"granum::prefetch(reinterpret_cast<const char*>({address}))", NOTHING)
 
 
-def extent(view: Value, axis: ast.expr | int) -> Value:
-    assert isinstance(view.type, ViewType)
-    number = axis.value if isinstance(axis, ast.Constant) else axis
-    if not isinstance(number, int) or not 0 <= number < view.type.rank:
-        raise TypeError(f"the axis of an extent is a constant from 0 to {view.type.rank - 1}")
-    return Value(f"{view.code}.extent[{number}]", INT64)
+def shape(array: Value) -> list[Value]:
+    match array.type:
+        case ViewType(rank=rank):
+            return [Value(f"{array.code}.extent[{axis}]", INT64) for axis in range(rank)]
+        case SmallType(shape=extents):
+            return list(map(literal, extents))
+        case TupleType(parts):
+            return [literal(len(parts))]
+    raise TypeError("only an array has a shape")
+
+
+def extent(array: Value, axis: ast.expr | int) -> Value:
+    number, extents = axis.value if isinstance(axis, ast.Constant) else axis, shape(array)
+    if not isinstance(number, int) or not 0 <= number < len(extents):
+        raise TypeError(f"the axis of an extent is a constant from 0 to {len(extents) - 1}")
+    return extents[number]
+
+
+def random(expressions: Expressions, node: ast.Call) -> Value:
+    """`pk.rand(T)`: a real number from 0 up to 1, or an integer from 0 to the largest of its type."""
+    dtype = scalar_type(node.args[0]) if len(node.args) == 1 else None
+    if dtype is None or not (dtype.kind in "iu" or dtype in (FLOAT32, FLOAT64)):
+        raise TypeError("rand takes a type of integers or of real numbers, as in pk.rand(pk.double)")
+    if SEED not in expressions.variables:
+        raise TypeError("only a workunit and its functions can call rand")
+    bits = numpy.finfo(dtype).nmant + 1 if dtype.kind == "f" else 8 * dtype.itemsize - (dtype.kind == "i")
+    drawn = convert(Value(f"(item.draw({expressions.variables[SEED].code}) >> {64 - bits})", UINT64), dtype)
+    return apply("multiply", drawn, literal(2.0**-bits)) if dtype.kind == "f" else drawn
 
 
 def method(owner: Value, name: str, arguments: list[ast.expr]) -> Value:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..language import AccType, TeamType, Type, ViewType
+from ..language import AccType, SpanType, TeamType, Type, ViewType
 from ..operations import BOOL, CPP_TYPES, FLOAT64, INT64
+from ..ties import Tie
 from .entry import FOR, Translation, kernel_of, members_of, reducer
 from .source import Source
 from .statements import Function
@@ -14,6 +15,7 @@ from .unit import Unit
 from .values import cpp_type, identifier
 
 POLICY = "@policy"  # the parameter whose words describe a user's range or league
+FAULT = "@fault"  # the address at which work items report a bad index
 
 _SCAN = """\
   using value_type = {cpp};
@@ -67,15 +69,19 @@ def _leading_types(source: Source, pattern: Pattern, names: list[str], given: Ma
 
 def translate_launch(source: Source, pattern: Pattern, given: Mapping[str, Type]) -> Translation:
     """A user's workunit, with the types of its keyword arguments."""
-    unit, definition = Unit(), source.parse()
+    unit, definition = Unit(has_items=True), source.parse()
     declared = definition.args.posonlyargs + definition.args.args
     names, own = [parameter.arg for parameter in declared], max(pattern.rank, 1)
     leading = _leading_types(source, pattern, names, given)
     for parameter in declared[: pattern.rank]:
         parameter.annotation = None  # ranges have 64 bits, whatever `int` means elsewhere
-    for header in ("views", "points" if pattern.rank else "teams", *["scans"] * (pattern.name == "scan")):
+    for header in ("views", "items", "points" if pattern.rank else "teams", *["scans"] * (pattern.name == "scan")):
         unit.need(header)
-    body = Function(source, definition, [*leading, *(given[name] for name in names[len(leading) :])], unit)
+    sums = [identifier(name) for name, kind in given.items() if isinstance(kind, ViewType) and kind.summed]
+    if sums:
+        unit.need("deposits")
+    types = [given[name] for name in names[len(leading) :]]
+    body = Function(source, definition, [*leading, *types], unit)
     parameters = {
         name: body.parameters[name]
         for name in names[own:]
@@ -91,13 +97,19 @@ def translate_launch(source: Source, pattern: Pattern, given: Mapping[str, Type]
         kind, code = parameters.get(name), identifier(name)
         if isinstance(kind, AccType):
             code = "own" if pattern.name == "scan" else f"own.{code}"
-        elif isinstance(kind, ViewType) and kind.checked:
-            code += f".around({', '.join(point)})"
+        elif isinstance(kind, ViewType) and kind.limited:
+            code += "".join(_near(tie, point[tie.index]) for tie in kind.ties)
+        elif code in sums and pattern.rank and not pattern.serial:
+            code += ".part(index)"
         elif name in streamed:
             code = f"{{staged_{code}[lane]}}"
         arguments.append("last_pass" if kind is None else code)
-    call = f"body({', '.join(arguments)});"
-    item, call = _streaming(streamed, point, call) if streamed else _dealt_out(pattern, point, call)
+    # The other threads of a team or a scan would wait for one that had left.
+    leaves = bool(unit.sites and pattern.rank) and pattern.name != "scan"
+    indices = ", ".join(point + ["team.team_rank()"] * (not pattern.rank))
+    call = unit.call("body", *arguments, item=f"granum::Item{{fault, {str(leaves).lower()}}}.at({indices})") + ";"
+    item, call = _streaming(streamed, point, call) if streamed else _dealt_out(pattern, point, call, sums)
+    call = f"GRANUM_UNTIL_FAULT {{ {call} }} GRANUM_AFTER_FAULT" if leaves else call
     if pattern.name == "scan":
         ((name, total),) = accumulators.items()
         if total.operation != "add" or not is_plain(total.dtype):
@@ -105,11 +117,24 @@ def translate_launch(source: Source, pattern: Pattern, given: Mapping[str, Type]
         methods = _SCAN.format(cpp=cpp_type(total), call=call, total=identifier(name))
     else:
         methods = reducer(accumulators, item, call) if accumulators else FOR.format(item=item, call=call)
-    fields.insert(0, (f"granum::Points<{pattern.rank}>" if pattern.rank else "granum::League", "policy"))
+    methods += "\n  mutable bool stopped = false;" * leaves
+    fields[:0] = (
+        (f"granum::Points<{pattern.rank}>" if pattern.rank else "granum::League", "policy"),
+        ("int64_t*", "fault"),
+    )
     kernel = kernel_of(unit, body, fields, methods, f"{'parallel' if pattern.rank else 'team'}_{pattern.name}", source)
     return Translation(
-        kernel, {POLICY: TeamType(), **parameters}, frozenset(unit.written), tuple(unit.sites), unit.prints
+        kernel,
+        {POLICY: TeamType(), FAULT: SpanType(INT64), **parameters},
+        frozenset(unit.written),
+        tuple(unit.sites),
+        unit.prints,
     )
+
+
+def _near(tie: Tie, index: str) -> str:
+    own = f"{index} * {tie.finer}" if tie.coarser == 1 else f"granum::floored({index}, {tie.coarser})"
+    return f".near<{tie.axis}>({own} - {tie.width}, {own} + {tie.finer + tie.width}LL)"
 
 
 def _streaming(views: dict[str, ViewType], point: list[str], call: str) -> tuple[str, str]:
@@ -131,7 +156,7 @@ def _streaming(views: dict[str, ViewType], point: list[str], call: str) -> tuple
     )
 
 
-def _dealt_out(pattern: Pattern, point: list[str], call: str) -> tuple[str, str]:
+def _dealt_out(pattern: Pattern, point: list[str], call: str, sums: list[str]) -> tuple[str, str]:
     """The functor's parameter for a work item, and the code that makes the call for each of the item's points."""
     if not pattern.rank:
         return "const granum::Member& member", f"const granum::Team team{{member, policy}}; {call}"
@@ -139,4 +164,5 @@ def _dealt_out(pattern: Pattern, point: list[str], call: str) -> tuple[str, str]
         ends = [(index, f"policy.begin[{axis}]", f"policy.extent[{axis}]") for axis, index in enumerate(point)]
         return "int64_t", "".join(f"for (int64_t {i} = {a}; {i} < {a} + {n}; ++{i}) " for i, a, n in ends) + call
     indices = ", ".join(f"int64_t {index}" for index in point)
-    return "int64_t index", f"policy.visit(index, [&]({indices}) __attribute__((always_inline)) {{ {call} }});"
+    visit = f"visit_part(index, {sums[0]}.parts" if sums else "visit(index"
+    return "int64_t index", f"policy.{visit}, [&]({indices}) __attribute__((always_inline)) {{ {call} }});"

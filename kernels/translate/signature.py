@@ -4,9 +4,11 @@ import ast
 
 import numpy
 
-from ..language import AccType, ListType, SpanType, TeamType, Type, ViewType
-from .expressions import annotated_type
+from ..language import AccType, ListType, SmallType, SpanType, TeamType, TupleType, Type, ViewType
+from .annotations import annotated_type, declared_type
 from .values import NOTHING
+
+_KINDS = {AccType: "an accumulator", TeamType: "a team", SmallType: "a local array", TupleType: "a tuple"}
 
 
 def _described(kind: Type | type) -> str:
@@ -14,7 +16,7 @@ def _described(kind: Type | type) -> str:
         return f"a {kind.rank}-dimensional array of {kind.dtype}"
     if isinstance(kind, SpanType | ListType):
         return f"a span of {kind.dtype}"
-    return {AccType: "an accumulator", TeamType: "a team"}.get(type(kind), "a number")
+    return _KINDS.get(type(kind), "a number")
 
 
 def parameter_type(parameter: ast.arg, given: Type | type | None) -> Type | type:
@@ -25,7 +27,11 @@ def parameter_type(parameter: ast.arg, given: Type | type | None) -> Type | type
         if given is None:
             raise TypeError(f"the type of {parameter.arg} is not known: annotate it")
         return given
+    if isinstance(given, SmallType | TupleType | ViewType) and declared_type(parameter.annotation) is None:
+        return given
     declared = annotated_type(parameter.annotation)
+    if isinstance(given, SmallType | TupleType) and not isinstance(declared, numpy.dtype | AccType | TeamType):
+        return given
     if isinstance(given, AccType) and isinstance(declared, numpy.dtype):
         return AccType(declared)
     if isinstance(declared, AccType) and isinstance(given, SpanType | numpy.dtype):

@@ -45,6 +45,7 @@ class Source:
     tree: ast.FunctionDef | None = None  # the text with further parameters, for the numbers that it reads from outside
     # Those parameters. For one that is a Python number, this has another that behaves as it does beside any dtype.
     lifted: Mapping[str, Any] = field(default_factory=dict)
+    bound: frozenset[str] = frozenset()  # the parameters that `tree` has lost, because they stand for objects
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Source":

@@ -1,39 +1,33 @@
 """Python functions and their statements to C++."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy
 
 from ..errors import WorkunitError
-from ..language import AccType, ListType, SpanType, TupleType, Type, ViewType
-from ..operations import BOOL, CPP_TYPES, INT64, DType, Kind, promote
-from . import teams
-from .expressions import Expressions, annotated_type, passed
+from ..language import AccType, SmallType, SpanType, TupleType, Type
+from ..operations import INT64
+from . import intervals
+from .annotations import declared_type
+from .assignments import Assignments, Widened
+from .expressions import Expressions
+from .grids import SEQUENCES, fitted, joined, pack, parts_of
+from .paths import parameters_of, stored_names
+from .sequences import as_range_loop
 from .signature import always_returns, parameter_type
 from .source import Source
+from .structs import is_changeable
 from .unit import Unit
-from .values import NOTHING, Value, concrete, convert, cpp_type, identifier, is_weak, kind_of, last_name
+from .values import NOTHING, Value, concrete, convert, cpp_type, identifier, kind_of, last_name
 
 _LOOP_HINTS = {"range": "", "simd": "GRANUM_SIMD ", "interleaved": "GRANUM_INTERLEAVE ", "unrolled": "GRANUM_UNROLL "}
-_WHOLE = (ViewType, TupleType, SpanType)  # what a variable can stand for, besides a number
 
 
-class _Widened(Exception):
-    """A variable or the result of a function needs a wider dtype than it was given: the translation starts again."""
-
-
-def _joined(held: Kind, new: Kind) -> Kind:
-    """The type that holds both. Signed and unsigned 64-bit integers have none, and stay as they were."""
-    if isinstance(held, type) and isinstance(new, type):
-        return type(held() + new())
-    joined = promote((held, new))
-    return held if joined.kind == "f" and {numpy.dtype(held).kind, numpy.dtype(new).kind} == {"i", "u"} else joined
-
-
-class Function:
+class Function(Assignments):
     """One translated function. `given` are the types of the arguments, for parameters without annotations.
 
     A function defined inside another has that as its `outer`, and shares its variables.
@@ -49,51 +43,68 @@ class Function:
     ) -> None:
         self._source, self._node, self._unit, self._outer = source, node, unit, outer
         self.name = node.name
-        self._widths: dict[str, DType] = {}  # of the variables that have outgrown their first value
-        self._returned: list[Kind] = []
+        self._widths = {}
+        self._returned: list[Any] = []
+        self._stored = stored_names(node) if source.written_by_hand else []
+        self._once = {name for name in self._stored if self._stored.count(name) == 1}
+        self._once -= {parameter.arg for parameter in parameters_of(node)}
         while True:
             try:
                 self._translate(given)
                 return
-            except _Widened as restart:
+            except Widened as restart:
                 if restart.args[0] is not self:
                     raise
 
     def _translate(self, given: Sequence[Type | type | None]) -> None:
         outer = self._outer
+        assert outer is None or isinstance(outer, Function)
         self._expressions = Expressions(self._source, self._unit, self)
         self._variables = self._expressions.variables
         self._variables.update(outer._variables if outer else {})
-        self._own: dict[str, bool] = {}  # this function's variables, and whether they may widen
+        self._own = {}
+        self._shared, self.changed = (outer._shared, outer.changed) if outer else (set(), set())
+        self._returned_roots: set[str] = set()
+        if outer:
+            self._once &= outer._once
+            self._expressions.intervals.update(outer._expressions.intervals)
         self.nested: dict[str, ast.FunctionDef] = dict(outer.nested) if outer else {}
         self.nested.pop(self.name, None)
-        self._declarations: list[str] = []
-        self._lines: list[str] = []
+        self._declarations, self._lines = [], []
         self._depth = 1
         self.parameters: dict[str, Type] = {}
-        self.result: Type | type = NOTHING
-        if self._source.written_by_hand:
-            names = (node for node in ast.walk(self._node) if isinstance(node, ast.Name))
-            self._expressions.local_names = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        self.result = NOTHING
+        self._expressions.local_names = set(self._stored)
         with self._locating(self._node):
             self._read_signature(given)
             self._block(self._node.body)
+            self._check_parameters()
             if self.result is not NOTHING and not always_returns(self._node.body):
                 raise TypeError(f"{self.name} can end without returning a value")
 
+    def _by_reference(self, name: str) -> bool:
+        kind = self.parameters[name]
+        if name in self._stored and not self._changes(name):
+            return isinstance(kind, AccType)
+        return isinstance(kind, AccType | SmallType) or (name == "self" and is_changeable(kind))
+
+    def _changes(self, name: str) -> bool:
+        return isinstance(self.parameters[name], SmallType) and identifier(name) in self.changed
+
     def _signature(self) -> str:
-        return ", ".join(
-            f"{cpp_type(kind)}{'&' * isinstance(kind, AccType)}{' __restrict__' * isinstance(kind, SpanType)} "
-            + "given_" * (parameter in self._widths)
-            + identifier(parameter)
-            for parameter, kind in self.parameters.items()
-        )
+        parameters = [
+            f"{cpp_type(kind)}{'&' * self._by_reference(name)}{' __restrict__' * isinstance(kind, SpanType)} "
+            + "given_" * (name in self._widths)
+            + identifier(name)
+            for name, kind in self.parameters.items()
+        ]
+        return ", ".join(["const granum::Item& item"] * self._unit.has_items + parameters)
 
     def definition(self, qualifier: str, name: str) -> str:
         header = f"{qualifier} {cpp_type(self.result)} {name}({self._signature()}) {{"
         return "\n".join([header, *self._declarations, *self._lines, "}"])
 
-    def call(self, helper: Callable[..., Any], arguments: list[Value]) -> Value:
+    def call(self, helper: Any, arguments: list[Value]) -> Value:
         known, given = self._unit.helpers, [value.type for value in arguments]
         key = (helper, *[(kind, type(kind)) for kind in given])  # a dtype compares equal to Python's type
         if key not in known:
@@ -105,18 +116,43 @@ class Function:
         if known[key] is None:
             raise TypeError("a function that a workunit calls cannot be recursive")
         name, function = known[key]
-        return Value(f"{name}({passed(arguments, list(function.parameters.values()))})", function.result)
+        return self._call_of(name, function, arguments)
+
+    def call_nested(self, name: str, arguments: list[Value]) -> Value:
+        return self._call_of(*self._lambda(name, [value.type for value in arguments]), arguments)
+
+    def _call_of(self, code: str, function: "Function", arguments: list[Value]) -> Value:
+        """A function that changes a local array, or returns it, does so to the caller's."""
+        codes, root = [], ""
+        for (name, kind), value in zip(function.parameters.items(), arguments):
+            if function._changes(name) and value.root:
+                self._change(value)
+            if identifier(name) in function._returned_roots or identifier(name) in function._shared:
+                root = root or value.root
+            if function._by_reference(name) and not isinstance(kind, AccType):
+                self._unit.need("small")
+                codes.append(f"granum::lasting({value.code})")
+            else:
+                codes.append(convert(value, kind).code if isinstance(kind, numpy.dtype) else value.code)
+        root = root or min(
+            function._returned_roots - {function._variables[own].root for own in function._own}, default=""
+        )
+        result = Value(self._unit.call(code, *codes), function.result)
+        return result._replace(root=root, copied=True) if root and isinstance(result.type, SmallType) else result
 
     def closure(self, name: str, given: Sequence[Type | type]) -> tuple[str, list[Type], Type | type]:
         """A nested function as a C++ lambda, with the types of its parameters and of its result."""
+        code, inner = self._lambda(name, given)
+        return code, list(inner.parameters.values()), inner.result
+
+    def _lambda(self, name: str, given: Sequence[Type | type]) -> tuple[str, "Function"]:
         if name not in self.nested:
             raise TypeError(f"{name} is not a function defined inside this one")
         inner = Function(self._source, self.nested[name], given, self._unit, self)
         # `@pk.outlined` gives a function all registers, where a long caller would leave its loops too few.
         outlined = "outlined" in map(last_name, self.nested[name].decorator_list)
         header = f"[&]({inner._signature()}){' __attribute__((noinline))' * outlined} -> {cpp_type(inner.result)} {{"
-        code = "\n".join([header, *inner._declarations, *inner._lines, "}"])
-        return code, list(inner.parameters.values()), inner.result
+        return "\n".join([header, *inner._declarations, *inner._lines, "}"]), inner
 
     @contextmanager
     def _locating(self, node: ast.AST) -> Iterator[None]:
@@ -141,19 +177,26 @@ class Function:
             kind = self.parameters[name] = numpy.dtype(seen_as) if isinstance(seen_as, type) else seen_as
             if name in self._expressions.local_names:
                 seen_as = kind
-            self._variables[name] = Value(identifier(name), kind.dtype if isinstance(kind, AccType) else seen_as)
+            self._variables[name] = self._variable(
+                identifier(name), kind.dtype if isinstance(kind, AccType) else seen_as
+            )
+            self._expressions.intervals.pop(name, None)
             if (like := lifted.get(name)) is not None:
                 self._variables[name] = Value(identifier(name), type(like), like)
             self._own[name] = parameter.annotation is None and isinstance(kind, numpy.dtype)
             if name in self._widths:
-                start = convert(Value(f"given_{identifier(name)}", kind), self._widths[name])
-                self._declarations.append(f"  {cpp_type(start.type)} {identifier(name)} = {start.code};")
-                self._variables[name] = Value(identifier(name), start.type)
-        if self._node.returns and ast.unparse(self._node.returns) != "None":
-            self.result = annotated_type(self._node.returns)
+                start = fitted(self._expressions, Value(f"given_{identifier(name)}", kind), self._widths[name])
+                self._declarations.append(f"  {cpp_type(self._widths[name])} {identifier(name)} = {start.code};")
+                self._variables[name] = self._variable(identifier(name), self._widths[name])
+        self._declared = declared_type(self._node.returns)
+        if isinstance(self._declared, numpy.dtype | TupleType):
+            self.result = self._declared
 
-    def _emit(self, line: str) -> None:
-        self._lines.append("  " * self._depth + line)
+    def _check_parameters(self) -> None:
+        rebound = [part.targets for part in ast.walk(self._node) if isinstance(part, ast.Assign)]
+        for name in filter(self._changes, self.parameters):
+            if any(name in stored_names(target) for targets in rebound for target in targets):
+                raise TypeError(f"{name} is the caller's array and is changed in place, so it cannot be assigned to")
 
     def _block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -172,129 +215,6 @@ class Function:
         self._depth -= 1
         self._emit("}")
 
-    def _declare(self, name: str, kind: Type, length: int | None = None, inferred: bool = False) -> None:
-        """Variables live for the whole function, as in Python."""
-        if name in self._own:
-            if self._variables[name].type != kind:
-                raise TypeError(f"{name} already has another type")
-            return
-        if inferred:
-            kind = self._widths.get(name, kind)
-        self._own[name] = inferred
-        # An inner variable gets a name of its own, since its first value may come from the outer one.
-        code = identifier(name) if name not in self._variables else f"inner_{self._variables[name].code}"
-        self._variables[name] = Value(code, kind)
-        if isinstance(kind, ListType):
-            self._declarations.append(f"  {CPP_TYPES[kind.dtype]} {code}[{length}];")
-        else:
-            self._declarations.append(f"  {cpp_type(kind)} {code}{{}};")
-
-    def _make_room(self, name: str, value: Value) -> None:
-        if name not in self._own and self._outer is not None:
-            self._outer._make_room(name, value)
-            return
-        held = self._variables[name].type
-        if self._own[name] and isinstance(held, numpy.dtype) and (joined := _joined(held, kind_of(value))) != held:
-            self._widths[name] = numpy.dtype(joined)
-            raise _Widened(self)
-
-    def _store(self, target: ast.expr, value: Value) -> None:
-        if isinstance(target, ast.Tuple | ast.List):
-            self._unpack(target.elts, value)
-            return
-        if isinstance(target, ast.Subscript):
-            place = self._expressions.place(target)
-        elif isinstance(target, ast.Name):
-            if target.id not in self._variables:
-                whole = value.type if isinstance(value.type, _WHOLE) else concrete(value)
-                self._declare(target.id, whole, inferred=True)
-            self._make_room(target.id, value)
-            place = self._variables[target.id]
-            if isinstance(place.type, _WHOLE):
-                if value.type != place.type:
-                    raise TypeError(f"{target.id} already stands for another array, or has another type")
-                self._emit(f"{place.code} = {value.code};")
-                return
-        else:
-            raise TypeError(f"a workunit cannot assign to {ast.unparse(target)}")
-        self._emit(f"{place.code} = {convert(value, concrete(place)).code};")
-
-    def _held(self, value: Value) -> Value:
-        """The value as it is now, evaluated once."""
-        if is_weak(value) or not isinstance(value.type, numpy.dtype | TupleType | ViewType):
-            return value
-        name = f"held{len(self._lines)}_{len(self._variables)}"
-        self._emit(f"const {cpp_type(value.type)} {name} = {value.code};")
-        return Value(name, value.type)
-
-    def _unpack(self, targets: list[ast.expr], value: Value) -> None:
-        if not isinstance(value.type, TupleType) or len(value.type.dtypes) != len(targets):
-            raise TypeError(f"{len(targets)} numbers are needed to unpack")
-        held = self._held(value)
-        for number, (target, dtype) in enumerate(zip(targets, value.type.dtypes)):
-            self._store(target, Value(f"{held.code}.item{number}", dtype))
-
-    def _Assign(self, node: ast.Assign) -> None:
-        match node:
-            case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=items)) if len(targets) == len(
-                items
-            ):
-                values = [self._held(self._expressions.value(item)) for item in items]
-            case ast.Assign(targets=[ast.Name(id=name)], value=ast.List(elts=items) | ast.BinOp(ast.List(elts=items))):
-                dtype = promote(tuple(kind_of(self._expressions.value(item)) for item in items) or (BOOL,))
-                if dtype.kind not in "fc":
-                    raise TypeError(f"say what the list holds, as in `{name}: list[int] = ...`")
-                self._declare_list(name, ListType(dtype), node.value)
-                return
-            case _:
-                targets, value = node.targets, self._expressions.value(node.value)
-                values = [value] if len(targets) == 1 else [self._held(value)] * len(targets)
-        for target, value in zip(targets, values):
-            self._store(target, value)
-
-    def _AugAssign(self, node: ast.AugAssign) -> None:
-        expressions = self._expressions
-        if isinstance(node.target, ast.Subscript) and any(isinstance(part, ast.Call) for part in ast.walk(node.target)):
-            place = expressions.place(node.target)  # a call in the index may have an effect, so it is made once
-            result = expressions.binary(node.op, Value("place", place.type), expressions.value(node.value))
-            self._emit(f"{{ auto& place = {place.code}; place = {convert(result, concrete(place)).code}; }}")
-        else:
-            self._store(node.target, expressions.binary(node.op, *map(expressions.value, (node.target, node.value))))
-
-    def _AnnAssign(self, node: ast.AnnAssign) -> None:
-        kind = annotated_type(node.annotation)
-        if not isinstance(node.target, ast.Name) or not isinstance(kind, numpy.dtype | ListType | ViewType):
-            raise TypeError("a local variable is a number, a list of numbers or a view")
-        if isinstance(kind, ListType):
-            self._declare_list(node.target.id, kind, node.value)
-        elif isinstance(kind, ViewType) and "Scratch" in ast.unparse(node.annotation):
-            view, complaint = teams.scratch(self._expressions, node.value, kind)
-            self._store(node.target, view)
-            leave = "return;" if self.result is NOTHING else "return {};"
-            self._emit(f"if (!{self._variables[node.target.id].code}.data) {{ {complaint} {leave} }}")
-        else:
-            value = None if node.value is None else self._expressions.value(node.value)
-            if not isinstance(kind, ViewType):
-                self._declare(node.target.id, kind)
-            if value is not None:
-                self._store(node.target, value)
-
-    def _declare_list(self, name: str, kind: ListType, initial: ast.expr | None) -> None:
-        match initial:
-            case ast.Call(func=function, args=[ast.Constant(value=int(length))]) if last_name(function) == "empty":
-                self._declare(name, kind, length)
-            case ast.BinOp(left=ast.List(elts=[element]), op=ast.Mult(), right=ast.Constant(value=int(length))):
-                self._declare(name, kind, length)
-                value = convert(self._expressions.value(element), kind.dtype)
-                self._emit(f"for (auto& element : {self._variables[name].code}) element = {value.code};")
-            case ast.List(elts=elements) if elements:
-                self._declare(name, kind, len(elements))
-                for position, element in enumerate(elements):
-                    value = convert(self._expressions.value(element), kind.dtype)
-                    self._emit(f"{self._variables[name].code}[{position}] = {value.code};")
-            case _:
-                raise TypeError("a list starts as [a, b, ...], [a] * n or pk.empty(n), with a constant n")
-
     def _If(self, node: ast.If) -> None:
         self._nested(f"if ({self._expressions.condition(node.test)})", node.body)
         if node.orelse:
@@ -303,13 +223,17 @@ class Function:
     def _While(self, node: ast.While) -> None:
         if node.orelse:
             raise TypeError("a loop in a workunit has no else")
-        self._nested(f"while ({self._expressions.condition(node.test)})", node.body)
+        test = self._expressions.condition(node.test)
+        self._nested(f"while ({test}{' && !item.failed' * self._unit.has_items})", node.body)
 
     def _For(self, node: ast.For) -> None:
         loop = node.iter
-        ranged = isinstance(loop, ast.Call) and last_name(loop.func) in _LOOP_HINTS and 1 <= len(loop.args) <= 3
-        if not (ranged and isinstance(loop, ast.Call) and isinstance(node.target, ast.Name)) or node.orelse:
-            raise TypeError("a loop in a workunit is `for name in range(...)`, without else")
+        if node.orelse:
+            raise TypeError("a loop in a workunit has no else")
+        if not (isinstance(loop, ast.Call) and last_name(loop.func) in _LOOP_HINTS):
+            return self._block(as_range_loop(self._expressions, node))
+        if not (1 <= len(loop.args) <= 3 and isinstance(node.target, ast.Name)):
+            raise TypeError("a loop over a range is `for name in range([start,] stop[, step])`")
         bounds = [self._expressions.index(bound) for bound in loop.args]
         start, stop = ("0", bounds[0]) if len(bounds) == 1 else bounds[:2]
         # The bounds are evaluated once, and assigning to the target does not steer the loop.
@@ -323,7 +247,13 @@ class Function:
             self._declare(node.target.id, INT64, inferred=True)
         target = self._variables[node.target.id]
         first = f"{target.code} = {convert(Value(at, INT64), concrete(target)).code};"
-        self._nested(f"{hint}for (int64_t {setup}; {test}; {advance})", node.body, first)
+        steady = self._source.tree and not any(node.target.id in stored_names(part) for part in node.body)
+        steady = steady and not any(node.target.id in stored_names(inner) for inner in self.nested.values())
+        known = (
+            intervals.counter(self._expressions, loop.args) if steady and target.type in ("int32", "int64") else None
+        )
+        with self._expressions.naming(node.target.id, target, known):
+            self._nested(f"{hint}for (int64_t {setup}; {test}; {advance})", node.body, first)
 
     def _Return(self, node: ast.Return) -> None:
         if node.value is None or ast.unparse(node.value) == "None":
@@ -333,30 +263,34 @@ class Function:
             return
         items = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
         values = [self._expressions.value(item) for item in items]
-        several = isinstance(node.value, ast.Tuple)
-        if isinstance(kind := values[0].type, TupleType):
-            held, several = self._held(values[0]), True
-            values = [Value(f"{held.code}.item{number}", dtype) for number, dtype in enumerate(kind.dtypes)]
-        if self._node.returns is None:
-            dtypes = self._result_dtypes(list(map(kind_of, values)))
-            self.result = TupleType(dtypes) if several else dtypes[0]
-        if isinstance(self.result, TupleType):
-            self._emit(f"return {self._expressions.pack(values, self.result).code};")
-        elif isinstance(self.result, numpy.dtype) and not several:
-            self._emit(f"return {convert(values[0], self.result).code};")
-        else:
+        self._returned_roots.update(value.root for value in values if value.root)
+        form = TupleType(()) if isinstance(node.value, ast.Tuple) else None
+        if form is None and isinstance(kind := values[0].type, TupleType):
+            form, values = kind, parts_of(self._held(values[0]))
+        if not isinstance(self._declared, numpy.dtype | TupleType):
+            parts = self._result_types(
+                [part.type if isinstance(part.type, SEQUENCES) else kind_of(part) for part in values]
+            )
+            self.result = parts[0] if form is None else replace(form, dtypes=parts)
+        if isinstance(self.result, TupleType) != (form is not None):
             raise TypeError(f"this does not fit the result that {self.name} declares")
+        if isinstance(self.result, TupleType):
+            self._emit(f"return {pack(self._expressions, values, self.result).code};")
+        else:
+            self._emit(f"return {fitted(self._expressions, values[0], self.result).code};")
 
-    def _result_dtypes(self, kinds: list[Kind]) -> tuple[DType, ...]:
+    def _result_types(self, kinds: list[Any]) -> tuple[Any, ...]:
         """Those that hold what every return gives."""
         earlier = self._returned
-        if earlier and len(earlier) != len(kinds):
-            raise TypeError(f"{self.name} returns {len(earlier)} numbers elsewhere")
-        self._returned = list(map(_joined, earlier or kinds, kinds))
-        dtypes = tuple(map(numpy.dtype, self._returned))
-        if not earlier or dtypes != tuple(map(numpy.dtype, earlier)):
-            raise _Widened(self)
-        return dtypes
+        self._returned = list(map(joined, earlier or kinds, kinds))
+        if (earlier and len(earlier) != len(kinds)) or any(kind is None for kind in self._returned):
+            raise TypeError(f"{self.name} returns something of another kind or length elsewhere")
+        now, before = (
+            [numpy.dtype(k) if isinstance(k, type) else k for k in part] for part in (self._returned, earlier)
+        )
+        if now != before:
+            raise Widened(self)
+        return tuple(now)
 
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
         self.nested[node.name] = node

@@ -2,23 +2,27 @@
 
 import ast
 import math
+import re
 from typing import Any, NamedTuple
 
 import numpy
 
-from ..language import AccType, ListType, SpanType, TeamType, TupleType, Type, ViewType
+from ..language import AccType, ListType, SmallType, SpanType, TeamType, TupleType, Type, ViewType
 from ..operations import CPP_TYPES, FLOAT16, FLOAT32, TABLE, DType, Kind, Operator, resolve
 
 
 class Value(NamedTuple):
     """`code` binds as tightly as a name. A Python literal has the weak type int, float or complex.
 
-    So has a number from outside the function, which is typed as the literal `like` would be.
+    So has a number from outside the function, which is typed as the literal `like` would be. `root` is the
+    variable whose memory a small array is or, if it is `copied`, whose memory it would share in Python.
     """
 
     code: str
     type: Type | type
     like: Any = None
+    root: str = ""
+    copied: bool = False
 
 
 NOTHING = type(None)
@@ -35,14 +39,18 @@ def cpp_type(kind: Type | type) -> str:
             return f"{CPP_TYPES[dtype]}*"
         case ViewType(dtype, streamed=True):
             return f"granum::Slot<{CPP_TYPES[dtype]}>"
-        case ViewType(dtype, rank, checked=True):
-            return f"granum::Checked<{CPP_TYPES[dtype]}, {rank}>"
+        case ViewType(dtype, rank, summed=True):
+            return f"granum::Deposits<{CPP_TYPES[dtype]}, {rank}>"
+        case ViewType(dtype, rank, unit, limited=True):
+            return f"granum::Limited<{CPP_TYPES[dtype]}, {rank}, {unit}>"
         case ViewType(dtype, rank, unit):
             return f"granum::View<{CPP_TYPES[dtype]}, {rank}, {unit}, {str(kind.steady).lower()}>"
         case TeamType():
             return "const granum::Team&"
         case TupleType(dtypes):
-            return f"tuple_{'_'.join(dtype.name for dtype in dtypes)}"
+            return re.sub(r"\W+", "_", f"tuple{len(dtypes)}_{'_'.join(map(cpp_type, dtypes))}").replace("__", "_")
+        case SmallType(dtype, shape):
+            return f"granum::Small<{CPP_TYPES[dtype]}, {math.prod(shape)}>"
         case AccType(dtype):
             return CPP_TYPES[dtype]
     return "void" if kind is NOTHING else CPP_TYPES[numpy.dtype(kind)]

@@ -187,6 +187,12 @@ def scatter(
             _deliver(rows, route, flat, flat_shard(laid_out(values[0], part, layout)), operation, ordered)
 
 
+def add_from_each(base: Base, flat: Local, values: Local) -> None:
+    """Collective: add each rank's own values at its own row-major positions of a new, sharded base."""
+    rows = _Rows(base, whole(base.shape), range(len(base.shape)))
+    _deliver(rows, rows.route(flat), flat, values, "add", True)
+
+
 def _deliver(
     rows: _Rows, route: Route | None, flat: Local, values: Local, operation: str | None, ordered: bool
 ) -> None:

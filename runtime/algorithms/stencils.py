@@ -4,61 +4,66 @@ So the kernel indexes plain arrays, and is the same for both.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
-from ...comms.geometry.boxes import boxes_of, start_of, strides_of, without
-from ...comms.geometry.layouts import REPLICATED, Box, Layout, make_layout, seen_through
-from ...comms.geometry.margins import grown, points_of, readers
-from ...comms.geometry.messages import Demand, Flow, Message, plan, swaps
-from ...comms.geometry.views import Shape, View
+from ...comms.geometry.boxes import common, extents, images, start_of, strides_of, volume, without
+from ...comms.geometry.layouts import REPLICATED, Box, Layout, seen_through
+from ...comms.geometry.messages import Demand, Message, plan
+from ...comms.geometry.reaches import Reach, aligned, points_of
+from ...comms.geometry.views import Shape, View, whole
+from ...kernels.budgets import plans
 from ...kernels.launch import Launch, unloaded
 from ...kernels.lower import Lowering
+from ...kernels.spaces.memory import Buffer
 from ...kernels.table import Argument, fixed
+from ...kernels.ties import Ties
 from ..context import context
+from ..graph import record
+from ..graph.bases import Viewed
+from ..plan.actions import Compute
 from ..plan.patches import Held, StepBuilder, held
+from .scratch import Local, address, scratch
 
 
 class Field(NamedTuple):
-    """A view of a base in `layout`: replicated, or `aligned` with the indices. `reach` is the halo's widths."""
+    """A view of a base in `layout`: replicated, or aligned with the points by its `ties`."""
 
     layout: Layout
     view: View
     itemsize: int
-    reach: Shape
+    ties: Ties
 
-
-@lru_cache(maxsize=256)
-def aligned(home: Layout, indices: int, shape: Shape) -> Layout:
-    """The layout of `shape` with the first cuts of `home`, and its other axes whole."""
-    if home is REPLICATED or 0 in shape:
-        return REPLICATED
-    inner = [*(cuts[1:-1] for cuts in home.cuts[:indices]), *[()] * (len(shape) - indices)]
-    cuts = [(0, *(min(cut, extent) for cut in points), extent) for points, extent in zip(inner, shape)]
-    return make_layout(cuts, [*home.owners[:indices], *[(0,)] * (len(shape) - indices)], home.origin)
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.view.shape, self.ties)
 
 
 class Stencil(StepBuilder):
-    """Its slots are the fields and then one spare buffer. The kernel's numbers have these `formats`."""
+    """Its slots are the fields and then so many `further` buffers. The kernel's numbers have these `formats`."""
 
-    def __init__(self, points: Box, home: Layout, fields: Sequence[Field], formats: Iterable[str]) -> None:
+    def __init__(
+        self, points: Box, home: Layout, fields: Sequence[Field], further: int, formats: Iterable[str]
+    ) -> None:
         state = context()
         self._points, self._home, self._fields, self._rank = points, home, fields, state.rank
         self._layouts = [seen_through(f.layout, f.view) if f.view.size else REPLICATED for f in fields]
-        self._haloed = [k for k, field in enumerate(fields) if any(field.reach) and self._layouts[k] is not REPLICATED]
+        self._haloed = [k for k in range(len(fields)) if self._needs_patches(k)]
         sends, receives = self._messages(sending=True), self._messages(sending=False)
-        super().__init__(Lowering(state.space.backend, False), range(len(fields) + 1), sends, receives, formats)
+        super().__init__(Lowering(state.space.backend, False), range(len(fields) + further), sends, receives, formats)
         self._shards = [self._shard(number) for number in range(len(fields))]
         self.add_packs(self._shards.__getitem__)
 
+    def _needs_patches(self, number: int) -> bool:
+        field, sharded = self._fields[number], self._layouts[number] is not REPLICATED
+        return field.view.size > 0 and any(tie.has_halo if sharded else tie.wraps for tie in field.ties)
+
     def _messages(self, sending: bool) -> list[Message]:
-        demands, rank = [], self._rank
+        demands = []
         for number in self._haloed:
-            _, view, itemsize, reach = self._fields[number]
-            shards = boxes_of(self._layouts[number], view.shape)
-            flow = Flow(shards, readers(self._points, self._home, reach, view.shape, shards[rank], rank), itemsize)
-            remote = [(peer, box) for peer, box in swaps(flow, sending, rank, context().ranks) if peer != rank]
-            demands.append(Demand(number, itemsize, view, remote))
+            field, layout = self._fields[number], self._layouts[number]
+            if layout is not REPLICATED:
+                swaps = field.reach.swaps(self._points, self._home, layout, self._rank, sending)
+                demands.append(Demand(number, field.itemsize, field.view, swaps))
         return plan(demands)
 
     def _shard(self, number: int) -> Held:
@@ -72,8 +77,10 @@ class Stencil(StepBuilder):
         """`launch` is called for each box of points, in the order in which they run."""
         step = self.step
         if (work := points_of(self._points, self._home, self._rank)) is not None:
-            margins = [max(widths) for widths in zip(*(self._fields[k].reach for k in self._haloed))]
-            interior = points_of(self._points, self._home, self._rank, margins) if step.receives else work
+            interior: Box | None = work
+            for number in self._haloed:
+                shard = self._shards[number].box
+                interior = common(interior, self._fields[number].reach.confined_to(work, shard) if all(shard) else None)
             if interior is not None:
                 step.interior.append(launch(interior, self._views(self._shards)))
             for slab in without(work, interior):
@@ -81,10 +88,25 @@ class Stencil(StepBuilder):
                 step.boundary.append(launch(slab, self._views(memories)))
         context().space.modules.load(unloaded(step.tasks()))
 
+    def add_copy(self, number: int, slot: int) -> None:
+        """In place of launches: copy all that this rank's points may read of a field, packed."""
+        if (work := points_of(self._points, self._home, self._rank)) is not None:
+            field = self._fields[number]
+            target = held(field.reach.read_by(work), self.entries[slot], 0, field.itemsize)
+            self.step.boundary += [
+                task for part in self._sources(number, target.box) for task in self.copy(part, target)
+            ]
+        context().space.modules.load(unloaded(self.step.tasks()))
+
+    def _sources(self, number: int, wanted: Box) -> list[Held]:
+        field = self._fields[number]
+        parts = [part for part in (self._shards[number], *self.arrived(number, field.itemsize)) if all(part.box)]
+        return [part.moved(shift) for part in parts for shift in images(part.box, field.reach.periods, wanted)]
+
     def _patched(self, number: int, slab: Box) -> Held:
-        _, view, itemsize, reach = self._fields[number]
-        sources = [self._shards[number], *self.arrived(number, itemsize)]
-        return self.patch(grown(slab, reach, view.shape), itemsize, sources, self.step.boundary)
+        field = self._fields[number]
+        wanted = field.reach.read_by(slab)
+        return self.patch(wanted, field.itemsize, self._sources(number, wanted), self.step.boundary)
 
     def _views(self, memories: list[Held]) -> list[Argument]:
         """The words of each field, as if all of it lay around the box that is held."""
@@ -92,3 +114,26 @@ class Stencil(StepBuilder):
             (memory.entry, memory.origin, *fixed(*field.view.shape, *memory.strides))
             for field, memory in zip(self._fields, memories)
         ]
+
+
+_copies: dict[object, Compute] = {}
+
+
+def copy_with_margin(array: Viewed, home: Layout, ties: Ties) -> tuple[Local, Box, Shape]:
+    """Collective: what the points of a rank may read of a computed array, with its box and each axis's period."""
+    state, (base, view), wanted = context(), array, aligned(home, ties, array[1].shape)
+    assert base.layout is not None
+    if base.layout is not REPLICATED and (view.tangled or seen_through(base.layout, view) is not wanted):
+        base, view = record.laid_out(base, view, wanted), whole(view.shape)
+    assert base.layout is not None
+    field = Field(base.layout, view, base.dtype.itemsize, ties)
+    points = tuple(range(view.shape[tie.axis]) for tie in ties)
+    if (step := _copies.get((home, field))) is None:
+        stencil = Stencil(points, home, [field], 1, ())
+        stencil.add_copy(0, 1)
+        step = plans.keep(_copies, (home, field), stencil.step, 8000)
+    work = points_of(points, home, state.rank)
+    box = (range(0),) * len(view.shape) if work is None else field.reach.read_by(work)
+    copy = scratch(volume(box), base.dtype)
+    step.run(state, [base.buffer, Buffer(address(copy), copy.nbytes, copy)], (), ())
+    return copy.reshape(extents(box)), box, field.reach.periods if work else (0,) * len(box)

@@ -69,8 +69,7 @@ class Base:
     def join(self, relative: Any) -> None:
         head = self.family = relative.head()
         self.serial = relative.serial
-        if limits.whole_max:
-            head.hold_whole().add(self)
+        head.hold_whole().add(self)
 
     def hold_whole(self) -> "WeakSet[Base]":
         """Others read this head's memory as it lies, so if it is whole it must stay so. Returns its members."""

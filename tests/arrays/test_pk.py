@@ -173,8 +173,8 @@ def test_the_debug_space_checks_bounds():
     assert not y[4:].any()
 
 
-def comprehension(i, x):
-    x[i] = [2 * k for k in range(3)]
+def dictionary(i, x):
+    x[i] = {0: 1}[i]
 
 
 def float_index(i, x):
@@ -189,7 +189,7 @@ def too_many_axes(i, x):
     x[i, 0] = 1
 
 
-@pytest.mark.parametrize("workunit", [comprehension, float_index, surplus_value, too_many_axes])
+@pytest.mark.parametrize("workunit", [dictionary, float_index, surplus_value, too_many_axes])
 def test_errors_name_the_line(workunit):
     with pytest.raises(pk.WorkunitError, match=rf"test_pk.py:{workunit.__code__.co_firstlineno + 1}: "):
         pk.parallel_for(1, workunit, x=numpy.zeros(1))
@@ -203,14 +203,12 @@ def test_bad_launches():
         ({"y": x.astype("f4"), "x": x, "a": 1}, "y is declared as .* float64, but is .* float32"),
         ({"y": numpy.broadcast_to(x, 3), "x": x, "a": 1}, "y cannot be written: it is read-only"),
         ({"y": x, "x": x, "a": 1j}, "a is declared as float64"),
-        ({"y": x, "x": [1.0], "a": 1}, "list is no array"),
+        ({"y": x, "x": "text", "a": 1}, "x is not a parameter, .* or an array"),
     ]:
         with pytest.raises(TypeError, match=message):
             pk.parallel_for(3, axpy, **values)
     with pytest.raises(OverflowError):
         pk.parallel_for(pk.RangePolicy(2**63, 2**63 + 1), axpy, y=x, x=x, a=1)
-    with pytest.raises(AttributeError, match="class-based"):
-        _ = pk.workload
 
 
 @pk.workunit

@@ -113,10 +113,13 @@ def shift(i, x, y, distance):
     y[i] = x[i + distance]
 
 
-def test_reach_is_checked_on_any_count_of_ranks(monkeypatch):
+def test_reach_is_checked_on_several_ranks_or_on_request(monkeypatch):
     x, y = granum.arange(20.0), granum.zeros(20)
+    if granum.comm.size == 1:
+        pk.parallel_for(10, shift, x=x, y=y, distance=10)
+        assert_same(y[:10], numpy.arange(10.0, 20))
     with pytest.raises(IndexError, match=r"test_sharded_workunits.py:\d+: x\[i \+ distance\]"):
-        pk.parallel_for(10, shift, x=x, y=y, distance=1)
+        pk.parallel_for(10, shift, x=x, y=y, distance=11 if granum.comm.size == 1 else 1)
     monkeypatch.setattr("granum.pk._policies.Defaults.checked", True)
     pk.parallel_for(18, shift, x=pk.Halo(x, 2), y=y, distance=2)
     assert_same(y[:18], numpy.arange(2.0, 20))
@@ -131,4 +134,4 @@ def test_refusals():
         with pytest.raises(pk.WorkunitError, match="y cannot be written"):
             pk.parallel_for(20, shift, x=x, y=target, distance=0)
     with pytest.raises(ValueError, match="Whole"):
-        pk.parallel_reduce(pk.MDRangePolicy([0, 0], [1, 1]), smooth, u=x, weights=x, v=x)
+        pk.parallel_reduce(pk.MDRangePolicy([0, 0], [1, 1]), smooth, u=pk.Halo(x, 1), weights=x, v=x)

@@ -7,6 +7,7 @@ import pytest
 
 import granum
 from granum import pk
+from granum.kernels.ties import Tie
 from granum.kernels.translate import lifted
 from granum.pk._reach import Array, doubtful
 from support import assert_same, counting, grid, scrambled
@@ -139,7 +140,10 @@ def changed_inside(i, u, n):
     ],
 )
 def test_what_is_shown_to_be_within_a_halo_is_not_checked(function, shown):
-    assert bool(doubtful(lifted(function)[0], 1, (range(20),), (Array("u", (20,), (2,)),), (("n", 20),))) is not shown
+    assert (
+        bool(doubtful(lifted(function)[0], 1, (range(20),), (Array("u", (20,), (Tie(0, 0, 2),)),), (("n", 20),)))
+        is not shown
+    )
 
 
 def test_an_index_beyond_a_halo_or_an_edge_is_an_error():
@@ -148,7 +152,7 @@ def test_an_index_beyond_a_halo_or_an_edge_is_an_error():
         v[i] = u[(i + distance) % period]
 
     u, v = grid(granum, 40), granum.zeros(40)
-    for count, distance, period in [(40, 1, 40), (30, 2, 100), (40, 1, 100)]:
+    for count, distance, period in [(40, 1, 100)] + [(40, 1, 40), (30, 2, 100)] * (granum.comm.size > 1):
         with pytest.raises(IndexError, match="may use only"):
             pk.parallel_for(count, shift, u=pk.Halo(u, 1), v=v, distance=distance, period=period)
     pk.parallel_for(39, shift, u=pk.Halo(u, 1), v=v, distance=1, period=40)

@@ -9,13 +9,14 @@ import numpy
 import pytest
 
 from granum.comms.geometry import margins
-from granum.comms.geometry.boxes import boxes_of, common, extents, within
+from granum.comms.geometry.boxes import boxes_of, extents, within
 from granum.comms.geometry.layouts import REPLICATED, balanced
-from granum.comms.geometry.messages import Flow, swaps, traffic
+from granum.comms.geometry.messages import Flow, traffic
+from granum.comms.geometry.reaches import Reach, aligned, points_of
 from granum.comms.job.gather import rounds
+from granum.kernels.ties import Tie
 from granum.kernels.workunits import filters
 from granum.runtime.algorithms import sorting, summa
-from granum.runtime.algorithms.stencils import aligned
 
 
 @pytest.mark.parametrize("size", [*range(1, 20), 27, 100, 1025])
@@ -148,25 +149,37 @@ def test_a_filter_is_planned_among_neighbours():
 
 @pytest.mark.parametrize("shape", [(23, 11), (25, 14, 2), (9, 4)], ids=["as the first", "larger", "smaller"])
 @pytest.mark.parametrize("points", [(range(1, 22), range(11)), (range(-3, 30), range(5, 13)), (range(2), range(0))])
-@pytest.mark.parametrize(("ranks", "widths"), [(35, (1, 0)), (12, (7, 2))])
-def test_a_workunit_gets_all_that_its_points_reach(ranks, widths, points, shape):
-    home = balanced((23, 11), ranks)
-    shards, found = boxes_of(aligned(home, 2, shape), shape), {True: {}, False: {}}
+@pytest.mark.parametrize(
+    ("ranks", "ties"),
+    [
+        (35, (Tie(0, 0, 1), Tie(1, 1))),
+        (12, (Tie(0, 0, 7), Tie(1, 1, 2))),
+        (12, (Tie(0, 0, 2, wraps=True), Tie(1, 1, 5, wraps=True))),
+        (6, (Tie(1, 0, 1, coarser=3), Tie(0, 1, 1, finer=2, wraps=True))),
+    ],
+)
+def test_a_workunit_gets_all_that_its_points_reach(ranks, ties, points, shape):
+    home, reach = balanced((23, 11), ranks), Reach(shape, ties)
+    layout, found = aligned(home, ties, shape), {True: defaultdict(set), False: defaultdict(set)}
     for rank, sending in itertools.product(range(ranks), found):
-        flow = Flow(shards, margins.readers(points, home, widths, shape, shards[rank], rank), 8)
-        found[sending] |= {
-            (rank, peer)[:: 1 if sending else -1]: box for peer, box in swaps(flow, sending, rank, ranks)
-        }
-    works = {rank: margins.points_of(points, home, rank) for rank in range(ranks)}
+        for peer, box in reach.swaps(points, home, layout, rank, sending):
+            found[sending][(rank, peer)[:: 1 if sending else -1]].update(itertools.product(*box))
+    works = {rank: points_of(points, home, rank) for rank in range(ranks)}
     assert sum(math.prod(extents(work)) for work in works.values()) == math.prod(extents(points))
-    wanted = {
-        (holder, reader): box
-        for holder, (reader, work) in itertools.product(range(ranks), works.items())
-        if work and (box := common(margins.grown(work, widths, shape), shards[holder]))
-    }
+    wanted = {}
+    for reader, work in works.items():
+        spans = [set(range(extent)) for extent in shape]
+        for (axis, _, width, finer, coarser, wraps), span in zip(ties, work or ()):
+            read = {i * finer // coarser + step for i in span for step in range(-width, finer + width)}
+            spans[axis] = {index % shape[axis] for index in read} if wraps else read
+        for holder, shard in layout.boxes.items():
+            if work and holder != reader and (held := set(itertools.product(*map(set.intersection, spans, shard)))):
+                wanted[holder, reader] = held
     assert found[True] == found[False] == wanted
 
 
 def test_a_workunit_is_planned_among_neighbours():
     home, points = balanced((1024, 1024), 4096), (range(1024),) * 2
-    assert len(margins.readers(points, home, (1, 1), (1024, 1024), home.boxes[2080], 2080).known) == 9
+    reach = Reach((1024, 1024), (Tie(0, 0, 1, wraps=True), Tie(1, 1, 1, wraps=True)))
+    for rank in (0, 2080):
+        assert len(reach._readers(points, home, home, rank)) == len(reach._holders(points, home, home, rank)) == 9

@@ -58,6 +58,23 @@ struct Points {
 #endif
     }
   }
+
+  // On a CPU an item is one of so many even stretches of the usual items. Its points run strictly one after the other.
+  template <class Body>
+  GRANUM_FUNCTION void visit_part(int64_t part, [[maybe_unused]] int64_t parts, const Body& body) const {
+#ifdef __CUDACC__
+    visit(part, body);
+#else
+    int64_t items = Rank == 1 ? extent[0] : tiles;
+    for (int axis = 0; axis < Rank - 1; ++axis) items *= extent[axis];
+    const int64_t length = (items - 1) / parts + 1, stop = (part + 1) * length < items ? (part + 1) * length : items;
+    for (int64_t item = part * length; item < stop; ++item) {
+      int64_t first[Rank] = {begin[0] + item};
+      const int64_t steps = Rank == 1 ? 1 : locate(item, first);
+      for (int64_t step = 0; step < steps; ++step) call<along>(body, first, step, std::make_integer_sequence<int, Rank>{});
+    }
+#endif
+  }
 };
 
 }  // namespace granum

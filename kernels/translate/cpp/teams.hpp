@@ -11,11 +11,10 @@ constexpr int64_t longest_league = int64_t(1) << 30;  // Kokkos counts the teams
 // One launch may run only a stretch of the league, from `first`. A `team_size` of 0 leaves the choice to Kokkos.
 struct League {
   int64_t first, size, team_size, vector_length, team_bytes[2], thread_bytes[2];
-  int64_t* fault;
 
   static League read(Arguments& arguments) {
     const auto next = [&] { return arguments.word(); };
-    return {next() + arguments.begin, next(), next(), next(), {next(), next()}, {next(), next()}, arguments.next<int64_t*>()};
+    return {next() + arguments.begin, next(), next(), next(), {next(), next()}, {next(), next()}};
   }
 
   TeamPolicy policy(int64_t teams, const Stream* stream, int threads) const {
@@ -58,6 +57,35 @@ GRANUM_FUNCTION auto scratch_view(const Scratch& scratch, Extent... extent) {
   for (int axis = rank - 1; axis >= 0; --axis) view.stride[axis] = bytes, bytes *= view.extent[axis];
   view.data = static_cast<char*>(scratch.get_shmem((bytes + 7) / 8 * 8));
   return view;
+}
+
+// A running sum over the threads of a team, or over the lanes of a thread. All of them get the total.
+template <class T, bool Threads, class Step>
+GRANUM_FUNCTION T nested_scan(const Member& member, int64_t count, const Step& step) {
+  T total{};
+  const auto add = [&](int64_t flat, T& own) { step(flat, own, false); };
+  if constexpr (Threads) {
+    const int threads = member.team_size();
+    Kokkos::parallel_reduce(Kokkos::TeamThreadRange(member, count), add, Kokkos::Sum<T>(total));
+    if ((threads & (threads - 1)) == 0) {
+      Kokkos::parallel_scan(Kokkos::TeamThreadRange(member, count), step);
+      return total;
+    }
+    // On a GPU, Kokkos would end the process for any other size of team.
+    const int64_t begin = count * member.team_rank() / threads, end = count * (member.team_rank() + 1) / threads;
+    T own{}, before{};
+    for (int64_t flat = begin; flat < end; ++flat) add(flat, own);
+    for (int thread = 0; thread < threads; ++thread) {
+      T theirs = own;
+      member.team_broadcast(theirs, thread);
+      if (thread < member.team_rank()) before += theirs;
+    }
+    for (int64_t flat = begin; flat < end; ++flat) step(flat, before, true);
+  } else {
+    Kokkos::parallel_reduce(Kokkos::ThreadVectorRange(member, count), add, Kokkos::Sum<T>(total));
+    Kokkos::parallel_scan(Kokkos::ThreadVectorRange(member, count), step);
+  }
+  return total;
 }
 
 template <class Functor>

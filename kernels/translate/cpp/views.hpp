@@ -17,6 +17,12 @@ struct View {
 
   GRANUM_INLINE int64_t step(int axis) const { return axis == Unit ? int64_t(sizeof(T)) : stride[axis]; }
 
+  // The indices that may be used along an axis.
+  GRANUM_INLINE bool holds(int axis, int64_t index) const { return uint64_t(index) < uint64_t(extent[axis]); }
+  GRANUM_INLINE int64_t first(int) const { return 0; }
+  GRANUM_INLINE int64_t stop(int axis) const { return extent[axis]; }
+  GRANUM_INLINE void hold_nothing() { extent[0] = 0; }
+
   template <class... Index>
   GRANUM_FUNCTION decltype(auto) operator()(Index... index) const {
     int axis = 0;
@@ -62,66 +68,62 @@ struct Slot {
   GRANUM_INLINE Slot at(int64_t) const { return *this; }
 };
 
-// Allows the indices low..high-1. Another is noted in `fault` (site, index, low, high) and led to spare room there.
-template <class T, int Rank>
-struct Checked : View<T, Rank, -1> {
-  int64_t low[Rank], high[Rank], reach[Rank];  // how far from the work item's own index; negative for anywhere
-  int64_t* fault;
-  int64_t site;
+GRANUM_INLINE int64_t floored(int64_t index, int64_t divisor) { return index / divisor - (index % divisor < 0); }
 
-  static Checked read(Arguments& arguments) {
-    Checked view{View<T, Rank, -1>::read(arguments)};
-    for (int k = 0; k < Rank; ++k) view.high[k] = view.extent[k], view.reach[k] = arguments.word();
-    view.fault = arguments.next<int64_t*>();
+GRANUM_INLINE int64_t wrapped(int64_t index, int64_t period) {
+  const int64_t near = index < 0 ? index + period : index - period;  // which mostly spares the division
+  return uint64_t(near) < uint64_t(period) ? near : index - floored(index, period) * period;
+}
+
+// Holds the indices low..high-1, and along an axis with a period also those that are whole periods from them.
+template <class T, int Rank, int Unit>
+struct Limited : View<T, Rank, Unit> {
+  using Plain = View<T, Rank, Unit>;
+  int64_t low[Rank], high[Rank], period[Rank];
+
+  static Limited read(Arguments& arguments) {
+    Limited view{Plain::read(arguments)};
+    for (int k = 0; k < Rank; ++k) view.low[k] = arguments.word(), view.high[k] = arguments.word(), view.period[k] = arguments.word();
     return view;
   }
 
-  template <class... Index>
-  GRANUM_INLINE Checked around(Index... index) const {
-    Checked view = *this;
-    const int64_t own[] = {index...};
-    for (int k = 0; k < Rank && k < int(sizeof...(Index)); ++k) {
-      if (reach[k] >= 0 && own[k] - reach[k] > low[k]) view.low[k] = own[k] - reach[k];
-      if (reach[k] >= 0 && own[k] + reach[k] < high[k]) view.high[k] = own[k] + reach[k] + 1;
+  template <int Axis>
+  GRANUM_INLINE Limited near(int64_t start, int64_t stop) const {
+    Limited view = *this;
+    view.low[Axis] = start > low[Axis] ? start : low[Axis], view.high[Axis] = stop < high[Axis] ? stop : high[Axis];
+    if (view.high[Axis] < view.low[Axis]) view.high[Axis] = view.low[Axis];
+    return view;
+  }
+
+  // It may change the index by whole periods.
+  GRANUM_INLINE bool holds(int axis, int64_t& index) const {
+    if (__builtin_expect(uint64_t(index - low[axis]) < uint64_t(high[axis] - low[axis]), 1)) return true;
+    if (!period[axis]) return false;
+    const int64_t image = low[axis] + wrapped(index - low[axis], period[axis]);
+    if (image >= high[axis]) return false;
+    return index = image, true;
+  }
+  GRANUM_INLINE int64_t first(int axis) const { return low[axis]; }
+  GRANUM_INLINE int64_t stop(int axis) const { return high[axis]; }
+  GRANUM_INLINE void hold_nothing() { high[0] = low[0]; }
+
+  template <int Axis>
+  GRANUM_INLINE auto at(int64_t index) const {
+    Limited<T, Rank - 1, (Unit == Axis ? -1 : Unit - (Unit > Axis))> part{Plain::template at<Axis>(index)};
+    for (int k = 0; k < Rank - 1; ++k) {
+      const int axis = k + (k >= Axis);
+      part.low[k] = low[axis], part.high[k] = high[axis], part.period[k] = period[axis];
     }
-    return view;
-  }
-
-  GRANUM_INLINE Checked from(int64_t number) const {
-    Checked view = *this;
-    view.site = number;
-    return view;
-  }
-
-  GRANUM_FUNCTION bool allows(int axis, int64_t index) const {
-    if (low[axis] <= index && index < high[axis]) return true;
-    if (atomic_compare_exchange(fault[0], int64_t(0), site) == 0) fault[1] = index, fault[2] = low[axis], fault[3] = high[axis];
-    return false;
-  }
-
-  template <class... Index>
-  GRANUM_FUNCTION T& operator()(Index... index) const {
-    int axis = 0;
-    return (allows(axis++, index) && ...) ? View<T, Rank, -1>::operator()(index...) : *reinterpret_cast<T*>(fault + 4);
-  }
-
-  template <int Axis>
-  GRANUM_FUNCTION auto at(int64_t index) const {
-    Checked<T, Rank - 1> part{View<T, Rank, -1>::template at<Axis>(index)};
-    const bool allowed = allows(Axis, index);
-    for (int k = 0; k < Rank - 1; ++k) part.low[k] = low[k + (k >= Axis)], part.high[k] = allowed ? high[k + (k >= Axis)] : 0;
-    part.fault = fault, part.site = site;
     return part;
   }
 
   template <int Axis>
-  GRANUM_INLINE Checked slice(int64_t start, int64_t stop) const {
-    Checked part = *this;
-    static_cast<View<T, Rank, -1>&>(part) = View<T, Rank, -1>::template slice<Axis>(start, stop);
+  GRANUM_INLINE Limited slice(int64_t start, int64_t stop) const {
+    Limited part = *this;
+    static_cast<Plain&>(part) = Plain::template slice<Axis>(start, stop);
     start = this->clip(Axis, start);
-    part.low[Axis] = low[Axis] > start ? low[Axis] - start : 0;
-    part.high[Axis] = high[Axis] - start < part.extent[Axis] ? high[Axis] - start : part.extent[Axis];
-    return part;
+    part.period[Axis] = 0, part.low[Axis] = 0, part.high[Axis] = part.extent[Axis];
+    return part.template near<Axis>(low[Axis] - start, high[Axis] - start);
   }
 };
 
