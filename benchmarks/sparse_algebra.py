@@ -1,7 +1,7 @@
 """Assembly from triplets and a 3-D Poisson problem, beside SciPy and PyAMG, or on a GPU beside CuPy.
 
-`python benchmarks/sparse_algebra.py [assembly] [poisson] [iterations]`, alone or under mpirun. The peers run in a job
-of one rank, and PyAMG only if it is installed. Granum's kernels are compiled first, on a small problem.
+`python benchmarks/sparse_algebra.py [assembly] [poisson] [steps] [iterations]`, alone or under mpirun. The peers run in
+a job of one rank, and PyAMG only if it is installed. Granum's kernels are compiled first, on a small problem.
 """
 
 import argparse
@@ -9,13 +9,9 @@ import time
 from importlib import import_module
 from importlib.util import find_spec
 
-import numpy
-import scipy.sparse
-import scipy.sparse.linalg
-
 import granum as np
 
-TOPICS = ("assembly", "poisson", "iterations")
+TOPICS = ("assembly", "poisson", "steps", "iterations")
 TOLERANCE = 1e-8
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -29,15 +25,9 @@ if unknown := set(options.topics) - set(TOPICS):
 
 ON_GPU = np.zeros(1).__dlpack_device__()[0] != 1
 WITH_PEERS = np.comm.size == 1 and not options.no_peers
-if ON_GPU:
-    peer, xp = import_module("cupyx.scipy.sparse"), import_module("cupy")
-    PEER, peer_cg, wait_for_peer = (
-        "CuPy",
-        import_module("cupyx.scipy.sparse.linalg").cg,
-        xp.cuda.runtime.deviceSynchronize,
-    )
-else:
-    PEER, peer, xp, peer_cg, wait_for_peer = "SciPy", scipy.sparse, numpy, scipy.sparse.linalg.cg, int
+PEER, package = ("CuPy", "cupyx.scipy.sparse") if ON_GPU else ("SciPy", "scipy.sparse")
+xp, peer = import_module("cupy" if ON_GPU else "numpy"), import_module(package)
+peer_cg = import_module(f"{package}.linalg").cg
 
 
 def timed(work, repeats=1):
@@ -50,7 +40,8 @@ def timed(work, repeats=1):
         start = time.perf_counter()
         result = work()
         np.sync()
-        wait_for_peer()
+        if ON_GPU:
+            xp.cuda.runtime.deviceSynchronize()
         np.comm.Barrier()
         times.append(time.perf_counter() - start)
     return min(times), result
@@ -94,29 +85,36 @@ def cube(side):
     return np.sparse.kronsum(np.sparse.kronsum(line, line), line), np.random.default_rng(0).random(side**3)
 
 
-def report(name, matrix, b, prepare, solve, repeats=1):
+def report(name, matrix, b, prepare, solve):
     turns = []
-    set_up, M = timed(lambda: prepare(matrix), repeats)
-    seconds, (x, _) = timed(lambda: solve(matrix, b, rtol=TOLERANCE, M=M), repeats) if repeats > 1 else (None, (0, 0))
-    counted, (x, _) = timed(lambda: solve(matrix, b, rtol=TOLERANCE, M=M, callback=lambda _: turns.append(0)))
+    set_up, M = timed(lambda: prepare(matrix))
+    seconds, (x, _) = timed(lambda: solve(matrix, b, rtol=TOLERANCE, M=M, callback=lambda _: turns.append(0)))
     residual = float((((b - matrix @ x) ** 2).sum() / (b**2).sum()) ** 0.5)
     assert residual < 1.01 * TOLERANCE, residual
-    seconds = seconds or counted
     np.print(f"{name:<32}{set_up + seconds:7.3f} s, of which set-up {set_up:.3f}; {len(turns)} iterations")
 
 
 def poisson():
     small, b = cube(40)
-    np.sparse.cg(small, b, M=np.sparse.SmoothedAggregation(small))
+    np.sparse.cg(small, b, M=np.sparse.SmoothedAggregation(small), callback=lambda _: None)
     matrix, b = cube(options.side)
-    report("Granum, smoothed aggregation", matrix, b, np.sparse.SmoothedAggregation, np.sparse.cg, 2)
-    report("Granum, no preconditioner", matrix, b, lambda _: None, np.sparse.cg)
+    report("Granum, smoothed aggregation", matrix, b, np.sparse.SmoothedAggregation, np.sparse.cg)
     if WITH_PEERS:
         matrix, b = matrix.local, xp.asarray(b.to_numpy())
         report(f"{PEER}'s cg", matrix, b, lambda _: None, peer_cg)
         if find_spec("pyamg") and not ON_GPU:
             levels = import_module("pyamg").smoothed_aggregation_solver
             report("PyAMG, smoothed aggregation", matrix, b, lambda a: levels(a).aspreconditioner(), peer_cg)
+
+
+def steps(count=40):
+    matrix, b = cube(options.side)
+    ways = {"Granum": lambda: np.sparse.cg(matrix, b, rtol=0, maxiter=count)}
+    if WITH_PEERS:
+        rows, vector = matrix.local, xp.asarray(b.to_numpy())
+        ways[PEER] = lambda: peer_cg(rows, vector, rtol=0, maxiter=count)
+    times = [f"{name} {1e3 * timed(way, 2)[0] / count:.2f} ms" for name, way in ways.items()]
+    np.print("a step of cg without a preconditioner:", "; ".join(times))
 
 
 def iterations(side):
@@ -131,6 +129,8 @@ if "assembly" in options.topics:
     assembly(random_triplets)
 if "poisson" in options.topics:
     poisson()
+if "steps" in options.topics:
+    steps()
 if "iterations" in options.topics:
     for part in (4, 2, 1):
         iterations(options.side // part)
