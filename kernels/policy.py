@@ -69,6 +69,7 @@ MOST_WAITING, WAITING_BYTES = 3, 4 << 20
 # Replaying a fused function, or running it
 
 MOST_SIGNATURES = 64  # whose recordings are kept
+MOST_OWNING = 4  # of those, with an argument that allows no weak reference, and so stays alive with its arrays
 MOST_RECORDINGS = 8  # of one signature: a value that has changed so often will go on changing
 MOST_MISSES = 2 * MOST_SIGNATURES  # calls in a row that no earlier recording serves; each of them costs a flush
 MOST_WATCHED_ITEMS = 4096  # of one list or dict, since each call compares them all

@@ -9,6 +9,7 @@ import math
 import random
 import types
 import typing
+import weakref
 
 import numpy
 import pytest
@@ -354,3 +355,51 @@ def test_annotations_are_not_evaluated():
 
     step.__annotations__["x"] = "OnlyForCheckers"
     assert granum.fuse(step, static="turns")(2, 3) == 6
+
+
+class Model:
+    def __init__(self, u):
+        self.u = u
+
+    @granum.fuse
+    def step(self):
+        self.u += 1
+
+
+@dataclasses.dataclass(frozen=True)
+class State:
+    u: typing.Any
+
+
+@pytest.mark.parametrize("way", ["self", "dataclass", "closure", "method", "attribute", "item", "host", "namespace"])
+def test_recordings_keep_no_array_alive(way):
+    model, items, given = Model(None), [None], granum.fuse(lambda state: state.u + 1)
+    calling, reading = granum.fuse(lambda call: call()), granum.fuse(lambda: items[0] + 1)
+    call = {
+        "self": lambda u: Model(u).step(),
+        "dataclass": lambda u: given(State(u)),
+        "closure": lambda u: calling(lambda: u + 1),
+        "method": lambda u: calling(Model(u).step),
+        "attribute": lambda u: (setattr(model, "u", u), model.step(), setattr(model, "u", None)),
+        "item": lambda u: (items.insert(0, u), reading(), items.pop(0)),
+        "host": lambda u: given(State(u)),
+        "namespace": lambda u: given(types.SimpleNamespace(u=u)),
+    }[way]
+    memories = []
+    for _ in range(6):
+        u = scrambled(21) if way == "host" else grid(granum, 21)
+        call(u)
+        memories.append(weakref.ref(u if way == "host" else u._base))
+    del u
+    granum.sync()
+    assert sum(memory() is not None for memory in memories) == (4 if way == "namespace" else 0)
+
+
+def test_living_objects_are_all_replayed():
+    models = [Model(grid(granum, 21)) for _ in range(6)]
+    with counting() as work:
+        for _ in range(30):
+            for model in models:
+                model.step()
+    assert work["unfused_calls"] == 0
+    assert_same(models[0].u, scrambled(21) + 30)

@@ -19,7 +19,8 @@ cdef class _Recording:
     cdef Replay _replay
     cdef Guards _guards
     cdef object _build
-    cdef list _updates, _objects
+    cdef list _updates, _identities
+    cdef public list objects
     cdef set _reached
     cdef bint _compares_identity
     cdef values_for(self, _Call call)
@@ -28,7 +29,9 @@ cdef class _Recording:
 @cython.final
 cdef class _Fused:
     cdef object _function
-    cdef dict _known
+    cdef object __weakref__
+    cdef public dict _known
+    cdef list _owning
     cdef str _obstacle
     cdef int _misses
     cdef bint _first, _votes

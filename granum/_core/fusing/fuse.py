@@ -14,11 +14,12 @@ from importlib import import_module
 from itertools import count
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy
 
 from ...kernels.monitor import counters, timeline, user_line
-from ...kernels.policy import MOST_MISSES, MOST_RECORDINGS, MOST_SIGNATURES, limits
+from ...kernels.policy import MOST_MISSES, MOST_OWNING, MOST_RECORDINGS, MOST_SIGNATURES, limits
 from ...runtime.context import context
 from ...runtime.graph import turns
 from ...runtime.graph.bases import Base
@@ -211,11 +212,12 @@ def _array(slot: int, view: Any, writeable: bool, results: Results, values: list
 class _Recording:
     """A replay, or else the `obstacle` to one. It is `lasting` if its guards tell when it would come out otherwise."""
 
-    def __init__(self, function: Callable[..., Any], given: Any, call: _Call) -> None:
-        self.arithmetic, self._guards = Arithmetic(call.numbers), Guards()
+    def __init__(self, function: Callable[..., Any], given: Any, call: _Call, checks: Guards) -> None:
+        self.arithmetic, self._guards = Arithmetic(call.numbers), checks
         self.obstacle, self.lasting = "", True
         self._updates: list[tuple[int, Builder]] = []  # of the containers that the function changes
-        self._objects = call.objects  # alive, since the signature knows them by their identities
+        self._identities = list(map(id, call.objects))
+        self.objects: list[Any] = []  # those that the signature knows by their identities: alive, or watched
         with recording(call.bases) as trace, warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
             outside = Outside(trace, self.arithmetic, self._guards)
@@ -264,7 +266,7 @@ class _Recording:
         if not self._compares_identity:
             return False
         held = [id(value) for value in (*call.arrays, *call.containers)]
-        others = list(map(id, call.objects)) != list(map(id, self._objects))
+        others = list(map(id, call.objects)) != self._identities
         return others or len(set(held)) < len(held) or not self._reached.isdisjoint(held)
 
     def values_for(self, call: _Call) -> list[Any] | None:
@@ -294,7 +296,8 @@ class _Fused:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._known: dict[Any, list[_Recording]] = {}
+        self._known: dict[Any, list[Any]] = {}  # the newest first, and None for each that has lost an object
+        self._owning: list[Any] = []  # the signatures that keep an argument alive
         inner = function.__func__ if type(function) is MethodType else function
         self._obstacle = bytecode.survey(inner.__code__).obstacle if type(inner) is FunctionType else ""
         self._misses, self._first, self._votes = 0, True, False
@@ -313,17 +316,24 @@ class _Fused:
         signature = tuple(call.key)
         recordings = self._known.get(signature, [])
         for candidate in recordings:
-            if (values := candidate.values_for(call)) is not None:
+            if candidate is not None and (values := candidate.values_for(call)) is not None:
                 return _PLAINLY if candidate.obstacle else _REPLAYED, candidate, values
         if len(recordings) >= MOST_RECORDINGS:
             call.obstacle = "follow a value that keeps changing, unless it is an argument that only enters arithmetic"
             return _PLAINLY, None, None
-        candidate = _Recording(self._function, given, call)
+        checks = Guards(partial(_drop_recording, ref(self), signature, len(recordings)))
+        candidate = _Recording(self._function, given, call, checks)
+        on_loss = partial(_drop_signature, ref(self), signature)
+        candidate.objects = [guards.held(part, on_loss) for value in call.objects for part in _parts(value)]
         self._votes = self._votes or candidate.branches
         if candidate.lasting:
             if len(self._known) >= MOST_SIGNATURES:
                 del self._known[next(iter(self._known))]
             self._known[signature] = [candidate, *recordings]
+            if not recordings and any(map(guards.owns, candidate.objects)):
+                self._owning.append(signature)
+                if len(self._owning) > MOST_OWNING:
+                    self._known.pop(self._owning.pop(0), None)
         return _PLAINLY if candidate.obstacle else _RECORDED, candidate, candidate.arithmetic.values
 
     def _agreed(self, outcome: int) -> int:
@@ -363,6 +373,23 @@ class _Fused:
         if outcome == _RECORDED:
             return found.run(call, values)
         return self._pass(obstacle or "do what the function does on another rank")
+
+
+def _parts(value: Any) -> tuple[Any, ...]:
+    """A bound method is made anew for each call."""
+    return (value.__func__, value.__self__) if type(value) is MethodType else (value,)
+
+
+def _drop_signature(reference: Any, signature: Any, _: object) -> None:
+    """An argument has died, and another object may get its identity."""
+    if (fused := reference()) is not None:
+        fused._known.pop(signature, None)
+
+
+def _drop_recording(reference: Any, signature: Any, older: int, _: object) -> None:
+    """Its place stays, since the ranks must count alike whatever each of them still holds."""
+    if (fused := reference()) is not None and len(recordings := fused._known.get(signature, ())) > older:
+        recordings[-1 - older] = None
 
 
 def _places_of(function: Callable[..., Any], names: list[str]) -> list[int]:

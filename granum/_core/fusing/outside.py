@@ -222,8 +222,7 @@ class Outside:
     def _twin(self, function: FunctionType) -> FunctionType:
         if function not in self._twins:
             code, defaults, by_name = (
-                self.guards.value(partial(getattr, function, name))
-                for name in ("__code__", "__defaults__", "__kwdefaults__")
+                self.guards.attribute(function, name, None) for name in ("__code__", "__defaults__", "__kwdefaults__")
             )
             survey, renamed = _prepared(code)
             if survey.obstacle:
@@ -306,7 +305,7 @@ class Outside:
 
     def _stored(self, owner: Any, name: str) -> Any:
         if (id(owner), name) not in self._attributes:
-            if (value := self.guards.value(partial(getattr, owner, name, _ABSENT))) is _ABSENT:
+            if (value := self.guards.attribute(owner, name, _ABSENT)) is _ABSENT:
                 self.refuse(f"find {name}")
             self._attributes[id(owner), name] = self.watch(value)
         return self._attributes[id(owner), name]

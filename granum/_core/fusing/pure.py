@@ -2,12 +2,15 @@
 
 import builtins
 import cmath
+import dataclasses
+import enum
 import functools
 import inspect
 import itertools
 import math
 import operator
 import sys
+import types
 from typing import Any, NamedTuple
 
 import numpy
@@ -124,6 +127,16 @@ def is_listed(value: Any) -> bool:
 def is_sparse(value: Any) -> bool:
     """One of Granum's matrices. Their methods only record operations, or else ask for a flush."""
     return type(value).__module__ == "granum.sparse._csr"
+
+
+def is_value(value: Any) -> bool:
+    """Whether no array can be reached through it, now or later, other than by a global name."""
+    kind = type(value)
+    if hasattr(kind, "__dataclass_params__") and kind.__dataclass_params__.frozen:
+        return all(is_value(getattr(value, field.name)) for field in dataclasses.fields(value))
+    if kind is types.FunctionType and not value.__closure__:
+        return is_constant((value.__defaults__, value.__kwdefaults__))
+    return all(map(is_value, value)) if kind is tuple else issubclass(kind, enum.Enum | type) or is_listed(value)
 
 
 def is_launch(value: Any) -> bool:
