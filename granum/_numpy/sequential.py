@@ -1,23 +1,36 @@
 """Tells a function whose calls depend on the calls before them, so that the ranks cannot share them out."""
 
+import builtins
 import dis
 import random
-from collections import deque
+from array import array
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from inspect import getattr_static
-from itertools import islice
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from itertools import islice, pairwise
+from queue import Queue, SimpleQueue
+from types import BuiltinMethodType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy
 
 from ..kernels.monitor import is_library
 
-_STREAMS = (Iterator, random.Random, numpy.random.Generator, numpy.random.RandomState)
+_STREAMS = (Iterator, defaultdict, SimpleQueue, Queue, random.Random, numpy.random.Generator, numpy.random.RandomState)
 _RANDOM_MODULES = ("random", "numpy.random", "granum.random")
-_CHANGING_METHODS = {"add", "append", "appendleft", "extend", "insert", "pop", "popleft", "remove", "update"}
+_CHANGING_NAMES = {
+    *set(dir(list) + dir(deque)) - {*dir(tuple), "copy"},
+    *set(dir(dict)) - {*dir(MappingProxyType), "fromkeys"},
+    *set(dir(set)) - set(dir(frozenset)),
+    *("at", "copyto", "fill", "place", "put", "putmask"),  # NumPy's
+    *("get_nowait", "move_to_end", "read", "readline", "seek", "send", "write"),
+    *("setattr", "delattr", "setitem", "iadd", "insort", "insort_left", "insort_right"),
+    *("heapify", "heappop", "heappush", "heappushpop", "heapreplace"),
+}
+_STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR")
+_FETCHES = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
 _ITEMS_FOLLOWED = 64
 
 
@@ -34,10 +47,22 @@ def _is_stream(value: Any) -> bool:
 
 
 def _holds_state(value: Any) -> bool:
-    is_container = isinstance(value, list | dict | set | deque | numpy.ndarray)
-    return is_container or (
-        hasattr(value, "__dict__") and not isinstance(value, ModuleType | FunctionType | numpy.ufunc)
-    )
+    if isinstance(value, FunctionType):
+        return bool(vars(value).keys() - {"__wrapped__"})
+    if isinstance(value, type):
+        return value.__module__ not in ("builtins", "numpy")
+    is_container = isinstance(value, list | dict | set | deque | bytearray | array | numpy.ndarray)
+    return is_container or (hasattr(value, "__dict__") and not isinstance(value, ModuleType | numpy.ufunc))
+
+
+def _updates_in_place(function: FunctionType) -> bool:
+    """Whether it has `name += ...`, where the name may stand for an object from outside."""
+    code, pairs = function.__code__, list(pairwise(_steps(function.__code__)))
+    given = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]  # the first is an element
+    # One step may store a name and load the next.
+    stores = [(last, store.argrepr.partition(",")[0]) for last, store in pairs if store.opname.startswith("STORE_FAST")]
+    outer = {*given, *(name for last, name in stores if last.opname in _FETCHES)}
+    return any(name in outer for last, name in stores if last.opname == "BINARY_OP" and last.argrepr.endswith("="))
 
 
 def _held(value: Any) -> Iterator[Any]:
@@ -48,7 +73,7 @@ def _held(value: Any) -> Iterator[Any]:
     elif isinstance(value, dict | list | tuple):
         yield from islice(value.values() if isinstance(value, dict) else value, _ITEMS_FOLLOWED)
     elif isinstance(value, FunctionType):
-        yield from value.__defaults__ or ()
+        yield from (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
         for cell in value.__closure__ or ():
             with suppress(ValueError):  # it is still empty
                 yield cell.cell_contents
@@ -69,16 +94,18 @@ def is_sequential(function: Any) -> bool:
                 names.add(getattr(value, "__name__", ""))
             if not isinstance(value, FunctionType) or is_library(value.__code__.co_filename):
                 continue
+            stores = stores or _updates_in_place(value)
+            stores = stores or any(type(words) is tuple and "out" in words for words in value.__code__.co_consts)
             for step in _steps(value.__code__):
                 is_outer = step.opname == "STORE_DEREF" and step.argval in value.__code__.co_freevars
                 if is_outer or step.opname == "STORE_GLOBAL":
                     return True
-                stores = stores or step.opname in ("STORE_ATTR", "STORE_SUBSCR")
+                stores = stores or step.opname in _STORES
                 if step.opname == "LOAD_GLOBAL":
-                    found.append(value.__globals__.get(step.argval))
+                    found.append(value.__globals__.get(step.argval, vars(builtins).get(step.argval)))
                 elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_NAME"):
                     names.add(step.argval)
         if "rvs" in names or names.intersection(_RANDOM_MODULES) or any(map(_is_stream, latest.values())):
             return True
         found += [getattr_static(value, name, None) for value in reached.values() for name in names]
-    return (stores or bool(names & _CHANGING_METHODS)) and any(map(_holds_state, reached.values()))
+    return (stores or bool(names & _CHANGING_NAMES)) and any(map(_holds_state, reached.values()))

@@ -1,5 +1,7 @@
 """`granum.vectorize` gives what NumPy's does, compiled or not."""
 
+import collections
+import heapq
 import itertools
 import math
 import random
@@ -164,9 +166,22 @@ def stateful_functions(np):
             self.place += x
             return self.place
 
+    def extending(x, log=[]):  # noqa: B006
+        log += [x]
+        return len(log)
+
+    def counted(x):
+        counted.calls += 1
+        return counted.calls
+
+    counted.calls, labels, heap, unseen, sums = 0, {}, [], set(FLOATS.ravel().tolist()[::2]), numpy.zeros(())
+    numbers = collections.defaultdict(itertools.count().__next__)
+    changing = [extending, counted, lambda x: labels.setdefault(x, len(labels)), lambda x: numbers[x]]
+    changing += [lambda x: heapq.heappush(heap, x) or len(heap), lambda x: unseen.discard(x) or len(unseen)]
+    changing += [lambda x: float(numpy.hypot(sums, x, out=sums))]
     np.random.seed(3)
     draws = [lambda x: x + own.random(), lambda x: x + np.random.rand(), lambda x: options["rng"].normal(x)]
-    return [*draws, lambda x: next(counter), running, remembering, Walker()]
+    return [*draws, lambda x: next(counter), running, remembering, Walker(), *changing]
 
 
 def test_calls_that_depend_on_earlier_ones_are_not_shared_out():
@@ -188,3 +203,15 @@ def test_a_list_of_its_own_does_not_make_a_function_sequential():
         return len(str(found))
 
     assert not is_sequential(digits)
+
+
+def test_reading_tables_does_not_make_a_function_sequential():
+    table, names = numpy.arange(5.0), {1: "one"}
+
+    def looked_up(n):
+        total = 0
+        for k in range(n):
+            total += table[k] + len(names.get(k, ""))
+        return total
+
+    assert not is_sequential(looked_up)
