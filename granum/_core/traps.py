@@ -162,6 +162,45 @@ def check_fold(name: str, result: Any, operands: Sequence[Any], axes: Any = None
     numpy.multiply.reduce(numpy.array(failures, info.dtype).reshape(-1, 2), axis=1)
 
 
+def _inexact(value: Any) -> Iterator[Any]:
+    """The floats and the arrays of floats in a function's arguments or results."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _inexact(item)
+    elif isinstance(value, float | complex) or getattr(getattr(value, "dtype", None), "kind", "") in ("f", "c"):
+        yield value
+
+
+def _oddities(values: Any) -> tuple[bool, bool]:
+    """Whether there is anything that is not finite among them, and whether there is a NaN."""
+    with _checking():
+        odd = [value for value in _inexact(values) if not public.isfinite(value).all()]
+        return bool(odd), any([public.isnan(value).any() for value in odd])
+
+
+def judged_by_result(function: Any) -> Any:
+    """For arithmetic whose steps are not NumPy's. It traps if it makes an infinity or a NaN that it was not given."""
+    silent = silenced(function)
+
+    @wraps(function)
+    def judged(*arguments: Any, **options: Any) -> Any:
+        if not are_set():
+            return function(*arguments, **options)
+        had_odd, had_nan = _oddities((arguments, [value for name, value in options.items() if name != "out"]))
+        result = silent(*arguments, **options)
+        made = [part for part in _inexact(result) if type(part) is not float]  # the step of `linspace` may be NaN
+        has_odd, has_nan = _oddities(made)
+        with _checking():
+            overflows = has_odd and not had_odd and any([public.isinf(part).any() for part in made])
+        if overflows:
+            numpy.multiply(numpy.finfo(float).max, 2)
+        if has_nan and not had_nan:
+            numpy.multiply(numpy.inf, 0)
+        return result
+
+    return judged
+
+
 def summing_products(function: Any) -> Any:
     """For `matmul` and its kin."""
     silent = silenced(function)

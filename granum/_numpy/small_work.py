@@ -242,8 +242,15 @@ _TRAPPING = frozenset("""
     sum prod mean nansum nanprod cumsum cumprod cumulative_sum cumulative_prod nancumsum nancumprod var std average
     trace diff ediff1d gradient trapezoid outer kron cross round around polyval linalg.norm linalg.vector_norm
     linalg.matrix_norm piecewise fromfunction apply_along_axis apply_over_axes fromiter map_overlap seterr
-    ptp cov corrcoef put putmask place put_along_axis
+    ptp cov corrcoef put putmask place put_along_axis concat hstack vstack dstack column_stack insert
+    pad axpy linalg.outer linalg.trace
 """.split())  # fmt: skip  # noqa: SIM905
+# NumPy's forms of these do arithmetic that can trap, by other steps than ours.
+_JUDGED = frozenset("""
+    median nanmedian percentile nanpercentile quantile nanquantile nanmean nanstd nanvar histogram histogram2d
+    histogramdd linspace logspace geomspace vander polyadd polysub polyder polyint unwrap sinc i0
+    linalg.matrix_power linalg.multi_dot linalg.det
+""".split()) | {name for name in _ORDERS if name.startswith("fft.")}  # fmt: skip  # noqa: SIM905
 _PRODUCTS = ("matmul", "dot", "vdot", "inner", "tensordot", "vecdot", "matvec", "vecmat")
 _MAKING = "array asarray asanyarray ascontiguousarray zeros ones empty full eye identity tri arange".split()  # noqa: SIM905
 
@@ -277,6 +284,8 @@ def publish(namespace: dict[str, Any]) -> None:
         function = _taking_like(function) if prefix + name in _MAKING else function
         if name in _PRODUCTS:
             function = traps.summing_products(function)
+        elif prefix + name in _JUDGED:
+            function = traps.judged_by_result(function)
         elif prefix + name not in _TRAPPING:
             function = traps.silenced(function)
         if not function.__module__.startswith("granum._io"):  # were NumPy to write a file, every rank would

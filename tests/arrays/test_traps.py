@@ -26,6 +26,14 @@ def _under_mask(xp, x):
 
 
 PROGRAMS = {
+    "median": lambda xp: xp.median(xp.full(24, MOST)),
+    "mean without NaN": lambda xp: xp.nanmean(_with(xp, MOST, MOST)),
+    "empty density": lambda xp: xp.histogram(_with(xp), [5, 6, 7], density=True),
+    "powers of ten": lambda xp: xp.logspace(0, 400, 23),
+    "sinc": lambda xp: xp.sinc(_with(xp, numpy.inf)),
+    "transform": lambda xp: xp.fft.fft(xp.full(2, MOST)),
+    "narrow stack": lambda xp: xp.hstack([_with(xp, MOST)], dtype="f4"),
+    "NaN that is given": lambda xp: (xp.pad(_with(xp), 1, constant_values=numpy.nan), xp.median(_with(xp, numpy.nan))),
     "at, once": lambda xp: xp.divide.at(_with(xp, 0), [0, 21], 0),
     "at, piling up": lambda xp: xp.add.at(_with(xp), [3, 3], MOST),
     "at, cancelling": lambda xp: xp.add.at(_with(xp, MOST), [21, 21, 4], [-MOST, MOST, numpy.nan]),
