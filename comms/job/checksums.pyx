@@ -82,10 +82,16 @@ cdef uint64_t _of_bytes(const char* start, Py_ssize_t count, uint64_t state) noe
 cdef long _of_array(array, long earlier) except? -1:
     if 0 in array.strides:  # a broadcast may stand for more elements than could ever be read
         array = array[tuple([slice(None if stride else 1) for stride in array.strides])]
-    owner = array
+    return _of_slabs(array, mapped_file(array) is not None, earlier)
+
+
+def mapped_file(array):
+    """The `memmap` behind a large array, if all processes that map its file see the same in it."""
+    found, owner = None, array
     while isinstance(owner, numpy.ndarray):
-        owner = owner.base
-    return _of_slabs(array, isinstance(owner, mmap), earlier)
+        found, owner = owner, owner.base
+    is_shared = isinstance(owner, mmap) and getattr(found, "filename", None) and found.mode != "c"
+    return found if is_shared and array.nbytes > SAMPLES * SLAB_BYTES else None
 
 
 cdef long _of_slabs(array, bint sampled, long earlier) except? -1:

@@ -67,6 +67,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
     target = dtype_of_values(values.dtype) if dtype is None else as_dtype(dtype)
     if values.ndim == 0:
         return host_scalar(values.astype(target)[()])
+    sources.require_same_map(values)
     if traps.are_set():
         values = values.astype(target, copy=False)  # all of it, so that all ranks trap
     order = orders.of_operands(values.shape, values.strides)

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from ..comms.geometry.layouts import REPLICATED, Layout
 from ..comms.geometry.views import Shape
+from ..comms.job.checksums import mapped_file
 from ..comms.job.lockstep import checksum
 from ..kernels.operations import DType
 from ..runtime.algorithms import chunks, classic_netcdf, storage
 from ..runtime.context import context
 from ..runtime.graph.bases import Base
+from ..runtime.graph.flush import forbid_replay
 from ..runtime.graph.transfer import slices
 from . import forms
 from .handle import is_ours
@@ -98,6 +100,15 @@ def require_same(source: Any, fetch: Callable[[tuple[slice, ...]], Any], itemsiz
     """Collective."""
     pieces = (fetch(slices(slab)) for slab in storage.slabs(tuple(source.shape), itemsize))
     storage.require_same_source(_name(source), pieces)
+
+
+def require_same_map(values: NDArray[Any]) -> None:
+    """Of a large mapped file the ranks compare only a sample, so they must mean the same part of the same file."""
+    if context().ranks > 1 and (whole := mapped_file(values)) is not None:
+        forbid_replay("read a mapped file")
+        start = whole.offset + values.ctypes.data - whole.ctypes.data
+        pieces = (values[slices(slab)].copy() for slab in storage.slabs(values.shape, values.itemsize))
+        storage.require_same_source(f"{whole.filename} at {start}, by steps of {values.strides}", pieces)
 
 
 def read(

@@ -510,3 +510,12 @@ def test_a_history_takes_few_files(folder, monkeypatch):
     assert granum.layout(loaded["rows"][0]) == granum.layout(granum.zeros(2, split=0))
     assert [(type(one), one.tolist()) for one in loaded["mixed"]] == [(type(one), one.tolist()) for one in mixed]
     assert all(array.flags.owndata for array in loaded["host"]) and loaded["large"].sum() == 40_000
+
+
+@pytest.mark.ranks(2)
+def test_mapped_files_that_differ_in_one_element_are_found(tmp_path):
+    mapped = numpy.memmap(tmp_path / f"own{granum.comm.rank}", "u1", "w+", shape=33 << 20)
+    assert granum.asarray(mapped).max() == 0
+    mapped[3 << 19] = granum.comm.rank  # outside the sample that the checksum takes
+    with pytest.raises(ValueError, match="which differ"):
+        granum.asarray(mapped)
