@@ -57,6 +57,11 @@ def _is_second_copy(array: ndarray) -> bool:
 def local(array: ndarray) -> Any:
     array = placed(array)
     writeable = array._writeable and not _is_second_copy(array)
+    if array._writeable and not writeable and not context().space.on_host:  # CuPy has no read-only arrays
+        raise BufferError(
+            "this view had to move its elements, so a write to its shard would not reach the array that it was made "
+            "from: take `x.copy().local`, or assign to `x`"
+        )
     base = array._base
     base.expose()
     context().space.compute.finish()

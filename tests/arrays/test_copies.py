@@ -6,6 +6,7 @@ import numpy
 import pytest
 
 import granum
+from granum.runtime.context import context
 from support import assert_same, grid, scrambled
 
 pytestmark = pytest.mark.ranks(1, 2, 3)
@@ -117,6 +118,16 @@ def test_a_write_to_the_shard_of_a_reshape_is_not_lost():
     alone = grid(granum, 77).reshape(7, 11)
     alone[1:].local[...] = 2
     assert (alone[1:] == 2).all() and (alone.ravel()[11:] == 2).all()
+
+
+@pytest.mark.ranks(2, 3)
+def test_a_shard_that_cannot_be_locked_is_refused(monkeypatch):
+    line = granum.arange(77.0 * 701)
+    turned = line.reshape(701, 77)
+    granum.sync()
+    monkeypatch.setattr(type(context().space), "on_host", False)
+    with pytest.raises(BufferError, match="would not reach"):
+        _ = turned.local
 
 
 @pytest.mark.parametrize("size", [6, 40_000])
