@@ -1,6 +1,6 @@
 """Padding, one axis after the other. Each side is filled as the front of a view; for the far side it is reversed."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy
 
@@ -9,6 +9,7 @@ from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
 from .._core.namespace import public
+from .._core.ordinary import by_numpy
 from .creation import empty, linspace
 from .shapes import moveaxis
 
@@ -76,8 +77,10 @@ def _fill_front(line: ndarray, width: int, mode: str, option: Any) -> None:
 def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> ndarray:
     """A larger copy with `pad_width` new elements before and after each axis, which `mode` fills.
 
-    `mode` is one of NumPy's names, not a function. For a stencil, slices or `granum.ndimage` spare this copy.
+    A function as `mode` runs through NumPy. For a stencil, slices or `granum.ndimage` spare this copy.
     """
+    if callable(mode):
+        return cast(ndarray, by_numpy.call(numpy.pad, (array, pad_width, mode), kwargs, False))
     source = as_array(array)
     if mode not in _OPTIONS:
         raise ValueError(f"mode {mode!r} is not supported: use one of {', '.join(_OPTIONS)}")

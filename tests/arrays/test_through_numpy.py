@@ -222,3 +222,11 @@ def test_a_keyword_of_a_later_numpy_is_honoured(monkeypatch):
     assert_same(cumsum(granum.arange(4), backwards=True), numpy.array([3, 5, 6, 6]))
     with pytest.raises(TypeError, match="sideways"):
         cumsum(granum.arange(4), sideways=True)
+
+
+def test_pad_takes_a_function():
+    def ramp(line, widths, axis, options):
+        line[: widths[0]] = axis + options["start"]
+
+    values = numpy.arange(35.0).reshape(5, 7)
+    assert_same(granum.pad(granum.asarray(values), 2, ramp, start=3), numpy.pad(values, 2, ramp, start=3))
