@@ -15,12 +15,14 @@ from .._core.convert import as_array
 from .._core.forms import as_dtype
 from .._core.handle import from_base
 from ..comms.geometry import margins
+from ..comms.geometry.layouts import REPLICATED
 from ..comms.geometry.views import Shape
 from ..kernels.workunits.filters import CONSTANT, MIRROR, NEAREST, REFLECT, WRAP
 from ..runtime.algorithms.filters import extended
 from ..runtime.context import context
-from ..runtime.graph import record
+from ..runtime.graph import agreement, record
 from ..runtime.graph.foreign import borrow, fill
+from .sequential import require_same_surroundings
 
 __all__ = ["map_overlap"]
 
@@ -157,6 +159,10 @@ def map_overlap(
     first = record.laid_out(sources[0]._base, sources[0]._view)
     bases = [first, *(record.laid_out(other._base, other._view, first.layout) for other in sources[1:])]
     assert first.layout is not None
+    if first.layout is not REPLICATED:
+        agreement.require(ends)
+        if check_depth:
+            require_same_surroundings((function, options))
     cut = [check_depth and len(owners) > 1 for owners in first.layout.owners] or [False] * len(shape)
     wider = tuple(_widened(margin) if is_cut else margin for margin, is_cut in zip(reach, cut))
     parts, places = map(list, zip(*[extended(base, wider) for base in bases]))

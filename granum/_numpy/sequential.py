@@ -1,11 +1,12 @@
-"""Tells a function whose calls depend on the calls before them, so that the ranks cannot share them out."""
+"""Whether the ranks can share out the calls of a Python function: not if they depend on the calls before them, and
+only if it reads the same values on all ranks."""
 
 import builtins
 import dis
 import random
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from inspect import getattr_static
@@ -16,7 +17,9 @@ from typing import Any
 
 import numpy
 
+from ..comms.job.lockstep import checksum
 from ..kernels.monitor import is_library
+from ..runtime.graph import agreement
 
 _STREAMS = (Iterator, defaultdict, SimpleQueue, Queue, random.Random, numpy.random.Generator, numpy.random.RandomState)
 _RANDOM_MODULES = ("random", "numpy.random", "granum.random")
@@ -31,6 +34,7 @@ _CHANGING_NAMES = {
 }
 _STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR")
 _FETCHES = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
+_NUMBERS = (int, float, complex, numpy.number, numpy.ndarray)
 _ITEMS_FOLLOWED = 64
 
 
@@ -71,7 +75,7 @@ def _held(value: Any) -> Iterator[Any]:
     elif isinstance(value, partial):
         yield from (value.func, *value.args, *value.keywords.values())
     elif isinstance(value, dict | list | tuple):
-        yield from islice(value.values() if isinstance(value, dict) else value, _ITEMS_FOLLOWED)
+        yield from islice(_items(value), _ITEMS_FOLLOWED)
     elif isinstance(value, FunctionType):
         yield from (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
         for cell in value.__closure__ or ():
@@ -80,7 +84,24 @@ def _held(value: Any) -> Iterator[Any]:
 
 
 def is_sequential(function: Any) -> bool:
-    """Whether it may draw from a generator or an iterator, or change something that outlives the call.
+    """Whether it may draw from a generator or an iterator, or change something that outlives the call."""
+    return _reached(function) is None
+
+
+def require_same_surroundings(function: Any) -> None:
+    """For sharded work. State that the function changes may differ between the ranks, and so may text, like a path."""
+    reached = _reached(function) or {}
+    items = [item for value in reached.values() if type(value) in (list, tuple, dict) for item in _items(value)]
+    numbers = [value for value in (*reached.values(), *items) if isinstance(value, _NUMBERS)]
+    agreement.require(sorted(set(map(checksum, numbers))))  # the order of finding them differs between processes
+
+
+def _items(container: Any) -> Iterable[Any]:
+    return container.values() if isinstance(container, dict) else container
+
+
+def _reached(function: Any) -> dict[int, Any] | None:
+    """All that it may read, by identity, or None if it is sequential.
 
     The user's own functions are followed, and of other objects the attributes that those name.
     """
@@ -99,13 +120,14 @@ def is_sequential(function: Any) -> bool:
             for step in _steps(value.__code__):
                 is_outer = step.opname == "STORE_DEREF" and step.argval in value.__code__.co_freevars
                 if is_outer or step.opname == "STORE_GLOBAL":
-                    return True
+                    return None
                 stores = stores or step.opname in _STORES
                 if step.opname == "LOAD_GLOBAL":
                     found.append(value.__globals__.get(step.argval, vars(builtins).get(step.argval)))
                 elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_NAME"):
                     names.add(step.argval)
         if "rvs" in names or names.intersection(_RANDOM_MODULES) or any(map(_is_stream, latest.values())):
-            return True
+            return None
         found += [getattr_static(value, name, None) for value in reached.values() for name in names]
-    return (stores or bool(names & _CHANGING_NAMES)) and any(map(_holds_state, reached.values()))
+    changes = (stores or names & _CHANGING_NAMES) and any(map(_holds_state, reached.values()))
+    return None if changes else reached

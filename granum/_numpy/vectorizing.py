@@ -25,11 +25,11 @@ from ..kernels.translate import Frozen, Rules, lifted, result_type, surroundings
 from ..kernels.translate.as_python import NotShown, Rewritten, as_python
 from ..runtime.algorithms.storage import are_same
 from ..runtime.context import context
-from ..runtime.graph import record, transfer
+from ..runtime.graph import agreement, record, transfer
 from ..runtime.graph.flush import forbid_replay
 from ..runtime.graph.replay import depends_on
 from .custom_operators import Elementwise
-from .sequential import is_sequential
+from .sequential import is_sequential, require_same_surroundings
 from .shapes import broadcast_to
 
 
@@ -181,6 +181,7 @@ class vectorize(numpy.vectorize):
         if shared_out and not is_sequential((self.pyfunc, function)):
             forms = self._result_forms(function, arguments, cores)
             if all(form.dtype in CPP_TYPES for form in forms):  # strings and objects are whole on every rank
+                require_same_surroundings((self.pyfunc, function))
                 return self._on_own_elements(function, arguments, cores, shape, forms)
         results = self._numpys(function, self.otypes)(*map(_on_host, arguments))
         for part in _several(results) if shared_out else ():
@@ -220,7 +221,8 @@ class vectorize(numpy.vectorize):
                 base = record.laid_out(spread._base, spread._view, aligned(home, leading(len(shape)), full))
                 parts.append(numpy.array(state.space.to_host(base.shard())))
             else:
-                host = numpy.asarray(_on_host(value), None if self.signature else object)
+                agreement.require(value := _on_host(value))
+                host = numpy.asarray(value, None if self.signature else object)
                 full = shape + host.shape[host.ndim - core :]
                 parts.append(None if box is None else numpy.broadcast_to(host, full)[transfer.slices(box)])
         shapes = [shape + form.core for form in forms]

@@ -8,7 +8,7 @@ from support import finish_job, run_job, start_job
 
 # A job never recovers from a disagreement. To try many in one job, this forgets each one once it has been raised.
 DRIVER = """
-import numpy, pytest, scipy.sparse
+import numpy, pytest, scipy.sparse, scipy.special
 import granum as np
 from granum.comms.job.lockstep import history
 
@@ -68,11 +68,17 @@ REFUSED = {
     "number of a workunit": ("print(np.pk.parallel_reduce(n, weighted, x=x, weight=1.0 + last))", 1),
     "range of a reduction": ("print(np.pk.parallel_reduce(n - last, weighted, x=x, weight=1.0))", 1),
     "range of a workunit": ("np.pk.parallel_for(n - last, doubled, x=x)\nx.sum()", 1),
+    "number of another library's ufunc": ("y = scipy.special.iv(last + 1.0, x)\ny.sum()", 1),
+    "global of vectorize": ("y = np.vectorize(lambda v: len(str(v)) + own[0])(x)\ny.sum()", 1),
+    "argument of vectorize": ("y = np.vectorize(lambda v, k: len(str(v)) + k)(x, rank)\ny.sum()", 1),
+    "option of map_overlap": ("y = np.map_overlap(lambda p, k: p + k, x, depth=0, k=rank)\ny.sum()", 1),
+    "boundary of map_overlap": ("y = np.map_overlap(abs, x, depth=1, boundary=rank)\ny.sum()", 1),
     "seed": ("y = np.random.default_rng(rank).random(n)\ny.sum()", 1),
     "seed of NumPy's stream": ("y = np.random.RandomState(rank).rand(3_000_000)\ny.sum()", 1),
     "sparse matrix": ("a = np.sparse.csr_array(scipy.sparse.eye_array(n) * (1 + last))\n(a @ x).sum()", 1),
 }
 ALLOWED = [
+    "assert np.map_overlap(lambda p: p * rank, x, depth=0, check_depth=False).min() == 0",
     "s = x.sum()\nif last: assert float(np.sqrt(s * 2 + rank)) > 0",
     "y = np.from_local(numpy.full(n, rank), copy=True)\nassert (y * 2).max() == 2 * np.comm.size - 2",
     "x.local[...] = rank\nassert (x + 1).max() == np.comm.size",

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy
 
+from ...comms.geometry.layouts import REPLICATED
 from ...comms.geometry.views import Shape
 from ...kernels.operations import DType
 from ...kernels.policy import limits
 from ...runtime.context import context
-from ...runtime.graph import record
+from ...runtime.graph import agreement, record
 from ...runtime.graph.bases import Base
 from ...runtime.graph.foreign import fill
 from .. import elementwise
@@ -53,6 +54,8 @@ def _results(ufunc: Any, operands: list[Any], shape: Shape, dtypes: list[DType],
     """The ufunc sees host memory, so on a GPU the shards go there and back."""
     state, aligned = context(), _aligned(operands, shape)
     layout = next(value.layout for value in aligned if type(value) is Base)
+    if layout is not REPLICATED:
+        agreement.require([value for value in aligned if type(value) is not Base])
     results = [record.new_base(shape, dtype, layout) for dtype in dtypes]
     shards = [result.shard() for result in results]
     state.space.compute.finish()
