@@ -116,9 +116,10 @@ def _run(spared: Base | None, front: Node) -> None:
         window.add_again(rest, bases, frame.views, frame.constants)
         window.origins += origins[front.length :]
     memories = _memories(bases, heads)
+    held = () if frame.spared is None else postponed.leave(schedule, frame, bases, memories)
     _release(memories)
-    if frame.spared is not None:
-        postponed.leave(schedule, frame, bases, memories)
+    for head, written in held:  # with no Python in between, during which another thread could write
+        head.hold(written)
     if publishing:
         agreement.confirm()
 

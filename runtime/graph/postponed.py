@@ -18,11 +18,7 @@ class _Result:
         self._schedule, self._frame = schedule, frame
         self._base: Any = ref(bases[recipe.slot], self._drop)
         frame.buffers = [buffer if slot in recipe.inputs else None for slot, buffer in enumerate(frame.buffers)]
-        self._heads = []
-        for slot in (recipe.slot, *recipe.inputs):
-            if heads[slot] is not None:
-                heads[slot].hold(slot == recipe.slot)
-                self._heads.append(ref(heads[slot]))
+        self._heads = [ref(head) for head in heads]
 
     def _drop(self, _: object) -> None:
         self._frame.buffers = []
@@ -43,9 +39,16 @@ class _Result:
 _waiting: list[_Result] = []
 
 
-def leave(schedule: Schedule, frame: Frame, bases: list[Any], heads: list[Any]) -> None:
-    """`heads` has that of each slot's memory, also where the base itself was an alias that has died."""
-    _waiting.append(_Result(schedule, frame, bases, heads))
+def leave(schedule: Schedule, frame: Frame, bases: list[Any], heads: list[Any]) -> list[tuple[Any, bool]]:
+    """`heads` has that of each slot's memory, also where the base itself was an alias that has died.
+
+    Returns those that the caller must hold, and whether each will be written.
+    """
+    assert schedule.recipe is not None
+    own = schedule.recipe.slot
+    held = [(heads[slot], slot == own) for slot in (own, *schedule.recipe.inputs) if heads[slot] is not None]
+    _waiting.append(_Result(schedule, frame, bases, [head for head, _ in held]))
+    return held
 
 
 def is_waiting() -> bool:
