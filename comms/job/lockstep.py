@@ -14,7 +14,7 @@ from mpi4py import MPI
 from ...kernels.settings import settings
 from . import checksums
 
-checksum = checksums.checksum
+checksum, mapped_file = checksums.checksum, checksums.mapped_file
 _REMEMBERED = 1 << 14
 _VALUE_BITS = 32  # of a seal
 _VALUE_MASK = (1 << _VALUE_BITS) - 1

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from ..comms.geometry.layouts import REPLICATED, Layout
 from ..comms.geometry.views import Shape
-from ..comms.job.checksums import mapped_file
-from ..comms.job.lockstep import checksum
+from ..comms.job.lockstep import checksum, mapped_file
 from ..kernels.operations import DType
 from ..runtime.algorithms import chunks, classic_netcdf, storage
 from ..runtime.context import context

@@ -163,7 +163,7 @@ def iscomplex(x: Any) -> ndarray:
 
 def isreal(x: Any) -> ndarray:
     """Where the imaginary part is zero. `isrealobj` asks about the dtype instead."""
-    return as_array(x).imag == 0
+    return apply("equal", as_array(x).imag, 0)
 
 
 def real_if_close(a: Any, tol: float = 100) -> ndarray:
