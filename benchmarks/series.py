@@ -26,10 +26,11 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from readers import frames_in
 
 SUFFIXES = (".h5", ".nc", ".zarr")
-# It starts two frames back, as from a checkpoint, and names each frame that it has finished.
+# It starts two frames back, as from a checkpoint, and prints its ranks' processes and each finished frame.
 JOB = """
 import itertools, os, sys, numpy, granum as np
-os.write(1, b"%d\\n" % os.getpid())
+processes = np.comm.allgather(os.getpid())
+np.print(*processes, flush=True)
 values = numpy.arange(40_000.0).reshape(200, 200)
 with np.series(sys.argv[1], resume=True) as out:
     for step in itertools.count(max(len(out) - 2, 0)):
@@ -94,7 +95,7 @@ def kills(folder):
         for ranks in itertools.islice(itertools.cycle([1, 2, 1, 3, 1, 2, 1, 4]), 30):
             command = ["mpirun", "-n", str(ranks), sys.executable, "-c", JOB, path]
             with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as job:
-                processes = [int(job.stdout.readline()) for _ in range(ranks)]
+                processes = list(map(int, job.stdout.readline().split()))
                 finished, begin = [job.stdout.readline()], time.monotonic()
                 finished += [job.stdout.readline() for _ in range(2)]
                 time.sleep(random.uniform(0, time.monotonic() - begin))

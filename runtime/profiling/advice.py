@@ -7,7 +7,7 @@ from .accounts import ALL_LINES, Row, Summary
 _WORTH_A_WORD = 0.1  # of the whole time
 _OFTEN = 20
 _SHORT_OPERATION = 50e-6  # seconds; in shorter ones the time goes to Python, and not to the elements
-_MUCH_GATHERED = 1 << 20  # bytes a rank
+_MANY_BYTES = 1 << 20  # for a rank to send or gather
 _LESS_OFTEN = "reads a result {times}, and each time all earlier work must finish: read it every tenth step or so"
 # By the reason of a flush. The others are Granum's own affair.
 _BY_REASON = {
@@ -43,10 +43,10 @@ def _for_line(row: Row, ranks: int, whole: float) -> Iterator[str]:
         yield "spends its time outside array operations: in Python, in another library or on files"
     if ranks > 1 and (late := row.most - account.busy / ranks) * ranks > much:
         yield f"takes rank {row.slowest} {late:.3g} s longer than the mean, and the others wait: share this work evenly"
-    if seconds["waiting"] > much and account.sent:
+    if seconds["waiting"] > much and account.sent >= _MANY_BYTES * ranks:
         sent = f"{account.sent / ranks / 1e6:.3g} MB"
         yield f"waits for other ranks, and each sends {sent}: use fewer ranks, or cut the arrays along other axes"
-    if account.gathered >= _MUCH_GATHERED * ranks:
+    if account.gathered >= _MANY_BYTES * ranks:
         yield f"copies {account.gathered / ranks / 1e6:.3g} MB of whole arrays to a rank: reduce or slice them first"
 
 

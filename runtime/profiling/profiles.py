@@ -29,19 +29,28 @@ class Profile:
             timeline.profile.start_sampling()
         self._job, self._clock = job, timeline.profile
         self._ledger = self._clock.open()
+        self._final: Summary | None = None
         failure.report_signals()
         failure.last_words.append(self.of_this_rank)
+
+    def _summary(self) -> Summary:
+        return self._final or self._clock.summary(self._ledger, self._job.rank)
+
+    def freeze(self) -> None:
+        """What follows, such as Granum's own way out, does not count."""
+        if not failure.is_forked():
+            self._final = self._summary()
 
     def of_this_rank(self) -> str:
         """Without a message, and from any thread."""
         rank, size = self._job.rank, self._job.size
-        summary, whose = self._clock.summary(self._ledger, rank), f"rank {rank} of {size}"
+        summary, whose = self._summary(), f"rank {rank} of {size}"
         table = "" if rank else report.in_full(summary, whose if size > 1 else "1 rank")
         return table + (report.in_brief(summary, whose) if size > 1 else "")
 
     def of_all_ranks(self) -> str:
         """Empty, but on the first rank. All ranks must be known to come."""
-        summary = self._job.combine(self._clock.summary(self._ledger, self._job.rank), Summary.joined)
+        summary = self._job.combine(self._summary(), Summary.joined)
         if summary is None:
             return ""
         return report.in_full(summary, f"{summary.ranks} ranks, as means," if summary.ranks > 1 else "1 rank")
@@ -64,6 +73,7 @@ def start_for_job(job: Job) -> None:
 
     if job.size > 1:
         failure.ending.afterwards.append(finish)
+        at_shutdown(profile.freeze)
     else:
         at_shutdown(finish)
 

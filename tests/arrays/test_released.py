@@ -1,19 +1,24 @@
 """What earlier releases stored still loads, and what they offered is still there.
 
 A folder of tests/released holds what that commit wrote: `state()` as a checkpoint and as a pickle, and from dbcd216 on
-a Zarr store. Never write those files again. names.json has the names that the latest release's docs show or that are
-NumPy's, with their parameters.
+a Zarr store. e0c9107 has a series of each format, from three ranks. Never write those files again. names.json has the
+names that the latest release's docs show or that are NumPy's, with their parameters.
 """
 
 import inspect
 import json
 import pickle
+import shutil
 from functools import reduce
 
 import numpy
 import pytest
+from folders import folder as folder
+from folders import on_first_rank
 
 import granum
+from granum.runtime.algorithms import storage
+from readers import frames_in
 from support import ROOT, assert_same
 
 RELEASED = ROOT / "tests/released"
@@ -49,6 +54,28 @@ def test_pickles_load(release):
 def test_a_zarr_store_loads():
     pytest.importorskip("zarr")
     assert_same(granum.load_zarr(RELEASED / "dbcd216/u.zarr"), state(numpy)["u"])
+
+
+def test_a_checkpoint_with_packs_loads():
+    assert_same(granum.checkpoint.load(RELEASED / "e0c9107/checkpoint"), state(numpy))
+
+
+@pytest.mark.ranks(1, 4)
+@pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
+@pytest.mark.parametrize(("name", "library"), [("run.h5", "h5py"), ("run.nc", "netCDF4"), ("run.zarr", "zarr")])
+def test_a_series_is_resumed(folder, monkeypatch, name, library):
+    pytest.importorskip(library)
+    monkeypatch.setattr(storage, "SLAB_BYTES", 1 << 20)
+    on_first_rank(shutil.copytree, RELEASED / "e0c9107", folder, dirs_exist_ok=True)
+    u, times = state(numpy)["u"], numpy.array([0, 0.5, 0.75])
+    with granum.series(folder / name, spacing=(0.5, 0.25), resume=True) as out:
+        assert out.times.tolist() == [0, 0.5, 1]
+        out.append(0.75, u=granum.asarray(u + 0.75), mask=u > 4, energy=1.5)
+    if granum.comm.rank == 0:
+        wanted = {"time": times, "u": u + times[:, None, None], "energy": 2 * times, "y": numpy.arange(7) / 4}
+        found = frames_in(folder / name)
+        assert_same({key: found[key] for key in wanted}, wanted, on_host=True)
+        assert (found["mask"] == (u > 4)).all()
 
 
 def lost(names):

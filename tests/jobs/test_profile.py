@@ -33,7 +33,7 @@ def test_the_profile_charges_the_users_own_lines(ranks, tmp_path):
     assert float(rows[7][1]) > 1000 / ranks, "the sleep counts as Python's time on its own line"
     assert "slow.py:7  time.sleep(1.5" in job.stderr and job.stderr.count("profile of") == 1
     assert "slow.py:6: reads a result 21 times" in job.stderr
-    assert not re.search("window|block|flush", job.stderr)
+    assert not re.search("window|block|flush|shutil", job.stderr)
     assert 10 in rows and "duck_array_ops" not in job.stderr, "a library's work belongs to the line that calls it"
     if ranks > 1:
         assert int(rows[8][-1]) >= 400 * 400 * 8 // ranks, "bytes gathered"
