@@ -217,7 +217,8 @@ def save(path: storage.Name, state: Mapping[str, Any]) -> None:
     def store(name: str, array: Column) -> Reference:
         if array.dtype.hasobject:
             raise TypeError(f"a checkpoint holds no array of objects, as {name!r} does, since it pickles nothing")
-        held[name].append((array, reference := []))
+        reference: Reference = []  # the packer fills it in, once the ranks are known to agree
+        held[name].append((array, reference))
         return reference
 
     def described(name: str) -> str:

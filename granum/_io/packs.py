@@ -63,8 +63,13 @@ class Packer:
             pack.parts.clear()
 
 
+def _as_list(reference: Reference | str) -> Reference:
+    """Before version 3 of the format, a reference is just a name."""
+    return [reference] if isinstance(reference, str) else reference
+
+
 class Unpacker:
-    """`fetch` loads a file. Before version 3 of the format, a reference is just its name. Collective."""
+    """`fetch` loads a file. Collective."""
 
     def __init__(self, fetch: Callable[[str, Split], Column]) -> None:
         self._fetch, self._packs = fetch, dict[str, NDArray[Any]]()
@@ -74,7 +79,7 @@ class Unpacker:
         return array if isinstance(array, numpy.ndarray) else array.to_numpy()
 
     def on_host(self, reference: Reference | str) -> NDArray[Any]:
-        file, *part = [reference] if isinstance(reference, str) else reference
+        file, *part = _as_list(reference)
         if not part:
             return self._whole(file)
         if file not in self._packs:
@@ -83,7 +88,7 @@ class Unpacker:
         return self._packs[file][start : start + prod(shape)].reshape(shape).copy()
 
     def array(self, reference: Reference | str, split: Split) -> Column:
-        file, *part = [reference] if isinstance(reference, str) else reference
+        file, *part = _as_list(reference)
         if not part:
             return self._fetch(file, split)
         values = self.on_host(reference)

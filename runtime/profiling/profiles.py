@@ -25,8 +25,8 @@ class Profile:
 
     def __init__(self, job: Job) -> None:
         if timeline.profile is None:
-            _use(Clock())
-            timeline.profile.start_sampling()
+            _use(clock := Clock())
+            clock.start_sampling()
         self._job, self._clock = job, timeline.profile
         self._ledger = self._clock.open()
         self._final: Summary | None = None

@@ -137,7 +137,7 @@ class Series:
             found = self._look(resume) if job.rank == 0 else None
         text, self._times = storage.from_first(found) or ("", [])
         if text:
-            self._store = self._format(self._path, Contents.from_json(text))
+            self._store, self._mesh = self._format(self._path, Contents.from_json(text)), {}
 
     def _exists(self) -> bool:
         return self._path.exists() and not (

@@ -54,8 +54,12 @@ class Hdf5Store(SingleFile):
         return int(WORD.unpack(self.read(self._plan.extents(0)[-1][0], WORD.size))[0])
 
     def cut(self, times: Sequence[float]) -> None:
-        frames = len(times)
+        self._shorten(frames := self.count())  # first, since the rest needs room
         self._index.rewrite(times)
+        if len(times) < frames:
+            self._shorten(len(times))
+
+    def _shorten(self, frames: int) -> None:
         self.change(self._plan.extents(frames)[::-1])
         self.change([*self._plan.ends(frames), self._plan.file_end(frames)])
         os.truncate(self.path, self.length(frames))

@@ -15,8 +15,6 @@ from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
-import numpy
-
 from ...comms.geometry.views import Shape
 from . import hdf5_objects as objects
 from .contents import ATTRIBUTE, Contents, Variable
@@ -55,8 +53,8 @@ class Tree:
 
     def key(self, number: int) -> bytes:
         frame, part = divmod(number, self.chunks_a_frame)
-        place = numpy.unravel_index(part, self._grid) if part else (0,) * len(self._grid)
-        return objects.node_key(self.chunk_bytes, (frame, *(int(k) * size for k, size in zip(place, self.chunk))))
+        place = [part // prod(self._grid[axis + 1 :]) % count for axis, count in enumerate(self._grid)]
+        return objects.node_key(self.chunk_bytes, (frame, *(k * size for k, size in zip(place, self.chunk))))
 
     def count(self, level: int, frames: int) -> int:
         """Of the nodes on a level, or on the level -1 of the chunks."""

@@ -29,6 +29,7 @@ from .store import Store, Values, staged
 _METADATA = "zarr.json"
 _SHARED_CHUNK_BYTES, _MOST_FRAMES_A_CHUNK = 1 << 16, 1024  # small frames share a chunk, so that files stay few
 _FLUSHERS = 4  # threads; flushes that come together share the file system's commits
+_CHUNK = re.compile(r"c\.(?P<first>\d+)(\.\d+)*")
 _COUNTED = re.compile(rb'\{"shape": \[[ \d]{20}[,\]]')
 
 
@@ -67,7 +68,8 @@ def _write_box(
     depth, own = prod(chunk[: len(frame)]), chunk[len(frame) :]
     for index in itertools.product(*chunked.covering(box, own)):
         starts = [k * size - span.start for k, size, span in zip(index, own, box)]
-        part = values[(*(slice(start, start + size) for start, size in zip(starts, own)), ...)]
+        within: Any = (*(slice(start, start + size) for start, size in zip(starts, own)), ...)
+        part = values[within]
         if part.shape != own:
             part = numpy.pad(part, [(0, size - extent) for size, extent in zip(own, part.shape)])
         file, place = _chunk_file(folder, (*(number // depth for number in frame), *index)), sum(frame) % depth
@@ -171,17 +173,23 @@ class ZarrStore(Store):
             storage.patch(file, [(0, _counted(frames))])
         return files
 
+    def _drop_chunks(self) -> None:
+        """Those that no metadata counts."""
+        frames = self.count()
+        for name, chunk in self._stored_chunks().items():
+            counted = max(frames, _metadata(self.path / name)["shape"][0])
+            for match in filter(None, map(_CHUNK.fullmatch, os.listdir(self.path / name))):
+                if int(match["first"]) * chunk[0] >= counted:
+                    os.unlink(self.path / name / match.string)
+
     def cut(self, times: Sequence[float]) -> None:
+        self._drop_chunks()  # first, since the rest needs room
         self._stage(len(times))
         storage.persist(self._staged)
         self._staged.replace(self.path / _METADATA)
         for file in (self.path, *self._set_counts(len(times))):
             storage.persist(file)
-        for name, chunk in self._stored_chunks().items():
-            for file in os.listdir(self.path / name):
-                kind, number, *_ = (*file.split("."), "")
-                if kind == "c" and number.isdecimal() and int(number) * chunk[0] >= len(times):
-                    os.unlink(self.path / name / file)
+        self._drop_chunks()
 
     def _write(self, folder: Path, frame: Shape, arrays: Values, stage: Callable[[], Sequence[Path]]) -> None:
         """Threads flush each file to disk while the next ones are written. Rank 0 also stages metadata."""
