@@ -81,6 +81,7 @@ from ._numpy.ufunc_names import *
 from ._numpy.ufuncs import *
 from ._numpy.user_functions import *
 from ._version import __version__ as __version__
+from .kernels.errors import GradientError as GradientError
 from .kernels.errors import SetupError as SetupError
 from .kernels.settings import settings as _settings
 from .runtime.context import context as _context
@@ -89,6 +90,12 @@ _settings()  # a bad variable is reported at the import, not at the first array
 _record_functions.install(globals())
 _deferral.install(globals())  # behind the shortcuts, so that small work does not pay for it
 _small_work.publish(globals())
+
+# These take functions, and have no way through NumPy.
+from ._autodiff.custom import *
+from ._autodiff.teams import *
+from ._autodiff.transforms import *
+
 _public.module = _sys.modules[__name__]
 _stored_names.register()
 _adapters.install()

@@ -9,5 +9,9 @@ class CompileError(RuntimeError):
     """The C++ compiler refused generated code."""
 
 
+class GradientError(RuntimeError):
+    """A gradient would miss a part of the program. The message says what to do."""
+
+
 class WorkunitError(TypeError):
     """A workunit uses Python that cannot be translated. The message names its file and line."""

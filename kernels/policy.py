@@ -82,6 +82,15 @@ LONGEST_DERIVATION = 12  # selections computed in a row from others in one windo
 # On several ranks a sparse selection is compacted at once, where that saves more points than its messages cost.
 COMPACTED_POINT, COMPACTION_POINTS = 8, 1 << 21
 
+# Gradients
+
+# The values kept for the backward pass, unless `memory=` says otherwise: so many bytes, or so many of the largest of
+# them. More would gain little, since a step is recomputed about as quickly as it is fetched from memory.
+TAPE_BYTES, TAPE_ARRAYS = 96 << 20, 48
+TAPE_SHARE = 4  # at most one part in so many of a rank's memory
+REDERIVED = 12  # simple operations, by which the backward pass works out a value that is then not kept
+GATHERED_TERMS = 12  # distinct terms of a stencil's adjoint that one pass gathers, each from an array of its own
+
 # Products: BLAS, or multiplications and sums that fuse with their neighbours
 
 THIN_PRODUCT = 3  # terms in each sum: so few are written out, and the product is then elementwise
@@ -203,15 +212,20 @@ class Limits:
         self.counts_selections = self.paged = False
         self.recorder = get_ident()
 
+    def close_for_taping(self) -> None:
+        """A gradient's tape must see all work, and one rank has no need to run the window for a scalar."""
+        self.at_once, self.stored_selections = 0, UNLIMITED
+        self.pending_scalars = UNLIMITED if self.alone else 0
+
 
 limits = Limits()
 
 
 @contextmanager
-def everything_recorded() -> Iterator[None]:
-    """The limits under which `fuse` records a function."""
+def everything_recorded(taping: bool = False) -> Iterator[None]:
+    """The limits under which `fuse` records a function, or a gradient is taken."""
     usual = {name: getattr(limits, name) for name in dir(limits) if isinstance(getattr(limits, name), int)}
-    limits.close_for_recording()
+    (limits.close_for_taping if taping else limits.close_for_recording)()
     try:
         yield
     finally:

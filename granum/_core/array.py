@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..comms.geometry.views import Shape, View
 from ..runtime.context import context
-from ..runtime.graph import transfer
+from ..runtime.graph import taping, transfer
 from ..runtime.graph.bases import Base
 from . import elementwise, forms, gathers, handle, memory, orders, protocols, sharing
 from . import flat as _flat
@@ -259,9 +259,9 @@ class ndarray(Operators):
 
     def __bool__(self) -> bool:
         many = "with more than one element" if self.size else "with no elements"
-        return bool(
-            self._one_element(ValueError(f"The truth value of an array {many} is ambiguous. Use a.any() or a.all()"))
-        )
+        refusal = ValueError(f"The truth value of an array {many} is ambiguous. Use a.any() or a.all()")
+        with taping.paused:
+            return bool(self._one_element(refusal))
 
     def _number(self) -> Any:
         if self.ndim:
@@ -269,7 +269,8 @@ class ndarray(Operators):
         return self.to_numpy()
 
     def __int__(self) -> int:
-        return int(self._number())
+        with taping.paused:  # a step function loses no gradient
+            return int(self._number())
 
     def __float__(self) -> float:
         return float(self._number())
@@ -300,7 +301,8 @@ class ndarray(Operators):
         return self._functions.array_str(self)
 
     def __format__(self, specification: str) -> str:
-        return super().__format__(specification) if self.ndim else format(self.to_numpy()[()], specification)
+        with taping.paused:
+            return super().__format__(specification) if self.ndim else format(self.to_numpy()[()], specification)
 
     def __copy__(self) -> ndarray:
         return self._functions.copy(self)

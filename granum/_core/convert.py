@@ -18,6 +18,7 @@ from .handle import (
     host_scalar,
     is_any_scalar,
     is_array,
+    is_followed,
     is_ours,
     is_subclass,
     over_scalar,
@@ -54,7 +55,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
         return host_scalar(value)
     if type(value) is public.flatiter:
         return value.copy()
-    if holds_arrays(value):
+    if holds_arrays(value) or is_followed(value):
         dtype = None if dtype is None else as_dtype(dtype)  # objects may differ in shape
         return public.ascontiguousarray(public.stack([as_array(item, dtype) for item in value]))
     if type(value) is not numpy.ndarray:

@@ -272,7 +272,7 @@ def equality(name: str, array: ndarray, other: Any) -> Any:
 def operate(name: str, left: ndarray, right: Any) -> Any:
     """An operator. A scalar meets another library's array on that library's terms, so one rank alone may do it."""
     foreign = hasattr(right, "__array_ufunc__") and not (handle.is_ours(right) or type(right) is Symbol)
-    if handle.is_scalar(left) and foreign and getattr(right, "ndim", None) != 0:
+    if handle.is_scalar(left) and foreign and getattr(right, "ndim", None) != 0 and not handle.is_followed(left):
         return getattr(numpy, name)(left._scalar.value(), right)
     return deferral.operate(name, left, right) if deferral.yields_to(right) else call(name, (left, right))
 

@@ -13,7 +13,7 @@ from ..comms.geometry.views import Shape, View, whole
 from ..kernels.operations import DType
 from ..kernels.policy import UNLIMITED, limits
 from ..runtime.algorithms.reshape import strided
-from ..runtime.graph import turns
+from ..runtime.graph import taping, turns
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
 from . import native
@@ -163,6 +163,13 @@ def is_ours(value: Any) -> TypeGuard["ndarray"]:
 
 def is_any_scalar(value: Any) -> TypeGuard["scalar"]:
     return isinstance(value, _scalar_class)
+
+
+def is_followed(value: Any) -> bool:
+    """Whether it is a scalar on which a gradient is being taken, or nested lists with one. NumPy must not get it."""
+    if type(value) is list or type(value) is tuple:
+        return taping.tape is not None and any([is_followed(item) for item in value])
+    return is_scalar(value) and taping.follows(value._scalar.base)
 
 
 def blank(kind: type) -> Any:

@@ -14,7 +14,7 @@ from ..comms.geometry.views import Shape
 from ..kernels.operations import DType, Operator
 from ..kernels.policy import limits
 from ..runtime.context import context
-from ..runtime.graph import record
+from ..runtime.graph import record, taping
 from ..runtime.graph.transfer import slices
 from . import elementwise, orders, sharing
 from .array import ndarray
@@ -68,12 +68,14 @@ class ArrayLayout:
 Split = int | Sequence[int] | ArrayLayout | None
 
 
+@taping.paused
 def layout(x: Any, /) -> ArrayLayout:
     """How `x` is cut over the ranks, and will stay. Collective, and runs the pending work, which decides that."""
     array = as_array(x)
     return ArrayLayout(array.shape, blocks_of(array if isinstance(array, scalar) else sharing.placed(array)))
 
 
+@taping.paused
 def blocks_of(array: ndarray) -> Layout:
     """Where the elements lie for now: small work may yet gather them."""
     if isinstance(array, scalar) or not array.size:

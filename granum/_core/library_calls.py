@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from ..kernels.policy import checks_at_once
-from ..runtime.graph import agreement, record
+from ..runtime.graph import agreement, flush, record, taping
 from ..runtime.graph.bases import Base
 from ..runtime.graph.calls import LIBRARY, Algorithm
 from ..runtime.graph.calls import Result as Result
@@ -51,15 +51,19 @@ def library_call(results: Results, can_fail: bool = False) -> Callable[[Function
         @wraps(function)
         def recorded(*given: Any) -> Any:
             operands = [(value._base, value._view) for value in given if type(value) is ndarray]
-            if can_fail and checks_at_once():
+            at_once = can_fail and checks_at_once()
+            if at_once and taping.tape is None:
                 for base, _ in operands:
                     record.compute(base)
                 agreement.run_on([base for base, _ in operands], given[len(operands) :])
                 return function(*given)
             forms = results(*given)
             bases = algorithm.record(operands, [forms] if type(forms) is Result else forms, given[len(operands) :])  # type: ignore[arg-type]
+            if at_once:
+                flush.flush("a call may fail")
             return _array(bases[0]) if type(forms) is Result else [_array(base) for base in bases]
 
+        vars(recorded)["algorithm"] = algorithm  # for the rules of its gradient
         return cast(Function, recorded)
 
     return decorate

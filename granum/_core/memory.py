@@ -15,7 +15,7 @@ from ..kernels.body import contiguous_strides
 from ..kernels.operations import DType
 from ..runtime.algorithms.reshape import mirrored
 from ..runtime.context import context
-from ..runtime.graph import calls, record
+from ..runtime.graph import calls, record, taping
 from ..runtime.graph.bases import Base
 from . import gathers, orders
 from .forms import as_dtype, as_shape
@@ -192,10 +192,11 @@ def view(array: ndarray, dtype: Any) -> ndarray:
         return over(calls.alias(base, base.shape, target, lambda layout: layout), window, array._writeable)
     if (order := orders.like(array, "K", shape)) and order[-1] == array.ndim - 1:
         return view(array.transpose(order), target).transpose(orders.inverse(order))
-    record.compute(base)
-    assert base.layout is not None
-    if not window.whole or _rescaled(base.layout, base.dtype, target) is None:
-        base = _linked_copy(array, target)
+    with taping.paused:  # a gradient finds its way from any alias to its source
+        record.compute(base)
+        assert base.layout is not None
+        if not window.whole or _rescaled(base.layout, base.dtype, target) is None:
+            base = _linked_copy(array, target)
     assert base.layout is not None
     layout = _rescaled(base.layout, base.dtype, target)
     assert layout is not None

@@ -11,7 +11,7 @@ from ..kernels.operations import DType
 from ..runtime.context import context
 from .deferral import gathered
 from .forms import MOST_AXES, check_device
-from .handle import Handle, is_any_scalar, is_array, is_subclass
+from .handle import Handle, is_any_scalar, is_array, is_followed, is_subclass
 from .namespace import public
 from .ordinary import by_numpy, shards, subclasses
 from .ordinary.dispatch import needs_numpy
@@ -56,7 +56,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     ours = None if foreign else _ours(ufunc, method, inputs)
     # Scalars alone stay where they are. With other arrays they go to NumPy, so that one rank may do it by itself.
     plain = method == "__call__" and not (ours is None or options)
-    has_arrays = any(is_array(value) or is_subclass(value) for value in operands)
+    has_arrays = any(is_array(value) or is_subclass(value) or is_followed(value) for value in operands)
     if not has_arrays and (not plain or any(map(numpy.iterable, inputs))):
         return getattr(ufunc, method)(*_on_host(inputs), **_on_host(options))
     if foreign and any(hasattr(kind, "__pandas_priority__") for kind in kinds):  # it takes NumPy's arrays alone
@@ -77,7 +77,7 @@ def call_function(function: Any, types: Any, arguments: tuple[Any, ...], options
         return NotImplemented
     package, *path = f"{function.__module__}.{function.__name__}".split(".")
     implementation = getattr(function, "_implementation", function)
-    if not any(issubclass(kind, Handle) and kind is not public.scalar for kind in types):
+    if not any(issubclass(kind, Handle) and kind is not public.scalar for kind in types) and not is_followed(arguments):
         return implementation(*_on_host(arguments), **_on_host(options))
     ours: Any = public.module if package in ("numpy", "granum") else None
     for part in path:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..comms.geometry.views import View, whole
 from ..kernels.operations import DType, copy_as
-from ..runtime.graph import record
+from ..runtime.graph import record, taping
 from ..runtime.graph.bases import Base
 from ..runtime.graph.scalars import Scalar
 from . import convert, handle, native, numbers
@@ -68,20 +68,28 @@ class scalar(ndarray):
     def _number(self) -> Any:
         return self._scalar.value()
 
+    def _shown(self) -> Any:
+        """The value, to test, round or print, which loses no gradient."""
+        with taping.paused:
+            return self._scalar.value()
+
+    def __format__(self, specification: str) -> str:
+        return format(self._shown(), specification)
+
     def __bool__(self) -> bool:
-        return bool(self._scalar.value())
+        return bool(self._shown())
 
     is_integer, as_integer_ratio, hex = map(_of_value, ("is_integer", "as_integer_ratio", "hex"))
     bit_count, numerator, denominator = map(_of_value, ("bit_count", "numerator", "denominator"))
 
     def __trunc__(self) -> Any:
-        return math.trunc(self.item())
+        return math.trunc(self._shown().item())
 
     def __floor__(self) -> Any:
-        return math.floor(self.item())
+        return math.floor(self._shown().item())
 
     def __ceil__(self) -> Any:
-        return math.ceil(self.item())
+        return math.ceil(self._shown().item())
 
     def to_numpy(self) -> NDArray[Any]:
         """The value as a NumPy array without axes. One rank alone may ask for it."""
@@ -94,13 +102,13 @@ class scalar(ndarray):
         return hash(self._scalar.value())
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self._scalar.value(), digits)
+        return round(self._shown(), digits)
 
     def __repr__(self) -> str:
-        return repr(self._scalar.value())
+        return repr(self._shown())
 
     def __str__(self) -> str:
-        return str(self._scalar.value())
+        return str(self._shown())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return scalar, (self._scalar.value(),)

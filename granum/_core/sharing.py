@@ -18,7 +18,7 @@ from ..kernels.operations import DType
 from ..kernels.spaces.host import address
 from ..kernels.spaces.memory import Buffer
 from ..runtime.context import context
-from ..runtime.graph import agreement, readers, record, residence, transfer
+from ..runtime.graph import agreement, readers, record, residence, taping, transfer
 from ..runtime.graph.bases import Base
 from ..runtime.graph.foreign import borrow, fill
 from . import gathers
@@ -63,6 +63,7 @@ def local(array: ndarray) -> Any:
             "from: take `x.copy().local`, or assign to `x`"
         )
     base = array._base
+    taping.before_unseen_write(base)
     base.expose()
     context().space.compute.finish()
     shard = transfer.local_part(base, array._view)[1]
@@ -72,6 +73,7 @@ def local(array: ndarray) -> Any:
     return shard
 
 
+@taping.paused
 def local_slices(array: ndarray) -> tuple[slice, ...]:
     array = placed(array)
     box = transfer.local_part(array._base, array._view)[0]

@@ -1,6 +1,7 @@
 """Users' scalar functions as operators that broadcast and fuse like the built-in ones."""
 
 import itertools
+from collections.abc import Callable
 from functools import update_wrapper
 from typing import Any
 
@@ -36,6 +37,12 @@ class _Custom(Operator):
     def __init__(self, function: Any, kinds: tuple[Kind, ...], output: DType, item: int | None) -> None:
         super().__init__(f"user_{function.__code__.co_name.strip('<>')}", tuple(map(numpy.dtype, kinds)), output)
         self.functions, self._kinds, self._item = (function,), kinds, item
+
+    def rewritten(self, rewrite: Callable[[Source], Source]) -> "_Custom":
+        """The same result of another function with the same parameters, such as this one's derivative."""
+        function: Any = self.functions[0]
+        frozen = Frozen(f"user{next(_numbers)}", function.__code__, rewrite(function.source))
+        return _Custom(frozen, self._kinds, self.output, self._item)
 
     def spell(self, operands: list[str]) -> str:
         given = (f"pk.weak({name})" if isinstance(kind, type) else name for name, kind in zip(operands, self._kinds))

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from .._core.array import ndarray
 from ..runtime.context import context
+from ..runtime.graph import taping
 
 __all__ = ["array_repr", "array_str", "array2string"]
 
 
+@taping.paused
 def _shown(array: ndarray, threshold: int | None = None, edgeitems: int | None = None) -> tuple[NDArray[Any], bool]:
     """A host array that NumPy prints the same way, and whether it must be summarised for that."""
     options = numpy.get_printoptions()
@@ -38,6 +40,7 @@ def array2string(
     )
 
 
+@taping.paused
 def array_str(
     a: Any, max_line_width: int | None = None, precision: int | None = None, suppress_small: bool | None = None
 ) -> str:

@@ -10,6 +10,7 @@ from .._core.convert import as_array
 from .._core.forms import as_dtype
 from .._core.handle import over
 from .._core.orders import ROW_MAJOR
+from .._core.rules import Call, rule
 from ..comms.geometry.views import Shape, View, permute, select, whole, with_unit_axes
 from ..kernels.operations import DType, resolve
 from ..kernels.policy import THIN_PRODUCT, is_fused_product
@@ -162,3 +163,19 @@ def matmul(
     views = with_unit_axes(left._view, first), with_unit_axes(right._view, second)
     result = ndarray(_PRODUCT.make([(left._base, views[0]), (right._base, views[1])], shape, target, shape), view)
     return result if out is None else deliver(result, out, casting)
+
+
+def _summed_product(left: ndarray, right: ndarray, shape: Shape) -> ndarray:
+    """`left @ right`. If one matrix has served a whole stack, the stack joins the sum, and no product is stored."""
+    if prod(shape[:-2]) > 1 or left.shape[:-2] != right.shape[:-2]:
+        return matmul(left, right)
+    return reshape(matmul(reshape(left.mT, (-1, shape[-2])).T, reshape(right, (-1, shape[-1]))), shape)
+
+
+@rule(_PRODUCT, {0: (1,), 1: (0,)})
+def _gradient_of_product(call: Call) -> list[Any]:
+    left, right = call.operands
+    return [
+        _summed_product(call.cotangent, call.values[1].mT, left.shape) if call.wanted[0] else None,
+        _summed_product(call.values[0].mT, call.cotangent, right.shape) if call.wanted[1] else None,
+    ]

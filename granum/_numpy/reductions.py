@@ -15,10 +15,11 @@ from .._core.elementwise import apply
 from .._core.forms import as_axes, as_dtype
 from .._core.handle import from_base, over_scalar
 from .._core.library_calls import Result, library_call
+from .._core.rules import Call, rule
 from ..comms.geometry.views import Shape
 from ..kernels.operations import BOOL, DType, identity, resolve
 from ..kernels.settings import settings
-from ..runtime.graph import record
+from ..runtime.graph import record, taping
 from .creation import positions
 from .reproducible import reproducible_sum
 from .scans import running_products
@@ -35,7 +36,8 @@ def reduce(name: str, array: ndarray, axes: Shape, dtype: DType) -> ndarray:
         result = reduce(name, array.transpose(order), tuple(sorted(map(order.index, axes))), dtype)
         kept = tuple(axis for axis in order if axis not in axes)
         return result.transpose(orders.inverse(kept)) if len(kept) > 1 else result
-    if name == "add" and settings().reproducible and dtype.kind in "fc" and axes and array.size:
+    is_exact = settings().reproducible and not taping.follows(array._base)  # no gradient goes through its integers
+    if name == "add" and is_exact and dtype.kind in "fc" and axes and array.size:
         return reproducible_sum(array, axes, dtype, _reduce_as_it_comes)
     if name == "multiply" and dtype.kind in "fc" and axes and array.size:
         return _product(array.astype(dtype, copy=False), axes)
@@ -216,3 +218,13 @@ def mean(
         count = sum(apply("logical_and", where, apply("logical_or", array, True)), axes)
     total = sum(array, axes, wide(target), where=where)
     return finish((total / count).astype(target, copy=False), array.shape, axes, keepdims, out)
+
+
+@rule(_product, {0: (0,)})
+def _gradient_of_product(call: Call) -> list[Any]:
+    """The product of the other factors, also where some are zero."""
+    (axes,), factors = call.arguments, call.values[0]
+    is_zero = factors == 0
+    others = apply("where", is_zero, 1, factors)
+    whole = finish(call.cotangent * prod(others, axes), factors.shape, axes, True, None)
+    return [apply("where", sum(is_zero, axes, keepdims=True) == is_zero, whole / others, 0)]

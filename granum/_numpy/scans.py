@@ -16,12 +16,13 @@ from .._core.forms import as_dtype
 from .._core.handle import from_base
 from .._core.layouts import blocks_of
 from .._core.library_calls import library_call, like_first
+from .._core.rules import RESULT, Call, rule
 from ..kernels.operations import FLOAT64, DType, copy_as
 from ..runtime.algorithms import scan
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import SCAN, Algorithm
 from .creation import empty, full
-from .shapes import along, concatenate
+from .shapes import along, concatenate, flip
 
 __all__ = ["cumsum", "cumprod", "cumulative_sum", "cumulative_prod", "nancumsum", "nancumprod"]
 
@@ -161,3 +162,23 @@ def nancumsum(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, o
 def nancumprod(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> ndarray:
     """As `cumprod`, taking NaN for 1."""
     return cumprod(_without_nan(a, 1), axis, dtype, out)
+
+
+def _from_the_end(array: ndarray, axis: int) -> ndarray:
+    return flip(accumulate("add", flip(array, axis), axis), axis)
+
+
+@rule(_SCAN, {0: ()}, lambda name, *_: name == "add")
+def _gradient_of_sums(call: Call) -> list[Any]:
+    return [_from_the_end(call.cotangent, call.arguments[1])]
+
+
+@rule(running_products, {0: (0, RESULT)})
+def _gradient_of_products(call: Call) -> list[Any]:
+    """Nothing is divided by zero: a line's first zero gets the products without it, and what follows gets nothing."""
+    (axis,), factors = call.arguments, call.values[0]
+    zeros = accumulate("add", factors == 0, axis)
+    is_first = (zeros == 1) & (factors == 0)
+    others = running_products(apply("where", is_first, 1, factors), axis)
+    before = _from_the_end(call.cotangent * call.values[RESULT], axis) / apply("where", zeros == 0, factors, 1)
+    return [apply("where", is_first, _from_the_end(call.cotangent * others, axis), before)]

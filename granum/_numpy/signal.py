@@ -11,9 +11,11 @@ from .._core.convert import as_array
 from .._core.elementwise import apply
 from .._core.handle import from_base
 from .._core.index.arrays import viewed
+from .._core.rules import Call, rule
 from ..kernels.operations import FLOAT64, INT64
 from ..runtime.algorithms import correlation
 from .creation import arange, empty, ones
+from .padding import pad
 from .selection import take
 from .shapes import atleast_1d, concatenate, stack
 from .sorting import argsort, searchsorted
@@ -151,3 +153,15 @@ def kaiser(M: Any, beta: Any) -> ndarray:
         return apply("divide", total, float(numpy.i0(beta)))
 
     return _window(M, profile)
+
+
+@rule(correlation.CORRELATE, {0: (1,), 1: (0,)})
+def _gradient_of_correlation(call: Call) -> list[Any]:
+    (shift, count), (length, taps) = call.arguments, [form.shape[0] for form in call.operands]
+    found: list[Any] = [None, None]
+    if call.wanted[0]:
+        found[0] = convolve(call.cotangent, call.values[1])[-shift : length - shift]
+    if call.wanted[1]:
+        padded = pad(call.values[0], (-shift, count + taps - 1 + shift - length))
+        found[1] = _slide(padded, call.cotangent, "valid")
+    return found

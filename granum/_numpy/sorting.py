@@ -10,13 +10,14 @@ from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply
 from .._core.handle import from_base
 from .._core.index.arrays import viewed
+from .._core.rules import Call, rule
 from ..comms.geometry.layouts import Layout
 from ..kernels.operations import BOOL, FLOAT16, FLOAT32, INT64
 from ..runtime.algorithms import searching, sorting
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import LIBRARY, Algorithm
 from .creation import empty
-from .selection import flat, take, take_along_axis
+from .selection import flat, put_along_axis, take, take_along_axis
 from .shapes import moveaxis
 
 __all__ = ["sort", "argsort", "partition", "argpartition", "lexsort", "sort_complex", "searchsorted", "digitize"]
@@ -177,3 +178,10 @@ def digitize(x: Any, bins: Any, right: bool = False) -> ndarray:
     if (edges[1:] > edges[:-1]).any():
         raise ValueError("bins must be monotonically increasing or decreasing")
     return edges.size - searchsorted(edges[::-1], values, side)
+
+
+@rule(_SORT, {0: (0,)})
+def _gradient_of_sort(call: Call) -> list[Any]:
+    result = empty(*call.operands[0])
+    put_along_axis(result, _along_last(call.values[0], True), call.cotangent, -1)
+    return [result]

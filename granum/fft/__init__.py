@@ -1,6 +1,7 @@
 """NumPy's `fft` on sharded arrays."""
 
 from .._numpy.small_work import publish as _publish
+from . import _gradients as _gradients
 from ._helpers import fftfreq, fftshift, ifftshift, rfftfreq
 from ._transforms import fft, fft2, fftn, hfft, ifft, ifft2, ifftn, ihfft, irfft, irfft2, irfftn, rfft, rfft2, rfftn
 

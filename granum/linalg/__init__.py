@@ -5,6 +5,7 @@ from numpy.linalg import LinAlgError
 from .._numpy.contractions import axpy, tensordot, vecdot
 from .._numpy.products import matmul
 from .._numpy.small_work import publish as _publish
+from . import _gradients as _gradients
 from ._decompositions import eig, eigh, eigvals, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
 from ._norms import cond, matrix_norm, norm, vector_norm
 from ._products import cross, diagonal, matrix_power, matrix_transpose, multi_dot, outer, tensorinv, tensorsolve, trace

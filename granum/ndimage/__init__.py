@@ -1,5 +1,6 @@
 """SciPy's filters of images and volumes, on sharded arrays. Only halos travel."""
 
+from . import _gradients as _gradients
 from ._extremes import maximum_filter, maximum_filter1d, minimum_filter, minimum_filter1d
 from ._linear import convolve, convolve1d, correlate, correlate1d
 from ._separable import (

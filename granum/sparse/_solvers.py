@@ -13,6 +13,7 @@ from .._core.convert import as_array
 from .._numpy.creation import empty
 from .._numpy.products import conjugated
 from ..runtime.context import context
+from ._gradients import by_adjoint_solve
 from ._preconditioners import Jacobi
 from ._problem import Problem, finite, inner, length_of
 from ._products import multiply_and_dot
@@ -28,6 +29,7 @@ def _product_and_curvature(problem: Problem, direction: ndarray) -> tuple[ndarra
     return product, inner(direction, product).real
 
 
+@by_adjoint_solve
 def cg(
     A: Any,
     b: Any,
@@ -76,6 +78,7 @@ def cg(
     return problem.as_field(x if owed is None else x + owed * direction), 0 if converged else problem.turns
 
 
+@by_adjoint_solve
 def bicgstab(
     A: Any,
     b: Any,
@@ -169,6 +172,7 @@ def _cycle(problem: Problem, basis: ndarray, length: float, callback: Callable[[
     return problem.preconditioned(_combination(as_array(weights, basis.dtype), basis[: k + 1]))
 
 
+@by_adjoint_solve
 def gmres(
     A: Any,
     b: Any,

@@ -69,7 +69,7 @@ class Scope(Protocol):
     def share(self, value: Value) -> None: ...
 
 
-def _is_library_function(function: Any, node: ast.expr) -> bool:
+def is_library_function(function: Any, node: ast.expr) -> bool:
     """These are matched by name, never translated."""
     module, name = str(function.__module__), last_name(node)
     if re.match(r"granum($|\._|\.linalg)", module):
@@ -313,7 +313,7 @@ class Expressions:
         name, helper = last_name(node.func), self.outside(node.func)
         helper = getattr(helper, "scalar_function", helper)
         is_nested = isinstance(node.func, ast.Name) and name in self.scope.nested
-        is_helper = hasattr(helper, "__code__") and not _is_library_function(helper, node.func)
+        is_helper = hasattr(helper, "__code__") and not is_library_function(helper, node.func)
         if isinstance(helper, Struct) or is_struct(helper):
             return structs.make(self, helper, node)
         name = name.rpartition(".")[2]  # of a library's function that an object holds

@@ -84,8 +84,8 @@ def _follow_diagonal(target: Viewed, square: Viewed, _: object) -> None:
     record.write(*target, (_diagonal(square), target[1]))
 
 
-_RESHAPE, _CARRY = Algorithm(REDISTRIBUTE, _reshape), Algorithm(REDISTRIBUTE, _carry)
-_DIAGONAL, _FOLLOW_DIAGONAL = Algorithm(REDISTRIBUTE, _diagonal), Algorithm(REDISTRIBUTE, _follow_diagonal)
+RESHAPE, _CARRY = Algorithm(REDISTRIBUTE, _reshape), Algorithm(REDISTRIBUTE, _carry)
+DIAGONAL, _FOLLOW_DIAGONAL = Algorithm(REDISTRIBUTE, _diagonal), Algorithm(REDISTRIBUTE, _follow_diagonal)
 
 
 class _Mirror:
@@ -156,14 +156,18 @@ class _Diagonal(_Mirror):
         readers.after_write(self.source, self.view)
 
 
+def is_diagonal(mirror: object) -> bool:
+    return type(mirror) is _Diagonal
+
+
 def _mirrored_reshape(source: Base, view: View, shape: Shape, steps: Shape) -> Base:
-    copy = _RESHAPE.make([(source, view)], shape, source.dtype, shape, True)
+    copy = RESHAPE.make([(source, view)], shape, source.dtype, shape, True)
     _Mirror(copy, source, view, steps)
     return copy
 
 
 def _mirrored_diagonal(source: Base, square: View) -> Base:
-    copy = _DIAGONAL.make([(source, square)], square.shape[:-1], source.dtype)
+    copy = DIAGONAL.make([(source, square)], square.shape[:-1], source.dtype)
     _Diagonal(copy, source, square, (*square.strides[:-2], sum(square.strides[-2:])))
     return copy
 
@@ -180,8 +184,8 @@ def copied(base: Base, view: View, shape: Shape) -> Base:
     """A new base with the elements of a view that is not empty, under another shape."""
     if context().ranks == 1:
         base, view = record.copy(base, view), view.points()  # which fuses with what computes them
-        return _RESHAPE.make([(base, view)], shape, base.dtype, shape, True)
-    return _RESHAPE.make([(base, view)], shape, base.dtype, shape)
+        return RESHAPE.make([(base, view)], shape, base.dtype, shape, True)
+    return RESHAPE.make([(base, view)], shape, base.dtype, shape)
 
 
 def strided(base: Base, offset: int, shape: Shape, strides: Shape) -> Viewed:

@@ -11,7 +11,7 @@ from ...comms.job.lockstep import checksum
 from ...kernels.operations import DType
 from ..nodes import CALL, UPDATE
 from ..plan.steps import Stored
-from . import agreement, flush, record
+from . import agreement, flush, record, taping
 from .bases import Base, Viewed
 from .window import window
 
@@ -34,6 +34,7 @@ class Algorithm:
     or none. It may record and flush work of its own, since the window is empty while a step runs."""
 
     takes = False
+    rules: Sequence[Any] = ()  # for its gradient
 
     def __init__(self, kind: str, function: Callable[..., Any], can_fail: bool = False) -> None:
         self.can_fail = can_fail  # on the values of its operands
@@ -46,7 +47,7 @@ class Algorithm:
         for base, _ in viewed:
             base.pinned = True  # it only lends the buffer
         try:
-            with agreement.algorithm():
+            with agreement.algorithm(), taping.paused:
                 found = self.function(*viewed, *arguments)
             results = [found] if isinstance(found, Base) else found or []
             flush.flush("")
@@ -76,6 +77,8 @@ class Algorithm:
     def update_all(self, targets: Sequence[Viewed], operands: Sequence[Viewed], *arguments: Any) -> None:
         """The function gets the targets first. The other operands may share memory with them."""
         first, *others = targets
+        for base, _ in others:
+            taping.before_unseen_write(base)
         read = [*others, *(_untangled(*operand) for operand in operands)]
         with record.sharing([base for base, _ in (first, *read)]):
             record.append(UPDATE, self, *first, [*read, [arguments]], None)

@@ -14,7 +14,7 @@ from ...kernels.spaces.memory import stamps
 from ..context import context
 from ..nodes import DEFINE, KEEP_WHOLE, REDUCE, UPDATE, WRITE
 from ..nodes import Position as Position
-from . import flush, readers, residence, turns
+from . import flush, readers, residence, taping, turns
 from .bases import Base, allocate
 from .foreign import wait_for_device
 from .scalars import Scalar, evaluate
@@ -46,6 +46,8 @@ def _record(kind: str, operator: Operator, target: Base, view: View, operands: S
 
 
 def append(kind: str, operator: Any, target: Base, view: View, operands: Sequence[Any], detail: Any) -> None:
+    if taping.tape is not None:
+        taping.tape.note(kind, operator, target, view, operands, detail)
     if kind is WRITE or kind is UPDATE:
         readers.before_write(target, view, True)
         flush.queue(kind, operator, target, view, operands, detail)
@@ -179,6 +181,8 @@ def combine(operator: Operator, operands: Sequence[Scalar]) -> Scalar:
     size = 0
     for operand in operands:
         size += operand.size
+    if size and taping.tape is not None and (taped := taping.tape.combine(operator, operands)) is not None:
+        return taped
     on_host = size >= LARGEST_FORMULA and not limits.pending_scalars
     if on_host or not size or (not limits.asynchronous and all([operand.known for operand in operands])):
         return Scalar(operator.output, evaluate(operator, operands))
@@ -205,6 +209,8 @@ def new_base(shape: Shape, dtype: DType, layout: Layout | None = None) -> Base:
 
 def compute(base: Base, reason: str = "a value is needed") -> None:
     """Run all that is pending, after which the base has its layout and its values."""
+    if taping.tape is not None:
+        taping.tape.check_read(base)
     readers.before_read(base)
     if base.buffer is not None and base.buffer.exposed:
         wait_for_device()

@@ -10,6 +10,7 @@ from ...kernels.interpret import cast
 from ...kernels.operations import DType, Operator
 from ...kernels.policy import limits
 from ..context import context
+from . import taping
 from .bases import Base
 from .flush import flush
 
@@ -30,7 +31,7 @@ class Scalar:
     @classmethod
     def of(cls, base: Base) -> "Scalar":
         """The element of a computed, replicated base without axes."""
-        if limits.asynchronous:
+        if limits.asynchronous or (taping.tape is not None and taping.follows(base)):
             return cls(base.dtype, base=base)
         assert base.buffer is not None
         return cls(base.dtype, context().space.array(base.buffer.address, base.dtype, ())[()])
@@ -40,12 +41,14 @@ class Scalar:
         """Whether reading the value neither runs nor waits for anything."""
         if not self.size:
             return True
-        if limits.asynchronous:
+        if limits.asynchronous or (taping.tape is not None and taping.follows(self.base)):
             return False
         return self.base.buffer is not None if self.base else all([operand.known for operand in self.operands])
 
     def value(self) -> Any:
         """As a NumPy scalar. It may wait for the device."""
+        if self.base is not None and taping.tape is not None:
+            taping.tape.check_read(self.base)
         if self._value is None:
             if self.reader is not None:
                 self._value = self.reader()

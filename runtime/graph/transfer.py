@@ -14,7 +14,7 @@ from ...kernels.monitor import counters
 from ...kernels.operations import DType, copy_as
 from ...kernels.policy import limits
 from ..context import context
-from . import agreement, pages, record, turns
+from . import agreement, pages, record, taping, turns
 from .bases import Base, allocate
 from .scalars import Scalar
 from .window import window
@@ -48,14 +48,18 @@ def unset(shape: Shape, dtype: DType, layout: Layout | None) -> Base:
         base = record.new_base(shape, dtype, layout)
         if base.layout is REPLICATED and not limits.alone and 0 not in shape:
             context().space.from_host(base.shard(), numpy.zeros((), dtype))
+        if taping.tape is not None:
+            taping.tape.note_unset(base)
         return base
     return record.define(copy_as(dtype), whole(shape), [dtype.type(0).item()], layout)
 
 
 def element(base: Base, view: View) -> Scalar:
-    """The value of a view without axes. Only a fused function has it wait in the window."""
+    """The value of a view without axes. Only a fused function or a gradient has it wait in the window."""
     turns.take()
     try:
+        if taping.tape is not None and (taped := taping.tape.element(base, view)) is not None:
+            return taped
         if window.trace is None:
             return Scalar(base.dtype, pages.read(base, view.offset) if limits.paged else download(base, view)[()])
         result = Scalar(base.dtype, base=record.copy(base, view, None if limits.alone else REPLICATED))
@@ -68,6 +72,8 @@ def element(base: Base, view: View) -> Scalar:
 def local_part(base: Base, view: View) -> tuple[Box | None, Any]:
     """The box of a computed view that this rank holds, and its elements in place, in the space's array module."""
     state = context()
+    if taping.tape is not None:
+        taping.tape.check_read(base)
     assert base.layout is not None and base.buffer is not None
     if base.layout is not REPLICATED and base.head().digest:
         agreement.require(base.head().digest)

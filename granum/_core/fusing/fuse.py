@@ -21,7 +21,7 @@ import numpy
 from ...kernels.monitor import counters, timeline, user_line
 from ...kernels.policy import MOST_MISSES, MOST_OWNING, MOST_RECORDINGS, MOST_SIGNATURES, limits
 from ...runtime.context import context
-from ...runtime.graph import turns
+from ...runtime.graph import taping, turns
 from ...runtime.graph.bases import Base
 from ...runtime.graph.flush import flush, is_pending
 from ...runtime.graph.replay import Replay, Results, Trace, Unreplayable, recording
@@ -353,6 +353,8 @@ class _Fused:
         """The result of a replay, if one serves this call."""
         if self._obstacle or traps.are_set():
             return self._pass(self._obstacle or "trap floating-point errors")
+        if taping.tape is not None:
+            return self._pass("tell a gradient's tape what it does")
         call = _Call()
         _flatten(given[0], call)
         if given[1]:

@@ -13,7 +13,7 @@ from ...kernels.operations import INT64, take_from
 from ...kernels.policy import HOST_INDICES
 from ...runtime.algorithms import by_indices, reshape
 from ...runtime.context import context
-from ...runtime.graph import record
+from ...runtime.graph import record, taping
 from ...runtime.graph.bases import Base
 from .. import convert, elementwise, masks, orders
 from ..handle import (
@@ -271,10 +271,11 @@ def select(array: Any, index: Any) -> ndarray:
         kind = index.dtype.kind
         if kind in "iu" and index.size:
             return _in_numpys_order(Places(array, _FIRST_AXIS, checks.checked([index], array.shape[:1], [0])[0]))
-        if kind == "b" and index.shape == array.shape:
+        if kind == "b" and index.shape == array.shape and taping.tape is None:
             return masks.pick(array, index)
     view, items, adjoining = _parse(array, index)
-    if len(items) == 1 and items[0].is_mask and items[0].values.shape == view.shape:
+    # A gradient goes back through the positions.
+    if len(items) == 1 and items[0].is_mask and items[0].values.shape == view.shape and taping.tape is None:
         return masks.pick(view, convert.as_array(items[0].values))
     return _in_numpys_order(_places(view, items, adjoining))
 

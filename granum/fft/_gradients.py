@@ -1,0 +1,47 @@
+"""The rules of the transforms. Their matrices are symmetric, so the transpose of each is itself."""
+
+from typing import Any
+
+from .._core.array import ndarray
+from .._core.elementwise import apply
+from .._core.rules import Call, rule
+from .._numpy.creation import arange
+from ._stages import resized
+from ._transforms import _OPPOSITE, Plan, _complex_node, _from_real, _to_real
+
+
+def _as_operand(array: ndarray, call: Call) -> list[Any]:
+    """What was cropped gets zeros, and what was padded is cropped."""
+    for axis, extent in enumerate(call.operands[0].shape):
+        array = array if array.shape[axis] == extent else resized(array, axis, extent)
+    return [array]
+
+
+def _is_plain(plan: Plan, *_: Any) -> bool:
+    return len(dict(plan)) == len(plan)
+
+
+def _counts(array: ndarray, axis: int, n: int) -> ndarray:
+    """How often each frequency of a half spectrum stands in the whole one."""
+    k = arange(n // 2 + 1)
+    counts = apply("where", (k == 0) | (2 * k == n), 1.0, 2.0).astype(array.dtype.char.lower())
+    return counts[(..., *[None] * (array.ndim - axis - 1))]  # type: ignore[no-any-return]
+
+
+@rule(_complex_node, {0: ()}, _is_plain)
+def _of_complex(call: Call) -> list[Any]:
+    return _as_operand(_complex_node(call.cotangent, *call.arguments), call)
+
+
+@rule(_from_real, {0: ()}, _is_plain)
+def _of_real(call: Call) -> list[Any]:
+    (plan, norm), spectrum = call.arguments, call.cotangent
+    halved = spectrum.conj() * (1 / _counts(spectrum, *plan[-1]))
+    return _as_operand(_to_real(halved, plan, _OPPOSITE[norm]), call)
+
+
+@rule(_to_real, {0: ()}, _is_plain)
+def _of_inverse_real(call: Call) -> list[Any]:
+    plan, norm = call.arguments
+    spectrum = _from_real(call.cotangent, plan, _OPPOSITE[norm])
+    return _as_operand(spectrum.conj() * _counts(spectrum, *plan[-1]), call)
