@@ -171,16 +171,15 @@ def numba_liquid(side):
 
 
 def timed(title, model, steps, finish=granum.sync):
-    """The median step, after as many again to warm up."""
+    """The best step and the median one, after as many again to warm up."""
     times = []
     for _ in range(2 * steps):
         start = time.perf_counter()
         model.step()
         finish()
         times.append(time.perf_counter() - start)
-    granum.print(
-        f"{title:32} {1e3 * numpy.median(times[steps:]):8.2f} ms a step, energy {float((model.v**2).mean()):.9f}"
-    )
+    best, median, energy = 1e3 * min(times[steps:]), 1e3 * numpy.median(times[steps:]), float((model.v**2).mean())
+    granum.print(f"{title:28} best {best:7.2f} ms, median {median:7.2f} ms, mean squared speed {energy:.9f}")
 
 
 def speed(options):

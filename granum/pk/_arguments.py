@@ -1,6 +1,5 @@
 """The arguments of a launch on one rank: their forms and words, and the way of host arrays to a GPU and back."""
 
-import array as standard_array
 import ctypes
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ Form = type | DType | tuple[DType, int, int]
 
 _HOST_ARRAY, _GRANUM_ARRAYS = numpy.ndarray, frozenset([ndarray, Halo, Nearby, Own, Sum, Whole])
 _USUAL = _GRANUM_ARRAYS | {_HOST_ARRAY, View, float, int, bool}
-_PROTOCOLS = ("__array_interface__", "__cuda_array_interface__", "__dlpack__", "__buffer__")
+_PROTOCOLS = ("__array_interface__", "__cuda_array_interface__", "__dlpack__")
 # NumPy's ABI puts an array's address right behind the object's header. `ctypes.data` would take half of a launch.
 _DATA, _pointer_at = object.__basicsize__, ctypes.c_int64.from_address
 _C_ORDER, _F_ORDER, _ALIGNED, _WRITEABLE = 0x1, 0x2, 0x100, 0x400  # NumPy's flags
@@ -34,11 +33,17 @@ def is_collective(value: Any) -> bool:
 
 def is_array(value: Any) -> bool:
     """Whether a kernel can get it as an array."""
-    if isinstance(value, (_HOST_ARRAY, View, memoryview, bytearray, standard_array.array)) or is_collective(value):
+    if isinstance(value, _HOST_ARRAY | View) or is_collective(value):
         return True
-    return any(hasattr(type(value), name) or name in getattr(value, "__dict__", ()) for name in _PROTOCOLS) and (
-        as_number(value) is None
-    )
+    if as_number(value) is not None:
+        return False
+    if any(hasattr(type(value), name) or name in getattr(value, "__dict__", ()) for name in _PROTOCOLS):
+        return True
+    try:
+        memoryview(value).release()
+    except TypeError:
+        return False
+    return True
 
 
 def take_objects(values: dict[str, Any]) -> dict[str, Any] | None:

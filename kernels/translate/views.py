@@ -88,7 +88,7 @@ def subscript(expressions: Expressions, view: Value, items: list[ast.expr], node
             raise TypeError("a slice of an argument has no step in a workunit")
         elif item.lower or item.upper:
             start, stop = (expressions.index(end) if end else 0 for end in (item.lower, item.upper))
-            code += f".slice<{axis}>({start}, {stop or 'INT64_MAX'})"
+            code += f".slice<{axis}>({start}, {stop or '0x7fffffffffffffffLL'})"
             extents[axis] = _sliced(expressions, extents[axis], item)
     return Value(code, replace(kind, extents=tuple(extents) if kind.extents else ()))
 

@@ -72,7 +72,7 @@ struct Item {
     using Element = decltype(view(index...));
     int axis = 0;
     if ((allows(site, view, axis++, index) && ...)) return view(index...);
-    return static_cast<Element>(*reinterpret_cast<std::remove_reference_t<Element>*>(fault + 4));
+    return static_cast<Element>(*reinterpret_cast<typename View::Number*>(fault + 4));
   }
 
   // After a bad index the part is empty.

@@ -4,6 +4,7 @@ namespace granum {
 // Strides are in bytes. `Unit` is an axis known to be contiguous, or -1. Nothing writes what a `Steady` view reads.
 template <class T, int Rank, int Unit, bool Steady = false>
 struct View {
+  using Number = T;
   char* data;
   int64_t extent[Rank], stride[Rank];
 
