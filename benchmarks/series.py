@@ -1,6 +1,6 @@
 """Output in time, and checkpoints of a history.
 
-mpirun -n 2 python benchmarks/series.py speed     frames of 128 MiB and of 2 MiB, against `save`
+mpirun -n 2 python benchmarks/series.py speed     frames of 32 MiB and of 2 MiB, against `save`
 python benchmarks/series.py length                an append at frame 10 and at frame 10,000
 python benchmarks/series.py history               a checkpoint of 500 scalars
 python benchmarks/series.py kills                 30 kills for each format, with restarts on 1 to 4 ranks
@@ -15,8 +15,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 
 import numpy
 
@@ -49,14 +50,16 @@ def timed(function, *arguments, **options):
 
 
 def speed(folder):
-    """Each save makes a new file, and the ways take turns."""
+    """Each save makes a new file, and the ways take turns at going first, since a write pays for those before it."""
     np.print(f"{'MiB':>5}{'save, MB/s':>12}" + "".join(f"{suffix:>8}" for suffix in SUFFIXES))
-    for side, turns in [(4096, 7), (512, 41)]:
+    for side, turns in [(2048, 20), (512, 60)]:
         u = np.sin(np.arange(float(side) ** 2)).reshape(side, side).copy()
         opened, rounds = [np.series(folder / f"{side}{suffix}", spacing=1) for suffix in SUFFIXES], []
         for step in range(turns + 1):
-            saving = timed(np.save, folder / f"{side}-{step}.npy", u)
-            rounds.append([saving, *(timed(out.append, step, u=u, energy=1.5) for out in opened)])
+            ways = [partial(np.save, folder / f"{side}-{step}.npy", u)]
+            ways += [partial(out.append, step, u=u, energy=1.5) for out in opened]
+            seconds = {way: timed(way) for way in ways[step % len(ways) :] + ways[: step % len(ways)]}
+            rounds.append([seconds[way] for way in ways])
         saving, *appending = map(median, zip(*rounds[1:]))
         shares = "".join(f"{saving / seconds:8.0%}" for seconds in appending)
         np.print(f"{u.nbytes >> 20:5}{u.nbytes / saving / 1e6:12.0f}{shares}")
@@ -75,7 +78,7 @@ def length(folder):
                 early.append(timed(short.append, step, u=u))
                 late.append(timed(long.append, len(long), u=u))
         early, late = (numpy.reshape(seconds, (10, 20))[:, 5:15].ravel() * 1e3 for seconds in (early, late))
-        np.print(f"{suffix:6} ms at frame 10: {mean(early):.2f}, at frame 10,000: {mean(late):.2f}")
+        np.print(f"{suffix:6} ms at frame 10: {median(early):.2f}, at frame 10,000: {median(late):.2f}")
         assert len(frames_in(folder / f"long{suffix}")["time"]) == 10_200
 
 
