@@ -115,11 +115,14 @@ _SUBMODULES = (
     "special",
     "testing",
 )
+_OF_LOOPS = {"load_ipython_extension": "notebook", "unload_ipython_extension": "notebook", "_give_sites": "rewrite"}
 
 
 def _on_first_use(name: str) -> _typing.Any:
     if name in _SUBMODULES:
         return _import_module(f".{name}", __name__)
+    if name in _OF_LOOPS:
+        return getattr(_import_module(f"._loops.{_OF_LOOPS[name]}", __name__), name.lstrip("_"))
     if name == "comm":
         return _context().communicator
     return _names.missing(__name__, name)

@@ -1,10 +1,11 @@
-"""`python -m granum`: what this installation will use, whether it works, and its cache."""
+"""`python -m granum`: runs a script; tells what this installation will use and whether it works."""
 
 import argparse
 import sys
 from importlib.resources import files
 from pathlib import Path
 
+from ._loops.launcher import run as run_script
 from ._site import check as checks
 from ._site.info import report
 from ._site.prebuild import build_workunits
@@ -50,15 +51,27 @@ def clean() -> None:
         raise SetupError(f"cannot clear the cache: {error}") from None
 
 
+def run(numpy: bool, script: list[str]) -> None:
+    """run a script as python does, and compile its loops and those of the modules in its folder"""
+    script = script[script[:1] == ["--"] :]
+    if not script:
+        sys.exit("granum: `run` needs a script, as in `python -m granum run script.py`")
+    run_script(script[0], script[1:], numpy)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m granum", description="Check or prepare this installation of Granum.")
+    about = "Run a script, or check or prepare this installation of Granum."
+    parser = argparse.ArgumentParser("python -m granum", description=about)
     parser.add_argument("--version", action="version", version=f"granum {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="{info,check,build,slurm,clean}", required=True)
-    for command in (info, check, build, slurm, clean):
+    commands = parser.add_subparsers(title="commands", metavar="{run,info,check,build,slurm,clean}", required=True)
+    for command in (run, info, check, build, slurm, clean):
         own = commands.add_parser(command.__name__, help=command.__doc__, description=command.__doc__)
         own.set_defaults(run=command)
         if command is check:
             own.add_argument("folder", nargs="?", type=Path, default=Path(), help="for the file; default: this one")
+        elif command is run:
+            own.add_argument("--numpy", action="store_true", help="have `import numpy` in those files give Granum")
+            own.add_argument("script", nargs=argparse.REMAINDER, help="the file, and then its own arguments")
         elif command is slurm:
             own.add_argument("device", choices=["cpu", "gpu"])
     options = vars(parser.parse_args())

@@ -33,6 +33,7 @@ class Counters:
     schedules: int = 0
     bindings: int = 0
     unfused_calls: int = 0
+    compiled_turns: int = 0
     upstream_launches: int = 0
     compiles: int = 0
     allocations: int = 0

@@ -26,6 +26,7 @@ class Settings:
     stand_ins: str
     graphs: str
     blocking: str
+    loops: str
     pool_reserve: int
     debug: int
     trace: Path | None
@@ -87,6 +88,7 @@ def settings() -> Settings:
         stand_ins=choice("GRANUM_STAND_INS", _SWITCH),
         graphs=choice("GRANUM_GRAPHS", _SWITCH),
         blocking=choice("GRANUM_BLOCKING", _SWITCH),
+        loops=choice("GRANUM_LOOPS", _SWITCH),
         pool_reserve=int(number("GRANUM_POOL_RESERVE", 0)),
         debug=int(number("GRANUM_DEBUG", 0)),
         trace=_path("GRANUM_TRACE"),

@@ -20,7 +20,7 @@ from ..kernels.spaces import open_space
 from . import tracing
 from .profiling import profiles
 
-_COMMON_SETTINGS = ("backend", "shard_min", "whole_max", "reproducible", "jit", "gather", "blocking")
+_COMMON_SETTINGS = ("backend", "shard_min", "whole_max", "reproducible", "jit", "gather", "blocking", "loops")
 _communicator = library.WORLD
 _lost_gpu = False
 

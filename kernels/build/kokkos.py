@@ -37,6 +37,7 @@ class Kokkos:
     """A Kokkos build. `folder`, in the cache, holds the start-up library and all that is compiled against it."""
 
     folder: Path
+    gcc_flags: tuple[str, ...] = ()  # for modules, after the toolchain's own
 
     def __init__(self, toolchain: Toolchain, generated: Generated | None = None) -> None:
         self.toolchain, self._generated = toolchain, generated or Generated()
@@ -135,7 +136,8 @@ class Kokkos:
         """The start-up library is loaded first, and supplies the symbols of Kokkos and of the C++ library."""
         libraries = ["-nodefaultlibs", "-lm", "-lc", "-lgcc"] if self.toolchain.backend == "openmp" else []
         objects = [source.with_suffix(".o") for source in sources]
-        self.toolchain.run(*self._commands(["-I", self.folder / "include", *self._flags()], sources, objects))
+        flags = ["-I", self.folder / "include", *self._flags(), *self.gcc_flags * self.toolchain.is_gcc]
+        self.toolchain.run(*self._commands(flags, sources, objects))
         self.toolchain.run(["-shared", *objects, "-o", output, *libraries, *self.toolchain.runtime_links()])
 
     def _commands(self, flags: Arguments, sources: Sequence[Path], objects: list[Path]) -> list[Arguments]:

@@ -28,6 +28,7 @@ from ...runtime.graph.replay import Replay, Results, Trace, Unreplayable, record
 from ...runtime.graph.scalars import Scalar
 from .. import handle, traps
 from ..array import ndarray
+from ..namespace import public
 from ..scalars import scalar
 from ..small.shortcuts import surfaced
 from ..symbols import NUMBER_TYPES, Arithmetic, Symbol
@@ -407,15 +408,20 @@ def fuse(function: Any = None, /, *, static: str | Sequence[str] = ()) -> Any:
     """Record the array operations of a pure function once, and replay them later. Any other function just runs.
 
     It is recorded again for other shapes, dtypes or layouts, and when anything else that it reads has changed. Numbers
-    stay arguments, unless their values decide what is recorded or they are named in `static`.
+    stay arguments, unless their values decide what is recorded or they are named in `static`. Its long loops over
+    elements and small arrays are compiled, and so are those of the functions that it calls.
     """
     if function is None:
         return partial(fuse, static=static)
     names = [static] if isinstance(static, str) else list(static)
     places, state = _places_of(function, names) if names else [], _Fused(function)
+    prepared: list[bool] = []
 
     @wraps(function)
     def fused(*arguments: Any, **options: Any) -> Any:
+        if not prepared:  # by now the functions that it calls are defined too
+            prepared.append(True)
+            public._give_sites(function, (*arguments, *options.values()))
         given: tuple[Any, Any] = arguments, options
         if names:
             marked = tuple([_Static(value) if k in places else value for k, value in enumerate(arguments)])

@@ -1,0 +1,76 @@
+"""`python -m granum run`, and `%load_ext granum`."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+HELPER = """
+import numpy as np
+from numpy.linalg import norm
+
+def walk(n):
+    a = np.zeros(n)
+    for i in range(1, n):
+        a[i] = a[i - 1] + 1
+    return a
+"""
+SCRIPT = """
+import sys
+import helper
+
+print(__name__, sys.argv[1:], sys.modules["__main__"].__file__ == __file__)
+a = helper.walk(400_000)
+if sys.argv[1] == "exit":
+    import granum
+    print(type(a).__module__, helper.norm is granum.linalg.norm, granum.stats()["compiled_turns"] > 399_000, int(a[-1]))
+    sys.exit(7)
+for i in range(400_000):
+    a[i] = a[i + 1]
+"""
+
+
+@pytest.fixture
+def script(tmp_path):
+    (tmp_path / "helper.py").write_text(HELPER)
+    (tmp_path / "script.py").write_text(SCRIPT)
+    return tmp_path / "script.py"
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=200)
+
+
+def test_a_failing_script_ends_as_under_python(script):
+    plain, ours = python(script, "--numpy", "-h"), python("-m", "granum", "run", script, "--numpy", "-h")
+    assert "IndexError" in plain.stderr
+    assert (ours.returncode, ours.stdout, ours.stderr) == (plain.returncode, plain.stdout, plain.stderr)
+
+
+def test_numpy_is_granum_on_two_ranks(script):
+    command = ["mpirun", "-n", "2", sys.executable, "-m", "granum", "run", "--numpy", script, "exit"]
+    job = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert job.returncode == 7
+    assert job.stdout.count("granum True True 399999") == 2
+
+
+def test_a_missing_script(tmp_path):
+    job = python("-m", "granum", "run", tmp_path / "none.py")
+    assert job.returncode == 2
+    assert "none.py" in job.stderr
+
+
+def test_a_notebook():
+    pytest.importorskip("IPython")
+    text = f"""
+        from IPython.core.interactiveshell import InteractiveShell
+
+        shell = InteractiveShell()
+        counted = "import granum; granum.stats()['compiled_turns']"
+        for cell in ["%load_ext granum", {HELPER!r}, "walk(400_000)[-1]", counted]:
+            shell.run_cell(cell).raise_error()
+        """
+    job = python("-c", textwrap.dedent(text))
+    assert "399999.0" in job.stdout, job.stderr
+    assert int(job.stdout.split()[-1]) > 399_000
