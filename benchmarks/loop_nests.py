@@ -6,6 +6,7 @@ The functions know no library but the arrays' own methods and `math`, unless the
 import math
 
 import numpy
+import numpy as np
 
 NESTS, LATER = {}, []
 
