@@ -29,6 +29,19 @@ def _product_and_curvature(problem: Problem, direction: ndarray) -> tuple[ndarra
     return product, inner(direction, product).real
 
 
+def _overlap(left: ndarray, right: ndarray) -> ndarray:
+    return (conjugated(left) * right).real
+
+
+def _squares(problem: Problem, residual: ndarray, weighted: bool) -> tuple[Any, Any]:
+    """The squared length of the residual and, if asked for, its product with the preconditioned one."""
+    if not weighted:
+        return inner(residual, residual).real, None
+    # As the parts of one complex sum, they share a pass and a message.
+    both = (_overlap(residual, residual) + 1j * _overlap(residual, problem.preconditioned(residual))).sum()
+    return both.real, both.imag
+
+
 @by_adjoint_solve
 def cg(
     A: Any,
@@ -49,17 +62,13 @@ def cg(
     previous: Any = None
     owed: Any = None  # how far x has still to go along the direction
     for turn in range(problem.turns + 1):
-        if isinstance(M, Jacobi):  # this sum stays pending, to join the next
-            pending = (conjugated(residual) * problem.preconditioned(residual)).real.sum(keepdims=True)
-        rho = inner(residual, residual).real
-        converged = math.sqrt(finite(rho)) <= problem.tolerance
+        square, rho = _squares(problem, residual, isinstance(M, Jacobi))
+        converged = math.sqrt(finite(square)) <= problem.tolerance
         if converged or turn == problem.turns:
             break
-        if isinstance(M, Jacobi):
-            rho = pending[(0,) * pending.ndim]
         smoothed = problem.preconditioned(residual)
-        if M is not None and not isinstance(M, Jacobi):
-            rho = inner(residual, smoothed).real
+        if rho is None:
+            rho = square if M is None else inner(residual, smoothed).real
         if owed is not None:
             x = x + owed * direction
         # The first is a copy, since `M` may return the same array each time.

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
 from .._core.convert import as_array
+from .._core.index.checks import extremes
 from .._core.layouts import blocks_of
 from .._numpy.assembly import repeat
 from .._numpy.creation import arange
@@ -41,9 +42,9 @@ def _extent(indices: ndarray, axis: int, given: int | None) -> int:
         if given is None:
             raise ValueError("cannot infer dimensions from zero sized index arrays")
         return given
-    lowest, highest = indices.min(keepdims=True), int(indices.max())  # in one pass
-    if int(lowest[0]) < 0:
-        raise ValueError(f"negative axis {axis} index: {int(lowest[0])}")
+    ((lowest, highest),) = extremes([indices])
+    if lowest < 0:
+        raise ValueError(f"negative axis {axis} index: {lowest}")
     if given is not None and highest >= given:
         raise ValueError(f"axis {axis} index {highest} exceeds matrix dimension {given}")
     return highest + 1 if given is None else given

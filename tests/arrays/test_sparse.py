@@ -230,6 +230,19 @@ def test_the_cycle_is_symmetric_steady_and_the_same_on_any_ranks(configure):
     assert_close(result, sparse.SmoothedAggregation(a) @ x)
 
 
+@pytest.mark.ranks(1)
+@pytest.mark.backend("openmp")
+@pytest.mark.parametrize("kind", [lambda matrix: None, sparse.Jacobi])
+def test_a_step_of_cg_is_three_passes(kind, configure):
+    configure(jit="always")
+    matrix, b, launches = sparse.csr_array(poisson(200, 200)), granum.ones(40_000), []
+    for turns in (5, 15):
+        with counting() as growth:
+            sparse.cg(matrix, b, maxiter=turns, M=kind(matrix))[0].sum()
+        launches.append(growth["launches"])
+    assert launches[1] - launches[0] == 3 * 10
+
+
 def test_jacobi_undoes_scaling():
     a = scaled(laplacian(41), numpy.logspace(0, 2, 41))
     assert iterations(sparse.cg, a, sparse.Jacobi(a)) < 30 < 60 < iterations(sparse.cg, a, None)
