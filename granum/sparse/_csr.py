@@ -221,7 +221,7 @@ class csr_array:
 
     def trace(self, offset: int = 0) -> ndarray:
         """The sum of a diagonal."""
-        return self.diagonal(offset).sum()
+        return self.diagonal(offset).sum()  # type: ignore[no-any-return]
 
     def count_nonzero(self) -> int:
         """The count of entries that are not zero."""
@@ -231,10 +231,11 @@ class csr_array:
         """The sum of all elements, or the vector of those along an axis."""
         axes = (0, 1) if axis is None else normalize_axis_tuple(axis, 2)
         if len(axes) == 2:
-            return self.data.sum(dtype=dtype)
+            return self.data.sum(dtype=dtype)  # type: ignore[no-any-return]
         (axis,) = axes
         wide = numpy.zeros(0, self.dtype).sum(dtype=dtype).dtype
-        return (self if axis else self.T).astype(wide, copy=False).dot(ones(self.shape[axis], wide))
+        rows = (self if axis else self.T).astype(wide, copy=False)
+        return as_array(rows @ ones(self.shape[axis], wide))
 
     def mean(self, axis: Any = None, dtype: DTypeLike | None = None) -> ndarray:
         """The mean of all elements, or the vector of those along an axis. Zeros count."""

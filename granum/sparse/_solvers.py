@@ -136,13 +136,13 @@ def bicgstab(
 def _components(basis: ndarray, w: ndarray) -> ndarray:
     if w.ndim == 1:
         return conjugated(basis @ conjugated(w))
-    return (conjugated(basis) * w).sum(axis=tuple(range(1, basis.ndim)))
+    return (conjugated(basis) * w).sum(axis=tuple(range(1, basis.ndim)))  # type: ignore[no-any-return]
 
 
 def _combination(weights: ndarray, basis: ndarray) -> ndarray:
     if basis.ndim == 2:
         return weights @ basis
-    return (weights[(..., *[None] * (basis.ndim - 1))] * basis).sum(axis=0)
+    return (weights[(..., *[None] * (basis.ndim - 1))] * basis).sum(axis=0)  # type: ignore[no-any-return]
 
 
 def _orthogonalized(w: ndarray, basis: ndarray) -> tuple[ndarray, NDArray[Any]]:
