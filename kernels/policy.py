@@ -107,6 +107,7 @@ COMPACTED_POINT, COMPACTION_POINTS = 8, 1 << 21
 # The values kept for the backward pass, unless `memory=` says otherwise: so many bytes, or so many of the largest of
 # them. More would gain little, since a step is recomputed about as quickly as it is fetched from memory.
 TAPE_BYTES, TAPE_ARRAYS = 96 << 20, 48
+TAPE_ARRAYS_WITH_CALLS = 256  # an FFT, a product or a solve costs many times what keeping its result does
 TAPE_SHARE = 4  # at most one part in so many of a rank's memory
 REDERIVED = 12  # simple operations, by which the backward pass works out a value that is then not kept
 GATHERED_TERMS = 12  # distinct terms of a stencil's adjoint that one pass gathers, each from an array of its own
@@ -233,9 +234,8 @@ class Limits:
         self.recorder = get_ident()
 
     def close_for_taping(self) -> None:
-        """A gradient's tape must see all work, and one rank has no need to run the window for a scalar."""
+        """A gradient's tape must see all work, which a selection that shrinks would do behind its back."""
         self.at_once, self.stored_selections = 0, UNLIMITED
-        self.pending_scalars = UNLIMITED if self.alone else 0
 
 
 limits = Limits()

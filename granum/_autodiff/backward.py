@@ -22,6 +22,7 @@ from .points import Points, apply, defined
 from .tape import Tape
 
 _SIGNS = {"copy": (1.0,), "positive": (1.0,), "negative": (-1.0,), "add": (1.0, 1.0), "subtract": (1.0, -1.0)}
+_SIGNS["beside"] = (0.0, 1.0)
 _SCALES = 1e-9, 1e9  # past these a factor is applied, so that it leaves no range that the product would keep
 _FINITE = frozenset(("where", "real", "imag", "make_complex", "conjugate", *EXTREMES))  # their slopes always are
 _PRODUCTS = frozenset(("multiply", "square"))  # theirs are as finite as their operands

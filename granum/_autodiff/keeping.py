@@ -7,7 +7,7 @@ values that are born before a cut in the tape and read after it. All this follow
 from dataclasses import dataclass, field
 
 from ..comms.geometry.views import whole
-from ..kernels.policy import TAPE_ARRAYS, TAPE_BYTES, TAPE_SHARE
+from ..kernels.policy import TAPE_ARRAYS, TAPE_ARRAYS_WITH_CALLS, TAPE_BYTES, TAPE_SHARE
 from ..runtime.context import context
 from ..runtime.graph import record, taping
 from ..runtime.graph.bases import Base
@@ -34,7 +34,7 @@ class Keeper:
         self._memory, self._largest = memory, 0
         self.kept: dict[Value, int] = {}
         self.fixed: list[Value] = []
-        self.held = 0
+        self.held = self.largest_call = 0  # bytes; the second is that of a library call's result
         self.checkpoints: list[Checkpoint] = []
         self.cut = OUTSIDE
         self.is_due = False  # for `consider`
@@ -43,7 +43,9 @@ class Keeper:
     def budget(self) -> int:
         if self._memory is not None:
             return self._memory
-        return min(max(TAPE_BYTES, TAPE_ARRAYS * self._largest), context().capacity // TAPE_SHARE)
+        has_calls = 2 * self.largest_call >= self._largest
+        arrays = TAPE_ARRAYS_WITH_CALLS if has_calls else TAPE_ARRAYS
+        return min(max(TAPE_BYTES, arrays * self._largest), context().capacity // TAPE_SHARE)
 
     def fix(self, value: Value, base: Base) -> None:
         value.base, value.fixed = base, True

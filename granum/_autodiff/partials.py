@@ -121,6 +121,7 @@ PARTIALS: dict[str, tuple[Partial | None, ...]] = {
     ),
     "copysign": (_signed, None),
     "heaviside": (None, lambda g, x: where(equal(x, 0), g, 0)),
+    "beside": (None, _same),
     "nextafter": (_same, None),
     "ldexp": (lambda g, y: apply("ldexp", g, y), None),
     "mantissa": (lambda g, x: apply("ldexp", g, -apply("exponent", x)),),

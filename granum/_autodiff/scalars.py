@@ -1,7 +1,7 @@
 """Scalars that a tape follows. Each lies in a base, so that it can be an operand of entries.
 
-On several ranks, one rank alone may compute with scalars. So that is done on the host at once, as it always is, and the
-tape hears of a result only when all ranks use it.
+Arithmetic on known scalars is done on the host at once, as it always is. One rank alone may do that, so the tape hears
+of a result only when all ranks use it.
 """
 
 from __future__ import annotations
@@ -67,7 +67,8 @@ class Scalars:
         varies = operator.output.kind in "fc" and partials.rule_for(DEFINE, operator, wanted) is not None
         if varies and not self._tape.is_taping():
             raise escape()
-        if varies and limits.alone:
+        is_pending = any([each.size and (each.base is None or each.base.buffer is None) for each in operands])
+        if varies and limits.alone and (is_pending or limits.asynchronous):
             return Scalar(operator.output, base=record.define(operator, _POINT, operands))
         with taping.paused:
             number = evaluate(operator, operands)

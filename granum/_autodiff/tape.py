@@ -16,6 +16,7 @@ from ..kernels.policy import REDERIVED
 from ..runtime.algorithms.reshape import RESHAPE
 from ..runtime.graph import flush, record, taping
 from ..runtime.graph.bases import Base, Viewed
+from ..runtime.graph.calls import LIBRARY
 from ..runtime.graph.scalars import Scalar
 from ..runtime.nodes import CALL, DEFINE, REDUCE, UPDATE, WRITE
 from . import aliases, partials
@@ -236,7 +237,10 @@ class Tape:
         if algorithm is RESHAPE:
             given[-1] = [(target.shape,)]  # computed again, it must not take over the memory of a checkpoint
         results = [target, *[base for base, _ in operands[len(given) :]]]
-        source = self.enter(CALL, algorithm, results, view, given, None).operands[0]
+        entry = self.enter(CALL, algorithm, results, view, given, None)
+        if algorithm.kind is LIBRARY:
+            self.keeper.largest_call = max(self.keeper.largest_call, entry.results[0].nbytes())
+        source = entry.operands[0]
         if algorithm is RESHAPE and source.value.base is given[0][0] and not source.value.fixed:
             source.value.base = snapshot(given[0][0])
 

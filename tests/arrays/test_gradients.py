@@ -207,6 +207,20 @@ def test_fused_functions_and_random_draws():
     assert_array_equal(np.grad(lambda x: (x * np.random.default_rng(1).normal(size=X.shape)).sum())(X), noise)
 
 
+@one_rank
+def test_a_loop_that_fuse_would_compile_runs_on_the_tape():
+    @np.fuse
+    def recurrence(x, rate):
+        for i in range(1, len(x)):
+            x[i] += rate * x[i - 1]
+        return x[-1]
+
+    count = 300
+    for _ in range(2):
+        recurrence(np.ones(100 * count), 0.5)
+    assert_allclose(np.grad(recurrence)(numpy.ones(count), 0.99), 0.99 ** numpy.arange(count)[::-1])
+
+
 @np.pk.workunit
 def doubling(i, x):
     x[i] *= 2
