@@ -42,7 +42,7 @@ def workload(kind: type | None = None, /, **views: ViewTypeInfo) -> Any:
 
 
 def classtype(kind: type) -> type:
-    """Mark a class whose objects workunits make and change. Its fields are the numbers that `__init__` annotates."""
+    """Mark a class whose objects workunits make and change. Its fields are those that `__init__` annotates."""
     setattr(kind, BY_VALUE, True)
     return kind
 

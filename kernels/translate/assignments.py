@@ -121,6 +121,10 @@ class Assignments:
                 self.share(value)
                 self.share(place)
             self._emit(f"{place.code} = {fitted(self._expressions, value, place.type).code};")
+        elif is_changeable(value.type) and (field := self._field(target)) is not None:
+            if field.type != value.type:
+                raise TypeError(f"{ast.unparse(target)} has another type")
+            self._emit(f"{field.code} = {value.code};")
         else:
             self._update(target, None, value)
 
@@ -171,12 +175,22 @@ class Assignments:
         self._emit(f"{{ {' '.join(work.lines)} {views.deposit(self._expressions, array, items, terms, target)} }}")
         return True
 
+    def _field(self, target: ast.expr) -> Value | None:
+        """One of a `pk.classtype`'s object, which is about to be changed."""
+        root = target
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        owner = self._variables.get(root.id) if isinstance(root, ast.Name) and root is not target else None
+        if owner is None or not is_changeable(owner.type):
+            return None
+        self.changed.add(owner.root)
+        return self._expressions.value(target)
+
     def _places(self, work: Unrolled, target: ast.expr) -> tuple[Value, Grid]:
         """What is changed, and the numbers in it that the target names."""
         expressions = self._expressions
-        match target:
-            case ast.Attribute(ast.Name(name)) if name in self._variables and is_changeable(self._variables[name].type):
-                return self._variables[name], Grid((), [expressions.value(target)])
+        if (field := self._field(target)) is not None:
+            return field, Grid((), [field])
         if not isinstance(target, ast.Subscript | ast.Name):
             hint = "only arrays and the objects of a pk.classtype made in the workunit can be changed"
             raise TypeError(f"a workunit cannot assign to {ast.unparse(target)}: {hint}")

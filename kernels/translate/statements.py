@@ -86,10 +86,11 @@ class Function(Assignments):
         kind = self.parameters[name]
         if name in self._stored and not self._changes(name):
             return isinstance(kind, AccType)
-        return isinstance(kind, AccType | SmallType) or (name == "self" and is_changeable(kind))
+        return isinstance(kind, AccType | SmallType) or is_changeable(kind)
 
     def _changes(self, name: str) -> bool:
-        return isinstance(self.parameters[name], SmallType) and identifier(name) in self.changed
+        kind = self.parameters[name]
+        return (isinstance(kind, SmallType) or is_changeable(kind)) and identifier(name) in self.changed
 
     def _signature(self) -> str:
         parameters = [
@@ -125,7 +126,9 @@ class Function(Assignments):
         """A function that changes a local array, or returns it, does so to the caller's."""
         codes, root = [], ""
         for (name, kind), value in zip(function.parameters.items(), arguments):
-            if function._changes(name) and value.root:
+            if function._changes(name) and value.root and is_changeable(kind):
+                self.changed.add(value.root)
+            elif function._changes(name) and value.root:
                 self._change(value)
             if identifier(name) in function._returned_roots or identifier(name) in function._shared:
                 root = root or value.root
@@ -196,7 +199,7 @@ class Function(Assignments):
         rebound = [part.targets for part in ast.walk(self._node) if isinstance(part, ast.Assign)]
         for name in filter(self._changes, self.parameters):
             if any(name in stored_names(target) for targets in rebound for target in targets):
-                raise TypeError(f"{name} is the caller's array and is changed in place, so it cannot be assigned to")
+                raise TypeError(f"{name} is the caller's and is changed in place, so it cannot be assigned to")
 
     def _block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:

@@ -13,6 +13,7 @@ from granum import pk
 from granum.particles import Domain
 from support import ROOT, assert_same, counting
 
+pytestmark = pytest.mark.ranks(1, 3)
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:6").split(":")))
 
 
@@ -108,6 +109,7 @@ def look_around(p, seen, x, cells, spans, places, loads, field, width):
     seen[p, 3] = field[i - width, min(j + width, field.shape[1] - 1)]
 
 
+@pytest.mark.ranks(1, 4)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_particles_see_their_neighbours_and_their_field(seed):
     random = numpy.random.default_rng(seed)
@@ -158,7 +160,6 @@ def test_the_plasma_is_numpys(peers):
     assert growth["compiles"] == 0
 
 
-@pytest.mark.ranks(1, 3)
 def test_the_liquid_is_numpys(peers):
     liquid, reference = peers["lennard_jones"].Liquid(4), peers["ArrayLiquid"](4)
     for _ in range(5):

@@ -12,6 +12,7 @@ from granum.kernels.translate import lifted
 from granum.pk._reach import Array, doubtful
 from support import assert_same, counting, scrambled
 
+pytestmark = pytest.mark.ranks(1, 4)
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:6").split(":")))
 
 

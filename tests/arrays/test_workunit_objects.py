@@ -27,6 +27,16 @@ class Pair:
         return (self.low + high) / 2
 
 
+@pk.classtype
+class Counter:
+    def __init__(self, pair: Pair):
+        self.pair: Pair = pair
+
+
+def count_one(pair: Pair):
+    pair.count += 1
+
+
 class Line(pk.View):
     def __init__(self, length):
         super().__init__([length], pk.double)
@@ -54,9 +64,10 @@ class Midpoints:
 
     @pk.function
     def pair(self, i: int) -> Pair:
-        made: Pair = Pair(self.x[i])
-        made.count += 1
-        return made
+        made: Counter = Counter(Pair(0))
+        made.pair.low = self.x[i]
+        count_one(made.pair)
+        return made.pair
 
     @pk.workunit
     def halve(self, i: int):
@@ -274,3 +285,31 @@ def test_sorting_into_bins(within):
     assert list(sorter.get_bin_offsets()) == numpy.searchsorted(bins[order], range(24)).tolist()
     with pytest.raises(IndexError, match="outside the bins"):
         pk.BinSort(points[:, 0], pk.BinOp1D(points[:, 0], 4, 0, 0.5)).create_permute_vector()
+
+
+def test_a_fused_step_follows_the_members_and_tuples_of_its_workunit():
+    class Scaler:
+        def scale(self, i, weights):
+            self.v[i] = self.factor * weights[0] * self.u[i]
+
+    model, options = Scaler(), {"weights": (1.0, 0.0)}
+    step = granum.fuse(lambda: pk.parallel_for(5, model.scale, weights=options["weights"]))
+    for turn in (1, 1, 1, 2, 2, 3):
+        if getattr(model, "factor", 0) != turn:
+            model.factor, model.u, model.v = float(turn), granum.full(5, 1.0 * turn), granum.zeros(5)
+            options["weights"] = (float(turn), 0.0)
+        model.u += 1
+        step()
+        assert_same(model.v, turn * turn * model.u.to_numpy())
+
+
+@one_rank
+def test_elementwise_takes_methods_and_small_arrays():
+    class Curve:
+        terms = (1.0, -2.0, 0.5)
+
+        def at(self, x):
+            return numpy.array([1, x, x * x]) @ numpy.array(self.terms) + TURN[1, 0]
+
+    curve, x = Curve(), numpy.arange(7.0)
+    assert_same(granum.elementwise(curve.at)(granum.asarray(x)), numpy.array([curve.at(value) for value in x]))
