@@ -166,10 +166,11 @@ UFUNCS = tuple(TABLE)
 
 # Functions that are no ufunc in NumPy, or one result of a ufunc that has two.
 _FRACTION = "std::copysign(std::isinf({0}) ? {T}(0) : {0} - std::trunc({0}), {0})"
+_WHERE = {"c": "granum::where({0}, {1}, {2})", "any": "{0} ? {1} : {2}"}
 TABLE |= {
     "erf": Operation({"any": "granum::erf({0})"}, _like(numpy.cbrt), _from_math(math.erf), 1),
     "erfc": Operation({"any": "granum::erfc({0})"}, _like(numpy.cbrt), _from_math(math.erfc), 1),
-    "where": Operation({"any": "{0} ? {1} : {2}"}, _where_rule, numpy.where, 3, widens_half=False),
+    "where": Operation(_WHERE, _where_rule, numpy.where, 3, widens_half=False),
     "real": Operation({"c": "{0}.re", "any": "{0}"}, _part_rule, numpy.real, 1),
     "imag": Operation({"c": "{0}.im", "any": "0"}, _part_rule, numpy.imag, 1),
     "make_complex": Operation({"any": "granum::complex<{T}>{{{0}, {1}}}"}, _complex_rule, _make_complex, 2),

@@ -27,6 +27,8 @@ Arguments = Sequence[str | Path]
 _HOST_FLAGS = "-O2 -march=native -fopenmp -fPIC -pipe -w"
 _HOST_MATH = "-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv"
 _GCC_VECTORS = "-ftree-vectorize -fpeel-loops -fvect-cost-model=dynamic --param=vect-epilogues-nomask=0"
+# After `maximum(x, 0)`, these passes would work out the next test for each branch, which no longer vectorises.
+_GCC_VECTORS += " -fno-tree-pre -fno-code-hoisting"
 # These let the compiler mix the instructions of an unrolled loop's turns.
 _GCC_SCHEDULING = "-fschedule-insns -fsched-pressure -fweb"
 _CUDA_FLAGS = "-O2 --expt-extended-lambda --expt-relaxed-constexpr --fmad=false -w -Xcompiler=-fPIC"

@@ -1,6 +1,7 @@
 // Integer and real operations whose NumPy meaning differs from C++'s.
 #pragma once
 #include "numbers.hpp"
+#include "vector_math.hpp"
 
 namespace granum {
 
@@ -26,7 +27,7 @@ GRANUM_INLINE int64_t quotient(int64_t a, int64_t b) {
 
 template <class T>
 GRANUM_INLINE T fmod(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) return std::fmod(a, b);
+  if constexpr (std::is_floating_point_v<T>) return library::fmod(a, b);
   else return b == 0 || (std::is_signed_v<T> && b == T(-1)) ? T(0) : T(a % b);
 }
 
@@ -34,20 +35,19 @@ template <class T>
 GRANUM_INLINE T remainder(T a, T b) {
   const T rest = granum::fmod(a, b);
   if constexpr (std::is_floating_point_v<T>) {
-    if (rest == 0) return std::copysign(T(0), b);
+    return rest == 0 ? std::copysign(T(0), b) : rest * std::copysign(T(1), b) < 0 ? rest + b : rest;
+  } else {
+    return rest != 0 && (rest < 0) != (b < 0) ? T(rest + b) : rest;
   }
-  return rest != 0 && (rest < 0) != (b < 0) ? T(rest + b) : rest;
 }
 
 template <class T>
 GRANUM_INLINE T floor_divide(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
-    if (b == 0) return a / b;
-    const T rest = std::fmod(a, b);
-    const T nearly = (a - rest) / b - T(rest != 0 && (rest < 0) != (b < 0));
-    if (nearly == 0) return std::copysign(T(0), a / b);
-    const T whole = std::floor(nearly);
-    return nearly - whole > T(0.5) ? whole + 1 : whole;
+    const T rest = library::fmod(a, b), ratio = a / b;
+    const T nearly = (a - rest) / b - (rest * std::copysign(T(1), b) < 0 ? T(1) : T(0)), whole = std::floor(nearly);
+    const T rounded = nearly - whole > T(0.5) ? whole + 1 : whole;
+    return chosen(b == 0, ratio, nearly == 0 ? std::copysign(T(0), ratio) : rounded);
   } else {
     if (b == 0) return 0;
     if (std::is_signed_v<T> && b == T(-1)) return wrapping_negative(a);

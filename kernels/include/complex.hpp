@@ -17,7 +17,7 @@ GRANUM_COMPLEX complex<T> operator*(complex<T> a, complex<T> b) {
 
 // Smith's method: scaling by the larger part of the divisor avoids needless overflow.
 GRANUM_COMPLEX complex<T> operator/(complex<T> a, complex<T> b) {
-  const bool wide = std::fabs(b.re) >= std::fabs(b.im), zero = (b.re == 0) & (b.im == 0);
+  const bool wide = std::fabs(b.re) >= std::fabs(b.im), zero = std::fabs(b.re) + std::fabs(b.im) == 0;
   const T large = wide ? b.re : b.im, small = wide ? b.im : b.re;
   const T ratio = small / large, scale = 1 / (large + small * ratio);
   const T less_re = times(a.re, ratio), less_im = times(a.im, ratio);
@@ -41,6 +41,11 @@ GRANUM_COMPLEX bool operator<(complex<T> a, complex<T> b) {
 GRANUM_COMPLEX bool operator<=(complex<T> a, complex<T> b) { return a < b || a == b; }
 GRANUM_COMPLEX bool operator>(complex<T> a, complex<T> b) { return b < a; }
 GRANUM_COMPLEX bool operator>=(complex<T> a, complex<T> b) { return b <= a; }
+
+// Part by part, which vectorises.
+GRANUM_COMPLEX complex<T> where(bool condition, complex<T> a, complex<T> b) {
+  return {condition ? a.re : b.re, condition ? a.im : b.im};
+}
 
 GRANUM_COMPLEX complex<T> scaled(complex<T> a, double factor) {
   return {times(a.re, T(factor)), times(a.im, T(factor))};

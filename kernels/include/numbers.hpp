@@ -21,6 +21,15 @@ GRANUM_INLINE To bit_cast(From value) {
   return result;
 }
 
+// `condition ? a : b` by bits. GCC 12 vectorises no loop that chooses by a joined condition which is the same in all
+// turns, as one on a constant operand is.
+template <class T>
+GRANUM_INLINE T chosen(bool condition, T a, T b) {
+  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  const Bits mask = Bits(0) - condition;
+  return bit_cast<T>(Bits((bit_cast<Bits>(a) & mask) | (bit_cast<Bits>(b) & ~mask)));
+}
+
 // Storage only: arithmetic widens to float and rounds back after each operation.
 struct half {
   uint16_t bits;
@@ -75,13 +84,15 @@ GRANUM_INLINE To cast(From value) {
   } else if constexpr (is_complex<To>) {
     using Part = decltype(To::re);
     if constexpr (is_complex<From>) return To{Part(value.re), Part(value.im)};
-    else return To{Part(value), Part(0)};
+    else return To{cast<Part>(value), Part(0)};
   } else if constexpr (is_complex<From>) {
     if constexpr (std::is_same_v<To, bool>) return value.re != 0 || value.im != 0;
     else return cast<To>(value.re);
   } else if constexpr (std::is_same_v<To, half>) {
     if constexpr (std::is_same_v<From, double>) return narrow(value);
     else return narrow(float(value));
+  } else if constexpr (std::is_same_v<From, bool> && std::is_floating_point_v<To>) {
+    return value ? To(1) : To(0);  // GCC 12 does not vectorise the conversion
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
     // Narrow and unsigned types wrap a wider signed one.
     if constexpr (sizeof(To) < 4 || std::is_same_v<To, int32_t>) return To(truncated<int32_t>(value));

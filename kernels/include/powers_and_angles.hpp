@@ -76,10 +76,11 @@ GRANUM_INLINE float exp2(float x) { return float(exp(x * M_LN2)); }
 // `magnitude` is |x| to the power y, where the logarithm can give that.
 GRANUM_INLINE double with_edges_of_pow(double x, double y, double magnitude) {
   const bool whole = std::trunc(y) == y;
-  magnitude = (std::fabs(x) == 1) & (y == y) ? 1 : magnitude;
-  magnitude = (x < 0) & (x > -INFINITY) & !whole ? NAN : magnitude;
-  magnitude = whole & (std::trunc(0.5 * y) != 0.5 * y) ? std::copysign(magnitude, x) : magnitude;
-  return (x == 1) | (y == 0) ? 1 : magnitude;
+  const double sign = chosen(whole & (std::trunc(0.5 * y) != 0.5 * y), -1.0, 1.0);
+  magnitude = std::fabs(x) == 1 ? chosen(y == y, 1.0, y) : magnitude;
+  const double negative = chosen((x < 0) & (x > -INFINITY), chosen(whole, sign, double(NAN)), sign);
+  magnitude *= std::copysign(1.0, x) < 0 ? negative : 1;
+  return chosen(y == 0, 1.0, x == 1 ? 1 : magnitude);
 }
 
 GRANUM_INLINE double pow(double x, double y) {

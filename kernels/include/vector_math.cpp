@@ -39,4 +39,32 @@ static inline Value through(Vector routine(Vector), Value value) {
   WIDEST_ENTRIES(name)
 
 GRANUM_VECTOR_FUNCTIONS(ENTRIES)
+
+template <class T, class Vector>
+static GRANUM_INLINE Vector fmod_of_lanes(Vector a, Vector b) {
+  constexpr int lanes = sizeof(Vector) / sizeof(T);
+  T sizes[lanes], periods[lanes], rests[lanes];
+  memcpy(sizes, &a, sizeof(Vector)), memcpy(periods, &b, sizeof(Vector));
+  std::conditional_t<sizeof(T) == 4, int32_t, int64_t> unsure = 0;
+#pragma omp simd reduction(| : unsure)
+  for (int lane = 0; lane < lanes; ++lane) {
+    rests[lane] = granum::near_fmod(sizes[lane], periods[lane]);
+    unsure |= rests[lane] != rests[lane];
+  }
+  if (unsure) for (int lane = 0; lane < lanes; ++lane) rests[lane] = granum::scalar_fmod(sizes[lane], periods[lane]);
+  memcpy(&a, rests, sizeof(Vector));
+  return a;
+}
+
+#define FMOD_ENTRIES(isa, doubles, floats, Vector)                                                                       \
+  extern "C" Vector##d _ZGV##isa##N##doubles##vv_granum_fmod(Vector##d a, Vector##d b) { return fmod_of_lanes<double>(a, b); } \
+  extern "C" Vector _ZGV##isa##N##floats##vv_granum_fmodf(Vector a, Vector b) { return fmod_of_lanes<float>(a, b); }
+
+extern "C" double granum_fmod(double a, double b) { return granum::scalar_fmod(a, b); }
+extern "C" float granum_fmodf(float a, float b) { return granum::scalar_fmod(a, b); }
+FMOD_ENTRIES(b, 2, 4, __m128)
+FMOD_ENTRIES(d, 4, 8, __m256)
+#ifdef __AVX512F__
+FMOD_ENTRIES(e, 8, 16, __m512)
+#endif
 #endif

@@ -28,9 +28,36 @@
 #endif
 
 namespace granum {
+
+// `fmod` by one division, which is exact while the quotient is a whole number of the type. Beyond that it gives NaN.
+template <class T>
+GRANUM_INLINE T near_fmod(T a, T b) {
+  const T size = std::fabs(a), period = std::fabs(b), turns = std::trunc(size / period);
+  const T rest = std::fma(-turns, period, size);
+  return turns < T(sizeof(T) == 4 ? 0x1p23 : 0x1p52) ? std::copysign(rest < 0 ? rest + period : rest, a) : T(NAN);
+}
+
+template <class T>
+GRANUM_INLINE T scalar_fmod(T a, T b) {
+#if defined(__FP_FAST_FMA) && !defined(__CUDACC__)
+  if (const T rest = near_fmod(a, b); rest == rest) return rest;
+#endif
+  return std::fmod(a, b);
+}
+
 namespace library {
 GRANUM_VECTOR_FUNCTIONS(GRANUM_DECLARE)
-}
+
+#if defined(GRANUM_HAS_VECTOR_MATH) && !defined(GRANUM_DEFINES_VECTOR_MATH)
+extern "C" double granum_fmod(double, double) __attribute__((simd("notinbranch"), const));
+extern "C" float granum_fmodf(float, float) __attribute__((simd("notinbranch"), const));
+GRANUM_INLINE double fmod(double a, double b) { return granum_fmod(a, b); }
+GRANUM_INLINE float fmod(float a, float b) { return granum_fmodf(a, b); }
+#else
+template <class T>
+GRANUM_INLINE T fmod(T a, T b) { return scalar_fmod(a, b); }
+#endif
+}  // namespace library
 
 #ifndef GRANUM_DEFINES_VECTOR_MATH
 using library::atan, library::cosh, library::erf, library::erfc, library::expm1, library::log1p, library::sinh,

@@ -111,7 +111,7 @@ def convert(value: Value, dtype: DType) -> Value:
         return value
     source = numpy.dtype(kind)
     plain = FLOAT16 not in (source, dtype) and "c" not in (source.kind, dtype.kind)
-    if plain and not (source.kind == "f" and dtype.kind in "iu"):
+    if plain and source.kind + dtype.kind not in ("fi", "fu", "bf"):
         return Value(f"{CPP_TYPES[dtype]}({value.code})", dtype)
     return Value(f"granum::cast<{CPP_TYPES[dtype]}>({value.code})", dtype)
 
@@ -131,7 +131,7 @@ def _expand(operator: Operator, operands: tuple[Value, ...]) -> Value:
 
     codes = [convert(convert(value, dtype), widened(dtype)).code for value, dtype in zip(operands, operator.inputs)]
     kinds = {dtype.kind for dtype in operator.inputs}
-    kind = "m" if kinds == {"i", "u"} else operator.inputs[0].kind
+    kind = "m" if kinds == {"i", "u"} else operator.inputs[-(operator.name == "where")].kind
     template = next((cpp for key, cpp in operation.cpp.items() if key != "any" and kind in key), operation.cpp["any"])
     working, result = CPP_TYPES[widened(operator.inputs[0])], widened(operator.output)
     names = [f"x{k}" for k in range(len(codes))]
