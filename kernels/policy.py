@@ -101,6 +101,9 @@ IDLE_SELECTIONS = 2, 12  # made since a stored one was used, after which it shri
 LONGEST_DERIVATION = 12  # selections computed in a row from others in one window; the program may be keeping them all
 # On several ranks a sparse selection is compacted at once, where that saves more points than its messages cost.
 COMPACTED_POINT, COMPACTION_POINTS = 8, 1 << 21
+SIFTED_FROM = 1 << 18  # on one rank too, if nothing is pending, from so many points: a pass over fewer costs less
+LAZY_OPERATIONS = 64  # on the selections by one mask, since its last pick: more repay compacting, however many it marks
+ORIGIN_OPERATIONS = 12  # that are looked through, to find that a mask is written a second time
 
 # Gradients
 
@@ -134,6 +137,11 @@ def is_fused_product(rows: int, columns: int, terms: int, stacked: int, dtype: D
     )
 
 
+# Fourier transforms on a CPU: Granum's own, with a line in each lane of a vector, or SciPy's
+
+FOURIER_LINES = 4  # at the least, or most lanes would be idle
+FOURIER_LENGTH = 1 << 14  # at most: a thread needs 256 bytes for each point of a line, in its cache
+
 # Mirrors
 
 MIRROR_PART = 16  # up to one part in so many catches up by indices; for more, moving everything is quicker
@@ -142,6 +150,7 @@ MIRROR_PART = 16  # up to one part in so many catches up by indices; for more, m
 
 _BLOCKS_FROM = {"auto": 1 << 18, "on": 0, "off": UNLIMITED}  # points on each rank: a smaller grid stays in the cache
 CACHED_GRID = {"cpu": 16 << 20, "gpu": 32 << 20}  # bytes: a sweep over fewer does not wait for memory
+CACHE_SPEED_UP = 4  # of such a sweep, from which a block then saves so much less
 BLOCK_DEPTHS = {"cpu": (32, 16, 8, 6, 4, 3, 2, 1), "gpu": (8, 6, 4, 3, 2, 1)}  # to try; more would spill
 BLOCK_STAGES = 256  # at most, which bounds a block's planning and its kernel
 BLOCK_ROOM = 0.75  # of a GPU's memory, for a block's arrays and a spare for each

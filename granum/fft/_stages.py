@@ -1,4 +1,4 @@
-"""Transforms in stages: the vendor's library takes the axes that no rank shares, and a transpose frees the others.
+"""Transforms in stages: a local transform takes the axes that no rank shares, and a transpose frees the others.
 
 A result stays in the layout of its last stage, in which the inverse transform starts.
 """
@@ -13,6 +13,7 @@ from .._numpy.creation import arange, copy, positions, zeros
 from .._numpy.shapes import concatenate, reshape_temporary, swapaxes
 from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, on_grid, seen_through
 from ..comms.geometry.views import Shape
+from ..kernels import fourier
 from ..kernels.operations import DType
 from ..kernels.workunits.blocks import multiply_by
 from ..runtime.algorithms.scratch import address, run
@@ -132,6 +133,8 @@ def _transformed_copy(base: Base, layout: Layout, axes: Shape, inverse: bool, no
     space, result = context().space, record.new_base(base.shape, base.dtype, layout)
     values, target = base.shard(), result.shard()
     space.take_stream()
+    if _by_own_kernel(target, values, axes, inverse, norm):
+        return from_base(result)
     if values.size and space.vendor.transforms_apart(values, axes):
         space.vendor.transform_into(target, values, axes, inverse)
         if (scale := _scale(math.prod(values.shape[axis] for axis in axes), inverse, norm)) != 1:
@@ -147,17 +150,37 @@ def _scale(n: int, inverse: bool, norm: str) -> float:
     return float(n**-0.5 if norm == "ortho" else 1 / n if inverse == (norm == "backward") else 1)
 
 
+def _by_own_kernel(target: Any, values: Any, axes: Shape, inverse: bool, norm: str) -> bool:
+    """Transform, and say so, if that kernel serves these local values."""
+    space, lengths = context().space, [values.shape[axis] for axis in axes]
+    if not (axes and values.size and fourier.serves(space, values, lengths)):
+        return False
+    kind, scale = fourier.Kind.INVERSE if inverse else fourier.Kind.FORWARD, _scale(math.prod(lengths), inverse, norm)
+    for axis in reversed(axes):
+        fourier.transform(space, kind, target, values, axis, scale)
+        values, scale = target, 1
+    return True
+
+
 def _transform_in_place(values: Any, axes: Shape, inverse: bool, norm: str) -> None:
     axes = tuple(axis for axis in axes if values.size and values.shape[axis] > 1)
-    if axes:
+    if axes and not _by_own_kernel(values, values, axes, inverse, norm):
         result = _library("ifftn" if inverse else "fftn", values, axes=axes, norm=norm, overwrite_x=True)
         if address(result) != address(values):
             copy_into(values, result)
 
 
-def _local_real(name: str, values: Any, result: Base, **options: Any) -> ndarray:
-    if values.size:
-        copy_into(result.shard(), _library(name, values, **options))
+def _local_real(kind: fourier.Kind, values: Any, result: Base, axis: int, n: int, norm: str) -> ndarray:
+    """An inverse transform may change the values."""
+    space, inverse = context().space, kind is fourier.Kind.TO_REAL
+    if values.size and fourier.serves(space, values, [n]):
+        fourier.transform(space, kind, result.shard(), values, axis, _scale(n, inverse, norm))
+    elif values.size:
+        # NumPy ignores these imaginary parts, and cuFFT leaves their effect undefined.
+        for point in (0, n // 2)[: 2 - n % 2] if inverse else ():
+            values[(*[slice(None)] * axis, slice(point, point + 1))].imag = 0
+        name, options = ("irfft", {"n": n, "overwrite_x": True}) if inverse else ("rfft", {})
+        copy_into(result.shard(), _library(name, values, axis=axis, norm=norm, **options))
     return from_base(result)
 
 
@@ -174,7 +197,8 @@ def real_forward(array: ndarray, axis: int, norm: str, dtype: DType) -> ndarray:
     if layout is None:
         return copy(resized(_long_transform(array.astype(dtype), axis, False, norm), axis, half))
     values = shards_in(array._base, array._view, layout).values
-    return _local_real("rfft", values, _new_like(array.shape, layout, axis, half, dtype), axis=axis, norm=norm)
+    result = _new_like(array.shape, layout, axis, half, dtype)
+    return _local_real(fourier.Kind.FROM_REAL, values, result, axis, array.shape[axis], norm)
 
 
 def real_inverse(array: ndarray, axis: int, n: int, norm: str, dtype: DType, owned: bool) -> ndarray:
@@ -184,9 +208,4 @@ def real_inverse(array: ndarray, axis: int, n: int, norm: str, dtype: DType, own
         mirrored = array[(*before, slice((n - 1) // 2, 0, -1))].conj()
         return apply("real", _long_transform(concatenate([array, mirrored], axis), axis, True, norm))
     values = _writable(array, layout, owned).shard()
-    if values.size:
-        # NumPy ignores these imaginary parts, and cuFFT leaves their effect undefined.
-        for point in (0, n // 2)[: 2 - n % 2]:
-            values[(*before, slice(point, point + 1))].imag = 0
-    result = _new_like(array.shape, layout, axis, n, dtype)
-    return _local_real("irfft", values, result, n=n, axis=axis, norm=norm, overwrite_x=True)
+    return _local_real(fourier.Kind.TO_REAL, values, _new_like(array.shape, layout, axis, n, dtype), axis, n, norm)

@@ -14,7 +14,7 @@ from .._numpy.creation import empty
 from .._numpy.products import conjugated
 from .._numpy.selection import into
 from ..comms.geometry.views import Shape
-from ..runtime.algorithms.blas import vendor
+from ..runtime.context import context
 from ._stages import complex_transform, real_forward, real_inverse, resized
 
 Numbers = Sequence[Any] | None
@@ -30,7 +30,7 @@ def _norm(norm: str | None) -> str:
 
 def _plan(array: ndarray, s: Numbers, axes: Numbers, from_half: bool = False) -> Plan:
     """With `from_half`, the last transform makes real points of half a spectrum."""
-    vendor("fft")  # a missing library is reported on the line of the call
+    context().space.vendor.require("fft")  # a missing library is reported on the line of the call
     if axes is None:
         axes = range(-(array.ndim if s is None else len(s)), 0)
     sizes = [None] * len(axes) if s is None else s

@@ -28,6 +28,9 @@ class CudaVendor(Vendor):
     def prepare(self) -> None:
         pass
 
+    def require(self, name: str) -> None:
+        self.library(name)
+
     def library(self, name: str) -> Any:
         return _module(f"cupyx.scipy.{name}")
 

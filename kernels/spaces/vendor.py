@@ -50,8 +50,9 @@ def _share_cores(library: str, threads: int) -> None:
 @cache
 def _scipy(name: str, threads: int) -> Any:
     require_scipy()
-    import_module("scipy.linalg")
-    _share_cores("scipy", threads)
+    if name != "fft":  # which needs no BLAS
+        import_module("scipy.linalg")
+        _share_cores("scipy", threads)
     return import_module(f"scipy.{name}")
 
 
@@ -73,11 +74,17 @@ class Vendor:
     sorts_stably_at_speed = False
 
     def __init__(self, threads: int) -> None:
-        self._threads = threads
+        self._threads, self._has_scipy = threads, False
 
     def prepare(self) -> None:
         """Before a call of the array module that reaches its BLAS or LAPACK."""
         _share_cores("numpy", self._threads)
+
+    def require(self, name: str) -> None:
+        """Raise if `library` would, without the time that its import takes."""
+        if not self._has_scipy:
+            require_scipy()
+            self._has_scipy = True
 
     def library(self, name: str) -> Any:
         """`linalg` or `fft`, with SciPy's interface."""

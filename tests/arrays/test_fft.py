@@ -95,3 +95,30 @@ def test_a_round_trip_is_two_transposes_in_a_steady_state(monkeypatch):
 )
 def test_bad_arguments(program):
     check_error(program)
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_many_lines_of_every_radix(dtype, either_way):
+    """The lines of one vector lie side by side, or far apart, or across the end of an axis; 13 is left to SciPy."""
+
+    def program(xp):
+        results = []
+        for n in (2, 3, 8, 13, 30, 49, 64, 154):
+            for shape, axis in (((n, 35), 0), ((21, n), 1), ((7, n, 9), 1)):
+                a = xp.asarray(normal(*shape, dtype=dtype))
+                results += [xp.fft.fft(a, axis=axis), xp.fft.ifft(a, axis=axis, norm="ortho")]
+                results += [xp.fft.rfft(a.real, axis=axis, norm="forward"), xp.fft.irfft(a, n, axis), a]
+        return results
+
+    check_close(program)
+
+
+@pytest.mark.ranks(1)
+def test_a_line_does_not_feel_its_neighbours(either_way):
+    lines = normal(37, 60)
+    others = lines.copy()
+    others[::2] = numpy.nan
+    for transform in (granum.fft.fft, granum.fft.rfft, granum.fft.irfft):
+        alone, among = (transform(granum.asarray(values)).to_numpy()[1::2] for values in (lines, others))
+        numpy.testing.assert_array_equal(among, alone)
