@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy
 
 from .build.modules import Kernel
-from .language import AccType, SpanType
+from .language import AccType
 from .monitor import Span, counters, timeline
 from .operations import INT64, UINT64, DType
 from .policy import HELD_ITEMS, HELD_WORDS
 from .spaces.host import Space, Stream
 from .table import Argument, Table, fixed, looked_up, table_format
 from .translate import Source, Translation, translate
+from .workunits import prebuilt
 
 _SLICES = 16
 _HELD = struct.Struct("=qqq")  # `Held` in queue_cuda.cpp
@@ -143,10 +144,20 @@ def _type_of(value: Any) -> Any:
     return value.dtype if isinstance(value, numpy.generic) else numpy.asarray(value).dtype
 
 
+def _translation(space: Space, workunit: Callable[..., None], kinds: tuple[Any, ...]) -> Translation:
+    symbol, types = prebuilt.SYMBOLS.get((workunit, kinds)), prebuilt.types_of(kinds)
+    if symbol is None or not space.on_host:
+        return translate(Source.of(workunit), (INT64, *types))
+    kernel, entry = Kernel(workunit.__name__, "", str, symbol), space.library[symbol]
+    entry.restype, kernel.entry = ctypes.c_char_p, entry
+    return Translation(kernel, dict(zip(workunit.__code__.co_varnames[1:], types)))
+
+
 @lru_cache(maxsize=1024)
-def _prepare(workunit: Callable[..., None], kinds: tuple[Any, ...]) -> tuple[Launch, Table, list[DType | None]]:
-    types = [SpanType(*kind) if type(kind) is tuple else kind for kind in kinds]
-    translation = translate(Source.of(workunit), (INT64, *types))
+def _prepare(
+    space: Space, workunit: Callable[..., None], kinds: tuple[Any, ...]
+) -> tuple[Launch, Table, list[DType | None]]:
+    translation = _translation(space, workunit, kinds)
     scalars = [kind if isinstance(kind, numpy.dtype) else None for kind in translation.parameters.values()]
     table = Table(formats=["q" if dtype is None else table_format(dtype) for dtype in scalars])
     arguments = {"fresh": fixed(1)} | dict(zip(translation.parameters, map(looked_up, table.values)))
@@ -158,7 +169,7 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
 
     `values` follow its parameters after the index. Those without annotations take their types from the values.
     """
-    launch, table, scalars = _prepare(workunit, tuple([_type_of(value) for value in values]))
+    launch, table, scalars = _prepare(space, workunit, tuple([_type_of(value) for value in values]))
     if items <= 0:
         return
     if not hasattr(launch.kernel, "entry"):

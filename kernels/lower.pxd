@@ -2,7 +2,7 @@ cimport cython
 
 @cython.final
 cdef class Resizable:
-    cdef object _body, _loops, _emitter, _serial, _backend, _launch
+    cdef object _body, _loops, _emitter, _serial, _backend, _launch, _outline
     cdef list _runs, _stride_places
     cdef dict _places
     cdef bint _partial, _short

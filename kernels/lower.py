@@ -1,7 +1,7 @@
 """Turns a body and its blocks into launches: orders and merges the axes, emits the workunit, binds its arguments."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import takewhile
+from itertools import groupby
 from math import prod
 from typing import Any
 
@@ -12,26 +12,30 @@ from .emit import cuda, openmp, rows
 from .emit.writer import BROADCAST, STRIDED, UNIT, Loops, Tiling, ceil_divide
 from .launch import Launch, Task
 from .table import Argument, fixed, looked_up
-from .translate import Source, Translation, translate
+from .translate import Source, Translation, translate, translate_later
 
 EMITTERS = {"openmp": openmp, "cuda": cuda}
 ROW_EMITTERS: dict[str, type[rows.Cores | rows.Warps]] = {"openmp": rows.Cores, "cuda": rows.Warps}
-_SHORT_ROW = 8
+_SHORT_ROW = 8  # points, which cannot fill a vector
+_NARROW = 4  # results that lie side by side: so few are reduced one after the other
+_LONG_ROW = 64  # no choice of loops tells longer axes apart
 
 
 @translations.cached(lambda backend, body, loops: 6000 + 400 * len(body.steps))
 def translated(backend: str, body: Body, loops: Loops) -> Translation:
-    return translate_bodies(EMITTERS[backend].emit(body, loops), [body])
+    return translate_bodies(backend, EMITTERS[backend].emit(body, loops), [body])
 
 
 @translations.cached(lambda backend, program: 10_000 * len(program.stages))
 def _translated_rows(backend: str, program: rows.Program) -> Translation:
-    return translate_bodies(ROW_EMITTERS[backend].emit(program), [stage.body for stage in program.stages])
+    return translate_bodies(backend, ROW_EMITTERS[backend].emit(program), [stage.body for stage in program.stages])
 
 
-def translate_bodies(text: str, bodies: Iterable[Body], *helpers: Callable[..., Any]) -> Translation:
+def translate_bodies(backend: str, text: str, bodies: Iterable[Body], *helpers: Callable[..., Any]) -> Translation:
     """A workunit that was written for these bodies. It may call their operators' functions, and the `helpers`."""
     functions = [function for body in bodies for operator, _ in body.steps for function in operator.functions]
+    if backend == "openmp" and not functions:  # on CUDA, a stand-in is made from the C++ too
+        return translate_later(text, helpers)
     return translate(Source(text, namespace={function.__name__: function for function in (*functions, *helpers)}))
 
 
@@ -75,14 +79,18 @@ class Lowering:
         if not blocks:
             return []
         kept, summed, inner = self._arrange(body, blocks, reduced, guide)
-        blocks = [_regroup(block, kept + summed) for block in blocks]
+        shape, blocks = blocks[0].shape, [_regroup(block, kept + summed) for block in blocks]
         kinds = tuple(_stride_kind(array, inner, blocks) for array in range(len(body.arrays)))
         loops = Loops(len(kept), len(summed), inner, kinds)
         if self._emitter is openmp:
-            loops = loops._replace(streamed=openmp.streamed(body, loops, max((b.shape for b in blocks), key=prod)))
+            largest = max(blocks, key=lambda block: prod(block.shape))
+            crossed = not body.reductions and any(
+                [0 < abs(a.strides[-2]) < abs(a.strides[-1]) for a in largest.accesses]
+            )
+            loops = loops._replace(streamed=openmp.streamed(body, loops, largest.shape), crossed=crossed)
         tasks = [self._launches(body, loops, block, constants) for block in blocks]
         simple = len(blocks) == 1 and len(tasks[0]) == 1 and not (kept and len(summed) > 1)
-        self.resizable = Resizable(self, body, loops, kept + summed, blocks[0].shape, tasks[0][0]) if simple else None
+        self.resizable = Resizable(self, body, loops, kept + summed, shape, tasks[0][0]) if simple else None
         return tasks
 
     def _arrange(
@@ -98,17 +106,30 @@ class Lowering:
         kept = merge([axis for axis in axes if axis not in reduced], walks)
         summed = merge([axis for axis in axes if axis in reduced], walks)
         if body.reductions and kept:
-            row = list(takewhile(reduced.__contains__, reversed(axes)))
-            if row and not (ordered and prod(largest.shape[axis] for axis in reduced) >= openmp.LANES):
-                row = summed[-1]  # so few terms are added one by one in any case
-            along = prod(largest.shape[axis] for axis in row) >= _SHORT_ROW
+            along = self._runs_along_terms(largest.shape, axes, reduced, summed)
             return kept, summed or [[]], len(kept) + len(summed) - 1 if along else len(kept) - 1
         runs = kept or summed
         if ordered:
             return [], runs or [[]], max(len(runs) - 1, 0)
         self._pair_transposed_axes(runs, largest)
+        if self._emitter is openmp and len(runs) > 1:
+            height, width = [prod([largest.shape[axis] for axis in run]) for run in runs[-2:]]
+            if width < _SHORT_ROW and height >= _LONG_ROW:  # as for the components of a field
+                runs[-2:] = runs[-1], runs[-2]
         runs = [[]] * (self._emitter.LOWEST_RANK - len(runs)) + runs
         return ([], runs, len(runs) - 1) if body.reductions else (runs, [], len(runs) - 1)
+
+    def _runs_along_terms(self, shape: Shape, axes: list[int], reduced: Shape, summed: list[Run]) -> bool:
+        """Whether the innermost loop takes the terms of one result, or else one term of many results."""
+        stretches = [[shape[axis] for axis in run] for _, run in groupby(axes, reduced.__contains__)]
+        ends_in_terms = axes[-1] in reduced
+        if self._emitter is not openmp:
+            return ends_in_terms and prod([shape[axis] for axis in summed[-1]]) >= _SHORT_ROW
+        if prod([shape[axis] for axis in reduced]) < openmp.LANES:  # so few terms are added one by one in any case
+            return False
+        if ends_in_terms:
+            return prod(stretches[-1]) >= _SHORT_ROW
+        return prod(stretches[-1]) <= _NARROW and prod(stretches[-2]) >= openmp.LANES
 
     @staticmethod
     def _pair_transposed_axes(runs: list[Run], block: Block) -> None:
@@ -185,18 +206,27 @@ def _arguments(
     return arguments | {f"c{number}": looked_up(entry) for number, entry in enumerate(constants)}
 
 
+def _outline(shape: Shape) -> list[int]:
+    """What a CPU's choice among several loops depends on. That of a sum shows in its bits."""
+    return [min(extent, _LONG_ROW) for extent in shape]
+
+
 class Resizable:
     """A launch that serves other extents and strides too, as long as they have the same `pattern`."""
 
-    def __init__(self, lowering: Lowering, body: Body, loops: Loops, runs: list[Run], extents: Shape, launch: Any):
+    def __init__(self, lowering: Lowering, body: Body, loops: Loops, runs: list[Run], shape: Shape, launch: Any):
         self._body, self._loops, self._runs, self._launch = body, loops, runs, launch
         self._emitter, self._serial, self._backend = lowering._emitter, lowering._serial, lowering._backend
-        self._partial, self._short = bool(loops.kept and loops.reduced), extents[-1] < _SHORT_ROW
+        self._partial = bool(loops.kept and loops.reduced)
+        self._short = prod([shape[axis] for axis in runs[-1]]) < _SHORT_ROW
+        self._outline = _outline(shape) if self._emitter is openmp and len(runs) > 1 and runs[-2] else None
         self._places: dict[str, int] = {}  # of each parameter's number among the words
         self._stride_places: list[tuple[int, int, int]] = []  # a place, its array and its axis
 
     def resized(self, shape: Shape, strides: list[Shape]) -> Task | None:
         body, loops, places, extents = self._body, self._loops, self._places or self._find_places(), []
+        if self._outline is not None and self._outline != _outline(shape):
+            return None
         for run in self._runs:
             extent = 1
             for axis in run:

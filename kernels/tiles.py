@@ -60,7 +60,7 @@ class TileKernel(NamedTuple):
 @lru_cache(maxsize=256)
 def tile_kernel(kinds: frozenset[Kind]) -> TileKernel:
     ordered = sorted(kinds, key=repr)
-    translation = translate_bodies(emit(ordered), [kind.body for kind in ordered], clip_orders)
+    translation = translate_bodies("openmp", emit(ordered), [kind.body for kind in ordered], clip_orders)
     return TileKernel(translation, {kind: number for number, kind in enumerate(ordered)})
 
 

@@ -45,6 +45,7 @@ class Builder:
                 return True
             self._absent.add(kernel.symbol)
             if wanted and kernel.symbol not in self._ordered:
+                kernel.write()
                 self._ordered.add(kernel.symbol)
                 self._queue.append(kernel)
                 if len(self._queue) == 1 and len(self._workers) < self.most_workers:

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from .. import monitor
+from ..settings import settings
 from . import store
 from .crew import crew
 from .kokkos import Kokkos
@@ -28,19 +29,31 @@ class Kernel:
     """A workunit as Kokkos C++. `entry` is set once it is loaded. `words` is how many a launch has, once one is made.
 
     A kernel `over_range` has no teams and is no scan. Once Kokkos runs such a one, `address` is that of its entry.
+    One that is given its `symbol` is over a range, and has a function that writes its C++ when a compiler needs that.
     """
 
-    __slots__ = ("label", "python", "cpp", "symbol", "entry", "words", "over_range", "address")
+    __slots__ = ("label", "python", "_cpp", "symbol", "entry", "words", "over_range", "address")
     entry: Entry
 
-    def __init__(self, label: str, python: str, cpp: str) -> None:
-        self.label, self.python = label, python
-        self.symbol = f"k{digest(cpp)}"
-        self.cpp = cpp.replace(SYMBOL, self.symbol)
-        monitor.debug(monitor.WORKUNITS, f"workunit {label}\n{python}")
-        monitor.debug(monitor.CPP, f"Kokkos C++ of {label}\n{self.cpp}")
-        self.over_range = "Kokkos::" not in cpp
-        self.words = self.address = 0
+    def __init__(self, label: str, python: str, cpp: str | Callable[[], str], symbol: str = "") -> None:
+        self.label, self.python, self._cpp, self.symbol = label, python, cpp, symbol
+        self.over_range, self.words, self.address = True, 0, 0
+        if isinstance(cpp, str):
+            self.symbol, self.over_range = f"k{digest(cpp)}", "Kokkos::" not in cpp
+            monitor.debug(monitor.WORKUNITS, f"workunit {label}\n{python}")
+            monitor.debug(monitor.CPP, f"Kokkos C++ of {label}\n{self.cpp}")
+        elif settings().debug >= monitor.WORKUNITS:
+            self.write()  # which prints it
+
+    def write(self) -> str:
+        """Never in the background: Python 3.11 can fail where two threads parse at once, and one may be the user's."""
+        if not isinstance(self._cpp, str):
+            self._cpp = self._cpp()
+        return self._cpp
+
+    @property
+    def cpp(self) -> str:
+        return self.write().replace(SYMBOL, self.symbol)
 
 
 def needs_complex_functions(cpp: str) -> bool:

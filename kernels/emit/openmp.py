@@ -13,7 +13,7 @@ from .writer import STRIDED, Loops, Tiling, Writer, ceil_divide, start_value, st
 
 LOWEST_RANK = 2  # of a map
 _TILE = 16384  # points: enough to pay for a work item, few enough to share out evenly
-_TRANSPOSED_TILE = (64, 32)
+_CROSSED_TILE, _CROSSED_ROWS = 2048, 64  # what one row of a tile fetches must stay in the cache for the next
 LANES = 32  # separate accumulators, which lift the wait for the previous addition
 _LINE_BYTES = 64
 CACHE_BYTES = 32 << 20  # results larger than this will have left the cache before they are read
@@ -22,6 +22,7 @@ _STREAMED_STEPS = 48  # longer bodies are bound by arithmetic
 _SERIES_STEPS = 24  # what an inlined exp or log counts for
 _UNROLLED_STEPS = 256
 _COLUMNS = 4096  # shorter pieces of a row would defeat the prefetcher
+_STRIDED_COLUMNS = 256  # results whose terms lie between them, and so are fetched together
 _ROWS = 4  # rows that are read side by side, which keeps more loads from memory in flight
 _SHORTEST_SPLIT = 64
 _ENOUGH_ITEMS = 64
@@ -36,8 +37,9 @@ def tile(body: Body, loops: Loops, shape: Shape, serial: bool) -> Tiling:
     rows = max(_TILE // columns, 1)
     if loops.streamed and height > 1:
         rows, columns = _ROWS, ceil_divide(width, ceil_divide(width, _COLUMNS))
-    if STRIDED in loops.kinds and height >= _TRANSPOSED_TILE[0] and height * width > _TILE:
-        rows, columns = _TRANSPOSED_TILE
+    if loops.crossed and height * width > _CROSSED_TILE:
+        rows = min(height, _CROSSED_ROWS)
+        columns = _CROSSED_TILE // rows
     tiles = {"row_tiles": ceil_divide(height, rows), "column_tiles": ceil_divide(width, columns)}
     total = prod(outer) * prod(tiles.values()) if all(shape) else 0
     batch = max(_TILE // (min(rows, height) * columns), 1)
@@ -65,7 +67,7 @@ def count_splits(results: int, terms: int, across: bool) -> int:
 
 def _tile_reduction(loops: Loops, shape: Shape) -> Tiling:
     kept, terms, across = shape[: loops.kept], prod(shape[loops.kept :]), loops.inner < loops.kept
-    columns = min(kept[-1], _COLUMNS) if across else 1
+    columns = min(kept[-1], _STRIDED_COLUMNS if STRIDED in loops.kinds else _COLUMNS) if across else 1
     column_tiles = ceil_divide(kept[-1], columns)
     total, splits = prod(kept[:-1]) * column_tiles, count_splits(prod(kept), terms, across)
     length = ceil_divide(terms, splits)

@@ -22,6 +22,7 @@ class Loops(NamedTuple):
     inner: int
     kinds: tuple[str, ...]
     streamed: tuple[int, ...] = ()  # results that are written past the cache
+    crossed: bool = False  # in a map, some array's rows lie closer together than its columns
 
     @property
     def rank(self) -> int:

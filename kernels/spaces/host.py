@@ -19,7 +19,7 @@ from ..errors import SetupError
 from ..monitor import counters
 from ..settings import settings
 from ..shutdown import at_shutdown
-from ..translate import loops
+from ..workunits import prebuilt
 from .memory import Block, Buffer, Pool
 from .vendor import Vendor
 
@@ -86,7 +86,7 @@ class Space:
 
     def __init__(self, toolchain: Toolchain, threads: int, device_id: int = 0) -> None:
         self.backend, self.threads, self.device_id = toolchain.backend, threads, device_id
-        self.kokkos = Kokkos(toolchain, loops.LIBRARY if self.on_host else None)
+        self.kokkos = Kokkos(toolchain, prebuilt.LIBRARY if self.on_host else None)
         self.kokkos.build()
         self.library = ctypes.CDLL(str(self.kokkos.library), ctypes.RTLD_GLOBAL)
         self.library.granum_start.restype = ctypes.c_char_p

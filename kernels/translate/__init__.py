@@ -1,5 +1,6 @@
 """Translates workunits, which are Python, into Kokkos C++. Every kernel comes through here."""
 
+from .deferred import translate_later
 from .entry import Translation, result_type, translate
 from .lifting import Rules, lifted, surroundings
 from .outside import Frozen
@@ -20,5 +21,6 @@ __all__ = [
     "result_type",
     "surroundings",
     "translate",
+    "translate_later",
     "translate_launch",
 ]

@@ -4,6 +4,7 @@ import numpy
 import pytest
 
 import granum
+from granum.kernels.budgets import translations
 from granum.kernels.build.background import Builder
 from granum.runtime.context import context
 from granum.runtime.plan.formulas import BY_STAND_IN, Formula
@@ -27,6 +28,53 @@ def test_reductions_of_every_form(both_ways):
         return results
 
     both_ways(program)
+
+
+@pytest.mark.ranks(1)
+def test_short_axes_as_they_grow(both_ways):
+    """A launch is resized for the next extent only if its loops, and so its sums, are those that a new one would get."""
+
+    def work(x):
+        return [(x[:, :k].sum(1), x[:, :k].sum(0), x[:, :k] * x[:, -1:]) for k in (2, 4, 5, 9, 31, 33, 3)]
+
+    x = normal(3001, 40)
+    both_ways(lambda: [result for results in work(x) for result in results])
+    whole_numbers = granum.floor(x * 100)
+    assert_same(work(whole_numbers), work(whole_numbers.to_numpy()))
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_remainders_are_exact(dtype, both_ways):
+    rng = numpy.random.default_rng(0)
+    edges = numpy.array([0, -0.0, 1, -1, numpy.inf, -numpy.inf, numpy.nan, 0.1, 0.3, 1e30, -3, 1e-40, 5e-324], dtype)
+    periods = (rng.standard_normal(20_000) * 10.0 ** rng.integers(-18, 4, 20_000)).astype(dtype)
+    multiples = periods * rng.integers(-99, 99, periods.size).astype(dtype)
+    a = numpy.concatenate([numpy.repeat(edges, edges.size), multiples, periods[::-1]])
+    b = numpy.concatenate([numpy.tile(edges, edges.size), periods, periods])
+
+    def program():
+        x, y = granum.asarray(a), granum.asarray(b)
+        results = x % y, x // y, granum.fmod(x, y)
+        with numpy.errstate(all="ignore"):
+            expected = a % b, a // b, numpy.fmod(a, b)
+        assert_same(results, expected)
+        for ours, theirs in zip(results, expected):
+            assert (numpy.signbit(ours.to_numpy()) == numpy.signbit(theirs))[theirs == 0].all()
+        return results
+
+    both_ways(program)
+
+
+@pytest.mark.ranks(1)
+def test_a_cached_kernel_is_not_translated(configure, monkeypatch):
+    configure(jit="always")
+    x = normal(300, 300)
+    expected = (x * x - x).to_numpy()
+    translations.clear()
+    configure(jit="always")
+    monkeypatch.setattr("granum.kernels.translate.deferred.translate", lambda *_: pytest.fail("it is translated"))
+    assert_same(x * x - x, expected)
 
 
 @pytest.mark.ranks(1)

@@ -29,7 +29,7 @@ _SHORTEST_WALK = 8  # halos
 
 @lru_cache(maxsize=256)
 def _translated(pipeline: Pipeline, quiet: Pipeline, warp: Warp) -> Translation:
-    return translate_bodies(emit(pipeline, quiet, warp), [update.body for update in pipeline.updates])
+    return translate_bodies("cuda", emit(pipeline, quiet, warp), [update.body for update in pipeline.updates])
 
 
 def walk_length(warp: Warp, shape: Sequence[int]) -> int:
