@@ -106,7 +106,8 @@ class Prospect:
         local = prod(local_extents(self._state, shape))
         waiting = self._bytes(read) + self._bytes(written) - work_of(formula) * policy.OPERATION_COST[device]
         saving = int(max(waiting, 0) * points.size) * local // prod(shape)
-        return _Sweep(formula, step.ops[0], saving, self._bytes(read | written) * local < policy.CACHED_GRID[device])
+        cached = self._bytes(read | written) * local < policy.CACHED_GRID[device]
+        return _Sweep(formula, step.ops[0], saving // (policy.CACHE_SPEED_UP if cached else 1), cached)
 
     def _bytes(self, slots: set[int]) -> int:
         return sum([self._dtypes[slot].itemsize for slot in slots])
