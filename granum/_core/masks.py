@@ -1,30 +1,35 @@
 """Selections by a boolean mask.
 
 `b[mask]` is kept as all of `b` beside its mask for as long as only elementwise operations use it, so that
-`a[mask] = f(b[mask])` is one `where`. Any other use compacts it.
+`a[mask] = f(b[mask])` is one `where`, and `b[mask].sum()` one pass. Any other use compacts it, and so does much work.
 
 The ledger shrinks the selections of all threads, so whatever looks into one must do so within a single turn.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from threading import get_ident
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 import numpy
 
 from ..comms.geometry.layouts import seen_through
+from ..comms.geometry.views import View
 from ..kernels import policy
 from ..kernels.budgets import Budget
 from ..kernels.monitor import counters
 from ..kernels.operations import BOOL, INT64, Operator, resolve
 from ..kernels.policy import limits
-from ..runtime.algorithms.compaction import Packed, compact
+from ..runtime.algorithms.compaction import Packed, Sieve, compact
 from ..runtime.context import context
-from ..runtime.graph import flush, readers, record, turns
+from ..runtime.graph import flush, origins, readers, record, turns
 from ..runtime.graph.bases import Base, Viewed
+from ..runtime.graph.scalars import Scalar
+from ..runtime.graph.window import window
 from . import traps
 from .handle import from_base, is_array, over_selection, view_of
 
@@ -32,6 +37,8 @@ if TYPE_CHECKING:
     from .array import ndarray
 
 _masks = Budget(policy.MASK_BYTES, policy.LEAST_MASKS)
+_COUNTING = resolve("add", INT64, INT64)
+_LEFT_OUT = {"add": 0, "logical_or": 0, "logical_and": 1}  # what counts for nothing in these reductions
 
 
 def _share(array: ndarray) -> int:
@@ -39,17 +46,55 @@ def _share(array: ndarray) -> int:
     return 1000 + array.nbytes // (1 if context().replicates(array.size) else context().ranks)
 
 
+def _sifts() -> bool:
+    """Whether what is alive may decide what is compacted, and a count costs no wait."""
+    return limits.alone and not limits.asynchronous and policy.checks_at_once()
+
+
 class Mask:
     """The values that a boolean array had at one time, and their count once that is known."""
 
     def __init__(self, array: ndarray) -> None:
+        self.origin = origins.origin_of(array._base, array._view)
         self.marks: Viewed = record.copy(array._base, array._view), array._view.points()
         self.counted: int | None = None
+        self.tally: Scalar | None = None  # the count, from a pass that had other work too
+        self.work = 0  # operations on its selections, since the last pick
+        self.picks: list[tuple[int, ref[ndarray]]] = []  # not compacted yet, with their threads
+        self._sieve: Sieve | None = None
 
+    def equals(self, other: Mask) -> bool:
+        return self is other or origins.are_equal(self.origin, other.origin)
+
+    def has_much_work(self) -> bool:
+        return self.work >= policy.LAZY_OPERATIONS and policy.checks_at_once()
+
+    @turns.in_one
     def count(self) -> int:
+        if self.counted is None and self.tally is None and _sifts():
+            return self.sieve().count
         if self.counted is None:
-            self.counted = int(record.reduce_to_scalar(resolve("add", INT64, INT64), *self.marks).value())
+            tally = record.reduce_to_scalar(_COUNTING, *self.marks) if self.tally is None else self.tally
+            self.counted = int(tally.value())
         return self.counted
+
+    def sieve(self) -> Sieve:
+        """This runs the window, which would store a whole copy for each pick. So those are compacted too."""
+        picks, self.picks = self.picks, []
+        arrays = [reference() for thread, reference in picks if thread == get_ident()]
+        with ExitStack() as borrowing:
+            plain = [array for array in arrays if _is_lazy(array) and array._lazy.mask is self]  # type: ignore[union-attr]
+            for array in plain:
+                borrowing.enter_context(array._lazy.without_copy())  # type: ignore[union-attr]
+            if self._sieve is None:
+                self._sieve = Sieve(self.marks)
+                self.counted = self._sieve.count
+            for array in plain:
+                view_of(array)
+        return self._sieve
+
+    def compact(self, base: Base, view: View) -> Base:
+        return self.sieve().keep(base, view) if _sifts() else compact(self.marks, (base, view), self.counted)
 
 
 def _known_mask(marks: ndarray) -> Mask | None:
@@ -63,7 +108,10 @@ def positions(marks: ndarray) -> ndarray:
     found: ndarray | None = readers.findings(base).get(key)
     if found is None:
         mask = _known_mask(marks)
-        found = from_base(compact((base, marks._view), None, mask.counted if mask else None))
+        if mask is not None and marks.size and _sifts():
+            found = from_base(mask.sieve().positions())
+        else:
+            found = from_base(compact((base, marks._view), None, mask.counted if mask else None))
         readers.remember(base, key, found, _masks, _share(found))
     return found
 
@@ -83,17 +131,27 @@ class _Selection:
         _ledger.unused.discard(self.number)
         self.last_used = _ledger.made
 
+    @contextmanager
+    def without_copy(self) -> Iterator[None]:
+        """Around work that runs the window: an unchanged source gives the values, and their copy dies unstored."""
+        source = self.source
+        if source is None or source is self.values or source._head.version != self._version or source._base.exposed:
+            yield
+            return
+        self.values = source
+        try:
+            yield
+        finally:
+            if self.source is not None:
+                self.values = from_base(record.copy(source._base, source._view))
+
     def compacted(self) -> Base:
         self.use()
-        source = self.source
-        if source is not None and source._head.version == self._version and not source._base.exposed:
-            self.values = source
-        try:
-            return compact(self.mask.marks, (self.values._base, self.values._view), self.mask.counted)
-        except BaseException:
-            if self.values is source:
-                self.values = from_base(record.copy(source._base, source._view))
-            raise
+        self.mask.picks = [pick for pick in self.mask.picks if getattr(pick[1](), "_lazy", None) is not self]
+        with self.without_copy():
+            base = self.mask.compact(self.values._base, self.values._view)
+            self.source = None
+        return base
 
 
 class _Ledger:
@@ -161,24 +219,29 @@ def pick(source: ndarray, marks: ndarray) -> ndarray:
     """`source[marks]`, where both have one shape."""
     base, view = source._base, source._view
     _ledger.make_room(_share(source), True)
-    key = "mask", marks._view
+    key, idle = ("mask", marks._view), _sifts() and not window.node.length and source.size >= policy.SIFTED_FROM
     mask = _known_mask(marks) or readers.remember(marks._base, key, Mask(marks), _masks, _share(marks))
     spared = source.size - mask.count() * policy.COMPACTED_POINT if limits.counts_selections else 0
     # Where the marks lie on other ranks than the values, the selection could not shrink later.
     apart = spared > 0 and base.layout is not None and seen_through(base.layout, view) is not mask.marks[0].layout
     if not source.size or apart or spared > policy.COMPACTION_POINTS * context().ranks:
         return from_base(compact(mask.marks, (base, view)))
-    return _ledger.enter(mask, from_base(record.copy(base, view)), source._through(view))
+    if mask.has_much_work() or (idle and mask.sieve().is_sparse):  # with nothing pending, a count parts nothing
+        return from_base(mask.compact(base, view))
+    array, mask.work = _ledger.enter(mask, from_base(record.copy(base, view)), source._through(view)), 0
+    if _sifts():
+        mask.picks = [*[pick for pick in mask.picks if pick[1]() is not None], (get_ident(), ref(array))]
+    return array
 
 
 def _common_mask(operands: Sequence[Any]) -> Mask | None:
     """The mask by which all operands with axes have been selected, if there is one."""
-    mask = None
+    mask: Mask | None = None
     for operand in operands:
         if is_array(operand):
-            if not _is_lazy(operand) or mask not in (None, operand._lazy.mask):
+            if not _is_lazy(operand) or (mask is not None and not mask.equals(operand._lazy.mask)):
                 return None
-            mask = operand._lazy.mask
+            mask = mask or operand._lazy.mask
     return mask
 
 
@@ -219,8 +282,9 @@ def _at_all_places(mask: Mask, operator: Operator, operands: Sequence[Any]) -> t
 @turns.in_one
 def on_selections(run: Callable[..., ndarray], operator: Operator, operands: Sequence[Any]) -> ndarray | None:
     """The result of elementwise work, as a selection, if its operands are selections by one mask."""
-    if (mask := _common_mask(operands)) is None:
+    if (mask := _common_mask(operands)) is None or mask.has_much_work():
         return None
+    mask.work += 1
     values = run(*_at_all_places(mask, operator, operands))
     _ledger.make_room(_share(values), False)
     return _ledger.enter(mask, values)
@@ -230,8 +294,41 @@ def on_selections(run: Callable[..., ndarray], operator: Operator, operands: Seq
 def values_behind(value: Any, marks: Any) -> Any:
     """The values at all places, if `value` is a selection by these marks."""
     # Under traps, converting the values that are left out could raise a false alarm.
-    fits = _is_lazy(value) and is_array(marks) and not traps.are_set() and value._lazy.mask is _known_mask(marks)
+    if not is_array(marks) or traps.are_set():
+        return None
+    known = _known_mask(marks)  # first, since it compacts marks that are a selection, and so perhaps the value
+    if not _is_lazy(value):
+        return None
+    mask = value._lazy.mask
+    fits = mask.equals(known) if known else origins.are_equal(mask.origin, origins.origin_of(marks._base, marks._view))
     return _everywhere(value) if fits else None
+
+
+@turns.in_one
+def reduced(array: ndarray, operator: Operator) -> Scalar | None:
+    """The sum of a selection, or whether any or all of it is true, from the pass that finds and counts its marks."""
+    if not _is_lazy(array) or operator.name not in _LEFT_OUT:
+        return None
+    selection, mask, dtype = array._lazy, array._lazy.mask, array.dtype
+    selection.use()
+    with selection.without_copy():
+        filler, (marks, points) = dtype.type(_LEFT_OUT[operator.name]).item(), mask.marks
+        operands = [mask.marks, (selection.values._base, selection.values._view), filler]
+        terms = record.define(resolve("where", BOOL, dtype, dtype), points, operands)
+        total, mask.tally = record.reduce_to_scalars([(operator, terms, points), (_COUNTING, marks, points)], terms)
+        del terms
+    return total
+
+
+@turns.in_one
+def compact_indices(index: Any, value: Any = None) -> bool:
+    """Whether selections serve as indices. They are then compacted, with the value, and may prove small."""
+    items = index if type(index) is tuple else (index,)
+    if not any(map(_is_lazy, items)):
+        return False
+    for array in filter(_is_lazy, (*items, value)):
+        view_of(array)
+    return True
 
 
 @turns.in_one

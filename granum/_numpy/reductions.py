@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-from .._core import elementwise, orders, traps
+from .._core import elementwise, masks, orders, traps
 from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply
@@ -67,6 +67,8 @@ def _reduce_as_it_comes(name: str, array: ndarray, axes: Shape, dtype: DType) ->
     operator = resolve(name, dtype, dtype)
     if not axes:
         return (array if array.ndim else as_scalar(array)).astype(dtype)
+    if (total := masks.reduced(array, operator)) is not None:
+        return over_scalar(total)
     view = array._view
     if len(axes) == len(view.shape):
         return over_scalar(record.reduce_to_scalar(operator, array._base, view))
@@ -211,12 +213,12 @@ def mean(
     array = as_array(a)
     axes = as_axes(axis, array.ndim)
     target = as_dtype(array.dtype if dtype is None and array.dtype.kind in "fc" else dtype)
+    total = sum(array, axes, wide(target), where=where)  # first, since it counts a selection on its way
     count: Any = product(array.shape[k] for k in axes)
     if count == 0:
         warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=2)
     if where is not True:
         count = sum(apply("logical_and", where, apply("logical_or", array, True)), axes)
-    total = sum(array, axes, wide(target), where=where)
     return finish((total / count).astype(target, copy=False), array.shape, axes, keepdims, out)
 
 

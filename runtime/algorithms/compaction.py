@@ -11,11 +11,13 @@ from ...comms.geometry.views import View, whole
 from ...comms.transport import alltoall
 from ...kernels.launch import Pointer
 from ...kernels.operations import BOOL, INT64
+from ...kernels.policy import COMPACTED_POINT
 from ...kernels.workunits import indexed
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
 from ..graph.record import laid_out
+from .by_indices import gather
 from .scratch import add_up, address, chunks, flat_shard, run, scratch, words, words_of
 
 
@@ -106,6 +108,34 @@ def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None, kn
         else:
             marked.keep(words_of(result), values)
     return evened(result)
+
+
+class Sieve:
+    """A mask in a job of one rank, counted once for all the arrays that it selects from."""
+
+    def __init__(self, mask: tuple[Base, View]) -> None:
+        self._truths = laid_out(*mask, REPLICATED)
+        self._marked = _Marked(self._truths)
+        self.count = self._marked.count()
+        self.is_sparse = self.count * COMPACTED_POINT < mask[1].size
+        self._positions: Base | None = None
+
+    def positions(self) -> Base:
+        """Those of a sparse mask are kept, so nobody may change them."""
+        positions = self._positions
+        if positions is None:
+            positions = allocate((self.count,), INT64, REPLICATED)
+            if self.count:
+                self._marked.list(words_of(positions), 0)
+            self._positions = positions if self.is_sparse else None
+        return positions
+
+    def keep(self, base: Base, view: View) -> Base:
+        if self.is_sparse:
+            return gather((base, view), (self.positions(), whole((self.count,))), range(len(view.shape)))
+        values, result = laid_out(base, view, REPLICATED), allocate((self.count,), base.dtype, REPLICATED)
+        self._marked.keep(words_of(result), values)
+        return result
 
 
 class Packed:

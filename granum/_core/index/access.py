@@ -9,7 +9,7 @@ from ...kernels.policy import checks_at_once, limits
 from ...runtime.graph import pages, record, residence, transfer
 from ...runtime.graph.bases import BUSY
 from ...runtime.graph.scalars import Scalar
-from .. import elementwise, handle, numbers
+from .. import elementwise, handle, masks, numbers
 from ..handle import Handle
 from ..numbers import OURS, PLAIN
 from ..small import door, subscripts
@@ -26,7 +26,8 @@ def get(array: Handle, index: Any) -> Any:
         return found
     items = basic.items_of(index)
     if items is None:
-        return surfaced(arrays.select(array, index))
+        found = subscripts.read(array, index) if masks.compact_indices(index) else NotImplemented
+        return surfaced(arrays.select(array, index)) if found is NotImplemented else found
     view = basic.selected(handle.view_of(array), items)
     if not view.shape and Ellipsis not in items:
         return _element(array, view)
@@ -56,6 +57,8 @@ def put(array: Handle, index: Any, value: Any) -> None:
     items = basic.items_of(index)
     if not array._writeable:
         raise ValueError("assignment destination is read-only")
+    if items is None and masks.compact_indices(index, value) and subscripts.assign(array, index, value):
+        return
     if items is None:
         return arrays.assign(array, index, _as_stored(value, array, _BY_ARRAY))
     view = basic.selected(handle.view_of(array), items)
