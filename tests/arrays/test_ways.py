@@ -32,7 +32,7 @@ def test_reductions_of_every_form(both_ways):
 
 @pytest.mark.ranks(1)
 def test_short_axes_as_they_grow(both_ways):
-    """A launch is resized for the next extent only if its loops, and so its sums, are those that a new one would get."""
+    """A launch is resized only if its loops, and so its sums, are those that a new one would get."""
 
     def work(x):
         return [(x[:, :k].sum(1), x[:, :k].sum(0), x[:, :k] * x[:, -1:]) for k in (2, 4, 5, 9, 31, 33, 3)]
