@@ -1,6 +1,8 @@
 """NumPy's time over Granum's on loop-heavy programs: for a first run without cached kernels, and once warm.
 
 python benchmarks/programs.py [-n RANKS] [--set sample|other] [NAME...]
+
+Granum's side runs under `python -m granum run`. With GRANUM_LOOPS=off, that compiles no loops.
 """
 
 import argparse
@@ -56,7 +58,8 @@ def measure_granum(name: str, answer: Path) -> list[float]:
 
 def in_own_job(library: str, name: str, answer: Path, ranks: int = 1, **variables: str) -> list[float]:
     launcher = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
-    command = [*launcher, sys.executable, __file__, name, "--measure", library, "--answer", str(answer)]
+    python = [sys.executable, "-m", "granum", "run"] if library == "granum" else [sys.executable]
+    command = [*launcher, *python, __file__, name, "--measure", library, "--answer", str(answer)]
     return json.loads(subprocess.run(command, env=os.environ | variables, check=True, stdout=subprocess.PIPE).stdout)
 
 

@@ -74,18 +74,19 @@ MOST_RECORDINGS = 8  # of one signature: a value that has changed so often will 
 MOST_MISSES = 2 * MOST_SIGNATURES  # calls in a row that no earlier recording serves; each of them costs a flush
 MOST_WATCHED_ITEMS = 4096  # of one list or dict, since each call compares them all
 
-# Compiling a Python loop. Work counts Python's operations on numbers, of about 0.1 us each.
+# Compiling a Python loop. Work counts Python's operations on numbers, of about 50 ns each.
 
-CALL_WORK, ELEMENTS_AN_OPERATION = 6, 200  # a call of NumPy counts for so many, and for one more at so many elements
-LOOP_LOOK = 60_000  # from which a loop is typed, which takes some milliseconds
-LOOP_COMPILE, LINE_COMPILE = 600_000, 3000  # what a compile costs, and each line of its workunit
+CALL_WORK, ELEMENTS_AN_OPERATION = 14, 200  # a call on arrays counts for so many, and for one more at so many elements
+LOOP_LOOK = 100_000  # from which a loop is typed, which takes some milliseconds
+LOOP_COMPILE, LINE_COMPILE, INNER_COMPILE = 1_600_000, 1000, 1200  # a compile; each line and each pair of its loops
 PAST, INNER_PAST = 3.0, 0.25  # what earlier entries count for; within a loop that may be compiled with this one
 LOOP_LOOKS, LOOP_PATIENCE = 4, 4  # a loop is typed in vain so often, each time after so many times the work
 LOOP_VARIANTS = 6  # compiles of one loop, for other types or after a wrong guess
-LOOP_ENTRY, LOOP_EXIT = 300, 1500  # to enter a nest; to have Python finish one of its turns
-LOOP_CREDIT = 50_000  # by which such exits may cost more than the nest saves, before the loop is left to Python
+LOOP_ENTRY, LOOP_EXIT = 600, 2500  # to enter a nest; to have Python finish one of its turns
+COUNTED_ENTRY = 64  # of so many entries that are too short for a nest, one is counted turn by turn
+LOOP_CREDIT = 100_000  # by which exits may cost more than the nest saves, before the loop is left to Python
 LOOP_REPLAYED = 2000  # `fuse` unrolls no longer loop, which may do better compiled
-DEVICE_SLOWNESS, COPIED_FOR_AN_OPERATION = 16, 200  # of small work on a GPU; bytes that go to the host and back
+DEVICE_SLOWNESS, COPIED_FOR_AN_OPERATION = 16, 100  # of small work on a GPU; bytes that go to the host and back
 LOOP_PAUSE, LONG_TURN = 1 << 26, 1 << 30  # after which a nest stops for signal handlers: between turns; inside one
 LOOP_NOTICED = 10_000  # a shorter run is not worth a look at the program's signal handlers
 LOOP_PROBE = 1 << 20  # that runs on one thread, to find the work of a turn; no less is worth more threads

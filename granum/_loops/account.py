@@ -30,8 +30,19 @@ class Account:
         self.turn_work = float(weight)  # with the loops inside it
         self.past = self.last_entry = 0.0  # the work of all earlier entries, and of the last one
         self.next_look = 0.0 if self.eager else float(policy.LOOP_LOOK)
-        self.failures = 0
+        self.slowness = 1.0  # what the calls of NumPy and of the user's functions make of the counted work
+        self.least_entry = 0.0  # an entry with less work is Python's, whatever has been compiled
+        self.failures = self._entries = 0
         self._credit = float(policy.LOOP_CREDIT)  # what the nests have saved, less what their exits have cost
+
+    def may_skip(self) -> bool:
+        """Whether a short entry may go uncounted. Some are counted, since the loops inside it may have grown."""
+        self._entries += 1
+        return self._entries % policy.COUNTED_ENTRY > 0
+
+    def note_entry(self, in_python: float, compiled: float) -> None:
+        self.past, self.last_entry = self.past + in_python, in_python + compiled
+        self.least_entry = 0 if self.eager else policy.LOOP_ENTRY / (self.slowness * device_slowness())
 
     def worth(self, work: float) -> float:
         """A loop that has been entered before will be entered again, unless an outer one is compiled with it."""
@@ -42,10 +53,16 @@ class Account:
         return self.worth(work) >= self.next_look
 
     def repays(self, plan: Plan, work: float) -> bool:
-        cost = 0 if self.eager else (policy.LOOP_COMPILE + policy.LINE_COMPILE * plan.text.count("\n")) / plan.slowness
-        if self.worth(work) < cost:
+        lines, loops = plan.text.count("\n"), plan.text.count(" for ")
+        cost = (policy.LOOP_COMPILE + policy.LINE_COMPILE * lines + policy.INNER_COMPILE * loops**2) / plan.slowness
+        self.slowness = plan.slowness
+        if self.eager:
+            return True
+        if work * plan.slowness * device_slowness() < policy.LOOP_ENTRY:
+            self.next_look = self.worth(work) * policy.LOOP_PATIENCE
+        else:
             self.next_look = cost
-        return self.worth(work) >= cost
+        return self.is_due(work)
 
     def put_off(self, work: float) -> None:
         """A look has failed. Other types or sizes may come later."""

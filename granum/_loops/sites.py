@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 from operator import length_hint
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..kernels.policy import LOOP_ENTRY, LOOP_REPLAYED, UNLIMITED, limits
 from ..runtime.graph.window import window
@@ -30,6 +30,18 @@ class Bypass:
     returned = staticmethod(lambda: False)
 
 
+class _Later(NamedTuple):
+    """The turns from `first` on, for which nothing is made unless the loop gets so far."""
+
+    site: "Site"
+    walked: Any
+    turns: int
+    first: int
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.site.stretches(self.walked, self.turns, self.first)
+
+
 class Site:
     def __init__(self, loop: syntax.Loop, file: str, compiler: Compiler) -> None:
         turn = syntax.turn_of(loop)
@@ -38,6 +50,8 @@ class Site:
         self._variants = Variants(loop, file, self._account, compiler)
         uneven = any(isinstance(node, syntax.Loop | ast.Call) for node in syntax.walk(turn))
         self._is_even = not (uneven or self._variants.may_end_early or self._account.eager)  # its count tells its work
+        self._few_turns = LOOP_ENTRY // self._weight + 1
+        self._later = _Later(self, None, UNLIMITED, self._few_turns)
         self._results: dict[int, Any] = {}  # of `return`, by thread
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -51,18 +65,41 @@ class Site:
         if count is None:
             return walked
         account, work = self._account, count * self._weight
+        short = count * account.turn_work < account.least_entry
         if account.closed:
             clock.work += 0 if self._variants.may_end_early else work
-        elif self._is_even and not limits.recorder and not self._variants.nests and not account.is_due(work):
+        elif (short and account.may_skip()) or (self._is_even and self._is_cold(work)):
             clock.work += work
             account.past += work
+        elif self._variants.may_end_early and type(walked) is range and (first := self._uncounted_turns()) < count:
+            return chain(
+                walked[:first], _Later(self, walked, count, first) if first else self.stretches(walked, count, 0)
+            )
         else:
-            return chain.from_iterable(self._stretches(Progress(walked, count)))
-        return walks.begun(walked)
+            return self.stretches(walked, count, 0)
+        return walked if type(walked) is range else walks.begun(walked)
 
     def turns(self) -> Iterable[Any]:
         """Of a `while` loop."""
-        return repeat(()) if self._account.closed else chain.from_iterable(self._stretches(Progress(None, UNLIMITED)))
+        if self._account.closed:
+            return repeat(())
+        first = self._uncounted_turns()
+        return chain(repeat((), first), self._later) if first else self.stretches(None, UNLIMITED, 0)
+
+    def _is_cold(self, work: int) -> bool:
+        return not (limits.recorder or self._variants.nests or self._account.is_due(work))
+
+    def _uncounted_turns(self) -> int:
+        """A loop that has lately ended soon is taken to do so again, since counting would cost more than its turns."""
+        account = self._account
+        if account.last_entry >= account.least_entry or not account.may_skip():
+            return 0
+        clock.work += account.last_entry
+        account.past += account.last_entry
+        return self._few_turns
+
+    def stretches(self, walked: Any, count: int, first: int) -> Iterator[Any]:
+        return chain.from_iterable(self._stretches(Progress(walked, count, first)))
 
     def returned(self) -> bool:
         """Whether the turn that has ended the loop has met a `return`."""
@@ -113,5 +150,4 @@ class Site:
                         account.turn_work = (clock.work - before) / taken
                 progress.done, progress.settled, size = progress.done + size, True, 2 * size
         finally:
-            account.past += progress.in_python
-            account.last_entry = progress.in_python + progress.compiled
+            account.note_entry(progress.in_python, progress.compiled)

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 from dis import opname
+from functools import lru_cache
 from types import CodeType
 
 Loop = ast.For | ast.While
@@ -32,7 +33,7 @@ def walk(nodes: Iterable[ast.AST], skipped: tuple[type, ...] = _SCOPES) -> Itera
     waiting = list(nodes)
     while waiting:
         yield (node := waiting.pop())
-        if not isinstance(node, skipped):
+        if not isinstance(node, (ast.Name, ast.Constant, skipped)):
             waiting += ast.iter_child_nodes(node)
 
 
@@ -49,6 +50,7 @@ def read(nodes: Iterable[ast.AST]) -> set[str]:
     return {node.id for node in walk(nodes) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
 
 
+@lru_cache(maxsize=64)
 def carried(loop: Loop) -> list[str]:
     """The variables that the loop assigns, and that a turn may read before it has done so."""
     early: set[str] = set()

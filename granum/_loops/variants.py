@@ -73,7 +73,7 @@ class Variants:
         """The same, with what the calls of NumPy and of the user's functions add to it."""
         if self._account.eager:
             return UNLIMITED
-        return self.ahead(progress) * device_slowness() * (self.nests[0].plan.slowness if self.nests else 1)
+        return self.ahead(progress) * device_slowness() * self._account.slowness
 
     def advance(self, variables: Variables, progress: Progress) -> Ending | None:
         """Have a nest run some turns. None means that the next one is Python's."""

@@ -22,7 +22,7 @@ def length(walked: Any) -> int | None:
     """The number of turns, or None for anything that Python alone can walk."""
     kind = type(walked)
     if kind is range:
-        return len(walked) if -_FAR < walked.start < _FAR and -_FAR < walked.stop < _FAR else None
+        return len(walked) if -_FAR < walked.start < _FAR > walked.stop > -_FAR else None
     if kind is Walk:
         counts = [length(part) or 0 for part in (walked.parts if walked.kind == "zip" else walked.parts[:1])]
         return min(counts)

@@ -57,11 +57,12 @@ def check(text, least_turns, ulps=0):
 
 
 @pytest.mark.ranks(1, 3)
-def test_generated_nests(configure):
+def test_generated_nests(configure, monkeypatch):
     configure(shard_min=16384, whole_max=1 << 23, jit="auto")
     compiled = 0
     for seed in SEEDS:
         text, before = Writer(seed).text(), turns()
+        monkeypatch.setattr(policy, "LOOP_PAUSE", 50 if seed % 2 else 1 << 26)
         assert outcome(text, granum, True) == outcome(text, numpy, False), f"seed {seed}\n{text}"
         compiled += turns() > before
     assert compiled > len(SEEDS) / 2
@@ -158,7 +159,7 @@ def test_a_signal_handler_sees_and_changes_the_variables(monkeypatch):
 
 
 def test_a_turn_that_takes_long_is_finished_by_its_inner_loop(monkeypatch):
-    monkeypatch.setattr("granum._loops.lower.statements.LONG_TURN", 1000)
+    monkeypatch.setattr(policy, "LONG_TURN", 1000)
     text = """
         a = np.zeros(7)
         for i in range(3):

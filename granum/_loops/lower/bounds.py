@@ -1,7 +1,7 @@
 """Checks of indices, made once before a loop and not in each turn, so that the compiler can vectorise it."""
 
 import ast
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from .. import syntax
@@ -32,15 +32,18 @@ def _degree(node: ast.expr, variable: str, changing: set[str]) -> int:
     return 2
 
 
-def linear_accesses(loop: ast.For) -> Iterator[Access]:
+@lru_cache(maxsize=64)
+def linear_accesses(loop: ast.For) -> list[Access]:
     """Those that every turn makes, in an array that stays, at an index that is linear in the loop's variable."""
     changing = syntax.assigned(loop.body)
     leaves = any(isinstance(node, ast.Break | ast.Continue | ast.Return) for node in syntax.walk(loop.body))
     if leaves or not isinstance(loop.target, ast.Name):
-        return
+        return []
+    found = []
     tests = [statement.test for statement in loop.body if isinstance(statement, ast.If)]
     for node in syntax.walk([*loop.body, *tests], _CONDITIONAL):
         if isinstance(node, ast.Subscript) and not _degree(node.value, loop.target.id, changing):
             for axis, index in enumerate(node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]):
                 if _degree(index, loop.target.id, changing) <= 1:
-                    yield Access(node.value, axis, index)
+                    found.append(Access(node.value, axis, index))
+    return found

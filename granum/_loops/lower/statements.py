@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy
 
+from ...kernels import policy
 from ...kernels.operations import INT64
-from ...kernels.policy import LONG_TURN
 from .. import syntax
 from ..definitions import definition
 from ..frames import Variables as Frame
@@ -480,9 +480,11 @@ class Lowering:
         self.bind({name: self._walkable(self.expressions.value(loop.iter))})
         walked, turn = scope.variables[name].value, f"{scope.spelling(name)}_turn"
         count = count_of(writer, walked)
-        writer.burn(times(count if isinstance(count, int) else f"min({count}, {LONG_TURN})", syntax.weight(loop.body)))
+        writer.burn(
+            times(count if isinstance(count, int) else f"min({count}, {policy.LONG_TURN})", syntax.weight(loop.body))
+        )
         if not isinstance(count, int) or count > _FEW_TURNS:
-            writer.check(f"fuel < {-LONG_TURN}", Cause.LONG)
+            writer.check(f"fuel < {-policy.LONG_TURN}", Cause.LONG)
             with writer.block(f"if {count} > 0"):
                 self.check_indices_first(loop, walked, 0, minus(count, 1))
         writer.dtypes[turn] = INT64
@@ -507,7 +509,7 @@ class Lowering:
 
         def begin() -> bool:
             writer.burn(syntax.weight(syntax.turn_of(loop)))
-            writer.check(f"fuel < {-LONG_TURN}", Cause.LONG)
+            writer.check(f"fuel < {-policy.LONG_TURN}", Cause.LONG)
             test = self.expressions.condition(loop.test)
             if not test.constant:
                 with writer.block(f"if not {test.code}"):
