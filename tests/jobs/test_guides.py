@@ -30,6 +30,22 @@ def test_the_porting_guide_runs_and_agrees_with_numpy(tmp_path):
     assert imread(tmp_path / "plate.png").shape[:2] == (128, 128)
 
 
+def test_the_porting_guides_job_survives_a_kill(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/porting.md").read_text(), re.DOTALL)
+    start = """
+import os, granum as np
+u, steps = np.arange(2.0), []
+def step(u):
+    u *= 1.01
+    steps.append(1)
+    if len(steps) == 60:
+        os.kill(os.getpid(), 9)
+"""
+    script = start + next(block for block in blocks if "StopRequest" in block) + "print(len(steps))"
+    assert run_job(script, cwd=tmp_path).returncode == -9
+    assert run_job(script, cwd=tmp_path).stdout == f"step 100: spread {1.01**100 / 2:.6f}\n50\n"
+
+
 def test_the_climate_example_matches_xarray_on_numpy(tmp_path):
     script = ROOT / "examples/climate.py"
     job = finish_job(start_job([script], ranks=3, cwd=tmp_path, GRANUM_GATHER="error"))
