@@ -30,7 +30,7 @@ class Scaled(NamedTuple):
     scale: float = 1.0
 
     def product(self) -> Points:
-        return self.points if self.scale == 1 else self.points * self.scale  # type: ignore[no-any-return]
+        return self.points if self.scale == 1 else self.points * self.scale
 
 
 class _Term(NamedTuple):

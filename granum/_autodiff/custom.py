@@ -74,7 +74,7 @@ def _read_only(leaf: Any) -> Any:
 
 
 def _as_it_is_now(leaf: Any) -> Any:
-    return leaf.copy("K") if is_numeric(leaf) and getattr(leaf, "ndim", 0) else leaf
+    return leaf.copy("K") if is_numeric(leaf) and hasattr(leaf, "ndim") and leaf.ndim else leaf
 
 
 class custom_vjp:

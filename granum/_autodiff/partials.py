@@ -6,16 +6,13 @@ it needs: the result's cotangent `g`, the operands `x`, `y` and `z`, and the res
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from .._core.namespace import public
 from .._core.rules import RESULT
 from .._numpy.user_functions import elementwise
-from ..kernels.operations import Operator
-from ..runtime.nodes import DEFINE, REDUCE
-from .entries import no_rule
-from .points import apply, defined
+from .points import apply
 
 Partial = Callable[..., Any]
 _PLACES = {"x": 0, "y": 1, "z": 2, "out": RESULT}
@@ -52,7 +49,7 @@ def _signed(g: Any, x: Any, y: Any) -> Any:
     return where(apply("signbit", y), -g, g) * sign(x)
 
 
-def _of_sign(g: Any, x: Any, out: Any) -> Any:
+def of_complex_sign(g: Any, x: Any, out: Any) -> Any:
     return (g - conjugate(g * out * out)) / (2 * apply("absolute", x))
 
 
@@ -148,7 +145,7 @@ PARTIALS: dict[str, tuple[Partial | None, ...]] = {
 
 # Here `g` and `out` are spread over the reduced axes. The backward pass shares an extreme's cotangent among its ties.
 EXTREMES = ("maximum", "minimum", "fmax", "fmin")
-_OF_REDUCTIONS: dict[str, tuple[Partial | None, ...]] = {
+OF_REDUCTIONS: dict[str, tuple[Partial | None, ...]] = {
     **dict.fromkeys(EXTREMES, (lambda g, x, out: where(equal(x, out), g, 0),)),
     "add": (_same,),
     "hypot": PARTIALS["hypot"][:1],
@@ -165,43 +162,6 @@ class Slope(NamedTuple):
     places: Sequence[int]
 
 
-class Slopes(NamedTuple):
-    """The rule of one operator, for some of its operands. `places` are those of all the values that it needs."""
-
-    each: Sequence[Slope]
-    places: Sequence[int]
-
-
 def slope_of(place: int, function: Partial) -> Slope:
     code = function.__code__
     return Slope(place, function, [_PLACES[name] for name in code.co_varnames[1 : code.co_argcount]])
-
-
-def _by_derivative(operator: Any, place: int) -> Slope:
-    from .tangents import derivative  # which builds on this table
-
-    derived = operator.rewritten(partial(derivative, operator, place))
-
-    def function(g: Any, *operands: Any) -> Any:
-        return g * defined(derived, g.view.points(), [(operand.base, operand.view) for operand in operands])
-
-    return Slope(place, function, range(len(operator.inputs)))
-
-
-@lru_cache(maxsize=1024)
-def rule_for(kind: str, operator: Operator, wanted: tuple[int, ...]) -> Slopes | None:
-    """For the operands at the `wanted` places. None if the result's derivative by all of them is zero."""
-    name = operator.name
-    if (kind is not DEFINE and kind is not REDUCE) or operator.takes:
-        return Slopes((), (1,) if operator.takes else ())  # a write and a gather only move the cotangent
-    if hasattr(operator, "rewritten"):
-        slopes = [_by_derivative(operator, place) for place in wanted]
-    else:
-        functions = (_OF_REDUCTIONS if kind is REDUCE else PARTIALS).get(name)
-        if functions is None:
-            raise no_rule(f"{name}.reduce" if kind is REDUCE else name)
-        if name in ("sign", "imag") and operator.inputs[0].kind == ("c" if name == "sign" else "f"):
-            functions = (_of_sign if name == "sign" else None,)
-        slopes = [slope_of(place, function) for place in wanted if (function := functions[place]) is not None]
-    places = dict.fromkeys([place for slope in slopes for place in slope.places])
-    return Slopes(slopes, tuple(places)) if slopes else None

@@ -61,12 +61,12 @@ class Points(Algebra):
     def is_complex(self) -> bool:
         return self.base.dtype.kind == "c"
 
-    def operate(self, name: str, inputs: tuple[Any, ...]) -> Points:  # type: ignore[override]
+    def operate(self, name: str, inputs: tuple[Any, ...]) -> Points:
         kinds = [value.base.dtype if type(value) is Points else float for value in inputs]
         operands = [(value.base, value.view) if type(value) is Points else float(value) for value in inputs]
         return defined(resolve(name, *kinds), self.view.points(), operands)
 
-    def through(self, function: Any) -> Points:  # type: ignore[override]
+    def through(self, function: Any) -> Points:
         plain = self.unrolled()
         result = function(over(plain.base, with_unit_axes(plain.view, (1, *plain.view.shape)), False))
         return Points(result._base, with_unit_axes(result._view, plain.view.shape))
@@ -80,7 +80,7 @@ class Points(Algebra):
         """A complex number loses its imaginary part."""
         if self.base.dtype == dtype:
             return self
-        return apply("real", self).cast(dtype) if self.is_complex and dtype.kind == "f" else self.copy(dtype)  # type: ignore[no-any-return]
+        return apply("real", self).cast(dtype) if self.is_complex and dtype.kind == "f" else self.copy(dtype)
 
     def unrolled(self) -> Points:
         """Fit to be indexed."""

@@ -20,7 +20,7 @@ from ..runtime.graph import agreement, flush, record, taping, transfer
 from ..runtime.graph.bases import BUSY, Base, allocate
 from ..runtime.graph.scalars import Scalar, evaluate
 from ..runtime.nodes import DEFINE
-from . import partials
+from . import slopes
 from .entries import Value, escape
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Scalars:
         wanted = tuple([place for place, operand in enumerate(operands) if taping.follows(operand.base)])
         if not wanted:
             return None
-        varies = operator.output.kind in "fc" and partials.rule_for(DEFINE, operator, wanted) is not None
+        varies = operator.output.kind in "fc" and slopes.rule_for(DEFINE, operator, wanted) is not None
         if varies and not self._tape.is_taping():
             raise escape()
         is_pending = any([each.size and (each.base is None or each.base.buffer is None) for each in operands])

@@ -46,11 +46,11 @@ class _Text(Algebra):
     def __init__(self, node: ast.expr, namespace: dict[str, Any]) -> None:
         self.node, self._namespace = node, namespace
 
-    def operate(self, name: str, inputs: tuple[Any, ...]) -> _Text:  # type: ignore[override]
+    def operate(self, name: str, inputs: tuple[Any, ...]) -> _Text:
         nodes = [value.node if type(value) is _Text else ast.Constant(value) for value in inputs]
         return _Text(_call(name, *nodes), self._namespace)
 
-    def through(self, function: Any) -> _Text:  # type: ignore[override]
+    def through(self, function: Any) -> _Text:
         self._namespace[name := f"function {function.__name__}"] = function
         return _Text(ast.Call(ast.Name(name, ast.Load()), [self.node], []), self._namespace)
 

@@ -19,7 +19,7 @@ from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.calls import LIBRARY
 from ..runtime.graph.scalars import Scalar
 from ..runtime.nodes import CALL, DEFINE, REDUCE, UPDATE, WRITE
-from . import aliases, partials
+from . import aliases, slopes
 from .entries import NEVER, OUTSIDE, Entry, Read, Value, escape, no_rule
 from .keeping import Keeper, snapshot
 from .scalars import Scalars
@@ -326,13 +326,13 @@ class Tape:
                     return rule
             raise no_rule(f"this use of {operator.name}" if operator.rules else operator.name)
         self.selects = self.selects or operator.name == "where"
-        return partials.rule_for(entry.kind, operator, wanted)
+        return slopes.rule_for(entry.kind, operator, wanted)
 
     @staticmethod
     def _needed_places(entry: Entry) -> Sequence[int]:
         rule = entry.rule
         if type(rule) is not Rule:
-            return () if rule is None else rule.places  # type: ignore[no-any-return]
+            return () if rule is None else rule.places
         wanted = [place for place, read in enumerate(entry.operands) if type(read) is Read and read.value.active]
         return rule.places(wanted)
 
@@ -356,7 +356,7 @@ class Tape:
 
     def _sources(self, value: Value) -> list[Value] | None:
         """Values that are needed anyway, if a few elementwise operations lead from them to this one."""
-        sources, open_values = [], [value]
+        sources, open_values = list[Value](), [value]
         for _ in range(REDERIVED):
             entry = self.entries[open_values.pop().born]
             if entry.kind is not DEFINE or entry.operator.functions or entry.operator.takes or None in entry.operands:

@@ -45,7 +45,7 @@ class Rule(NamedTuple):
     is_wrapped: bool = False  # a `library_call` has those in a tuple, as the one argument of its algorithm
 
     def arguments(self, given: tuple[Any, ...]) -> tuple[Any, ...]:
-        return given[0] if self.is_wrapped else given  # type: ignore[no-any-return]
+        return given[0] if self.is_wrapped else given
 
     def fits(self, wanted: Iterable[int], given: tuple[Any, ...]) -> bool:
         return self.needs.keys() >= set(wanted) and (self.applies is None or self.applies(*self.arguments(given)))

@@ -25,7 +25,7 @@ def _counts(array: ndarray, axis: int, n: int) -> ndarray:
     """How often each frequency of a half spectrum stands in the whole one."""
     k = arange(n // 2 + 1)
     counts = apply("where", (k == 0) | (2 * k == n), 1.0, 2.0).astype(array.dtype.char.lower())
-    return counts[(..., *[None] * (array.ndim - axis - 1))]  # type: ignore[no-any-return]
+    return counts[(..., *[None] * (array.ndim - axis - 1))]
 
 
 @rule(_complex_node, {0: ()}, _is_plain)

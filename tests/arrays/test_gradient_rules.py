@@ -14,6 +14,7 @@ from differentiable import check
 import granum
 from granum._autodiff.partials import PARTIALS
 from granum.kernels.operations import UFUNCS
+from granum.runtime.plan.formulas import Formula
 
 pytestmark = pytest.mark.ranks(1, 3)
 rng = numpy.random.default_rng(0)
@@ -25,7 +26,8 @@ C = A + 1j * B.T / 3
 
 
 @pytest.fixture(autouse=True)
-def sharded(configure):
+def sharded(configure, monkeypatch):
+    monkeypatch.setattr(Formula, "prefers_kernel", lambda *_: False)  # each program would compile dozens
     configure(shard_min=0, jit="auto")
 
 

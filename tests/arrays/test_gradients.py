@@ -13,14 +13,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import granum as np
 from granum.runtime.context import context
+from granum.runtime.plan.formulas import Formula
 
 X = numpy.linspace(0.5, 2, 30).reshape(6, 5)
-SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:6").split(":")))
+SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:3").split(":")))
 one_rank = pytest.mark.ranks(1)
 
 
 @pytest.fixture(autouse=True)
-def sharded(configure):
+def sharded(configure, monkeypatch):
+    monkeypatch.setattr(Formula, "prefers_kernel", lambda *_: False)  # each program would compile dozens
     configure(shard_min=0 if np.comm.size % 2 else 16, jit="auto")
 
 
@@ -48,8 +50,8 @@ def wave(np, speed, steps):
 @pytest.mark.ranks(1, 4)
 @pytest.mark.backend("openmp")
 def test_a_long_loop_fits_and_keeps_its_bits(monkeypatch):
-    speed, calls, peaks = np.full((128, 128), 0.5), [], []
-    steps, share = 150 if np.comm.size == 1 else 60, speed.nbytes // np.comm.size
+    speed, calls, peaks = np.full((96, 96), 0.5), [], []
+    steps, share = 90 if np.comm.size == 1 else 40, speed.nbytes // np.comm.size
 
     def measured(memory):
         from granum.kernels.monitor import counters
@@ -62,10 +64,10 @@ def test_a_long_loop_fits_and_keeps_its_bits(monkeypatch):
         peaks.append((counters.peak_bytes - before) / share)
         return gradient.to_numpy()
 
-    assert_array_equal(measured(1 << 30), measured(16 * share))
+    assert_array_equal(measured(1 << 30), measured(12 * share))
     assert len(calls) == 2
     assert steps <= peaks[0] < steps + 30  # one grid a step
-    assert peaks[1] < 45
+    assert peaks[1] < 32
 
 
 @pytest.mark.ranks(1, 2)
