@@ -12,7 +12,7 @@ from ..runtime.algorithms import drafts, storage
 from ..runtime.context import context
 from . import cdf, direct
 from .datasets import netcdf_to_read
-from .labels import Labels, as_dataset
+from .labels import Labels, as_dataset, is_labelled
 from .libraries import library
 from .sequence import as_saved, require_alike
 from .series.contents import ATTRIBUTE
@@ -25,13 +25,16 @@ def _labelled(data: Any) -> Any:
     if (dataset := as_dataset(data)) is not None:
         return dataset
     lengths: dict[int, int] = {}
-    variables = {}
-    for name, value in (data if isinstance(data, Mapping) else {"data": data}).items():
+    named, variables = data if isinstance(data, Mapping) else {"data": data}, {}
+    labelled = {name: value for name, value in named.items() if is_labelled(value)}
+    for name, value in named.items():
+        if name in labelled:
+            continue
         if isinstance(array := as_saved(value), Records):
             raise TypeError(f"NetCDF cannot hold the records {name!r}: save each field under a name of its own")
         dims = [f"dim_{k}" if lengths.setdefault(k, n) == n else f"dim_{k}_{n}" for k, n in enumerate(array.shape)]
         variables[name] = dims, array
-    return library("xarray").Dataset(variables)
+    return as_dataset(labelled).assign(variables) if labelled else library("xarray").Dataset(variables)
 
 
 def _as_characters(variable: Any) -> Any:

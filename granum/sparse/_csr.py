@@ -108,9 +108,11 @@ class csr_array:
         if not data.size:
             return data
         known = readers.findings(data._base)
-        if source not in known:
-            known[source] = _products.transpose_values(data, source)
-        return _read_only(known[source])
+        view, values = known.get(source, (None, None))
+        if view != data._view:  # one base may hold the values of several matrices
+            values = _products.transpose_values(data, source)
+            known[source] = data._view, values
+        return _read_only(values)
 
     @data.setter
     def data(self, values: Any) -> None:

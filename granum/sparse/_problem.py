@@ -26,6 +26,23 @@ def _is_scipys(given: Any) -> bool:
     )
 
 
+class _UsersProduct:
+    """A `matvec` that refuses Granum's arrays, as SuperLU's `solve` does, gets NumPy's under the rules for gathers."""
+
+    def __init__(self, matvec: Callable[[Any], Any]) -> None:
+        self._matvec, self._needs_numpy = matvec, False
+
+    def __call__(self, x: ndarray) -> ndarray:
+        try:
+            product = self._matvec(numpy.array(x) if self._needs_numpy else x)
+        except TypeError:
+            if self._needs_numpy:
+                raise
+            self._needs_numpy = True
+            return self(x)
+        return as_array(product).reshape(-1)
+
+
 def _without_gathers(given: Any) -> Callable[[ndarray], Any]:
     """SciPy's `matvec` makes a NumPy array of its vector. What it wraps can work on Granum's."""
     name = type(given).__name__ if type(given).__module__.startswith("scipy.") else ""
@@ -37,7 +54,7 @@ def _without_gathers(given: Any) -> Callable[[ndarray], Any]:
     if name in ("_SumLinearOperator", "_ProductLinearOperator"):
         left, right = map(_function, given.args)
         return (lambda x: left(x) + right(x)) if name == "_SumLinearOperator" else lambda x: left(right(x))
-    return lambda x: as_array(given._matvec(x)).reshape(-1)
+    return _UsersProduct(given._matvec)
 
 
 def _function(given: Any) -> Callable[[ndarray], Any]:

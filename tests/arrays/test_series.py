@@ -4,6 +4,7 @@ import errno
 import itertools
 import os
 import shutil
+import threading
 from xml.etree import ElementTree
 
 import numpy
@@ -47,7 +48,7 @@ def assert_holds(path, times, offsets=0):
     granum.comm.Barrier()
 
 
-@pytest.mark.ranks(1, 3)
+@pytest.mark.ranks(3)
 @FORMATS
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("FUZZ_SEEDS", "0:1").split(":"))))
 def test_random_series(folder, monkeypatch, suffix, seed):
@@ -92,7 +93,7 @@ def test_every_dtype(folder, suffix):
     assert_same({name: found[name][0] for name in frame}, frame, on_host=True)
 
 
-@pytest.mark.ranks(1, 2)
+@pytest.mark.ranks(2)
 @pytest.mark.parametrize("suffix", [".nc", ".zarr"])
 def test_xarray_sees_the_grid(folder, suffix):
     path, u = folder / f"run{suffix}", granum.asarray(U)
@@ -106,6 +107,7 @@ def test_xarray_sees_the_grid(folder, suffix):
     assert_same([found.v.data[0, ..., 1], found.total.data, found.step.data], [-U, U.sum()[None], numpy.array([3])])
 
 
+@pytest.mark.ranks(1, 4)
 def test_vtk_sees_grids_and_meshes(folder):
     pytest.importorskip("vtkmodules")
     cube, points, cells = scrambled(3, 4, 5), scrambled(7, 3), numpy.array([[0, 1, 2, 3], [3, 4, 5, 6]])
@@ -151,7 +153,40 @@ def test_a_restart_replaces_the_frames_from_its_time_on(folder, suffix):
         out.append(1, u=U, energy=1)
 
 
-@pytest.mark.ranks(1, 2)
+@pytest.mark.ranks(2)
+@FORMATS
+def test_a_restart_needs_the_same_mesh(folder, suffix):
+    path, points, cells = folder / f"run{suffix}", scrambled(9, 2), scrambled(6, 3, dtype="i4") % 9
+    granum.series(path, points=points, cells=cells).append(0, u=points[:, 0])
+    for text, options in [
+        ("other points", {"points": points + 1e-6, "cells": cells}),
+        ("other cells", {"points": points, "cells": cells[::-1]}),
+        ("on a mesh", {"spacing": 2}),
+    ]:
+        with pytest.raises(ValueError, match=text):
+            granum.series(path, resume=True, **options)
+    assert len(granum.series(path, points=points * (1 + 1e-15), cells=cells.astype("u8"), resume=True)) == 1
+
+
+@pytest.mark.ranks(1)
+def test_a_closed_series_keeps_no_thread(folder):
+    before = set(threading.enumerate())
+    with granum.series(folder / "run.zarr") as out:
+        out.append(0, u=U)
+        flushers = [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("granum-flush")]
+    assert flushers and not any(thread.is_alive() for thread in flushers)
+
+
+@pytest.mark.ranks(1)
+def test_the_default_axes_give_way_to_a_field(folder):
+    granum.series(folder / "run.nc").append(0, x=U)
+    granum.series(folder / "run.nc", resume=True).append(1, x=-U)
+    found = granum.open_dataset(folder / "run.nc")["x"]
+    assert found.dims == ("time", "x0", "x1")
+    assert_same(found.data, numpy.stack([U, -U]))
+
+
+@pytest.mark.ranks(2)
 @FORMATS
 def test_a_bad_frame_changes_nothing(folder, suffix):
     path, last = folder / f"run{suffix}", granum.comm.rank == granum.comm.size - 1
@@ -163,8 +198,8 @@ def test_a_bad_frame_changes_nothing(folder, suffix):
         (TypeError, "not complex128", 0, {"u": U, "energy": 1j}),
         (TypeError, "holds numbers", 0, {"u": U, "energy": "high" if last else 1}),
         (ValueError, "finite", numpy.nan, {"u": U, "energy": 1}),
-        *[(ValueError, "differs between", 0, {"u": U, "energy": float(last)})] * (granum.comm.size > 1),
-        *[(ValueError, "differs between", float(last), {"u": U, "energy": 1})] * (granum.comm.size > 1),
+        (ValueError, "differs between", 0, {"u": U, "energy": float(last)}),
+        (ValueError, "differs between", float(last), {"u": U, "energy": 1}),
     ]:
         with pytest.raises(error, match=text):
             out.append(time, **fields)
@@ -318,3 +353,7 @@ def test_save_netcdf(folder):
     found = granum.open_dataset(folder / "b.nc")
     assert (found.u.dims, found.v.dims, found.total.item()) == (("dim_0", "dim_1"), ("dim_0", "dim_1_2"), U.sum())
     assert_same([found.u.data, found.v.data], [U, U[:, :2]])
+    granum.save_netcdf(folder / "c.nc", {"v": U[0], "u": dataset(granum).u})
+    with xarray.open_dataset(folder / "c.nc") as found:
+        xarray.testing.assert_identical(found.u, dataset(numpy).u)
+        assert found.v.values.tolist() == U[0].tolist()

@@ -4,13 +4,19 @@ import numpy
 import pytest
 import scipy.sparse
 import scipy.sparse.linalg
-from matrices import FLOATS, assert_close, few_compiles, in_turn, normal  # noqa: F401
+from matrices import FLOATS, assert_close, few_compiles, normal  # noqa: F401
 
 import granum
 from granum import sparse
 from support import counting
 
 SOLVERS = ["cg", "gmres", "bicgstab"]
+SHARDED = {("cg", "float32"): 4, ("gmres", "complex128"): 2, ("bicgstab", "complex64"): 3}  # on so many ranks
+
+
+def also_on(values, **counts):
+    """Parameters that all run on one rank. Iterations are costly on several, so only the named ones run there too."""
+    return [pytest.param(value, marks=pytest.mark.ranks(1, counts.get(value, 1))) for value in values]
 
 
 def scattered(*shape, dtype="float64"):
@@ -32,6 +38,7 @@ def test_product(dtype):
         assert_close([matrix @ x, matrix.diagonal()], [a @ x, a.diagonal()])
 
 
+@pytest.mark.ranks(1, 3)
 def test_views_columns_and_empty_matrices():
     a, x = scattered(13, 13), normal(26, 13)
     matrix, array = sparse.csr_array(a), granum.asarray(x)
@@ -41,6 +48,7 @@ def test_views_columns_and_empty_matrices():
     assert_close([sparse.csr_array((5, 13)) @ x[0], sparse.csr_array((0, 13)) @ x[0]], [numpy.zeros(5), numpy.zeros(0)])
 
 
+@pytest.mark.ranks(1, 4)
 def test_each_rank_gives_its_own_rows():
     a, x, rank, ranks = scattered(23, 23), normal(23), granum.comm.rank, granum.comm.size
     cuts = [*(0, 17, 17, 19, *[21] * ranks)[:ranks], 23]
@@ -54,19 +62,25 @@ def test_each_rank_gives_its_own_rows():
     assert_close([y, matrix.diagonal()], [a @ (a @ (a @ (a @ x))), a.diagonal()])
 
 
+@pytest.mark.ranks(2)
 def test_bad_input_on_one_rank_is_an_error_on_all():
     last = granum.comm.rank == granum.comm.size - 1
     with pytest.raises(ValueError, match="indices"):
         sparse.csr_array.from_local(([1.0], [9 if last else 0], [0, 1]), (1, 4))
-    if granum.comm.size > 1:
-        with pytest.raises(ValueError, match="one length"):
-            sparse.csr_array.from_local(numpy.ones((1, 3 + last)))
+    with pytest.raises(ValueError, match="one length"):
+        sparse.csr_array.from_local(numpy.ones((1, 3 + last)))
     with pytest.raises(ValueError, match="mismatch"):
         sparse.csr_array(scattered(5, 7)) @ granum.ones(5)
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        pytest.param(name, dtype, marks=pytest.mark.ranks(1, SHARDED.get((name, dtype), 1)))
+        for name in SOLVERS
+        for dtype in ("float32", "float64", "complex64", "complex128")
+    ],
+)
 def test_solvers(name, dtype):
     a, b, rtol = laplacian(41, dtype), normal(41, dtype=dtype), 50 * float(numpy.finfo(dtype).eps)
     a = a if name == "cg" else a + scattered(41, 41, dtype=dtype) * numpy.float32(0.2)
@@ -75,9 +89,8 @@ def test_solvers(name, dtype):
     assert_close(x, numpy.linalg.solve(a.toarray(), b), 1000)
 
 
-@pytest.mark.ranks(1, 4)
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.parametrize("name", also_on(SOLVERS, cg=2))
 def test_callables_and_options(name):
     solver, a, b = getattr(sparse, name), laplacian(41), normal(41)
     matrix, exact, ours, theirs = sparse.csr_array(a), numpy.linalg.solve(a.toarray(), b), [], []
@@ -100,6 +113,7 @@ def test_callables_and_options(name):
         solver(matrix, b[1:])
 
 
+@pytest.mark.ranks(1, 2)
 def test_cg_refuses_an_indefinite_matrix():
     with pytest.raises(numpy.linalg.LinAlgError, match="not definite"):
         sparse.cg(scipy.sparse.diags_array(numpy.linspace(-1, 2, 23)), numpy.ones(23))
@@ -117,7 +131,7 @@ def shifted_laplacian(u):
     return 5 * u - padded[2:, 1:-1] - padded[:-2, 1:-1] - padded[1:-1, 2:] - padded[1:-1, :-2]
 
 
-@pytest.mark.parametrize("name", in_turn(*SOLVERS))
+@pytest.mark.parametrize("name", also_on(SOLVERS, gmres=2))
 def test_fields_and_linear_operators(name):
     a, b = poisson(6, 7) + scipy.sparse.eye_array(42), normal(6, 7)
     matrix, exact = sparse.csr_array(a), scipy.sparse.linalg.spsolve(a.tocsc(), b.ravel()).reshape(6, 7)
@@ -137,7 +151,17 @@ def test_fields_and_linear_operators(name):
         assert_close(x, exact, 1e4)
 
 
-@pytest.mark.parametrize("name", in_turn(*SOLVERS))
+@pytest.mark.ranks(1, 2)
+def test_a_linear_operator_that_takes_only_numpys_arrays():
+    a, b = laplacian(41), normal(41)
+    factors = scipy.sparse.linalg.splu(a.tocsc())
+    x, info = sparse.gmres(a, b, M=scipy.sparse.linalg.LinearOperator(a.shape, factors.solve), restart=1, maxiter=1)
+    assert_close((x, info), (factors.solve(b), 0))
+    with pytest.raises(TypeError, match="argument"):
+        sparse.cg(scipy.sparse.linalg.LinearOperator(a.shape, lambda: 0, dtype=float), b)
+
+
+@pytest.mark.parametrize("name", also_on(SOLVERS, bicgstab=2))
 def test_operators_that_reuse_their_result_or_round_it(name):
     a, b, solver = laplacian(41), normal(41), getattr(sparse, name)
     matrix, exact, (product, smoothed) = sparse.csr_array(a), numpy.linalg.solve(a.toarray(), b), granum.empty((2, 41))
@@ -152,7 +176,7 @@ def test_operators_that_reuse_their_result_or_round_it(name):
         assert_close(x, exact, 1000)
 
 
-@pytest.mark.parametrize("name", in_turn(*SOLVERS))
+@pytest.mark.parametrize("name", also_on(SOLVERS, cg=2))
 def test_the_size_of_b_does_not_matter(name):
     a, b, iterates = laplacian(41), normal(41), []
     options = {"callback_type": "x"} if name == "gmres" else {}
@@ -202,7 +226,7 @@ PROBLEMS = {
 }
 
 
-@pytest.mark.parametrize("name", in_turn(*PROBLEMS))
+@pytest.mark.parametrize("name", also_on(PROBLEMS, renumbered=2, singular=2, tiny=4, **{"fixed nodes": 3}))
 def test_smoothed_aggregation_needs_few_iterations(name):
     a = PROBLEMS[name]()
     assert iterations(sparse.cg, a, sparse.SmoothedAggregation(a)) <= 20
@@ -214,7 +238,7 @@ def test_smoothed_aggregation_of_a_complex_matrix_that_is_not_hermitian():
     assert iterations(sparse.gmres, a, sparse.SmoothedAggregation(a)) <= 20
 
 
-@pytest.mark.ranks(3, 4)
+@pytest.mark.ranks(3)
 def test_the_cycle_is_symmetric_steady_and_the_same_on_any_ranks(configure):
     a, (x, y) = poisson(60, 70), normal(2, 4200)
     matrix = sparse.csr_array(a)
@@ -243,11 +267,13 @@ def test_a_step_of_cg_is_three_passes(kind, configure):
     assert launches[1] - launches[0] == 3 * 10
 
 
+@pytest.mark.ranks(1)
 def test_jacobi_undoes_scaling():
     a = scaled(laplacian(41), numpy.logspace(0, 2, 41))
     assert iterations(sparse.cg, a, sparse.Jacobi(a)) < 30 < 60 < iterations(sparse.cg, a, None)
 
 
+@pytest.mark.ranks(1, 2)
 @pytest.mark.parametrize("kind", [sparse.Jacobi, sparse.SmoothedAggregation])
 def test_preconditioners_refuse_what_they_cannot_invert(kind):
     with pytest.raises(numpy.linalg.LinAlgError, match="row 17 "):

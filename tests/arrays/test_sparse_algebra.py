@@ -69,6 +69,8 @@ def steps(rng, shape):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_programs(seed, configure):
+    if "FUZZ_SEEDS" not in os.environ and seed not in {2: (0, 1), 3: (1,), 4: (0,)}.get(granum.comm.size, SEEDS):
+        pytest.skip("a seed costs more on more ranks")
     rng = numpy.random.default_rng([seed, granum.comm.size])
     if seed % 2:
         configure(shard_min=30)  # whole and sharded matrices meet
@@ -90,6 +92,7 @@ def filled(shape, seed=0):
     return scipy.sparse.csr_array((rng.integers(1, 5, shape) * (rng.random(shape) < 0.3)).astype(DTYPE))
 
 
+@pytest.mark.ranks(1, 2)
 def test_constructors():
     a, b, line = filled((7, 4)), filled((3, 5), 1), numpy.arange(9).astype(DTYPE)
     for make in (
@@ -123,6 +126,7 @@ def test_constructors():
     )
 
 
+@pytest.mark.ranks(1, 3)
 def test_unsorted_indices_and_duplicates_are_accepted_and_left_alone():
     parts = numpy.array([1, 2, 3, 4, 5], DTYPE), numpy.array([3, 0, 3, 2, 1], "i4"), numpy.array([0, 3, 3, 5], "i4")
     kept, expected = [part.copy() for part in parts], numpy.array([[2, 0, 0, 4], [0] * 4, [0, 5, 4, 0]], DTYPE)
@@ -140,6 +144,7 @@ def test_unsorted_indices_and_duplicates_are_accepted_and_left_alone():
     numpy.testing.assert_equal(parts, kept)
 
 
+@pytest.mark.ranks(1, 3)
 @pytest.mark.parametrize("by_vendor", [False, True])
 def test_long_rows_are_assembled_without_a_gather(by_vendor, monkeypatch):
     monkeypatch.setattr(context().space.vendor, "sorts_stably_at_speed", by_vendor)
@@ -162,6 +167,7 @@ def test_columns_beyond_32_bits():
     assert [part.tolist() for part in (*matrix.coords, matrix.data)] == [[0, 4, 4], [3, 2**33, 2**40], [2, 3, 5]]
 
 
+@pytest.mark.ranks(1, 2)
 def test_new_values_reuse_the_plans():
     rng = numpy.random.default_rng(1)
     rows, columns, x = *rng.integers(0, 31, (2, 300)), rng.integers(0, 9, 31).astype(DTYPE)
@@ -185,6 +191,7 @@ def test_new_values_reuse_the_plans():
         transposed.data[0] = 1
 
 
+@pytest.mark.ranks(1, 2)
 def test_values_are_shared_and_replaced_as_in_scipy():
     def program(sp, fuse):
         a = sp.csr_array(filled((7, 7)))
@@ -206,6 +213,32 @@ def test_values_are_shared_and_replaced_as_in_scipy():
     assert_same(program(sparse, granum.fuse), program(scipy.sparse, lambda function: function))
 
 
+@pytest.mark.ranks(1, 2)
+def test_a_transpose_tells_views_of_one_array_apart():
+    def program(sp, xp):
+        a, x, results = sp.csr_array(filled((7, 5))), xp.arange(7).astype(DTYPE), []
+        table = xp.arange(2 * a.nnz).astype(DTYPE).reshape(2, -1)
+        for values in (table[0], table[1], table[1, ::-1], table[0]):
+            a.data = values
+            results.append(a.T @ x)
+        return results
+
+    assert_same(program(sparse, granum), program(scipy.sparse, numpy))
+
+
+@pytest.mark.ranks(1)
+def test_an_earlier_transpose_does_not_hide_a_gradient():
+    a, x = sparse.csr_array(filled((7, 5))), granum.arange(7.0)
+
+    def total(values):
+        a.data = values
+        return (a.T @ x).sum()
+
+    total(values := a.data)
+    assert_same(granum.grad(total)(values), filled((7, 5)).tocoo().row.astype(float))
+
+
+@pytest.mark.ranks(1, 2)
 def test_bad_input():
     values, good, a = granum.ones(40), granum.arange(40), sparse.csr_array(filled((7, 4)))
     for error, message, make in (

@@ -62,6 +62,12 @@ def _each(option: tuple[float, ...] | float | None, ndim: int, default: float) -
     return option if isinstance(option, tuple) else (default if option is None else option,) * ndim
 
 
+def _default_dims(ndim: int, fields: Sequence[Variable]) -> tuple[str, ...]:
+    letters = ("x", "y", "z")[:ndim]
+    free = ndim <= 3 and not any(field.name in letters for field in fields)
+    return letters if free else tuple(f"x{axis}" for axis in range(ndim))
+
+
 class Contents:
     """`fields` end with the time. The grid has the shape of the first field that has as many axes as it."""
 
@@ -69,7 +75,7 @@ class Contents:
         self.geometry, self._given = geometry, tuple(fields)
         self.grid = () if geometry.mesh else self._grid_shape()
         ndim = len(self.grid)
-        self.dims = geometry.dims or (("x", "y", "z")[:ndim] if ndim <= 3 else tuple(f"x{k}" for k in range(ndim)))
+        self.dims = geometry.dims or _default_dims(ndim, fields)
         self.spacing, self.origin = _each(geometry.spacing, ndim, 1.0), _each(geometry.origin, ndim, 0.0)
         placed = geometry.spacing is not None or geometry.origin is not None
         self.coordinates = [Variable(d, (n,), numpy.dtype(float), (d,)) for d, n in zip(self.dims, self.grid) if placed]

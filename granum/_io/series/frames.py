@@ -100,6 +100,8 @@ def _check_fit(frame: Values, fields: Sequence[Variable]) -> None:
 
 
 def _check_geometry(asked: Geometry, stored: Contents) -> None:
+    if stored.geometry.mesh and (asked.spacing, asked.origin) != (None, None):
+        raise ValueError("it lies on a mesh, not on a regular grid")
     for name in ("spacing", "origin"):
         given, there = getattr(asked, name), getattr(stored, name)
         fits = given is None or (numpy.shape(given) in ((), (len(there),)) and numpy.allclose(given, there, 1e-9, 0))
@@ -109,6 +111,14 @@ def _check_geometry(asked: Geometry, stored: Contents) -> None:
         raise ValueError(f"its axes are {stored.dims}, not {asked.dims}")
     if asked.mesh and [part.shape for part in asked.mesh] != [part.shape for part in stored.geometry.mesh]:
         raise ValueError("it has another mesh")
+
+
+def _is_same_part(given: Any, stored: Any) -> bool:
+    """Of a mesh. Points that are computed anew may be rounded otherwise."""
+    roundings = [4 * float(numpy.finfo(part.dtype).eps) for part in (given, stored) if part.dtype.kind == "f"]
+    if not roundings:
+        return bool((given == stored).all())
+    return bool(abs(given - stored).max() <= max(1e-12, *roundings) * abs(stored).max())
 
 
 def _frames_before(times: Sequence[float], time: float) -> int:
@@ -138,6 +148,9 @@ class Series:
         text, self._times = storage.from_first(found) or ("", [])
         if text:
             self._store, self._mesh = self._format(self._path, Contents.from_json(text)), {}
+            for name, given in mesh.items():
+                if not _is_same_part(given, self._store.constant(name)):
+                    raise ValueError(f"{self._path} cannot be resumed: it has another mesh, with other {name}")
 
     def _exists(self) -> bool:
         return self._path.exists() and not (
@@ -243,6 +256,8 @@ class Series:
     def close(self) -> None:
         """Take no more frames. No file stays open between frames, so nothing is lost without this."""
         self._closed = True
+        if self._store is not None:
+            self._store.close()
 
     def __enter__(self) -> Self:
         return self

@@ -17,7 +17,7 @@ Values = Mapping[str, Column]
 
 
 class Store(ABC):
-    """`create` and `write` are collective. Rank 0 alone does the rest."""
+    """`create`, `constant`, `write` and `close` are for all ranks. Rank 0 alone does the rest."""
 
     LIBRARY: str
 
@@ -38,6 +38,10 @@ class Store(ABC):
         """A series without frames. Later ones will probably be laid out as `frame` is."""
 
     @abstractmethod
+    def constant(self, name: str) -> Column:
+        """As it is stored."""
+
+    @abstractmethod
     def times(self) -> list[float]:
         """Those of the committed frames, or a ValueError if more cannot be added."""
 
@@ -56,6 +60,9 @@ class Store(ABC):
     @abstractmethod
     def commit(self, number: int) -> None:
         """Make it a part of the series."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of what only appends need."""
 
 
 class SingleFile(Store):
@@ -79,6 +86,10 @@ class SingleFile(Store):
             storage.reserve(draft, 0, self.length(0))
             placed = [(self.region(name, 0)._replace(path=draft), array) for name, array in constants.items()]
             direct.write_several(draft, placed)
+
+    def constant(self, name: str) -> Column:
+        region = self.region(name, 0)
+        return direct.read(self.path, region.offset, region.shape, region.stored, None)
 
     def write(self, number: int, time: float, frame: Values) -> None:
         job, start = context().job, self.length(number)

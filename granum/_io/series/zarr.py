@@ -15,6 +15,8 @@ import numpy
 from numpy.typing import NDArray
 
 from ..._core.array import ndarray
+from ..._core.namespace import public
+from ..._numpy.records.array import Column
 from ...comms.geometry.layouts import Box
 from ...comms.geometry.views import Shape
 from ...comms.transport.files import look_again
@@ -95,7 +97,7 @@ class ZarrStore(Store):
     def __init__(self, path: Path, contents: Contents) -> None:
         super().__init__(path, contents)
         self._chunks: dict[str, Shape] = {}
-        self._staged, self._flusher = Path(), ThreadPoolExecutor(_FLUSHERS)
+        self._staged, self._flusher = Path(), ThreadPoolExecutor(_FLUSHERS, "granum-flush")
 
     @staticmethod
     def description(path: Path) -> str | None:
@@ -133,6 +135,10 @@ class ZarrStore(Store):
             with job.together("finishing a store"):
                 if job.rank == 0:
                     draft.commit_as_new()
+
+    def constant(self, name: str) -> Column:
+        stored: Column = public.load_zarr(self.path, name)
+        return stored
 
     def times(self) -> list[float]:
         members = _members(_metadata(self.path))
@@ -230,3 +236,6 @@ class ZarrStore(Store):
         changed = self._set_counts(number + 1)
         self._staged.replace(self.path / _METADATA)
         list(self._flusher.map(partial(storage.persist, data_only=True), (self.path, *changed)))
+
+    def close(self) -> None:
+        self._flusher.shutdown()
