@@ -54,7 +54,7 @@ class ViewType:
     Nothing writes the elements that a `steady` view reads; a `checked` one tests every index. Of a `streamed` one
     each work item sets its own element and nothing else, so on a CPU the stores can go past the cache.
 
-    A `limited` view may be used only within limits that the launch gives, and near the work item along its `ties`.
+    A view that is `limited` on so many first axes has limits from the launch, and along its `ties` from the work item.
     A `summed` one takes only deposits, and `a[i] += x` on an `atomic` one is a single step. Of `extents`, one that
     the kernel is not made for is `~axis` of the origin, or None if it varies within a launch.
     """
@@ -67,7 +67,7 @@ class ViewType:
     steady: bool = False
     checked: bool = False
     streamed: bool = False
-    limited: bool = False
+    limited: int | None = None
     ties: Ties = ()
     summed: bool = False
     atomic: bool = False

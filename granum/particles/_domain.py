@@ -123,7 +123,7 @@ class Domain:
         record.compute(array._base)
         agreement.run_on([array._base], (ties, cells.shape), large=True)
         local, box, periods = copy_with_margin((array._base, array._view), cells.layout, ties)
-        return Nearby(local, array.shape, box, periods, self._home_of)
+        return Nearby(local, array.shape, box, periods[: len(ties)], self._home_of)
 
     def neighbours(self, where: ndarray, *others: Any, width: int | Sequence[int] = 1) -> Neighbours:
         """Cell lists with copies of these arrays' rows, for all particles within `width` cells of a rank's own.
@@ -142,9 +142,9 @@ class Domain:
         found, box = particles.neighbours(self._cells, bases, reach), (*self._cells.around(reach), range(2))
         self._homes.add(layouts[0])
         residence.settle(found.cells)
-        spans = Nearby(found.spans.reshape(extents(box)), (*self.shape, 2), box, (0,) * len(box), self._home_of)
+        spans = Nearby(found.spans.reshape(extents(box)), (*self.shape, 2), box, (0,) * len(reach), self._home_of)
         copies = (
-            Nearby(rows, rows.shape, tuple(map(range, rows.shape)), (0,) * rows.ndim, self._home_of)
+            Nearby(rows, rows.shape, tuple(map(range, rows.shape)), (), self._home_of)
             for rows in found.rows
         )
         return Neighbours(from_base(found.cells), spans, tuple(copies))

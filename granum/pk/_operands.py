@@ -131,13 +131,15 @@ class Sum:
 class Nearby:
     """What one rank holds for the work items of its particles to read. `granum.particles.Domain` makes these.
 
-    `local` has the elements of a box in an array of `shape`. The box may pass the array's ends.
+    `local` has the elements of a box in an array of `shape`. Its first axes are the grid's, each with its period or
+    0. Along those the box may pass the array's ends, and along the others it is whole.
     """
 
-    __slots__ = ("local", "shape", "_box", "_periods", "_home_of")
+    __slots__ = ("local", "shape", "_box", "_periods", "_grid_axes", "_home_of")
 
     def __init__(
         self, local: Any, shape: Shape, box: Box, periods: Shape, home_of: Callable[..., Layout | None]
     ) -> None:
-        self.local, self.shape, self._box, self._periods = local, shape, box, periods
+        self.local, self.shape, self._box, self._periods = local, shape, box, (*periods, *[0] * len(shape))[: len(shape)]
+        self._grid_axes = len(periods)
         self._home_of = home_of  # for the base and the view of an array of particles, where its rows belong

@@ -87,7 +87,8 @@ class _Operand:
         # A copy of a view that is contiguous along its last axis is so too.
         unit = rank - 1 if view.axes[-1] == (len(view.base_shape) - 1, 1) or view.shape[-1] == 1 else -1
         kind = ViewType(self.base.dtype, rank, unit, name, self.refusal, self.declared, checked)
-        return replace(kind, steady=False, limited=True, ties=use.ties) if use.limits else kind
+        axes = 1 + max([tie.axis for tie in self.ties], default=0)
+        return replace(kind, steady=False, limited=axes, ties=use.ties) if use.limits else kind
 
     def is_large(self, operands: Iterable["_Operand"]) -> bool:
         """Whether stores to it may bypass the cache."""
@@ -131,7 +132,8 @@ def launch_sharded(
             given[name] = ViewType(value.array.dtype, value.array.ndim, origin=name, summed=True)
         elif type(value) is Nearby:
             nearby[name], shapes[name], rank = value, value.shape, len(value.shape)
-            given[name] = ViewType(value.local.dtype, rank, rank - 1, name, "it is a copy", checked=True, limited=True)
+            axes = value._grid_axes
+            given[name] = ViewType(value.local.dtype, rank, rank - 1, name, "it is a copy", checked=True, limited=axes)
         elif (number := as_number(value)) is not None:
             given[name] = number_type(number)
             numbers += number_words(number)

@@ -97,8 +97,10 @@ def translate_launch(source: Source, pattern: Pattern, given: Mapping[str, Type]
         kind, code = parameters.get(name), identifier(name)
         if isinstance(kind, AccType):
             code = "own" if pattern.name == "scan" else f"own.{code}"
-        elif isinstance(kind, ViewType) and kind.limited:
+        elif isinstance(kind, ViewType) and kind.checked:
             code += "".join(_near(tie, point[tie.index]) for tie in kind.ties)
+            for axis, extent in enumerate(kind.extents):
+                code = code if extent is None or extent < 0 else f"granum::sized<{axis}>({code}, {extent})"
         elif code in sums and pattern.rank and not pattern.serial:
             code += ".part(index)"
         elif name in streamed:

@@ -41,8 +41,8 @@ def cpp_type(kind: Type | type) -> str:
             return f"granum::Slot<{CPP_TYPES[dtype]}>"
         case ViewType(dtype, rank, summed=True):
             return f"granum::Deposits<{CPP_TYPES[dtype]}, {rank}>"
-        case ViewType(dtype, rank, unit, limited=True):
-            return f"granum::Limited<{CPP_TYPES[dtype]}, {rank}, {unit}>"
+        case ViewType(dtype, rank, unit, limited=int(axes)):
+            return f"granum::Limited<{CPP_TYPES[dtype]}, {rank}, {unit}, {axes}>"
         case ViewType(dtype, rank, unit):
             return f"granum::View<{CPP_TYPES[dtype]}, {rank}, {unit}, {str(kind.steady).lower()}>"
         case TeamType():

@@ -83,6 +83,8 @@ def subscript(expressions: Expressions, view: Value, items: list[ast.expr], node
             else:
                 code += f".at<{axis}>({position(axis, item)})"
             kind = replace(kind, rank=kind.rank - 1, unit=-1 if kind.unit == axis else kind.unit - (kind.unit > axis))
+            if kind.limited is not None:
+                kind = replace(kind, limited=kind.limited - (axis < kind.limited))
             del extents[axis]
         elif item.step is not None:
             raise TypeError("a slice of an argument has no step in a workunit")

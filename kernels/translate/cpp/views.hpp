@@ -76,8 +76,15 @@ GRANUM_INLINE int64_t wrapped(int64_t index, int64_t period) {
   return uint64_t(near) < uint64_t(period) ? near : index - floored(index, period) * period;
 }
 
-// Holds the indices low..high-1, and along an axis with a period also those that are whole periods from them.
-template <class T, int Rank, int Unit>
+// The same view, with an extent that the compiler knows, so that it drops the tests of constant indices.
+template <int Axis, class Any>
+GRANUM_INLINE Any sized(Any view, int64_t extent) {
+  view.extent[Axis] = extent;
+  return view;
+}
+
+// Along its first `Axes` it holds the indices low..high-1, and with a period also those whole periods from them.
+template <class T, int Rank, int Unit, int Axes>
 struct Limited : View<T, Rank, Unit> {
   using Plain = View<T, Rank, Unit>;
   int64_t low[Rank], high[Rank], period[Rank];
@@ -98,6 +105,7 @@ struct Limited : View<T, Rank, Unit> {
 
   // It may change the index by whole periods.
   GRANUM_INLINE bool holds(int axis, int64_t& index) const {
+    if (axis >= Axes) return Plain::holds(axis, index);
     if (__builtin_expect(uint64_t(index - low[axis]) < uint64_t(high[axis] - low[axis]), 1)) return true;
     if (!period[axis]) return false;
     const int64_t image = low[axis] + wrapped(index - low[axis], period[axis]);
@@ -106,11 +114,11 @@ struct Limited : View<T, Rank, Unit> {
   }
   GRANUM_INLINE int64_t first(int axis) const { return low[axis]; }
   GRANUM_INLINE int64_t stop(int axis) const { return high[axis]; }
-  GRANUM_INLINE void hold_nothing() { high[0] = low[0]; }
+  GRANUM_INLINE void hold_nothing() { high[0] = low[0], this->extent[0] = 0; }
 
   template <int Axis>
   GRANUM_INLINE auto at(int64_t index) const {
-    Limited<T, Rank - 1, (Unit == Axis ? -1 : Unit - (Unit > Axis))> part{Plain::template at<Axis>(index)};
+    Limited<T, Rank - 1, (Unit == Axis ? -1 : Unit - (Unit > Axis)), Axes - (Axis < Axes)> part{Plain::template at<Axis>(index)};
     for (int k = 0; k < Rank - 1; ++k) {
       const int axis = k + (k >= Axis);
       part.low[k] = low[axis], part.high[k] = high[axis], part.period[k] = period[axis];
