@@ -2,7 +2,7 @@
 
 usage: python benchmarks/gradients.py [--size 512] [--steps 200] [--long 5000] [model ...]
 
-Each library runs in a process of its own. Times are the best of `--repeats` warm runs. Memory is the growth of the
+Each library runs in a process of its own. A time is the best of a first run and `--repeats` more. Memory is the growth of the
 process's peak on a CPU; on a GPU, it is the peak of the library's allocator.
 """
 
@@ -130,13 +130,18 @@ def measure(library, model, n, steps, repeats):
         forward, start = MODELS[model](np, n, steps)
         gradient = np.value_and_grad(forward)
     start = np.asarray(start)
-    plain = best(lambda: float(forward(start)), repeats + 2)
+    plain, found = best(lambda: float(forward(start)), repeats + 2), {}
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    seconds = best(lambda: wait(gradient(start)), repeats + 1)
+
+    def differentiate():
+        found["gradient"] = gradient(start)[1]
+        wait(found["gradient"])
+
+    seconds = best(differentiate, repeats + 1)
     memory = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
     if on_gpu:
         memory = jax.devices()[0].memory_stats()["peak_bytes_in_use"] if library == "jax" else np.stats()["peak_bytes"]
-    return {"forward": plain, "gradient": seconds, "bytes": memory, "norm": float((gradient(start)[1] ** 2).sum())}
+    return {"forward": plain, "gradient": seconds, "bytes": memory, "norm": float((found["gradient"] ** 2).sum())}
 
 
 def report(library, model, n, steps, repeats):

@@ -15,6 +15,7 @@ Names, arguments and results are NumPy's. Four rules hold for all of them:
   no version of, such as strings and `ma`, runs through NumPy on whole copies, with a warning if they are large.
 - A NumPy array is copied when it is passed in, so later changes to it do not show.
 
+`grad` differentiates a function as it is written, and `teams` divides the ranks among shots or members of an ensemble.
 `comm` is the job's mpi4py communicator. The submodules are checkpoint, fft, linalg, ndimage, nn, particles, pk,
 random, sparse, special and testing.
 """
