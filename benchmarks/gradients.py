@@ -2,8 +2,8 @@
 
 usage: python benchmarks/gradients.py [--size 512] [--steps 200] [--long 5000] [model ...]
 
-Each library runs in a process of its own. A time is the best of a first run and `--repeats` more. Memory is the growth of the
-process's peak on a CPU; on a GPU, it is the peak of the library's allocator.
+Each library runs in a process of its own. A time is the best of a first run and `--repeats` more. Memory is the
+growth of the process's peak on a CPU; on a GPU, it is the peak of the library's allocator.
 """
 
 import argparse

@@ -143,10 +143,7 @@ class Domain:
         self._homes.add(layouts[0])
         residence.settle(found.cells)
         spans = Nearby(found.spans.reshape(extents(box)), (*self.shape, 2), box, (0,) * len(reach), self._home_of)
-        copies = (
-            Nearby(rows, rows.shape, tuple(map(range, rows.shape)), (), self._home_of)
-            for rows in found.rows
-        )
+        copies = (Nearby(rows, rows.shape, tuple(map(range, rows.shape)), (), self._home_of) for rows in found.rows)
         return Neighbours(from_base(found.cells), spans, tuple(copies))
 
     def _home_of(self, base: Base, view: View) -> Layout | None:

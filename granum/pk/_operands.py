@@ -140,6 +140,11 @@ class Nearby:
     def __init__(
         self, local: Any, shape: Shape, box: Box, periods: Shape, home_of: Callable[..., Layout | None]
     ) -> None:
-        self.local, self.shape, self._box, self._periods = local, shape, box, (*periods, *[0] * len(shape))[: len(shape)]
+        self.local, self.shape, self._box, self._periods = (
+            local,
+            shape,
+            box,
+            (*periods, *[0] * len(shape))[: len(shape)],
+        )
         self._grid_axes = len(periods)
         self._home_of = home_of  # for the base and the view of an array of particles, where its rows belong
