@@ -40,6 +40,11 @@ def _spread(points: Points, shape: Shape, axes: Shape) -> Points:
     return Points(points.base, views.broadcast(view, shape))
 
 
+def _where_it_counts(g: Points, result: Points) -> Points:
+    """What does not count may have no finite slope."""
+    return apply("where", apply("equal", g, 0), 0, result)  # type: ignore[no-any-return]
+
+
 class Backward:
     def __init__(self, tape: Tape) -> None:
         self._tape, self.cotangents = tape, Cotangents()
@@ -105,7 +110,7 @@ class Backward:
                 values[place] = values.get(place) or self._value(entry, place)
             result = slope.function(g, *[values[place] for place in slope.places])
         if name not in _FINITE and (self._tape.selects or name not in _PRODUCTS):
-            result = apply("where", apply("equal", g, 0), 0, result)  # what does not count may have no finite slope
+            result = _where_it_counts(g, result)
         return Scaled(result, scale)
 
     def _reduce(self, entry: Entry) -> None:
@@ -121,9 +126,8 @@ class Backward:
             ties = apply("equal", x, out)
             counts = record.reduce(resolve("add", FLOAT64, FLOAT64), ties.base, ties.view, axes)
             g = g / Points(counts, whole(counts.shape))
-        self.cotangents.add(
-            read.value, read.view, Scaled(slope.function(_spread(g, shape, axes), x, out), amount.scale)
-        )
+        g = _spread(g, shape, axes)
+        self.cotangents.add(read.value, read.view, Scaled(_where_it_counts(g, slope.function(g, x, out)), amount.scale))
 
     def _write(self, entry: Entry) -> None:
         """The cotangent of the view goes to the source. What was there before has had no effect."""

@@ -166,9 +166,11 @@ def is_any_scalar(value: Any) -> TypeGuard["scalar"]:
 
 
 def is_followed(value: Any) -> bool:
-    """Whether it is a scalar on which a gradient is being taken, or nested lists with one. NumPy must not get it."""
+    """Whether it is a scalar on which a gradient is being taken, or nested lists with such a scalar or array."""
     if type(value) is list or type(value) is tuple:
-        return taping.tape is not None and any([is_followed(item) for item in value])
+        return taping.tape is not None and any(
+            [taping.follows(item._base) if is_array(item) else is_followed(item) for item in value]
+        )
     return is_scalar(value) and taping.follows(value._scalar.base)
 
 

@@ -137,4 +137,5 @@ def _lend_to_numbers() -> None:
 
 handle.use_classes(ndarray, scalar)
 names.install(ndarray)
+native.hide_items(scalar)  # or NumPy would blame a sequence for any error in reading one
 _lend_to_numbers()

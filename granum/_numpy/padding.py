@@ -8,6 +8,7 @@ from .._core import layouts
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
+from .._core.handle import is_followed
 from .._core.namespace import public
 from .._core.ordinary import by_numpy
 from .creation import empty, linspace
@@ -26,6 +27,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 def _pairs(values: Any, ndim: int) -> Any:
     """A value for each side of each axis."""
+    if is_followed([values]):
+        return public.broadcast_to(as_array(values), (ndim, 2))
     return numpy.broadcast_to(numpy.asarray(values), (ndim, 2))
 
 
@@ -67,7 +70,8 @@ def _fill_front(line: ndarray, width: int, mode: str, option: Any) -> None:
     elif mode == "edge" or (mode in ("reflect", "symmetric") and len(values) == 1):
         margin[...] = values[:1]
     elif mode == "linear_ramp":
-        margin[...] = linspace(option.item(), values[0], width, endpoint=False, dtype=line.dtype)
+        end = option if is_followed(option) else option.item()
+        margin[...] = linspace(end, values[0], width, endpoint=False, dtype=line.dtype)
     elif mode in _STATISTICS:
         margin[...] = _statistic(values, mode, option)
     elif mode != "empty":

@@ -12,6 +12,7 @@ from numpy import poly1d
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
+from .._core.handle import is_followed
 from .._core.namespace import public
 from .creation import arange, ones, zeros, zeros_like
 from .diagonals import diag, vander
@@ -40,7 +41,7 @@ def polyval(p: Any, x: Any) -> ndarray:
     """The polynomial with the coefficients `p`, highest power first, at `x`. One fused expression."""
     points = as_array(x)
     value = zeros_like(points)
-    for coefficient in p if isinstance(p, ndarray) else numpy.asarray(p):
+    for coefficient in p if isinstance(p, ndarray) or is_followed(p) else numpy.asarray(p):
         value = value * points + coefficient
     return value
 

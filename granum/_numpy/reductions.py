@@ -228,5 +228,6 @@ def _gradient_of_product(call: Call) -> list[Any]:
     (axes,), factors = call.arguments, call.values[0]
     is_zero = factors == 0
     others = apply("where", is_zero, 1, factors)
-    whole = finish(call.cotangent * prod(others, axes), factors.shape, axes, True, None)
-    return [apply("where", sum(is_zero, axes, keepdims=True) == is_zero, whole / others, 0)]
+    g, whole = (finish(each, factors.shape, axes, True, None) for each in (call.cotangent, prod(others, axes)))
+    counts = (g != 0) & (sum(is_zero, axes, keepdims=True) == is_zero)
+    return [apply("where", counts, g * whole / others, 0)]

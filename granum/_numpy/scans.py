@@ -180,5 +180,8 @@ def _gradient_of_products(call: Call) -> list[Any]:
     zeros = accumulate("add", factors == 0, axis)
     is_first = (zeros == 1) & (factors == 0)
     others = running_products(apply("where", is_first, 1, factors), axis)
-    before = _from_the_end(call.cotangent * call.values[RESULT], axis) / apply("where", zeros == 0, factors, 1)
-    return [apply("where", is_first, _from_the_end(call.cotangent * others, axis), before)]
+    sums, without = (
+        _from_the_end(apply("where", call.cotangent == 0, 0, call.cotangent * products), axis)
+        for products in (call.values[RESULT], others)
+    )
+    return [apply("where", is_first, without, apply("where", sums == 0, 0, sums / factors))]

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy
+
 from .._core.array import ndarray
 from .._core.elementwise import apply
 from .._core.rules import RESULT, SECOND_RESULT, Call, rule
 from .._numpy.creation import eye, zeros
 from .._numpy.diagonals import tril, triu
+from ..kernels.errors import GradientError
 from . import _solvers, _tridiagonal
 from ._decompositions import eigh, svd
 from ._solvers import inv, solve, solve_triangular
@@ -85,14 +88,22 @@ def _of_eigenvalues(call: Call) -> list[Any]:
     return [_in_triangle((vectors.conj() * call.cotangent[..., None, :]) @ vectors.mT, triangle == "L")]
 
 
+def _refuse_phases(turned: ndarray, of_vectors: ndarray) -> None:
+    if turned.dtype.kind == "c":
+        by_phases = abs(turned.diagonal(0, -2, -1).imag).max()
+        if by_phases > numpy.finfo(turned.dtype).eps ** 0.5 * max(abs(of_vectors).max(), 1):
+            raise GradientError("the function depends on the phases of eigenvectors, which are arbitrary")
+
+
 @rule(_run_routine, {0: (RESULT, SECOND_RESULT)}, _named("eigh"))
 def _of_eigensystem(call: Call) -> list[Any]:
-    """As in JAX, the function must not depend on the phases of complex vectors, nor tell those of one value apart."""
+    """As in JAX, the function must not tell the vectors of one value apart."""
     (of_values, of_vectors), values, vectors = call.cotangents, call.values[RESULT], call.values[SECOND_RESULT]
     diagonal = eye(values.shape[-1], dtype=bool)
     middle = zeros(vectors.shape, vectors.dtype)
     if of_vectors is not None:
         turned, gaps = vectors.mT @ of_vectors, values[..., None, :] - values[..., None]
+        _refuse_phases(turned, of_vectors)
         middle = apply("where", diagonal | (turned == 0), 0, turned / apply("where", diagonal, 1, gaps))
     if of_values is not None:
         middle = middle + diagonal * of_values[..., None]

@@ -20,7 +20,7 @@ from ..runtime.algorithms.csr import algebra
 from ..runtime.algorithms.csr.assembly import gathered, transposition
 from ..runtime.algorithms.csr.pattern import Matrix, Pattern, own_span
 from ..runtime.context import context
-from ..runtime.graph import readers
+from ..runtime.graph import readers, taping
 from . import _products
 from ._parts import begin_pattern, entry_type, from_parts, matrix_shape
 from ._sources import Triplets, from_local_rows, from_source
@@ -108,8 +108,9 @@ class csr_array:
         if not data.size:
             return data
         known = readers.findings(data._base)
-        view, values = known.get(source, (None, None))
-        if view != data._view:  # one base may hold the values of several matrices
+        view, values = known.get(source, (None, data))
+        # One base may hold the values of several matrices, and a gradient's tape may not have seen them transposed.
+        if view != data._view or (taping.follows(data._base) and not taping.follows(values._base)):
             values = _products.transpose_values(data, source)
             known[source] = data._view, values
         return _read_only(values)
@@ -266,18 +267,32 @@ class csr_array:
         return self._from_local_matrix(algebra.matrix_product(left._local_matrix(), right._local_matrix()))
 
     def _without_zeros(self) -> Self:
-        """SciPy's sums and products store none."""
-        return self if self.data.all() else self._from_local_matrix(algebra.without_zeros(self._local_matrix()))
+        """SciPy's sums and products store none. An entry that is zero may still have a gradient, and then stays."""
+        if self._is_followed() or self.data.all():
+            return self
+        return self._from_local_matrix(algebra.without_zeros(self._local_matrix()))
+
+    def _is_followed(self) -> bool:
+        return taping.tape is not None and taping.follows(self.data._base)
+
+    def _by_numbers(self, move: Callable[[Self], Self]) -> Self:
+        """For a gradient, work that only moves or drops entries is done on their numbers, which then fetch the values."""
+        moved = move(self._with_data(arange(1.0, self.nnz + 1)))
+        return moved._with_data(concatenate([zeros(1, self.dtype), self.data])[moved.data.astype(INT64)])
 
     def _cut_as(self, other: "csr_array") -> Self:
         if other._pattern.frame.row_cuts is None or other._pattern.frame == self._pattern.frame:
             return self
+        if self._is_followed():
+            return self._by_numbers(lambda numbers: numbers._cut_as(other))
         pattern, values = algebra.in_frame(self._local_matrix(), other._pattern.frame)
         return self._from_local_matrix(Matrix(pattern, values.copy()))
 
     def _spread(self, pattern: Pattern, sources: Any) -> ndarray:
         if sources is None:
             return self.data
+        if self._is_followed():
+            return self._by_numbers(lambda numbers: self._of(pattern, numbers._spread(pattern, sources))).data
         return from_parts(gathered(self._local_matrix().values, sources), pattern.nnz, pattern.entry_layout)
 
     def _elementwise(self, function: Callable[[Any, Any], Any], other: Any) -> Self:
@@ -393,6 +408,8 @@ class csr_array:
             return self[[operator.index(rows)]][:, [operator.index(columns)]].sum(dtype=self.dtype)
         if not (isinstance(rows, slice) or isinstance(columns, slice)):
             raise NotImplementedError("only whole rows and columns can be picked, as in `A[rows][:, columns]`")
+        if self._is_followed():
+            return self._by_numbers(lambda numbers: numbers[rows, columns])
         result = self
         if not (isinstance(rows, slice) and rows == slice(None)):
             result = self._picker(rows, self.shape[0])._product(result, self.dtype)

@@ -1,4 +1,4 @@
-"""The rules of the sparse product, by the vector and by the matrix's values, and of the solvers."""
+"""The rules of the sparse product, by the vector and by the matrix's values, of assembly, and of the solvers."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -8,7 +8,7 @@ from .._autodiff import implicit
 from .._core.array import ndarray
 from .._core.elementwise import apply
 from .._core.rules import Call, rule
-from . import _products
+from . import _products, _sources
 from ._csr import as_sparse, csr_array
 from ._problem import _field, _operator, length_of
 
@@ -36,6 +36,11 @@ def _of_diagonal(call: Call) -> list[Any]:
 @rule(_products.transpose_values, {0: ()})
 def _of_transpose(call: Call) -> list[Any]:
     return [csr_array._of(call.arguments[0].transposition.pattern, call.cotangent).T.data]
+
+
+@rule(_sources.assembled, {0: ()})
+def _of_assembly(call: Call) -> list[Any]:
+    return [call.arguments[0].by_triplet(call.cotangent)]
 
 
 def by_adjoint_solve(solver: Solver) -> Solver:

@@ -5,11 +5,13 @@ from typing import Any
 import numpy
 from numpy.linalg import LinAlgError
 
+from .._autodiff.entries import no_rule
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
 from .._core.library_calls import library_call, like_first
 from ..runtime.algorithms.csr import multigrid
+from ..runtime.graph import taping
 from ._csr import as_sparse, csr_array
 from ._parts import from_parts, own_part
 
@@ -60,13 +62,15 @@ class SmoothedAggregation(_Preconditioner):
     """
 
     def __init__(self, A: Any) -> None:
-        matrix = self._accept(A)[0]
+        matrix, self._diagonal = self._accept(A)
         if not apply("isfinite", matrix.data).all():
             raise LinAlgError("the matrix has infs or NaNs")
-        with numpy.errstate(all="ignore"):
+        with numpy.errstate(all="ignore"), taping.paused:  # a solution does not depend on its preconditioner
             self._levels = multigrid.coarsen(matrix._local_matrix())
 
     def _apply(self, vector: ndarray) -> ndarray:
+        if taping.follows(self._diagonal._base):
+            raise no_rule("SmoothedAggregation outside a solver")
         vector = vector.astype(numpy.result_type(vector.dtype, self.dtype), copy=False)
         return _cycle(vector, self) if vector.size else vector.copy()
 

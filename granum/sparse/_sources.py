@@ -11,8 +11,9 @@ from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.index.checks import extremes
 from .._core.layouts import blocks_of
+from .._core.library_calls import Result, library_call
 from .._numpy.assembly import repeat
-from .._numpy.creation import arange
+from .._numpy.creation import arange, ones
 from .._numpy.selection import nonzero
 from ..comms.geometry.layouts import REPLICATED, Layout
 from ..kernels.policy import SMALL
@@ -20,7 +21,7 @@ from ..kernels.spaces.vendor import require_scipy
 from ..runtime.algorithms.csr.assembly import Assembly
 from ..runtime.algorithms.csr.pattern import Frame, Pattern, even_cuts, index_type, layout_of, uploaded
 from ..runtime.context import context
-from ..runtime.graph import agreement
+from ..runtime.graph import agreement, taping
 from ..runtime.graph.bases import check_room
 from ._parts import begin_pattern, entry_type, from_parts, matrix_shape, own_part
 
@@ -86,8 +87,30 @@ class Triplets:
             raise ValueError(f"expected {self._count} values, one for each triplet, but got the shape {given.shape}")
         given = given.astype(entry_type(given.dtype if dtype is None else dtype), copy=False)
         begin_pattern()
-        entries = self._assembly.entries(own_part(given, self._layout))
-        return pattern, from_parts(entries, pattern.nnz, pattern.entry_layout)
+        if pattern.nnz and taping.follows(given._base):
+            return pattern, assembled(given, self)
+        return pattern, self.entries(given)
+
+    @property
+    def nnz(self) -> int:
+        return self._assembly.pattern.nnz
+
+    def entries(self, values: ndarray) -> ndarray:
+        """The values of the matrix, from one for each triplet."""
+        own = self._assembly.entries(own_part(values, self._layout))
+        return from_parts(own, self.nnz, self._assembly.pattern.entry_layout)
+
+    def by_triplet(self, entries: ndarray) -> ndarray:
+        """For each triplet, the value of its entry."""
+        begin_pattern()
+        own = self._assembly.by_triplet(own_part(entries, self._assembly.pattern.entry_layout))
+        return from_parts(own, self._count, self._layout)
+
+
+@library_call(lambda values, triplets: Result((triplets.nnz,), values.dtype))
+def assembled(values: ndarray, triplets: Triplets) -> ndarray:
+    """As a node, for a gradient's tape."""
+    return triplets.entries(values)
 
 
 def _checked(source: Any, shape: Any, dtype: DTypeLike | None) -> Any:
@@ -140,7 +163,7 @@ def _has_arrays(source: Any) -> bool:
 def _from_dense(array: ndarray, shape: Any, dtype: DTypeLike | None) -> Stored:
     if matrix_shape(array.shape) != array.shape if shape is None else matrix_shape(shape) != array.shape:
         raise ValueError(f"inconsistent shapes: {shape} != {array.shape}")
-    coords = nonzero(array)
+    coords = nonzero(ones(array.shape, bool) if taping.follows(array._base) else array)  # a zero has a gradient too
     return Triplets(coords, array.shape).stored(array[coords], dtype)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from ...kernels.policy import checks_at_once, limits
-from ...runtime.graph import pages, record, residence, transfer
+from ...runtime.graph import pages, record, residence, taping, transfer
 from ...runtime.graph.bases import BUSY
 from ...runtime.graph.scalars import Scalar
 from .. import elementwise, handle, masks, numbers
@@ -77,7 +77,8 @@ def _as_stored(value: Any, array: Handle, index: Any) -> Any:
     """A number in the array's dtype, with the errors that NumPy raises for such an index. Other values pass."""
     dtype = array.dtype
     if handle.is_scalar(value) and dtype.kind in "iu" and not numpy.can_cast(value.dtype, dtype):
-        value = value._scalar.value()
+        with taping.paused:  # an integer has no gradient to lose
+            value = value._scalar.value()
     elif type(value) in PLAIN:
         value = numbers.plain(value)
     if type(value) is dtype.type or not (type(value) is float or type(value) is int or type(value) in OURS):

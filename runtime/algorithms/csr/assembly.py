@@ -6,7 +6,7 @@ from ....kernels.operations import INT64
 from ....kernels.workunits import csr_building as building
 from ....kernels.workunits.ordering import search_real
 from ...context import context
-from ..routing import Route, line
+from ..routing import Route, copy_rows, line
 from ..scratch import Local, run, scratch, table
 from .pattern import Frame, Matrix, Pattern, converted, counts_to_starts, index_type, new_counts
 
@@ -85,6 +85,20 @@ class Assembly:
     def entries(self, values: Local) -> Local:
         """The values of the pattern's entries, from one for each triplet."""
         return gathered(self._sent(values), self._order, self._runs)
+
+    def by_triplet(self, entries: Local) -> Local:
+        """The way back: for each triplet, the value of its entry."""
+        space, arrived = context().space, scratch(len(self._order), entries.dtype)
+        space.take_stream()
+        if self._runs is not None:
+            places = space.xp.arange(len(arrived), dtype=self._runs.dtype)
+            entries = gathered(entries, space.xp.searchsorted(self._runs[1:], places, "right"))
+        copy_rows(arrived.shape, 0, line(entries), line(arrived), converted(self._order, INT64), outward=True)
+        if self._route is None:
+            return arrived
+        own = scratch(len(self._route.slots), entries.dtype)
+        self._route.answer(arrived, line(own), own.shape)
+        return own
 
 
 def transposition(pattern: Pattern) -> Assembly:
