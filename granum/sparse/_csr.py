@@ -276,7 +276,7 @@ class csr_array:
         return taping.tape is not None and taping.follows(self.data._base)
 
     def _by_numbers(self, move: Callable[[Self], Self]) -> Self:
-        """For a gradient, work that only moves or drops entries is done on their numbers, which then fetch the values."""
+        """For a gradient, work that only moves entries is done on their numbers, which then fetch the values."""
         moved = move(self._with_data(arange(1.0, self.nnz + 1)))
         return moved._with_data(concatenate([zeros(1, self.dtype), self.data])[moved.data.astype(INT64)])
 
