@@ -100,7 +100,8 @@ class Picking(Distributions):
         size = prod(shape)
         if (chances > 0).sum() < size:
             raise ValueError("Fewer non-zero entries in p than size")
-        arrivals = self._draw(laws.standard_exponential, chances.shape) / chances
+        with numpy.errstate(divide="ignore"):  # what has no chance never arrives
+            arrivals = self._draw(laws.standard_exponential, chances.shape) / chances
         return argsort(arrivals)[:size].reshape(shape, copy=True)
 
     def _choice(self, a: Any, size: Any, replace: bool, p: Any, axis: int) -> Any:

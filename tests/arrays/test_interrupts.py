@@ -123,7 +123,7 @@ def test_a_thread_goes_on_while_another_shrinks_its_selection(deed, monkeypatch)
     kept, wanted, other = x[x > 50], host[host > 50], grid(granum, 40_000)
     granum.sync()
     deeds = {"source": lambda: x.__setitem__(int(host.argmax()), -1), "selection": lambda: kept.__setitem__(0, -1)}
-    begun, compact = [], masks.compact
+    begun, compact = [], masks.Mask.compact
 
     def interrupted(*arguments):
         if not begun:
@@ -133,7 +133,7 @@ def test_a_thread_goes_on_while_another_shrinks_its_selection(deed, monkeypatch)
 
     monkeypatch.setattr(masks, "_ledger", ledger := masks._Ledger())
     ledger.made, ledger._large = kept._lazy.last_used + 100, [weakref.ref(kept)]
-    monkeypatch.setattr(masks, "compact", interrupted)
+    monkeypatch.setattr(masks.Mask, "compact", interrupted)
     with ThreadPoolExecutor(1) as pool:
         other[other > 50]
         found = begun[0].result()
