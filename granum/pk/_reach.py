@@ -16,6 +16,7 @@ from ._spans import ANYWHERE, Interval, Span
 
 _OPPOSITES = {ast.Lt: ast.GtE, ast.LtE: ast.Gt, ast.Gt: ast.LtE, ast.GtE: ast.Lt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq}
 _MIRRORED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE, ast.Eq: ast.Eq, ast.NotEq: ast.NotEq}
+_LIMITS = {"int": 2**31, "int32": 2**31, "int64": 2**63}
 _TEAM = object()
 _RANGES = ("range", "simd", "interleaved", "unrolled")
 _NESTED_RANGES = ("TeamThreadRange", "ThreadVectorRange", "TeamVectorRange")
@@ -89,15 +90,22 @@ def _converted(value: Any, annotation: ast.expr | None) -> Any:
     """An annotated variable may be too narrow for its value."""
     if type(value) is not Span or annotation is None:
         return value
-    limit = {"int": 2**31, "int32": 2**31, "int64": 2**63}.get(last_name(annotation), 0)
+    limit = _LIMITS.get(last_name(annotation), 0)
     return value if -limit <= value.value.low and value.value.high < limit else None
 
 
 class _Reader:
-    """Follows one function, and adds to `doubtful` the arrays of which some use is not shown to be in reach."""
+    """Follows one function, and adds to `doubtful` the arrays of which some use is not shown to be in reach.
 
-    def __init__(self, source: Source, definition: ast.FunctionDef, anchors: list[_Anchor], doubtful: set[str]) -> None:
+    Arithmetic may overflow at `limit`, which is lower once this function or a caller has an integer of 32 bits.
+    """
+
+    def __init__(
+        self, source: Source, definition: ast.FunctionDef, anchors: list[_Anchor], doubtful: set[str], limit: int
+    ) -> None:
         self._source, self._definition, self._anchors, self._doubtful = source, definition, anchors, doubtful
+        annotations = filter(None, (getattr(part, "annotation", None) for part in ast.walk(definition)))
+        self._limit = min([limit, *(_LIMITS.get(last_name(annotation), limit) for annotation in annotations)])
         self._assigned = _stored([definition])
         self._nested: dict[str, ast.FunctionDef] = {}
         annotated = [part for part in ast.walk(definition) if isinstance(part, ast.AnnAssign)]
@@ -148,6 +156,9 @@ class _Reader:
                 for name, span in [(last_name(a), self._span(b, state)) for a, b in zip(targets, values)]:
                     state = self._set(state, name, span)
                 return state
+            case ast.Assign(targets, value):  # one target may be indexed by another
+                self._span(value, state)
+                return self._assigning(targets, state)
             case ast.If(test, body, orelse):
                 return _either(*(self._block(*pair) for pair in zip((body, orelse), self._split(test, state))))
             case ast.While(test, body):
@@ -156,7 +167,7 @@ class _Reader:
                 return state
             case ast.For(target, source, body):
                 counter = self._turns(source, state)
-                state = state.forgetting(_stored([node]))
+                state = self._assigning([target], state.forgetting(_stored(body)))
                 self._block(body, self._set(state, target.id, counter) if isinstance(target, ast.Name) else state)
                 return state
             case ast.FunctionDef(name):
@@ -165,6 +176,13 @@ class _Reader:
         for part in ast.iter_child_nodes(node):
             self._span(part, state)
         return None if isinstance(node, ast.Return | ast.Break | ast.Continue) else state.forgetting(_stored([node]))
+
+    def _assigning(self, targets: list[ast.expr], state: _State) -> _State:
+        """After values of which nothing is known have gone to these targets."""
+        state = state.forgetting(_stored(targets))
+        for target in targets:
+            self._span(target, state)
+        return state
 
     def _turns(self, source: ast.expr, state: _State) -> Span | None:
         """Of the variable of a loop."""
@@ -258,6 +276,8 @@ class _Reader:
             case ast.BinOp(left, operator, right):
                 first, second = self._operand(left, state), self._operand(right, state)
                 span = first and second and _arithmetic(operator, first, second)
+                if span and not -self._limit <= span.value.low <= span.value.high < self._limit:
+                    return Span.between(-(2**63), 2**63 - 1, len(state.own))
                 return first and second and span and self._scaled(span, operator, first, second)
             case ast.IfExp(test, body, orelse):
                 spans = [self._span(part, own) for part, own in zip((body, orelse), self._split(test, state)) if own]
@@ -265,7 +285,9 @@ class _Reader:
             case ast.BoolOp():
                 self._split(node, state)
                 return None
-            case ast.Call(function, arguments):
+            case ast.Call(function, arguments, keywords):
+                for keyword in keywords:
+                    self._span(keyword.value, state)
                 return self._call(function, arguments, state)
         for part in ast.iter_child_nodes(node):
             self._span(part, state)
@@ -312,7 +334,7 @@ class _Reader:
             values = [self._value(argument, state) for argument in arguments]
             values = [Span.between(value, value, len(state.own)) if type(value) is int else value for value in values]
             names = (parameter.arg for parameter in _parameters(definition))
-            reader = _Reader(called.source, definition, self._anchors, self._doubtful)
+            reader = _Reader(called.source, definition, self._anchors, self._doubtful, self._limit)
             return reader.run(state.own, dict(zip(names, values)))
         match arguments:
             case [ast.Call(kind, [_, *bounds]), ast.Name(id=inner)] if last_name(kind) in _NESTED_RANGES:
@@ -407,7 +429,7 @@ def doubtful(
     for axis, parameter in enumerate(_parameters(definition)[: len(box)]):
         parameter.annotation, given[parameter.arg] = None, _own_index(axis, own) if rank else _TEAM
     if all(box):
-        _Reader(source, definition, anchors, found).run(own, given)
+        _Reader(source, definition, anchors, found, _LIMITS["int64"]).run(own, given)
     return frozenset(found)
 
 

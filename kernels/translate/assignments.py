@@ -235,8 +235,11 @@ class Assignments:
         expressions = self._expressions
         if not (isinstance(target, ast.Name) and target.id in self._once and self._source.tree is not None):
             return
-        if self._variables[target.id].type in ("int32", "int64") and not intervals.may_wrap(expressions, node):
-            expressions.intervals[target.id] = intervals.interval(expressions, node)
+        kind = self._variables[target.id].type
+        if kind in ("int32", "int64") and not intervals.may_wrap(expressions, node):
+            low, high = intervals.interval(expressions, node)
+            if kind == "int64" or -(2**31) <= low <= high < 2**31:
+                expressions.intervals[target.id] = low, high
 
     def _Assign(self, node: ast.Assign) -> None:
         match node:

@@ -214,7 +214,11 @@ class Function(Assignments):
         self._depth += 1
         for line in first:
             self._emit(line)
+        known = self._expressions.intervals
+        before = set(known)
         self._block(statements)
+        for name in known.keys() - before:  # it is still zero if the block has not run
+            known[name] = min(known[name][0], 0), max(known[name][1], 0)
         self._depth -= 1
         self._emit("}")
 

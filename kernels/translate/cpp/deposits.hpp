@@ -37,7 +37,7 @@ struct Deposits {
   GRANUM_FUNCTION bool add_to_block(T term, const int64_t (&index)[Rank]) const {
     int64_t place = 0;
     GRANUM_UNROLL for (int k = 0; k < Rank; ++k) {
-      if (__builtin_expect(uint64_t(index[k] - low[k]) >= uint64_t(length[k]), 0)) return false;
+      if (__builtin_expect(uint64_t(index[k]) - uint64_t(low[k]) >= uint64_t(length[k]), 0)) return false;
       place = place * length[k] + index[k] - low[k];
     }
 #ifndef __CUDACC__
@@ -52,7 +52,7 @@ struct Deposits {
     if (add_to_block(term, index)) return;
     GRANUM_UNROLL for (int k = 0; k < Rank; ++k) {
       if (uint64_t(index[k]) >= uint64_t(extent[k])) {
-        if (!wraps[k] || !extent[k]) return void(item.fail(site, index[k], 0, extent[k]));
+        if (!wraps[k] || !may_wrap(index[k], extent[k])) return void(item.fail(site, index[k], 0, extent[k]));
         index[k] = wrapped(index[k], extent[k]);
       }
       place = place * extent[k] + index[k];

@@ -71,6 +71,12 @@ struct Slot {
 
 GRANUM_INLINE int64_t floored(int64_t index, int64_t divisor) { return index / divisor - (index % divisor < 0); }
 
+// An index that is made of a NaN or an infinity lies 2**31 or more from zero. Wrapping it would hide that.
+GRANUM_INLINE bool may_wrap(int64_t index, int64_t period) {
+  constexpr int64_t farthest = int64_t(1) << 30;
+  return period && index >= -farthest && index < period + farthest;
+}
+
 GRANUM_INLINE int64_t wrapped(int64_t index, int64_t period) {
   const int64_t near = index < 0 ? index + period : index - period;  // which mostly spares the division
   return uint64_t(near) < uint64_t(period) ? near : index - floored(index, period) * period;
@@ -106,8 +112,8 @@ struct Limited : View<T, Rank, Unit> {
   // It may change the index by whole periods.
   GRANUM_INLINE bool holds(int axis, int64_t& index) const {
     if (axis >= Axes) return Plain::holds(axis, index);
-    if (__builtin_expect(uint64_t(index - low[axis]) < uint64_t(high[axis] - low[axis]), 1)) return true;
-    if (!period[axis]) return false;
+    if (__builtin_expect(uint64_t(index) - uint64_t(low[axis]) < uint64_t(high[axis] - low[axis]), 1)) return true;
+    if (!may_wrap(index, period[axis])) return false;
     const int64_t image = low[axis] + wrapped(index - low[axis], period[axis]);
     if (image >= high[axis]) return false;
     return index = image, true;
