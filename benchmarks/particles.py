@@ -67,7 +67,7 @@ def numba_plasma(size, count):
     """The example's two loops, with a copy of the density for each thread."""
     from numba import get_num_threads, njit, prange
 
-    dt = plasma.DT
+    dt, wrapped = plasma.DT, njit(plasma.wrapped)
 
     @njit(parallel=True)
     def deposit(x, size, threads):
@@ -85,7 +85,8 @@ def numba_plasma(size, count):
         return copies
 
     @njit(parallel=True)
-    def push(x, v, field, size):
+    def push(x, v, field, length):
+        size = len(field)
         for p in prange(len(x)):
             i, j = int(x[p, 0]), int(x[p, 1])
             a, b = x[p, 0] - i, x[p, 1] - j
@@ -95,13 +96,12 @@ def numba_plasma(size, count):
                 force += a * ((1 - b) * field[k, j, axis] + b * field[k, m, axis])
                 speed = v[p, axis] - dt * force
                 place = x[p, axis] + dt * speed
-                place += size if place < 0 else 0
-                v[p, axis], x[p, axis] = speed, place - size if place >= size else place
+                v[p, axis], x[p, axis] = speed, wrapped(place, length)
 
     class Plasma(ArrayPlasma):
         def step(self):
             density = deposit(self.x, size, get_num_threads()).sum(axis=0)
-            push(self.x, self.v, plasma.electric_field(numpy, density, self.green), size)
+            push(self.x, self.v, plasma.electric_field(numpy, density, self.green), float(size))
 
     return Plasma(numpy, size, count)
 

@@ -1,12 +1,15 @@
 """Compiles, with nvcc and without a GPU, the CUDA kernels of the reference workloads and of every kind of operation.
 
-The programs are planned as for a GPU, but no kernel runs, so their values mean nothing.
+The programs are planned as for a GPU, but no kernel runs, so their values mean nothing. Workunits have one text for
+both spaces, so those of cuda_workunits.py do run, on OpenMP.
 """
 
 import sys
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
+
+import cuda_workunits
 
 import granum as np
 from granum.kernels import lower, policy
@@ -50,7 +53,7 @@ def programs() -> None:
 
 
 def main() -> None:
-    kernels: set[modules.Kernel] = set()
+    kernels = cuda_workunits.kernels()
     settings().jit = "always"
     with (
         patch.dict(lower.EMITTERS, openmp=lower.EMITTERS["cuda"]),

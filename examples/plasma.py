@@ -25,8 +25,9 @@ def deposit(p, x, density):
 
 @pk.function
 def wrapped(position, length):
-    position += length if position < 0 else 0
-    return position - length if position >= length else position
+    if 0 <= position < length:
+        return position
+    return position % length % length  # the first remainder may round up to the length
 
 
 @pk.workunit

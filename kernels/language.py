@@ -69,6 +69,7 @@ class ViewType:
     streamed: bool = False
     limited: int | None = None
     ties: Ties = ()
+    unwrapped: tuple[int, ...] = ()  # the limited axes that have no period
     summed: bool = False
     atomic: bool = False
     extents: tuple[int | None, ...] = ()

@@ -122,8 +122,8 @@ class Domain:
         ties = tuple(Tie(axis, axis, reach[axis], wraps=wraps) for axis, wraps in enumerate(cells.wraps))
         record.compute(array._base)
         agreement.run_on([array._base], (ties, cells.shape), large=True)
-        local, box, periods = copy_with_margin((array._base, array._view), cells.layout, ties)
-        return Nearby(local, array.shape, box, periods[: len(ties)], self._home_of)
+        local, box = copy_with_margin((array._base, array._view), cells.layout, ties)
+        return Nearby(local, array.shape, box, cells.periods_across_ranks, self._home_of)
 
     def neighbours(self, where: ndarray, *others: Any, width: int | Sequence[int] = 1) -> Neighbours:
         """Cell lists with copies of these arrays' rows, for all particles within `width` cells of a rank's own.

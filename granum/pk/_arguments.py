@@ -1,6 +1,7 @@
 """The arguments of a launch on one rank: their forms and words, and the way of host arrays to a GPU and back."""
 
 import ctypes
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy
@@ -108,6 +109,15 @@ class Guests:
                 self._space.from_host(self._copies[key].device, host)
         self._copies[key].names.append(name)
         return self._copies[key].device
+
+    def refuse_overlaps(self, written: frozenset[str]) -> None:
+        """Two copies of the same elements would not see each other's writes."""
+        for first, second in combinations(self._copies.values(), 2):
+            if written.intersection(first.names + second.names) and numpy.shares_memory(first.host, second.host):
+                raise ValueError(
+                    f"{first.names[0]} and {second.names[0]} overlap, and are copied to the GPU apart: "
+                    "pass the whole array once, or make it a pk.View or a CuPy array"
+                )
 
     def leave(self, written: frozenset[str]) -> None:
         if self._shared or self._copies:

@@ -89,6 +89,8 @@ def _launch(pattern: str, arguments: tuple[Any, ...], values: dict[str, Any]) ->
     except struct.error as error:
         raise overflow(error) from None
 
+    if guests is not None:
+        guests.refuse_overlaps(kernel.translation.written)
     if kernel.prints:
         kernel.before()
     if items > 0:

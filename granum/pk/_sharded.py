@@ -30,6 +30,11 @@ from ._reach import Array, doubtful, only_sets_own
 _ONLY_READ = "beside Granum arrays, the arrays of one rank are only read"
 
 
+def _limited(kind: ViewType, axes: int, periods: Shape) -> ViewType:
+    """Of an array of which only a box is held along its first `axes`."""
+    return replace(kind, steady=False, limited=axes, unwrapped=tuple(k for k in range(axes) if not periods[k]))
+
+
 class _Operand:
     """An array argument whose elements the work items use in place. It has no `ties` if they may use any."""
 
@@ -88,7 +93,7 @@ class _Operand:
         unit = rank - 1 if view.axes[-1] == (len(view.base_shape) - 1, 1) or view.shape[-1] == 1 else -1
         kind = ViewType(self.base.dtype, rank, unit, name, self.refusal, self.declared, checked)
         axes = 1 + max([tie.axis for tie in self.ties], default=0)
-        return replace(kind, steady=False, limited=axes, ties=use.ties) if use.limits else kind
+        return _limited(replace(kind, ties=use.ties), axes, use.limits[2::3]) if use.limits else kind
 
     def is_large(self, operands: Iterable["_Operand"]) -> bool:
         """Whether stores to it may bypass the cache."""
@@ -132,8 +137,8 @@ def launch_sharded(
             given[name] = ViewType(value.array.dtype, value.array.ndim, origin=name, summed=True)
         elif type(value) is Nearby:
             nearby[name], shapes[name], rank = value, value.shape, len(value.shape)
-            axes = value._grid_axes
-            given[name] = ViewType(value.local.dtype, rank, rank - 1, name, "it is a copy", checked=True, limited=axes)
+            kind = ViewType(value.local.dtype, rank, rank - 1, name, "it is a copy", checked=True)
+            given[name] = _limited(kind, value._grid_axes, value._periods)
         elif (number := as_number(value)) is not None:
             given[name] = number_type(number)
             numbers += number_words(number)

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy
 
 from ..language import SCALAR_TYPES, ListType, SmallType, SpanType, TupleType, Type, ViewType
-from ..operations import BOOL, CPP_TYPES, FLOAT32, INT64, TABLE, promote, resolve
+from ..operations import BOOL, CPP_TYPES, FLOAT32, FLOAT64, INT64, TABLE, promote, resolve
 from . import intervals, intrinsics, small, structs, teams, views
 from .annotations import scalar_type
 from .grids import SEQUENCES, Unrolled, fitted, joined, pack, parts_of
@@ -383,6 +383,8 @@ class Expressions:
             return Value(f"{CPP_TYPES[real]}({_SPECIAL[name]}({convert(arguments[0], real).code}))", real)
         if name == "complex" and len(arguments) == 2:
             return apply("make_complex", *arguments)
+        if name == "int" and self.unit.has_items and len(arguments) == 1 and concrete(arguments[0]) == FLOAT64:
+            return Value(f"item.integer({arguments[0].code})", INT64)
         if name != "real" and (dtype := scalar_type(node.func)) is not None and len(arguments) == 1:
             return convert(arguments[0], INT64 if name == "int" else dtype)
         if name in ("shuffle", "shuffle_down") and len(arguments) == 2:

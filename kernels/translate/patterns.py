@@ -101,6 +101,8 @@ def translate_launch(source: Source, pattern: Pattern, given: Mapping[str, Type]
             code += "".join(_near(tie, point[tie.index]) for tie in kind.ties)
             for axis, extent in enumerate(kind.extents):
                 code = code if extent is None or extent < 0 else f"granum::sized<{axis}>({code}, {extent})"
+            for axis in kind.unwrapped:
+                code = f"granum::unwrapped<{axis}>({code})"
         elif code in sums and pattern.rank and not pattern.serial:
             code += ".part(index)"
         elif name in streamed:

@@ -40,6 +40,14 @@ class Cells(NamedTuple):
     def block(self) -> Box:
         return self.layout.box(self.shape, context().rank) or (range(0),) * len(self.shape)
 
+    @property
+    def periods_across_ranks(self) -> Shape:
+        """The period of each axis on which a rank may hold a cell only as an image, and otherwise 0."""
+        if self.layout is REPLICATED:
+            return (0,) * len(self.shape)
+        axes = zip(self.shape, self.wraps, self.layout.owners)
+        return tuple(extent if wraps and len(owners) > 1 else 0 for extent, wraps, owners in axes)
+
     def around(self, widths: Shape) -> Box:
         """This rank's block with a margin, which may pass the grid's edges."""
         grown = (range(span.start - width, span.stop + width) for span, width in zip(self.block, widths))

@@ -10,7 +10,7 @@ from ...comms.geometry.boxes import common, extents, images, start_of, strides_o
 from ...comms.geometry.layouts import REPLICATED, Box, Layout, seen_through
 from ...comms.geometry.messages import Demand, Message, plan
 from ...comms.geometry.reaches import Reach, aligned, points_of
-from ...comms.geometry.views import Shape, View, whole
+from ...comms.geometry.views import View, whole
 from ...kernels.budgets import plans
 from ...kernels.launch import Launch, unloaded
 from ...kernels.lower import Lowering
@@ -119,8 +119,8 @@ class Stencil(StepBuilder):
 _copies: dict[object, Compute] = {}
 
 
-def copy_with_margin(array: Viewed, home: Layout, ties: Ties) -> tuple[Local, Box, Shape]:
-    """Collective: what the points of a rank may read of a computed array, with its box and each axis's period."""
+def copy_with_margin(array: Viewed, home: Layout, ties: Ties) -> tuple[Local, Box]:
+    """Collective: what the points of a rank may read of a computed array, with its box."""
     state, (base, view), wanted = context(), array, aligned(home, ties, array[1].shape)
     assert base.layout is not None
     if base.layout is not REPLICATED and (view.tangled or seen_through(base.layout, view) is not wanted):
@@ -136,4 +136,4 @@ def copy_with_margin(array: Viewed, home: Layout, ties: Ties) -> tuple[Local, Bo
     box = (range(0),) * len(view.shape) if work is None else field.reach.read_by(work)
     copy = scratch(volume(box), base.dtype)
     step.run(state, [base.buffer, Buffer(address(copy), copy.nbytes, copy)], (), ())
-    return copy.reshape(extents(box)), box, field.reach.periods if work else (0,) * len(box)
+    return copy.reshape(extents(box)), box

@@ -79,6 +79,33 @@ def test_a_cell_outside_the_grid_is_an_error_and_nothing_moves(bad):
     assert_same([x, numbers], [values, numpy.arange(30)])
 
 
+def feel_and_count(p, x, field, counts):
+    counts[int(x[p, 0]), int(x[p, 1])] += field[int(x[p, 0]) - 1, (int(x[p, 1]) + 1) % 4]
+
+
+def count_only(p, x, counts):
+    column: int = x[p, 1]
+    counts[int(x[p, 0]), column] += 1
+
+
+@pytest.mark.parametrize("bad", [numpy.nan, numpy.inf, -1e300])
+def test_a_position_that_has_blown_up_does_not_wrap(bad):
+    values, grid = numpy.random.default_rng(2).random((30, 2)) * 4, numpy.arange(16.0).reshape(4, 4)
+    x, counts, domain = granum.asarray(values), granum.zeros((4, 4)), Domain((4, 4), wrap=True)
+    domain.move(x)
+    sums, field, (i, j) = pk.Sum(counts, wrap=True), domain.near(grid), values.astype(int).T
+    pk.parallel_for(30, feel_and_count, x=x, field=field, counts=sums)
+    for axis in range(2):
+        x[17, axis] = bad
+        for workunit, more in [(feel_and_count, {"field": field}), (count_only, {})]:
+            with pytest.raises(IndexError, match="uses the index"):
+                pk.parallel_for(30, workunit, x=x, counts=sums, **more)
+        x[17, axis] = 0
+    expected = numpy.zeros((4, 4))
+    numpy.add.at(expected, (i, j), grid[i - 1, (j + 1) % 4])
+    assert_same(counts, expected)
+
+
 def test_refusals():
     domain, x = Domain((4, 4)), granum.zeros((6, 2))
     for arguments in [(x, numpy.zeros(6)), (x > 0,)]:

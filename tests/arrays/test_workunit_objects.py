@@ -199,6 +199,21 @@ def test_any_index_out_of_bounds_is_an_error(sharded):
     assert memory[:, 2:].tolist() == [[3.0 + i, 0] for i in range(9)]
 
 
+def from_a_local_array(i, x):
+    weights = numpy.ones(3)
+    if x[0] > 0:
+        last = 4
+    cut: int = max(int(x[1]), 0)
+    x[2] = weights[last - 3] + weights[min(cut, 2)] + weights[int(x[2])]
+
+
+@one_rank
+def test_the_indices_of_a_local_array_are_tested():
+    for values, index in [([0, 0, 0], -3), ([1, 2**31, 0], -(2**31)), ([1, 0, -1], -1), ([1, 0, math.nan], -(2**63))]:
+        with pytest.raises(IndexError, match=f"uses the index {index},"):
+            pk.parallel_for(1, from_a_local_array, x=numpy.array(values, float))
+
+
 def by_shape(i, u):
     rows, columns = u.shape
     for k in range(columns):
@@ -215,6 +230,21 @@ def over_a_tuple(i, u):
 def through_a_name(i, u):
     row = u[i]
     row[5] = 0
+
+
+def overflowing(i, u):
+    k: int = 5000 * i
+    u[min(k * k, 19), 0] = 0
+
+
+def wide_enough(i, u):
+    k = 5000 * i
+    u[min(k * k, 19), 0] = 0
+
+
+def by_an_earlier_target(i, u):
+    k = 0
+    k = u[k, 0] = -1
 
 
 def in_a_team(i, u):
@@ -239,6 +269,11 @@ def called_too(i, u):
         (by_shape, True),
         (over_a_tuple, False),
         (through_a_name, False),
+        (overflowing, False),
+        (wide_enough, True),
+        (by_an_earlier_target, False),
+        (lambda i, u: u[min(i * 2**62, 19), 0], False),
+        (lambda i, u: Pair(low=u[i - 1, 0]), False),
         (in_a_team, True),
         (called_too, False),
         (lambda i, u: u[i] * u[i, OFFSETS[i % 3]], True),

@@ -49,7 +49,7 @@ struct Deposits {
   template <class... Index>
   GRANUM_FUNCTION void add(const Item& item, int64_t site, T term, Index... indices) const {
     int64_t index[] = {indices...}, place = 0;
-    if (add_to_block(term, index)) return;
+    if (__builtin_expect(add_to_block(term, index), 1)) return;
     GRANUM_UNROLL for (int k = 0; k < Rank; ++k) {
       if (uint64_t(index[k]) >= uint64_t(extent[k])) {
         if (!wraps[k] || !may_wrap(index[k], extent[k])) return void(item.fail(site, index[k], 0, extent[k]));

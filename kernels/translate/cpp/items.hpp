@@ -57,6 +57,14 @@ struct Item {
     return false;
   }
 
+  // `int(x)`. GCC's scalar code for x86 gives the lowest integer by itself, which spares `cast` its test of the range.
+  GRANUM_FUNCTION int64_t integer(double value) const {
+#if defined(__x86_64__) && !defined(__CUDACC__) && !defined(__clang__)
+    if (leaves && !__builtin_constant_p(value)) return int64_t(value);
+#endif
+    return cast<int64_t>(value);
+  }
+
   template <class View>
   GRANUM_FUNCTION bool allows(int64_t site, const View& view, int axis, int64_t& index) const {
     return __builtin_expect(view.holds(axis, index), 1) || fail(site, index, view.first(axis), view.stop(axis));

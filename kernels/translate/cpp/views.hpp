@@ -89,6 +89,13 @@ GRANUM_INLINE Any sized(Any view, int64_t extent) {
   return view;
 }
 
+// The same view, which the compiler knows not to wrap along an axis, so that equal tests of indices are made once.
+template <int Axis, class Any>
+GRANUM_INLINE Any unwrapped(Any view) {
+  view.period[Axis] = 0;
+  return view;
+}
+
 // Along its first `Axes` it holds the indices low..high-1, and with a period also those whole periods from them.
 template <class T, int Rank, int Unit, int Axes>
 struct Limited : View<T, Rank, Unit> {
