@@ -168,7 +168,8 @@ def reduce_to_scalars(reductions: Sequence[tuple[Operator, Base, View]], spared:
     turns.take()
     try:
         results = [reduce(operator, base, view, _ALL_AXES[len(view.shape)]) for operator, base, view in reductions]
-        if max([view.size for _, _, view in reductions]) <= limits.pending_scalars:
+        is_followed = limits.alone and taping.tape is not None and taping.follows(results[0])  # so it is no number yet
+        if is_followed or max([view.size for _, _, view in reductions]) <= limits.pending_scalars:
             return [Scalar(result.dtype, base=result) for result in results]
         flush.flush("a reduction to a scalar", spared)
     finally:
