@@ -113,6 +113,7 @@ ORIGIN_OPERATIONS = 12  # that are looked through, to find that a mask is writte
 TAPE_BYTES, TAPE_ARRAYS = 96 << 20, 48
 TAPE_ARRAYS_WITH_CALLS = 256  # an FFT, a product or a solve costs many times what keeping its result does
 TAPE_SHARE = 4  # at most one part in so many of a rank's memory
+SLIGHT_VALUE, SLIGHT_SHARE = 256, 8  # a value so much smaller than the largest always stays, in 1/8 more memory
 REDERIVED = 12  # simple operations, by which the backward pass works out a value that is then not kept
 GATHERED_TERMS = 12  # distinct terms of a stencil's adjoint that one pass gathers, each from an array of its own
 

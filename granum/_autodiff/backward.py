@@ -13,7 +13,7 @@ from ..kernels.operations import FLOAT64, copy_as, resolve
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base
 from ..runtime.graph.calls import Result
-from ..runtime.nodes import CALL, DEFINE, REDUCE, UPDATE, WRITE
+from ..runtime.nodes import DEFINE, REDUCE, UPDATE, WRITE
 from . import moves, recompute
 from .cotangents import Cotangents, Scaled
 from .entries import Entry, Read, Value
@@ -50,17 +50,28 @@ class Backward:
         self._tape, self.cotangents = tape, Cotangents()
 
     def walk(self, start: int, stop: int) -> None:
-        keeper, cotangents = self._tape.keeper, self.cotangents
-        steps = {DEFINE: self._define, WRITE: self._write, REDUCE: self._reduce, CALL: self._call, UPDATE: self._call}
-        for entry in reversed(self._tape.entries[start:stop]):
+        for position in range(stop - 1, start - 1, -1):
+            entry = self._tape.entries[position]
             if entry.rule is not None:
-                steps[entry.kind](entry)
-                for operand in entry.operands:
-                    if type(operand) is Read and operand.settles:
-                        cotangents.settle(operand.value)
+                self._apply(entry)
             for value in entry.results:
                 if value.base is not None:
-                    keeper.drop(value)
+                    self._tape.keeper.drop(value)
+
+    def _apply(self, entry: Entry) -> None:
+        if entry.kind is DEFINE:
+            self._define(entry)
+        elif entry.kind is WRITE:
+            self._write(entry)
+        elif entry.kind is REDUCE:
+            self._reduce(entry)
+        else:
+            self._call(entry)
+        for operand in entry.operands:
+            if type(operand) is Read:
+                read = operand
+                if read.settles:
+                    self.cotangents.settle(read.value)
 
     def _base_of(self, value: Value) -> Base:
         return value.base or recompute.define(self._tape.entries[value.born], self._base_of)
@@ -82,7 +93,8 @@ class Backward:
         if entry.operator.takes:
             table = entry.operands[0]
             target = over(self.cotangents.array(table.value), whole(table.value.shape))
-            return moves.add_taken(target, table.view, _array(self._value(entry, 1)), _array(amount.product()))
+            moves.add_taken(target, table.view, _array(self._value(entry, 1)), _array(amount.product()))
+            return
         if not _SCALES[0] < abs(amount.scale) < _SCALES[1]:
             amount = Scaled(amount.product())
         values: dict[int, Points] = {}
@@ -92,7 +104,7 @@ class Backward:
 
     def _through(self, entry: Entry, slope: Slope, amount: Scaled, values: dict[int, Points]) -> Scaled:
         """The cotangent of one operand."""
-        name, (g, scale) = entry.operator.name, amount
+        name, g, scale = entry.operator.name, amount.points, amount.scale
         if name in _SIGNS:
             return Scaled(g, scale * _SIGNS[name][slope.place])
         other = entry.operands[slope.place - 1]

@@ -6,7 +6,6 @@ are put on zeros of the array's shape, and each point then gathers what is its o
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from .._numpy.reductions import wide
 from ..comms.geometry import views
@@ -23,29 +22,30 @@ _MOST_PAD_FORMS = 8
 _ALL = slice(None)
 
 
-class Scaled(NamedTuple):
+class Scaled:
     """Constant factors stay apart, so that the terms of a stencil are seen to have the same points."""
 
-    points: Points
-    scale: float = 1.0
+    def __init__(self, points: Points, scale: float = 1.0) -> None:
+        self.points, self.scale = points, scale
 
     def product(self) -> Points:
         return self.points if self.scale == 1 else self.points * self.scale
 
 
-class _Term(NamedTuple):
+class _Term:
     """It is added to a view that has each element at most once."""
 
-    view: View
-    amount: Scaled
+    def __init__(self, view: View, amount: Scaled) -> None:
+        self.view, self.amount = view, amount
 
 
 def _summed(amounts: Sequence[Scaled]) -> Scaled:
     if len(amounts) == 1:
         return amounts[0]
     scales: dict[tuple[Base, View], float] = {}
-    for points, scale in amounts:
-        scales[points.base, points.view] = scales.get((points.base, points.view), 0.0) + scale
+    for amount in amounts:
+        viewed = amount.points.base, amount.points.view
+        scales[viewed] = scales.get(viewed, 0.0) + amount.scale
     by_scale: dict[float, Points] = {}
     for viewed, scale in scales.items():
         by_scale[scale] = by_scale[scale] + Points(*viewed) if scale in by_scale else Points(*viewed)
@@ -170,8 +170,8 @@ class Cotangents:
     def _spread(self, value: Value, terms: Iterable[_Term]) -> list[Scaled]:
         """Returns amounts in the shape of the value. Terms that gain nothing by that go to the array."""
         by_view: defaultdict[View, list[Scaled]] = defaultdict(list)
-        for view, amount in terms:
-            by_view[view].append(amount)
+        for term in terms:
+            by_view[term.view].append(term.amount)
         amounts = by_view.pop(whole(value.shape), [])
         stencils: defaultdict[Shape, dict[View, list[Scaled]]] = defaultdict(dict)
         for view, own in by_view.items():
@@ -187,9 +187,9 @@ class Cotangents:
         """The views have one shape. Points that several take get a pad, as does the sum of those of one view alone."""
         uses: defaultdict[tuple[Base, View], dict[View, float]] = defaultdict(dict)
         for view, own in stencil.items():
-            for points, scale in own:
-                scales = uses[points.base, points.view]
-                scales[view] = scales.get(view, 0.0) + scale
+            for amount in own:
+                scales = uses[amount.points.base, amount.points.view]
+                scales[view] = scales.get(view, 0.0) + amount.scale
         shared = [(Points(*viewed), scales) for viewed, scales in uses.items() if len(scales) > 1]
         single: defaultdict[View, list[Scaled]] = defaultdict(list)
         for viewed, scales in uses.items():
@@ -207,8 +207,8 @@ class Cotangents:
         if middle in single and value.memory in self._arrays:
             self._add_to_array(value, middle, _summed(single.pop(middle)))
         for view, own in single.items():
-            points, scale = _summed(own)
-            shared.append((points, {view: scale}))
+            amount = _summed(own)
+            shared.append((amount.points, {view: amount.scale}))
         amounts = []
         for points, scales in shared:
             pad = self._pad(middle, value.dtype, 2 * len(shared))

@@ -1,6 +1,6 @@
 """What a tape is made of. It names values and not bases, so it keeps no array alive unless it chooses to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -22,8 +22,6 @@ class Value:
     one is always kept, since the tape cannot compute it again. The backward pass reads those that are `needed`.
     """
 
-    __slots__ = ("shape", "dtype", "born", "memory", "active", "base", "fixed", "needed", "last_read")
-
     def __init__(self, base: Base, born: int, memory: int, active: bool) -> None:
         self.shape: Shape = base.shape
         self.dtype: DType = base.dtype
@@ -40,8 +38,6 @@ class Value:
 class Read:
     """An operand. On the way back, one that `settles` is the last for a while to add to its value's cotangent."""
 
-    __slots__ = ("value", "view", "settles")
-
     def __init__(self, value: Value, view: View, settles: bool = False) -> None:
         self.value, self.view, self.settles = value, view, settles
 
@@ -50,8 +46,6 @@ class Entry:
     """A node, with a `Read` for each of its arrays. A write turns the `previous` value, unless it covers that, into
     its result. An entry that a gradient goes through has a `rule`, which `needs` some values."""
 
-    __slots__ = ("kind", "operator", "view", "operands", "detail", "results", "previous", "rule", "needs")
-
     def __init__(self, kind: str, operator: Any, view: View, operands: list[Any], detail: Any) -> None:
         self.kind, self.operator, self.view, self.operands, self.detail = kind, operator, view, operands, detail
         self.results: Sequence[Value] = ()
@@ -59,12 +53,9 @@ class Entry:
         self.rule: Any = None
         self.needs: Sequence[Value] = ()
 
-    def inputs(self) -> Iterator[Value]:
-        for operand in self.operands:
-            if type(operand) is Read:
-                yield operand.value
-        if self.previous is not None:
-            yield self.previous
+    def inputs(self) -> list[Value]:
+        values = [operand.value for operand in self.operands if type(operand) is Read]
+        return values if self.previous is None else [*values, self.previous]
 
 
 def no_rule(name: str) -> GradientError:

@@ -7,7 +7,7 @@ values that are born before a cut in the tape and read after it. All this follow
 from dataclasses import dataclass, field
 
 from ..comms.geometry.views import whole
-from ..kernels.policy import TAPE_ARRAYS, TAPE_ARRAYS_WITH_CALLS, TAPE_BYTES, TAPE_SHARE
+from ..kernels.policy import SLIGHT_SHARE, SLIGHT_VALUE, TAPE_ARRAYS, TAPE_ARRAYS_WITH_CALLS, TAPE_BYTES, TAPE_SHARE
 from ..runtime.context import context
 from ..runtime.graph import record, taping
 from ..runtime.graph.bases import Base
@@ -31,7 +31,7 @@ class Keeper:
     """`kept` has the bytes of each value that may be dropped. `cut` is that of the latest checkpoint."""
 
     def __init__(self, memory: int | None) -> None:
-        self._memory, self._largest = memory, 0
+        self._memory, self._largest, self._slight = memory, 0, 0
         self.kept: dict[Value, int] = {}
         self.fixed: list[Value] = []
         self.held = self.largest_call = 0  # bytes; the second is that of a library call's result
@@ -69,12 +69,21 @@ class Keeper:
 
     def need(self, value: Value, base: Base) -> None:
         value.needed = True
-        if self.checkpoints:
+        if self._is_slight(value):
+            self._slight += value.nbytes()
+            self.keep(value, base)
+            self.held -= self.kept.pop(value)
+            self.fix(value, value.base or base)
+        elif self.checkpoints:
             self._passed += value.nbytes()
             self.is_due = self._passed >= self._spacing
         else:
             self.keep(value, base)
             self.is_due = self.held > self.budget()
+
+    def _is_slight(self, value: Value) -> bool:
+        """As a probe's reading is. Computing it again would save little memory, and part the sweeps around it."""
+        return SLIGHT_VALUE * value.nbytes() <= self._largest and SLIGHT_SHARE * self._slight < self.budget()
 
     def carry(self, value: Value, base: Base) -> None:
         """A value from before the latest cut is read."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Self
 
 from .._core.handle import over
@@ -20,18 +19,8 @@ def apply(name: str, *inputs: Any) -> Any:
     raise TypeError(f"{name} needs an array")
 
 
-def _operator(name: str) -> Callable[..., Any]:
-    return lambda self, *other: self.operate(name, (self, *other))
-
-
-def _reflected(name: str) -> Callable[..., Any]:
-    return lambda self, other: self.operate(name, (other, self))
-
-
 class Algebra:
     """What the rules of `partials` are written in. They work on arrays, and on the source of users' functions."""
-
-    __slots__ = ()
 
     @property
     def is_complex(self) -> bool:
@@ -44,15 +33,36 @@ class Algebra:
         """For a function of one number that is not in the table."""
         raise NotImplementedError
 
-    __add__, __sub__, __mul__, __truediv__ = map(_operator, ("add", "subtract", "multiply", "divide"))
-    __radd__, __rsub__, __rmul__, __rtruediv__ = map(_reflected, ("add", "subtract", "multiply", "divide"))
-    __neg__, __lt__, __gt__ = map(_operator, ("negative", "less", "greater"))
+    def __add__(self, other: Any) -> Self:
+        return self.operate("add", (self, other))
+
+    def __radd__(self, other: Any) -> Self:
+        return self.operate("add", (other, self))
+
+    def __sub__(self, other: Any) -> Self:
+        return self.operate("subtract", (self, other))
+
+    def __rsub__(self, other: Any) -> Self:
+        return self.operate("subtract", (other, self))
+
+    def __mul__(self, other: Any) -> Self:
+        return self.operate("multiply", (self, other))
+
+    def __rmul__(self, other: Any) -> Self:
+        return self.operate("multiply", (other, self))
+
+    def __truediv__(self, other: Any) -> Self:
+        return self.operate("divide", (self, other))
+
+    def __rtruediv__(self, other: Any) -> Self:
+        return self.operate("divide", (other, self))
+
+    def __neg__(self) -> Self:
+        return self.operate("negative", (self,))
 
 
 class Points(Algebra):
     """Unlike an array it may be rolled, and without axes it stays in the window."""
-
-    __slots__ = ("base", "view")
 
     def __init__(self, base: Base, view: View) -> None:
         self.base, self.view = base, view
@@ -62,8 +72,16 @@ class Points(Algebra):
         return self.base.dtype.kind == "c"
 
     def operate(self, name: str, inputs: tuple[Any, ...]) -> Points:
-        kinds = [value.base.dtype if type(value) is Points else float for value in inputs]
-        operands = [(value.base, value.view) if type(value) is Points else float(value) for value in inputs]
+        kinds: list[Any] = []
+        operands: list[Any] = []
+        for value in inputs:
+            if type(value) is Points:
+                points = value
+                kinds.append(points.base.dtype)
+                operands.append((points.base, points.view))
+            else:
+                kinds.append(float)
+                operands.append(float(value))
         return defined(resolve(name, *kinds), self.view.points(), operands)
 
     def through(self, function: Any) -> Points:

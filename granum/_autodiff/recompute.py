@@ -1,6 +1,5 @@
 """Computes values again from the kept ones, by recording their entries once more. The user's code does not run."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -58,14 +57,17 @@ def _again(entry: Entry, base_of: Callable[[Value], Base]) -> list[Base]:
 def restore(tape: Tape, values: Iterable[Value]) -> None:
     """Has the values kept. Only the entries that lead to them run."""
     wanted = {value for value in values if value.base is None}
-    entries, positions, uses = tape.entries, set[int](), Counter[Value]()
+    entries = tape.entries
+    positions: set[int] = set()
+    uses: dict[Value, int] = {}
     missing = list(wanted)
     while missing:
         if (position := missing.pop().born) not in positions:
             positions.add(position)
-            inputs = [value for value in entries[position].inputs() if value.base is None]
-            uses.update(inputs)
-            missing += inputs
+            for value in entries[position].inputs():
+                if value.base is None:
+                    uses[value] = uses.get(value, 0) + 1
+                    missing.append(value)
     passing: dict[Value, Base] = {}
 
     def base_of(value: Value) -> Base:

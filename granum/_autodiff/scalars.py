@@ -49,6 +49,10 @@ class Scalars:
         self._tape = tape
         self.waiting: dict[Base, _Formula] = {}
 
+    def close(self) -> None:
+        del self._tape
+        self.waiting.clear()
+
     def element(self, base: Base, view: View) -> Scalar | None:
         if self._tape.follows(base):
             result = Scalar(base.dtype, base=record.copy(base, view, None if limits.alone else REPLICATED))

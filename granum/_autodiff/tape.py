@@ -40,6 +40,24 @@ def _holds_followed(arguments: Any) -> bool:
     return handle.is_followed(arguments) or (handle.is_array(arguments) and taping.follows(arguments._base))
 
 
+def _wanted(entry: Entry) -> tuple[int, ...]:
+    """The places of the followed operands."""
+    places = []
+    for place in range(len(entry.operands)):
+        if type(entry.operands[place]) is Read:
+            read = entry.operands[place]
+            if read.value.active:
+                places.append(place)
+    return tuple(places)
+
+
+def _needed_places(entry: Entry) -> Sequence[int]:
+    rule = entry.rule
+    if type(rule) is Rule:
+        return rule.places(_wanted(entry))
+    return () if rule is None else rule.places
+
+
 class Tape:
     """It knows the present value of each base that it has met, by the base's identity."""
 
@@ -128,8 +146,10 @@ class Tape:
             self._is_aside, self._is_blind = before
 
     def close(self) -> None:
-        """The function has ended. Without this cycle, the tape's arrays go as soon as it does."""
-        del self._scalars, self._present, self._derived_from
+        """The function has ended. Without a cycle, the tape's arrays go as soon as it does."""
+        self._scalars.close()
+        self._present.clear()
+        self._derived_from.clear()
 
     def watch(self, base: Base) -> Value:
         """Follow a new base."""
@@ -284,7 +304,7 @@ class Tape:
             entry.results = [self._born(base, position, False) for base in results]
             return entry
         entry.results = [self._born(base, position, base.dtype.kind in "fc") for base in results]
-        for place in self._needed_places(entry):
+        for place in _needed_places(entry):
             if place < 0:
                 entry.needs = (*entry.needs, *self._need(entry.results[~place], results[~place]))
         return entry
@@ -304,37 +324,28 @@ class Tape:
         active = previous is not None and previous.active
         for operand in operands:
             if type(operand) is tuple:
-                operand = self.read(operand[0], operand[1], operator.takes and not reads)
-                active = active or operand.value.active
+                operand = read = self.read(operand[0], operand[1], operator.takes and not reads)
+                active = active or read.value.active
             reads.append(operand)
         entry = Entry(kind, operator, view, reads, detail)
         entry.previous = previous
         if active and any([base.dtype.kind in "fc" for base in results]):
             entry.rule = self._rule_for(entry)
-            for place in self._needed_places(entry):
+            for place in _needed_places(entry):
                 if place >= 0 and type(reads[place]) is Read:
                     self._need_operand(entry, place, operands[place][0])
         return entry
 
     def _rule_for(self, entry: Entry) -> Any:
         """None if the result depends on no followed operand."""
-        operator, reads = entry.operator, entry.operands
-        wanted = tuple([place for place, read in enumerate(reads) if type(read) is Read and read.value.active])
+        operator, wanted = entry.operator, _wanted(entry)
         if entry.kind is CALL or entry.kind is UPDATE:
             for rule in operator.rules:
-                if rule.fits(wanted, reads[-1][0]):
+                if rule.fits(wanted, entry.operands[-1][0]):
                     return rule
             raise no_rule(f"this use of {operator.name}" if operator.rules else operator.name)
         self.selects = self.selects or operator.name == "where"
         return slopes.rule_for(entry.kind, operator, wanted)
-
-    @staticmethod
-    def _needed_places(entry: Entry) -> Sequence[int]:
-        rule = entry.rule
-        if type(rule) is not Rule:
-            return () if rule is None else rule.places
-        wanted = [place for place, read in enumerate(entry.operands) if type(read) is Read and read.value.active]
-        return rule.places(wanted)
 
     def _need_operand(self, entry: Entry, place: int, base: Base) -> None:
         read = entry.operands[place]
@@ -352,11 +363,12 @@ class Tape:
             if (sources := self._sources(value)) is not None:
                 return sources
             self.keeper.need(value, base)
-        return (value,)
+        return () if value.fixed else (value,)
 
     def _sources(self, value: Value) -> list[Value] | None:
         """Values that are needed anyway, if a few elementwise operations lead from them to this one."""
-        sources, open_values = list[Value](), [value]
+        sources: list[Value] = []
+        open_values = [value]
         for _ in range(REDERIVED):
             entry = self.entries[open_values.pop().born]
             if entry.kind is not DEFINE or entry.operator.functions or entry.operator.takes or None in entry.operands:

@@ -50,7 +50,7 @@ def agree(text, *values, **options):
 
     def function(np, *given):
         ours = np is granum
-        names = {"np": np, "numpy": numpy, "MODES": MODES, **dict(zip("xy", given))}
+        names = {"np": np, "numpy": numpy, "MODES": MODES, "Y": Y, **dict(zip("xy", given))}
         names |= {name: getattr(granum if ours else scipy, name) for name in ("ndimage", "special", "sparse")}
         names |= {"linalg": granum.linalg if ours else scipy.linalg}
         exec("\n".join(statements), names)
@@ -120,6 +120,10 @@ def test_special_functions(name):
     z = x + 1j * y; z.imag[1:] *= x[1:]; z.real = z.real * z.imag; z, np.angle(z), z.conj() * x, z.view(float)
     tuple(ndimage.correlate(x * y, [[1, 2, 3], [0, 5, -1]], mode=mode, cval=2) for mode in MODES)
     ndimage.gaussian_filter(x, 2.0), ndimage.sobel(y), ndimage.uniform_filter(x, 4), ndimage.laplace(y)
+    np.pad(x, 1, constant_values=(y[0, 0], 2)), np.pad(x, 2, "linear_ramp", end_values=y[1, 1])
+    np.polyval([y[0, 0], 2.0], x), np.array([1.0, y[0, 1, ...]])
+    k = np.zeros(2, int); k[0] = 9 * y[0, 0]; np.testing.assert_allclose(x, x); k[0] * x
+    n = np.where(Y > 0.8, np.nan, x * y); tuple(map(np.nan_to_num, (n.prod(1), n.cumprod(1), np.hypot.reduce(n, 1))))
     (x.astype("f4").astype("f8") * 0 + np.floor(4 * x) * y), x.astype(int) + y, np.round(x, 1) * y
 """)
 def test_operations(text):
@@ -165,6 +169,37 @@ def test_sparse_products():
         )
 
     check(function, SPARSE.data, X)
+
+
+@cases("""
+    a = sparse.csr_array((x.ravel(), (numpy.arange(42) % 5, numpy.arange(42) % 4)), shape=(5, 6)); a @ y[0]
+    a = sparse.diags_array([x[0] - Y[0], y[0, 1:]], offsets=[0, 1]).tocsr(); (a + a.T).sum(0), a[1:][:, [3, 3]].sum(0)
+    a = sparse.csr_array(x - Y); sparse.kron(a[:2], a).sum(axis=1), a.multiply(y).toarray()
+""")
+def test_sparse_assembly_also_of_entries_that_are_zero(text):
+    agree(text, Y, X)
+
+
+def test_preconditioners_have_no_say_in_a_gradient():
+    def function(np, values, b):
+        matrix = with_values(np, values)
+        if np is numpy:
+            return weighted(
+                np, matrix.T @ numpy.linalg.solve(matrix.toarray(), b), 2 * numpy.linalg.solve(matrix.toarray(), b)
+            )
+        # This is the first use of the transpose, which the matrix then keeps.
+        first = np.sparse.gmres(matrix, b, rtol=1e-12, M=lambda r: matrix.T @ r)[0]
+        choices = np.sparse.Jacobi(matrix), np.sparse.SmoothedAggregation(matrix)
+        with pytest.raises(np.GradientError, match="outside a solver"):
+            choices[1](np.ones(6))
+        return weighted(np, matrix.T @ first, sum(np.sparse.gmres(matrix, b, rtol=1e-12, M=M)[0] for M in choices))
+
+    check(function, SPARSE.data, X[0])
+
+
+def test_the_phases_of_eigenvectors_have_no_gradient():
+    with pytest.raises(granum.GradientError, match="phases"):
+        granum.grad(lambda x: weighted(granum, granum.linalg.eigh(x)[1]))(C)
 
 
 @pytest.mark.parametrize("name", ["cg", "bicgstab", "gmres"])

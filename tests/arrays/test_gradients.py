@@ -285,7 +285,7 @@ LEAKS = {
 @pytest.mark.parametrize("name", LEAKS)
 def test_what_would_lose_a_part_raises_on_its_line(name):
     def function(x):
-        with pytest.raises((np.GradientError, ValueError), match=r"custom_vjp|with a sequence"):
+        with pytest.raises(np.GradientError, match="custom_vjp"):
             LEAKS[name](x)
         return (x * x).sum()
 
