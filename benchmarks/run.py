@@ -29,6 +29,7 @@ import numpy
 from workloads import OTHERS, STENCILS, WORKLOADS, assign
 
 ON_GPU = os.environ.get("GRANUM_BACKEND", "").lower() in ("cuda", "gpu")
+LIBRARIES = ("numpy", "granum", "cupy", "jax", "cupynumeric", "heat")
 CHECKED_STEPS = 2
 # Libraries without a pool of their own would otherwise spend most of a step in page faults.
 KEEP_MEMORY = (
@@ -62,6 +63,7 @@ class Library(NamedTuple):
     release: Callable[[], object] = lambda: None
     loop: Callable[[Any, int], Any] = in_a_loop
     end_warm_up: Callable[[], object] = lambda: None
+    takes_steps: bool = True  # in slices
 
 
 def under_jit(step: Any, state: Any) -> Any:
@@ -112,6 +114,13 @@ def open_library(name: str) -> Library:
             prepare=under_jit,
             loop=in_jax_loop,
         )
+    if name == "cupynumeric":
+        import cupynumeric
+        from legate.core import get_legate_runtime
+
+        return Library(
+            cupynumeric, lambda state: get_legate_runtime().issue_execution_fence(block=True), takes_steps=False
+        )
     if name == "heat":
         sys.modules["torchvision"] = sys.modules["torchvision.transforms"] = MagicMock()  # only its loaders use it
         import heat
@@ -119,6 +128,12 @@ def open_library(name: str) -> Library:
         heat.asarray = lambda values: heat.array(values, split=0 if values.size > 1000 else None)
         return Library(heat, lambda state: heat.MPI_WORLD.Barrier(), lambda array: array.numpy())
     return Library(numpy)
+
+
+def sample(library: Library, array: Any) -> list[float]:
+    array = array if library.takes_steps else library.to_host(array)
+    strided = array[tuple(slice(None, None, n // 23 + 1) for n in array.shape)] if array.ndim else array
+    return numpy.ravel(library.to_host(strided)).tolist()
 
 
 def measure(library: Library, workload: str, scale: float, steps: int, loop: int) -> dict[str, Any]:
@@ -133,8 +148,7 @@ def measure(library: Library, workload: str, scale: float, steps: int, loop: int
         times.append((time.perf_counter() - begin) / count)
         if number == warm_up:
             library.end_warm_up()
-            strided = (a[tuple(slice(None, None, n // 23 + 1) for n in a.shape)] if a.ndim else a for a in state)
-            samples = [numpy.ravel(library.to_host(array)).tolist() for array in strided]
+            samples = [sample(library, array) for array in state]
     return {"ms": 1e3 * median(times[warm_up:] or times[-1:]), "samples": samples, "bytes": state[0].size * 8}
 
 
@@ -167,7 +181,7 @@ def copy_bandwidth(cores: int) -> float:
 def work(options: argparse.Namespace) -> None:
     name = options.libraries[0]
     library, results = open_library(name), {}
-    steps = 0 if name == "numpy" and ON_GPU else 3 if name in ("numpy", "heat") else options.steps
+    steps = 0 if name == "numpy" and ON_GPU else 3 if name in ("numpy", "cupynumeric", "heat") else options.steps
     for workload in options.workloads:
         results[workload] = measure(library, workload, options.scale, steps, options.loop)
         library.release()
@@ -199,7 +213,7 @@ def report(results: dict[str, dict[str, Any]], workloads: list[str], bandwidth: 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("libraries", nargs="*", default=["numpy", "granum"], help="numpy, granum, cupy, jax or heat")
+    parser.add_argument("libraries", nargs="*", default=["numpy", "granum"], help=", ".join(LIBRARIES))
     parser.add_argument("--workloads", nargs="+", default=list(WORKLOADS), choices=[*WORKLOADS, *OTHERS])
     parser.add_argument("--scale", type=float, default=16 if ON_GPU else 1)
     parser.add_argument("--steps", type=int, default=15)
@@ -207,7 +221,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if unknown := {label.partition(":")[0] for label in options.libraries} - {"numpy", "granum", "cupy", "jax", "heat"}:
+    if unknown := {label.partition(":")[0] for label in options.libraries} - set(LIBRARIES):
         parser.error(f"unknown libraries: {', '.join(sorted(unknown))}")
     if options.worker:
         return work(options)
