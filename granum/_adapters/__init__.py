@@ -1,4 +1,4 @@
-"""The few places where pandas, xarray and Zarr offer other arrays no protocol.
+"""The few places where NumPy, SciPy, pandas, xarray and Zarr must be told of Granum's arrays.
 
 Each patch acts on Granum's arrays alone.
 """
@@ -12,7 +12,7 @@ from typing import Any
 
 from .._core.deferral import gathered
 from .._core.ordinary.by_numpy import ByField
-from . import masked, shuffling, xarray, xarray_writers
+from . import masked, shuffling, transforms, xarray, xarray_writers
 from .patching import patch
 
 
@@ -59,6 +59,7 @@ _ADAPTERS = {
         _adapt_frames: "a frame may not take a Granum array as its operand",
         _adapt_records: "a frame made from Granum's records has one column: give it `to_numpy()`",
     },
+    "scipy.fft": {transforms.adapt: "its transforms gather Granum arrays"},
     "xarray": {
         xarray_writers.adapt: "its writers are not safe on several ranks",
         xarray.adapt_points: "it cannot index a Granum array by several arrays",

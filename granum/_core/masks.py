@@ -17,7 +17,7 @@ from weakref import ref
 
 import numpy
 
-from ..comms.geometry.layouts import seen_through
+from ..comms.geometry.layouts import REPLICATED, seen_through
 from ..comms.geometry.views import View
 from ..kernels import policy
 from ..kernels.budgets import Budget
@@ -224,11 +224,14 @@ def pick(source: ndarray, marks: ndarray) -> ndarray:
     spared = source.size - mask.count() * policy.COMPACTED_POINT if limits.counts_selections else 0
     # Where the marks lie on other ranks than the values, the selection could not shrink later.
     apart = spared > 0 and base.layout is not None and seen_through(base.layout, view) is not mask.marks[0].layout
+    layout = None
+    if apart and base.layout is REPLICATED and mask.marks[0].layout is not None:  # each rank has what its marks need
+        apart, layout = False, mask.marks[0].layout
     if not source.size or apart or spared > policy.COMPACTION_POINTS * context().ranks:
         return from_base(compact(mask.marks, (base, view)))
     if mask.has_much_work() or (idle and mask.sieve().is_sparse):  # with nothing pending, a count parts nothing
         return from_base(mask.compact(base, view))
-    array, mask.work = _ledger.enter(mask, from_base(record.copy(base, view)), source._through(view)), 0
+    array, mask.work = _ledger.enter(mask, from_base(record.copy(base, view, layout)), source._through(view)), 0
     if _sifts():
         mask.picks = [*[pick for pick in mask.picks if pick[1]() is not None], (get_ident(), ref(array))]
     return array

@@ -82,13 +82,14 @@ def asarray(
     layout = None if split is None or not hasattr(a, "shape") else chosen_layout(split, tuple(a.shape))
     source = as_array(a, dtype, layout)
     as_it_is = type(source) is ndarray and (dtype is None or as_dtype(dtype) == source.dtype)
+    as_it_is = as_it_is and not (copy and source is a)
     if (order := orders.letter(order, "K")) in "CF":
         as_it_is = as_it_is and source.flags[order]
     if split is not None:
         as_it_is = as_it_is and layouts.blocks_of(source) is chosen_layout(split, source.shape)
     if copy is False and not (as_it_is and source is a):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
-    if as_it_is and not (copy and source is a):
+    if as_it_is:
         return source
     return _converted(source, dtype, source.shape, orders.like(source, order, source.shape), split)
 

@@ -34,21 +34,22 @@ _BOUNDED = """
     nansum nanprod nanmin nanmax nanmean nanstd nanvar nanargmin nanargmax nanmedian
     percentile quantile nanpercentile nanquantile
     cumsum cumprod cumulative_sum cumulative_prod nancumsum nancumprod diff ediff1d gradient trapezoid unwrap
-    concatenate concat stack hstack vstack dstack column_stack append delete roll
+    append delete roll
     sort argsort lexsort searchsorted digitize unique isin intersect1d union1d setdiff1d setxor1d
     nonzero flatnonzero argwhere compress extract take_along_axis unravel_index
-    reshape ravel diagonal round around nan_to_num angle sinc vdot interp polyval array_equal tril triu
+    diagonal round around nan_to_num angle sinc vdot interp polyval array_equal tril triu
     linalg.norm linalg.vector_norm linalg.matrix_norm linalg.inv linalg.solve linalg.det linalg.slogdet
     linalg.cholesky linalg.eigh linalg.eigvalsh linalg.eigvals linalg.matrix_power linalg.lstsq linalg.pinv
     linalg.svdvals linalg.matrix_rank linalg.cond linalg.trace fft.fftshift fft.ifftshift
     partition argpartition insert trim_zeros block unstack isreal iscomplex fix ravel_multi_index
     polyder polyadd polysub linalg.eig
 """
-# These are views or elementwise, so they need not flush for an operand that is pending.
+# These are views, copies or elementwise, so they need not flush for an operand that is pending.
 _JOINING = frozenset("""
     transpose permute_dims swapaxes moveaxis squeeze expand_dims flip fliplr flipud rot90 atleast_1d atleast_2d
     atleast_3d split array_split hsplit vsplit copy astype array asarray asanyarray ascontiguousarray where clip isclose
-    zeros_like ones_like empty_like full_like matrix_transpose copyto putmask
+    zeros_like ones_like empty_like full_like matrix_transpose copyto putmask reshape ravel
+    concatenate concat stack hstack vstack dstack column_stack
 """.split())  # fmt: skip  # noqa: SIM905
 _BROADCASTING = "where clip isclose allclose cross vecdot linalg.vecdot linalg.cross choose select"
 _IN_PLACE = frozenset(("put", "putmask", "place", "copyto", "fill_diagonal", "put_along_axis"))

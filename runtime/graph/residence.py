@@ -13,11 +13,21 @@ from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import View, whole
 from ...kernels.monitor import counters
 from ...kernels.operations import copy_as
-from ...kernels.policy import ACCESS_POINTS, COSTLY_GATHER_POINTS, COSTLY_WHOLE, GATHER_POINTS, MOST_JOINED, limits
+from ...kernels.policy import (
+    ACCESS_POINTS,
+    COSTLY_GATHER_POINTS,
+    COSTLY_WHOLE,
+    GATHER_POINTS,
+    MOST_JOINED,
+    NEW_SLICE_POINTS,
+    REPEATED_SLICE_POINTS,
+    limits,
+)
 from ..context import context
 from ..nodes import DEFINE, WRITE
+from ..plan.formulas import small_slices
 from . import flush, postponed, turns
-from .bases import BUSY, Base
+from .bases import BUSY, Base, Viewed
 from .window import window
 
 _settled: WeakSet[Base] = WeakSet()  # heads whose layout the user has seen
@@ -39,6 +49,28 @@ def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
         return not any(map(_is_sharded, everything))
     finally:
         turns.give()
+
+
+def stays_on_shards(accesses: Sequence[Viewed]) -> bool:
+    """For small work that could join the window: whether it does, to run where a large operand lies.
+
+    The edges of a loop's field cost little there, since they keep their bindings. A slice that moves needs new ones.
+    """
+    large = [(base.head(), view) for base, view in accesses if _is_large_and_spread(base)]
+    for head, view in large:
+        points = REPEATED_SLICE_POINTS if small_slices.add(view.code, 1) > 1 else NEW_SLICE_POINTS
+        head.credit = min(_credit(head) + points, _most_credit(head))
+    if not large or any([_deserves_gathering(head) for head, _ in large]):
+        return False
+    window.joined = 0  # NumPy could not take over after a flush
+    return True
+
+
+def _is_large_and_spread(base: Base) -> bool:
+    """Whether it is sharded, or will be once it is computed."""
+    if base.mirror is not None or base.layout is REPLICATED or (base.layout is None and base.head().kept_whole):
+        return False
+    return prod(base.head().shape) > max(limits.at_once, limits.sharded_from)
 
 
 def may_join() -> bool:
@@ -63,19 +95,30 @@ def _price(head: Base) -> int:
     return size * (COSTLY_GATHER_POINTS if size > COSTLY_WHOLE and _is_sharded(head) else GATHER_POINTS)
 
 
+def _most_credit(head: Base) -> int:
+    return 2 * (_price(head) + GATHER_POINTS * ACCESS_POINTS)
+
+
 def _credit(head: Base) -> int:
     if head.touches:
-        most = 2 * (_price(head) + GATHER_POINTS * ACCESS_POINTS)
-        head.credit, head.touches = min(head.credit + head.touches * ACCESS_POINTS, most), 0
+        head.credit, head.touches = min(head.credit + head.touches * ACCESS_POINTS, _most_credit(head)), 0
     return head.credit
+
+
+def _is_free_to_move(head: Base) -> bool:
+    return prod(head.shape) <= limits.whole_max and not head.pinned and head not in _settled
+
+
+def _deserves_gathering(head: Base) -> bool:
+    return _credit(head) >= _price(head) + ACCESS_POINTS and _is_free_to_move(head)
 
 
 def _count_access(base: Base) -> None:
     head = base.head()
     size = prod(head.shape)
-    if size <= limits.whole_max and not head.pinned and head not in _settled:
+    if _is_free_to_move(head):
         head.touches += 1
-        if _credit(head) >= _price(head) + ACCESS_POINTS or size <= limits.at_once:
+        if _deserves_gathering(head) or size <= limits.at_once:
             counters.bytes_gathered += size * head.dtype.itemsize
             move(head, REPLICATED)
             head.kept_whole = True

@@ -51,11 +51,13 @@ class _Tally:
 
 _work = _Tally()
 missed_savings = _Tally()  # by blocks, which change the messages: unlike `_work`, it is the same on all ranks
+small_slices = _Tally()  # how often each has been taken of a sharded array, which is the same on all ranks too
 
 
 def forget_work() -> None:
     _work.clear()
     missed_savings.clear()
+    small_slices.clear()
 
 
 def _truncates(op: Op, dtypes: Sequence[DType]) -> bool:

@@ -11,7 +11,7 @@ from ...kernels.policy import CLOSED, UNLIMITED, limits
 from ...runtime.context import context
 from ...runtime.graph import readers
 from ...runtime.graph.bases import Base
-from ...runtime.graph.residence import make_ready
+from ...runtime.graph.residence import make_ready, stays_on_shards
 from .. import handle, native, numbers, orders
 from ..handle import Handle
 from ..numbers import OURS, PLAIN
@@ -91,6 +91,10 @@ def ready(operands: Any, target: Handle | None, may_join: bool) -> bool:
     arrays: list[Any] = [operand for operand in operands if handle.is_array(operand)]
     for array in arrays:
         if array._lazy is not None:
+            return False
+    if may_join and not limits.alone:
+        touched = arrays if target is None else [*arrays, target]
+        if stays_on_shards([(array._base, array._view) for array in touched]):
             return False
     if not make_ready([array._base for array in arrays], None if target is None else target._base, may_join):
         return False
