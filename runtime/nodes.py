@@ -39,6 +39,10 @@ class Position(NamedTuple):
 Operand = Read | Constant | Position
 
 
+def _reads_among(operands: tuple[Operand, ...]) -> list[Read]:
+    return [operand for operand in operands if type(operand) is Read]
+
+
 class Op(NamedTuple):
     """`slot` and `view` are the target. `points` is the number of the whole view that has the shape of the work.
 
@@ -60,14 +64,12 @@ class Op(NamedTuple):
         return self.kind in (CALL, UPDATE)
 
     def reads(self) -> list[Read]:
-        operands = self.operands[: len(self.operands) - self.detail] if self.kind == CALL else self.operands
-        return [operand for operand in operands if type(operand) is Read]
+        return _reads_among(self.operands[: len(self.operands) - self.detail] if self.kind == CALL else self.operands)
 
     def results(self) -> list[int]:
         """The slots of the new bases."""
         if self.kind == CALL:
-            further = self.operands[len(self.operands) - self.detail :]
-            return [self.slot, *(operand.slot for operand in further if type(operand) is Read)]
+            return [self.slot, *[read.slot for read in _reads_among(self.operands[len(self.operands) - self.detail :])]]
         return [self.slot] if self.kind in (DEFINE, REDUCE) else []
 
 

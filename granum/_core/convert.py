@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .scalars import scalar
 
 _SCALAR_TYPES = frozenset(dtype.type for dtype in CPP_TYPES)
+_AS_THEY_ARE = frozenset((numpy.ndarray, bool, int, float, complex))
 
 
 def holds_arrays(value: Any) -> bool:
@@ -58,7 +59,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
     if holds_arrays(value) or is_followed(value):
         dtype = None if dtype is None else as_dtype(dtype)  # objects may differ in shape
         return public.ascontiguousarray(public.stack([as_array(item, dtype) for item in value]))
-    if type(value) is not numpy.ndarray:
+    if type(value) not in _AS_THEY_ARE:
         if is_ours(value := sources.without_mask(sources.unwrapped(value))):
             return as_array(value)
         if sources.is_sliceable(value):

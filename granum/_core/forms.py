@@ -1,6 +1,7 @@
 """Turns what users pass into dtypes, shapes and axes, with NumPy's errors."""
 
 import operator
+import sys
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +18,11 @@ MOST_AXES = 64
 
 class NotNumeric(TypeError):
     """A dtype that Granum's arrays cannot have. The public functions then leave the call to NumPy."""
+
+
+def is_masked_array(value: Any) -> bool:
+    """Without importing `numpy.ma`, which takes as long as thousands of operations."""
+    return "numpy.ma" in sys.modules and isinstance(value, numpy.ma.MaskedArray)
 
 
 def is_numeric(dtype: DType) -> bool:

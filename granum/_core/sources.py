@@ -43,7 +43,7 @@ def unwrapped(value: Any) -> Any:
 
 def without_mask(values: Any) -> Any:
     """netCDF4 gives masked arrays even where nothing is missing."""
-    if not isinstance(values, numpy.ma.MaskedArray):
+    if not forms.is_masked_array(values):
         return values
     if numpy.ma.is_masked(values):
         raise TypeError(

@@ -5,7 +5,7 @@ from typing import Any
 from ...comms.geometry.views import View
 from ...kernels.budgets import plans
 from ..nodes import Constant, Op, Read, Slot
-from ..plan.fusion import cheapest_cut
+from ..plan.fusion import repeating_cut
 from ..plan.schedule import Schedule
 
 _VIEW_MASK = (1 << 32) - 1
@@ -95,7 +95,7 @@ class Node:
     def front(self) -> "Node":
         """The first part of a full window. A loop is cut between its turns, so that its windows repeat."""
         if not self._cut:
-            self._cut = cheapest_cut(self.ops(), self.length // 4, self.length * 7 // 8)
+            self._cut = repeating_cut(self.ops(), self.length // 4, self.length * 7 // 8)
         node = self
         while node.parent is not None and node.length > self._cut:
             node = node.parent

@@ -4,7 +4,7 @@ A formula also knows how much work it has done, and from that whether a kernel p
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...kernels import upstream
 from ...kernels.budgets import Budget, plans
@@ -104,7 +104,23 @@ class Numbering(NamedTuple):
     constants: list[int]
 
 
-_formulas: dict[tuple[tuple[Op, ...], tuple[DType, ...]], Formula] = {}
+_formulas: dict[object, Formula] = {}
+
+
+def _renamed(
+    operand: Operand, dtype: DType, slots: dict[int, int], views: dict[int, int], constants: list[int]
+) -> tuple[int, int] | int | Operand:
+    if type(operand) is Read:
+        return slots.setdefault(operand.slot, len(slots)), views.setdefault(operand.view, len(views))
+    if type(operand) is Constant:
+        position = len(constants)
+        constants.extend(range(operand.position, operand.position + len(table_format(dtype))))
+        return position
+    return operand
+
+
+def _as_operand(renamed: Any) -> Operand:
+    return Read(*renamed) if type(renamed) is tuple else Constant(renamed) if type(renamed) is int else renamed
 
 
 def formula_of(ops: Sequence[Op], dtypes: Sequence[DType]) -> tuple[Formula, Numbering]:
@@ -112,21 +128,14 @@ def formula_of(ops: Sequence[Op], dtypes: Sequence[DType]) -> tuple[Formula, Num
     slots: dict[int, int] = {}
     views = {ops[0].points: 0}
     constants: list[int] = []
-
-    def renamed(operand: Operand, dtype: DType) -> Operand:
-        if type(operand) is Read:
-            return Read(slots.setdefault(operand.slot, len(slots)), views.setdefault(operand.view, len(views)))
-        if type(operand) is Constant:
-            position = len(constants)
-            constants.extend(range(operand.position, operand.position + len(table_format(dtype))))
-            return Constant(position)
-        return operand
-
-    own = []
+    own = []  # plain tuples, since most formulas are known, and named ones take far longer to make
     for op in ops:
-        operands = tuple(map(renamed, op.operands, op.operator.inputs))
+        typed = zip(op.operands, op.operator.inputs)
+        operands = tuple([_renamed(operand, dtype, slots, views, constants) for operand, dtype in typed])
         slot, view = slots.setdefault(op.slot, len(slots)), views.setdefault(op.view, len(views))
-        own.append(Op(op.kind, op.operator, slot, view, 0, operands, op.detail))
-    key = tuple(own), tuple(dtypes[slot] for slot in slots)
-    formula = _formulas.get(key) or plans.keep(_formulas, key, Formula(*key), _OP_BYTES * (len(own) + 1))
+        own.append((op.kind, op.operator, slot, view, operands, op.detail))
+    key = tuple(own), tuple([dtypes[slot] for slot in slots])
+    if (formula := _formulas.get(key)) is None:
+        named = [Op(*fields, 0, tuple(map(_as_operand, operands)), detail) for *fields, operands, detail in own]
+        formula = plans.keep(_formulas, key, Formula(tuple(named), key[1]), _OP_BYTES * (len(own) + 1))
     return formula, Numbering(list(slots), list(views), constants)

@@ -29,54 +29,63 @@ class Group(NamedTuple):
     whole: list[int] | None = None
 
 
-class _Touch(NamedTuple):
-    slot: int
-    view: int | None  # None where a point may touch any element
-    writes: bool
-    small: bool
+_ANY_ELEMENT = -1  # in place of a view, where a point may touch any element
+_UNRELATED = -1
+
+
+class _Touch:
+    def __init__(self, slot: int, view: int, writes: bool, small: bool) -> None:
+        self.slot, self.view, self.writes, self.small = slot, view, writes, small
+
+    def __hash__(self) -> int:
+        return (self.slot << 32) + (self.view + 1 << 2) + 2 * self.writes + self.small
+
+    def __eq__(self, other: object) -> bool:
+        return hash(self) == hash(other)  # which holds all of the fields
 
 
 def _touches(op: Op) -> list[_Touch]:
     if op.is_algorithm:
-        reads = [_Touch(slot, None, False, False) for slot, _ in op.reads()]
-        return [*reads, *(_Touch(slot, None, True, False) for slot in op.results() or [op.slot])]
-    reads = [_Touch(slot, view, False, op.small) for slot, view in op.reads()]
+        touches = [_Touch(slot, _ANY_ELEMENT, False, False) for slot, _ in op.reads()]
+        return touches + [_Touch(slot, _ANY_ELEMENT, True, False) for slot in op.results() or [op.slot]]
+    touches = [_Touch(slot, view, False, op.small) for slot, view in op.reads()]
     if op.operator.takes:
-        reads[0] = reads[0]._replace(view=None)
-    return [*reads, _Touch(op.slot, None if op.kind == REDUCE else op.view, True, op.small)]
+        touches[0] = _Touch(touches[0].slot, _ANY_ELEMENT, False, op.small)
+    return [*touches, _Touch(op.slot, _ANY_ELEMENT if op.kind == REDUCE else op.view, True, op.small)]
 
 
-def _gap(first: _Touch, second: _Touch, facts: Facts) -> int | None:
-    """How many levels must lie between two touches of one family, of which one writes; None if they are unrelated."""
-    if first.slot != second.slot or first.view is None or second.view is None:
+def _gap(first: _Touch, second: _Touch, facts: Facts) -> int:
+    """How many levels must lie between two touches of one family, of which one writes, unless they are unrelated."""
+    if first.slot != second.slot or _ANY_ELEMENT in (first.view, second.view):
         return 1
     if first.view == second.view:
         return 0
     # Small work gains nothing from fusing, and its views often move.
-    return 1 if first.small or second.small or facts.overlap(first.view, second.view) else None
+    return 1 if first.small or second.small or facts.overlap(first.view, second.view) else _UNRELATED
 
 
 class _Hazards:
     """The touches so far, by family. A loop repeats them, and only the highest level of each matters."""
 
     def __init__(self, slots: Sequence[Slot], facts: Facts) -> None:
-        self._slots, self._facts = slots, facts
+        self._families, self._facts = [slot.family for slot in slots], facts
         self._all: defaultdict[int, dict[_Touch, int]] = defaultdict(dict)
         self._writes: defaultdict[int, dict[_Touch, int]] = defaultdict(dict)
 
     def lowest_level(self, touches: Iterable[_Touch], level: int) -> int:
         """From `level` on, at which an operation may make these touches."""
         for touch in touches:
-            others = (self._all if touch.writes else self._writes)[self._slots[touch.slot].family]
+            others = (self._all if touch.writes else self._writes)[self._families[touch.slot]]
             for other, its_level in reversed(others.items()):
-                if its_level >= level and (gap := _gap(other, touch, self._facts)) is not None:
+                if its_level >= level and (gap := _gap(other, touch, self._facts)) != _UNRELATED:
                     level = its_level + gap
         return level
 
-    def add(self, touches: Iterable[_Touch], level: int) -> None:
+    def add(self, touches: list[_Touch], level: int) -> None:
         for touch in touches:
-            family = self._slots[touch.slot].family
-            highest = self._all[family][touch] = max(self._all[family].pop(touch, level), level)
+            family = self._families[touch.slot]
+            known = self._all[family]
+            highest = known[touch] = max(known.pop(touch, level), level)
             if touch.writes:
                 self._writes[family][touch] = highest
 
@@ -180,21 +189,21 @@ def _peak(lives: dict[int, range], sizes: dict[int, int]) -> int:
     return max(accumulate(changes[time] for time in sorted(changes)), default=0)
 
 
+def _leader(leaders: dict[int, int], slot: int) -> int:
+    while leaders.setdefault(slot, slot) != slot:
+        leaders[slot] = leaders[leaders[slot]]
+        slot = leaders[slot]
+    return slot
+
+
 def _connected(members: list[int], ops: Sequence[Op]) -> list[list[int]]:
-    leader: dict[int, int] = {}
-
-    def find(slot: int) -> int:
-        while leader.setdefault(slot, slot) != slot:
-            leader[slot] = leader[leader[slot]]
-            slot = leader[slot]
-        return slot
-
+    leaders: dict[int, int] = {}
     for number in members:
         for slot, _ in ops[number].reads():
-            leader[find(ops[number].slot)] = find(slot)
+            leaders[_leader(leaders, ops[number].slot)] = _leader(leaders, slot)
     parts: dict[int, list[int]] = {}
     for number in members:
-        parts.setdefault(find(ops[number].slot), []).append(number)
+        parts.setdefault(_leader(leaders, ops[number].slot), []).append(number)
     return list(parts.values())
 
 
@@ -269,6 +278,17 @@ def _fitting(ops: Sequence[Op]) -> int:
 
 def cheapest_cut(ops: Sequence[Op], first: int, last: int) -> int:
     """The place in `first..last` across which the fewest arrays are carried. In a loop, that is between turns."""
+    return cheapest_cuts(ops, first, last)[0]
+
+
+def repeating_cut(ops: Sequence[Op], first: int, last: int) -> int:
+    """A cheapest cut, if possible after whole turns of a loop: the next window then finds this one's schedule."""
+    cuts, names = cheapest_cuts(ops, first, last), [(op.kind, op.operator, op.small) for op in ops]
+    return next((cut for cut in cuts if names[cut:] == names[: len(ops) - cut]), cuts[0])
+
+
+def cheapest_cuts(ops: Sequence[Op], first: int, last: int) -> list[int]:
+    """All of them, from the last to the first."""
     last_use = {slot: number for number, op in enumerate(ops) for slot, _ in op.reads()}
     change = [0] * (len(ops) + 2)
     for number, op in enumerate(ops):
@@ -279,7 +299,8 @@ def cheapest_cut(ops: Sequence[Op], first: int, last: int) -> int:
                 change[number + 1] += weight
                 change[last_use[slot] + 1] -= weight
     carried = list(accumulate(change))
-    return min(range(last, first - 1, -1), key=carried.__getitem__)
+    least = min(carried[first : last + 1])
+    return [cut for cut in range(last, first - 1, -1) if carried[cut] == least]
 
 
 def _split(members: list[int], ops: Sequence[Op]) -> Iterator[list[int]]:

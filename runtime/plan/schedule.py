@@ -63,14 +63,14 @@ class Schedule:
         counters.schedules += 1
         self.facts, alive = Facts(views), {slot for slot, is_live in enumerate(live) if is_live}
         groups = list(fusion.groups(ops, slots, self.facts, limits.alone))
-        self._carried = _carried(ops, groups)
+        self._carried = _carried(ops, groups, touched := _touched_by(ops, groups))
         stored = alive | self._carried
-        self.recipe = None if spared is None else _recipe(ops, slots, groups, stored, spared)
+        self.recipe = None if spared is None else _recipe(ops, slots, groups, self._carried, stored, spared)
         self.ops, self.nbytes = ops, _OP_BYTES * len(ops) + _STEP_BYTES * len(groups)
         self._dtypes = [slot.dtype for slot in slots]
         self.results = [slot for op in ops for slot in op.results() if live[slot]]
         self._slots, self._groups, self._alive, self._stored = slots, groups, alive, stored
-        self.steps = self._steps(groups)
+        self.steps = self._steps(groups, touched)
         maps = Counter([ops[step.ops[0]].points for step in self.steps if step.kind == "map"])
         self._map_points = [points for points, count in maps.items() if count > 1]  # slices that shrink form no chain
         self._runs = [run for run in rows.runs_among(ops, groups, views) if not self._spares_in(run)]
@@ -81,9 +81,9 @@ class Schedule:
     def _spares_in(self, run: rows.Run) -> bool:
         return self.recipe is not None and self.recipe.group in self._groups[run.start : run.start + run.length]
 
-    def _steps(self, groups: list[Group]) -> list[Step]:
+    def _steps(self, groups: list[Group], touched: list[set[int]]) -> list[Step]:
         steps, slots = [], self._slots
-        deaths = _deaths(self.ops, groups, self._alive | (self.recipe.inputs if self.recipe else set()))
+        deaths = _deaths(touched, self._alive | (self.recipe.inputs if self.recipe else set()))
         related = {number for number, slot in enumerate(slots) if slot.family != number}
         related |= {slots[number].family for number in related}
         for group, dying in zip(groups, deaths):
@@ -152,7 +152,8 @@ class Schedule:
         arrangement = Arrangement(finder, self._groups, blocking.prospect, self._alive, geometry.moving)
         steps = self.steps
         if arrangement.blocks:
-            steps = list(steps) if arrangement.groups == self._groups else self._steps(arrangement.groups)
+            groups = arrangement.groups
+            steps = list(steps) if groups == self._groups else self._steps(groups, _touched_by(self.ops, groups))
         for placed in arrangement.blocks:
             steps[placed.start] = Blocked(placed, steps[placed.start : placed.start + placed.length], self.ops)
         blocking.notes += arrangement.notes
@@ -198,23 +199,26 @@ def fused(
     return Fused(cast(Variant, variant), numbering, whole, follows)
 
 
-def _touched(op: Op) -> set[int]:
-    return {op.slot, *op.results(), *(slot for slot, _ in op.reads())}
+def _touched_by(ops: Sequence[Op], groups: list[Group]) -> list[set[int]]:
+    """The slots that each group reads or writes. A call's further results are among its operands."""
+    return [
+        {ops[k].slot for k in numbers} | {read.slot for k in numbers for read in ops[k].operands if type(read) is Read}
+        for numbers, _ in groups
+    ]
 
 
-def _carried(ops: Sequence[Op], groups: list[Group]) -> set[int]:
+def _carried(ops: Sequence[Op], groups: list[Group], touched: list[set[int]]) -> set[int]:
     """The slots that some group uses without having defined them."""
     carried: set[int] = set()
-    for group in groups:
-        defined = {ops[number].slot for number in group.numbers if ops[number].kind == DEFINE}
-        carried.update(*(_touched(ops[number]) - defined for number in group.numbers))
+    for group, slots in zip(groups, touched):
+        carried |= slots - {ops[number].slot for number in group.numbers if ops[number].kind == DEFINE}
     return carried
 
 
-def _deaths(ops: Sequence[Op], groups: list[Group], kept: set[int]) -> list[list[int]]:
+def _deaths(touched: list[set[int]], kept: set[int]) -> list[list[int]]:
     """For each group, the slots that it is the last to need."""
-    last = {slot: place for place, group in enumerate(groups) for k in group.numbers for slot in _touched(ops[k])}
-    deaths: list[list[int]] = [[] for _ in groups]
+    last = {slot: place for place, slots in enumerate(touched) for slot in slots}
+    deaths: list[list[int]] = [[] for _ in touched]
     for slot, place in last.items():
         if slot not in kept:
             deaths[place].append(slot)
@@ -222,11 +226,11 @@ def _deaths(ops: Sequence[Op], groups: list[Group], kept: set[int]) -> list[list
 
 
 def _recipe(
-    ops: Sequence[Op], slots: Sequence[Slot], groups: list[Group], stored: set[int], slot: int
+    ops: Sequence[Op], slots: Sequence[Slot], groups: list[Group], carried: set[int], stored: set[int], slot: int
 ) -> Recipe | None:
     """The operand of a reduction is usually alive only because the call that reduces it has not returned."""
     group = next((g for g in groups if any(ops[k].kind == DEFINE and ops[k].slot == slot for k in g.numbers)), None)
-    if group is None or any(slot in _touched(ops[k]) for other in groups if other is not group for k in other.numbers):
+    if group is None or slot in carried:
         return None
     inputs, steps, first = {slot}, [], 0
     for number in sorted(group.numbers, reverse=True):

@@ -122,3 +122,20 @@ def test_a_line_does_not_feel_its_neighbours(either_way):
     for transform in (granum.fft.fft, granum.fft.rfft, granum.fft.irfft):
         alone, among = (transform(granum.asarray(values)).to_numpy()[1::2] for values in (lines, others))
         numpy.testing.assert_array_equal(among, alone)
+
+
+def test_scipys_transforms_run_where_the_array_lies():
+    fft = pytest.importorskip("scipy.fft")
+
+    def program(xp):
+        a = xp.asarray(normal(6, 7, 5))
+        return (
+            (fft.fft(a, 9, 1), fft.irfft(x=a, axis=0, norm="ortho", workers=2), fft.hfft(a), fft.ihfft(a.astype("f2"))),
+            (fft.fft2(a, overwrite_x=True), fft.ifft2(a, axes=None), fft.rfftn(a, 4), fft.irfftn(a, axes=1), a),
+            fft.fftn(a, (-1, 3), (0, 2), "forward"),
+        )
+
+    check_close(program)
+    check_error(lambda xp: fft.fftn(xp.ones((4, 4)), axes=(0, -2)))
+    check_error(lambda xp: fft.rfft(xp.ones(4, complex)))
+    numpy.testing.assert_array_equal(fft.dct(granum.ones(4)), fft.dct(numpy.ones(4)))

@@ -164,3 +164,40 @@ def test_a_probe_keeps_no_variable_alive():
     watch = weakref.ref(u)
     del u
     assert watch() is None
+
+
+def test_a_field_stays_sharded_through_its_edge_conditions():
+    def sweep(xp, t, u):
+        old = u.copy()
+        u[1:-1, 1:-1] = (old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2]) / 4
+        for _ in range(4):  # more operations in a row than join the window on one rank
+            u[1:-1, 0] = (old[1:-1, 1] + old[1:-1, -1] + old[2:, 0] + u[:-2, 1]) / 4
+            u[0], u[-1] = u[1] * 0.5, -u[-2]
+
+    growth = steady_counts(sweep, (800, 700), turns=12)
+    assert growth["bytes_gathered"] == 0
+    assert growth["bytes_sent"] < 800 * 700 * 8
+
+
+def test_the_windows_of_a_loop_repeat_wherever_its_statements_end():
+    u, fields = grid(granum, 600, 500), [granum.zeros((600, 500)) for _ in range(37)]
+    with counting() as growth:
+        for _ in range(30):
+            for k, field in enumerate(fields):
+                field[...] = u * 2 + 1 if k % 5 else u - 1
+    assert growth["schedules"] <= 3 < growth["flushes"]
+    assert_same(fields[:2], [grid(numpy, 600, 500) - 1, grid(numpy, 600, 500) * 2 + 1])
+
+
+def test_stacking_small_results_stores_no_large_temporary():
+    def forces(xp):
+        x = grid(xp, 400) / 1000
+        dx = x[:, None] - x
+        weight = 1 / (dx * dx + 1)
+        return xp.hstack([(dx * weight).sum(1).reshape(400, 1), weight.sum(1).reshape(-1, 1)])
+
+    granum.sync()
+    flushes = granum.stats()["flushes"]
+    ours = forces(granum)
+    assert granum.stats()["flushes"] == flushes
+    numpy.testing.assert_allclose(ours.to_numpy(), forces(numpy), atol=1e-9)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy
 
 from .. import elementwise, handle
-from ..forms import NotNumeric, is_numeric
+from ..forms import NotNumeric, is_masked_array, is_numeric
 from ..handle import Handle
 from ..namespace import public
 from . import by_numpy, subclasses
@@ -36,7 +36,7 @@ def _is_numpys(value: Any) -> bool:
         return type(value) in _OTHER_SCALARS
     if not is_numeric(value.dtype):
         return value.dtype.names is None
-    return type(value) is not NumpyArray and isinstance(value, numpy.matrix | numpy.ma.MaskedArray)
+    return type(value) is not NumpyArray and (isinstance(value, numpy.matrix) or is_masked_array(value))
 
 
 def is_unusual(value: Any) -> bool:

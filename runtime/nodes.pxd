@@ -1,0 +1,1 @@
+cdef list _reads_among(tuple operands)
