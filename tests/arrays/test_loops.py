@@ -166,6 +166,7 @@ def test_a_probe_keeps_no_variable_alive():
     assert watch() is None
 
 
+@pytest.mark.filterwarnings("ignore::granum.GatherWarning")
 def test_a_field_stays_sharded_through_its_edge_conditions():
     def sweep(xp, t, u):
         old = u.copy()
@@ -179,6 +180,7 @@ def test_a_field_stays_sharded_through_its_edge_conditions():
     assert growth["bytes_sent"] < 800 * 700 * 8
 
 
+@pytest.mark.filterwarnings("ignore::granum.GatherWarning")
 def test_the_windows_of_a_loop_repeat_wherever_its_statements_end():
     u, fields = grid(granum, 600, 500), [granum.zeros((600, 500)) for _ in range(37)]
     with counting() as growth:
