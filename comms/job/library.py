@@ -37,5 +37,10 @@ def is_running() -> bool:
     return not MPI.Is_finalized()
 
 
+def world_size() -> int:
+    """Zero while it cannot be told."""
+    return WORLD.size if MPI.Is_initialized() and is_running() else 0
+
+
 def is_usable(communicator: object) -> bool:
     return isinstance(communicator, MPI.Intracomm) and communicator != MPI.COMM_NULL

@@ -4,7 +4,9 @@ Work is counted in operations on numbers. No clock and no cache has a say, so ea
 """
 
 import threading
+from functools import cache
 
+from ..comms.job import library
 from ..kernels import policy
 from ..kernels.policy import limits
 from ..kernels.settings import settings
@@ -17,6 +19,14 @@ class _Clock(threading.local):
 
 
 clock = _Clock()
+
+
+_world_size = cache(library.world_size)
+
+
+def is_alone() -> bool:
+    """Whether no other rank must get the same bits. A loop never starts the job, so this may come before that."""
+    return limits.alone or _world_size() == 1
 
 
 def device_slowness() -> int:

@@ -42,7 +42,7 @@ def _definitions(tree: ast.AST, code: CodeType) -> Iterator[tuple[CodeType, ast.
     places = [
         ("<lambda>", node.lineno)
         if isinstance(node, ast.Lambda)
-        else (node.name, min(part.lineno for part in (node, *node.decorator_list)))
+        else (node.name, min([node.lineno, *[part.lineno for part in node.decorator_list]]))
         for node in nodes
     ]
     counts = Counter(places)

@@ -18,8 +18,13 @@ class Variables(MutableMapping[str, Any]):
         self.globals, self.builtins, self.code = frame.f_globals, frame.f_builtins, code
         self.shared = (*code.co_cellvars, *code.co_freevars)  # with other functions
 
+    @property
+    def top_level(self) -> bool:
+        return not self.code.co_flags & CO_OPTIMIZED
+
     def is_global(self, name: str) -> bool:
-        return name not in self.code.co_varnames and name not in self.shared
+        """From Python 3.12 on, the top level lists the variables of its comprehensions as its own."""
+        return self.top_level or (name not in self.code.co_varnames and name not in self.shared)
 
     def values_of(self, names: list[str]) -> list[Any]:
         own = self._frame.f_locals
@@ -34,6 +39,9 @@ class Variables(MutableMapping[str, Any]):
 
     def assign(self, values: Mapping[str, Any]) -> None:
         own = self._frame.f_locals
+        if self.top_level:  # these are the globals, unless `exec` has been given others
+            own.update(values)
+            return
         for name, value in values.items():
             (self.globals if self.is_global(name) else own)[name] = value
         if sys.version_info < (3, 13):
@@ -42,7 +50,7 @@ class Variables(MutableMapping[str, Any]):
 
     def _forget(self, own: Any) -> None:
         """Until Python 3.13 these are copies, which would keep the function's arrays alive."""
-        if sys.version_info < (3, 13) and self.code.co_flags & CO_OPTIMIZED:
+        if sys.version_info < (3, 13) and not self.top_level:
             own.clear()
 
     def __getitem__(self, name: str) -> Any:

@@ -16,23 +16,14 @@ from ..runtime.context import context, has_started
 
 # Ordering a nest's instructions takes a third of its compile, and the processor does as well by itself.
 _UNSCHEDULED = ("-fno-schedule-insns", "-fno-schedule-insns2", "-fno-web")
-# What the start-up library would supply. Only one Kokkos fits in a process, and it may be the GPU's.
-_DISPATCH = """
-namespace granum {
-__attribute__((visibility("hidden")))
-inline const char* dispatch(const char*, const Arguments& range, Stream*, const Loop& loop) {
-  loop.run(loop.functor, range.begin, range.end);
-  return nullptr;
-}
-}
-"""
+# A short branch on the data, as in a checksum, is often mispredicted, and better done by a conditional move.
+_FEWER_BRANCHES = "--param=max-rtl-if-conversion-unpredictable-cost=60"
 
 
 class Host(NamedTuple):
     modules: ModuleCache
     stream: Stream
     threads: int
-    vector_math: bool
 
 
 class _HeadersOnly(Kokkos):
@@ -48,7 +39,7 @@ class _HeadersOnly(Kokkos):
         self.folder = folder.with_name(f"host-{folder.name}")
 
     def _flags(self, embedded: Path | None = None) -> list[str | Path]:
-        return ["-std=c++17"]
+        return ["-std=c++17", "-DGRANUM_NO_LIBRARY"]
 
     def _provide(self) -> None:
         store.provide(self.folder, self._build_header)
@@ -56,7 +47,6 @@ class _HeadersOnly(Kokkos):
     def _build_header(self, draft: Path) -> None:
         copytree(INCLUDE, draft / "include", copy_function=copyfile)
         header = draft / "include" / "granum.hpp"
-        header.write_text(f"{header.read_text()}#ifndef GRANUM_HOST\n#define GRANUM_HOST{_DISPATCH}#endif\n")
         if self.toolchain.is_gcc:
             self.toolchain.run([*self._flags(), "-x", "c++-header", header, "-o", f"{header}.gch"])
 
@@ -65,13 +55,13 @@ class _HeadersOnly(Kokkos):
 def _without_kokkos() -> Host:
     build = _HeadersOnly(openmp_toolchain())
     build.build()
-    return Host(_modules(build), Stream("host", c_void_p()), 1, False)
+    return Host(_modules(build), Stream("host", c_void_p()), 1)
 
 
 @cache
 def _modules(kokkos: Kokkos) -> ModuleCache:
     quicker = copy(kokkos)
-    quicker.gcc_flags = _UNSCHEDULED
+    quicker.gcc_flags = (*_UNSCHEDULED, _FEWER_BRANCHES)
     return ModuleCache(quicker)
 
 
@@ -79,4 +69,4 @@ def host() -> Host:
     """A loop never starts the job, since one rank alone may be running it."""
     if not has_started() or not (space := context().space).on_host:
         return _without_kokkos()
-    return Host(_modules(space.kokkos), space.compute, space.threads, True)
+    return Host(_modules(space.kokkos), space.compute, space.threads)

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..kernels.monitor import is_library
 from . import rewrite
+from .syntax import Rewriter, placed
 
 _HERE = os.path.dirname(__file__) + os.sep
 _PACKAGE = __name__.partition(".")[0]
@@ -25,20 +26,21 @@ def _ours(module: str) -> str:
     return f"{_PACKAGE}.{rest}".rstrip(".") if top == "numpy" and rest in ("", *_OWN_SUBMODULES) else module
 
 
-class GranumForNumpy(ast.NodeTransformer):
+class GranumForNumpy(Rewriter):
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        node = self.copied(node)
         if node.module and not node.level:
             node.module = _ours(node.module)
         return node
 
-    def visit_Import(self, node: ast.Import) -> list[ast.AST]:
+    def visit_Import(self, node: ast.Import) -> ast.AST:
         names = []
         for alias in node.names:
             if alias.asname is None and alias.name.partition(".")[0] == "numpy":  # this binds the name `numpy`
                 names.append(ast.alias(_PACKAGE, "numpy"))
             else:
                 names.append(ast.alias(_ours(alias.name), alias.asname))
-        return [ast.copy_location(ast.Import([ast.copy_location(name, node) for name in names]), node)]
+        return placed(ast.Import(names), node)
 
 
 class _Loader(SourceFileLoader):

@@ -34,11 +34,18 @@ def are_writeable(arrays: Sequence[Any]) -> bool:
     return all([array.flags.writeable if type(array) is NumpyArray else array._writeable for array in arrays])
 
 
-def can_be_whole(arrays: Sequence[Any]) -> bool:
-    """Whether every rank holds them, or may come to if the loop goes on."""
-    bases = [array._base for array in arrays if type(array) is not NumpyArray]
-    most = max(limits.whole_max, limits.at_once, limits.sharded_from - 1)
-    return all(base.layout is REPLICATED or prod(base.head().shape) <= most for base in bases)
+def can_be_whole(array: Any) -> bool:
+    """Whether every rank holds it, or may come to if the loop goes on."""
+    if type(array) is NumpyArray or array._base.layout is REPLICATED:
+        return True
+    return prod(array._head.shape) <= max(limits.whole_max, limits.at_once, limits.sharded_from - 1)
+
+
+def is_sharded(array: Any) -> bool:
+    """Also while that is not known yet."""
+    if type(array) is NumpyArray or door.hosted(array) is not NotImplemented:
+        return False
+    return array._base.layout is not REPLICATED or array._base.mirror is not None
 
 
 def overwrite(host: Any, values: Any) -> None:
@@ -70,6 +77,7 @@ class Memory:
     def __init__(self, arrays: list[Any], written: Sequence[int]) -> None:
         self.arrays, self._written = arrays, written
         self.hosts: list[Any] = []
+        self.first_rows: dict[int, int] = {}  # of the hosts that are shards, by their roots
         self._copies: dict[Base, Any] = {}
 
     def open(self) -> bool:
@@ -77,8 +85,27 @@ class Memory:
         for root, array in enumerate(self.arrays):
             if type(array) is not NumpyArray and not self._is_ready(array, root in self._written):
                 return False
-        self.hosts = [array if type(array) is NumpyArray else self._host_of(array) for array in self.arrays]
+        self.first_rows = {}
+        self.hosts = [self._host_of(array) for array in self.arrays]
         return True
+
+    def open_shards(self, first_row: int) -> None:
+        """For computed arrays in the host's memory, of which the sharded ones are cut alike along their first axes."""
+        self.first_rows = {root: first_row for root, array in enumerate(self.arrays) if is_sharded(array)}
+        self.hosts = [
+            array._base.shard() if root in self.first_rows else self._host_of(array)
+            for root, array in enumerate(self.arrays)
+        ]
+
+    def address(self, root: int) -> int:
+        """Of the array's first element, wherever that would lie."""
+        host = self.hosts[root]
+        return address_of(host) - (self.first_rows[root] * host[:1].nbytes if root in self.first_rows else 0)
+
+    def part(self, root: int, axis: int, indices: range) -> Any:
+        """Of a host, with that axis first."""
+        first = self.first_rows.get(root, 0)
+        return numpy.moveaxis(self.hosts[root], axis, 0)[indices.start - first : indices.stop - first]
 
     def _is_ready(self, array: Any, written: bool) -> bool:
         if not limits.asynchronous and (door.may_write(array) if written else door.hosted(array) is not NotImplemented):
@@ -86,6 +113,8 @@ class Memory:
         return make_ready([array._base], array._base if written else None, False)
 
     def _host_of(self, array: Any) -> Any:
+        if type(array) is NumpyArray:
+            return array
         if not limits.asynchronous:
             return array._host if array._has_host() else array._base.on_host(array._view)
         base, view = array._base, array._view
@@ -104,6 +133,8 @@ class Memory:
             for place, other in enumerate(self.hosts):
                 if place != root and numpy.may_share_memory(host, other):
                     some, badly = True, badly or other.dtype != host.dtype
+        # Arrays from another library may overlap, which their copies would not.
+        badly = badly or (bool(self._written) and sum(head.exposed for head in self._copies) > 1)
         return some, badly
 
     def before_writes(self) -> None:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Mapping, Sequence
-from copy import copy, deepcopy
+from copy import copy
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from .frames import Variables
 from .lower.flow import RESULT
 from .lower.statements import walk_name
 from .lower.writer import Step
+from .syntax import Rewriter, placed
 
 _GOES_ON, _RETURNED = " goes on", " returned"
 
@@ -25,6 +26,7 @@ class Ending(NamedTuple):
     goes_on: bool
     returns: bool = False
     result: Any = None
+    error: StopIteration | None = None  # which, coming from a site, would pass for the end of the loop
 
 
 class _WithHidden(Variables):
@@ -51,16 +53,21 @@ def is_hidden(name: str) -> bool:
     return name.startswith(" ")
 
 
-class _Raising(ast.NodeTransformer):
+class _OutsideFunction(Rewriter):
+    """Has a function's statements mean the same under `exec`."""
+
     def visit_Return(self, node: ast.Return) -> ast.AST:
         call = ast.Call(ast.Name(_RETURNED, ast.Load()), [node.value or ast.Constant(None)], [])
-        return ast.copy_location(ast.Raise(call, None), node)
+        return placed(ast.Raise(call, None), node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        return placed(ast.Assign([node.target], node.value) if node.value else ast.Pass(), node)
 
 
 def _once(body: list[ast.stmt], afterwards: list[ast.stmt], loop: ast.stmt) -> ast.stmt:
     """The rest of a turn. A `break` in it skips what comes `afterwards`, and a `continue` leads there."""
     one_turn = ast.Tuple([ast.Tuple([], ast.Load())], ast.Load())
-    return ast.copy_location(ast.For(ast.Tuple([], ast.Store()), one_turn, body or [ast.Pass()], afterwards), loop)
+    return placed(ast.For(ast.Tuple([], ast.Store()), one_turn, body or [ast.Pass()], afterwards), loop)
 
 
 def rest_of(steps: Sequence[Step], outermost: bool, after_call: bool) -> ast.Module:
@@ -71,17 +78,17 @@ def rest_of(steps: Sequence[Step], outermost: bool, after_call: bool) -> ast.Mod
         own = statements[max(position, 0) + (depth < len(steps) - 1) :]
         if after_call and depth == len(steps) - 1:
             own[0] = copy(own[0])
-            own[0].value = ast.Name(RESULT, ast.Load())  # type: ignore[attr-defined]
+            own[0].value = placed(ast.Name(RESULT, ast.Load()), own[0])  # type: ignore[attr-defined]
         rest = rest + own
         if loop is None:
             continue
         remaining: ast.stmt = copy(loop)
         if outermost and not depth:
-            remaining = ast.Assign([ast.Name(_GOES_ON, ast.Store())], ast.Constant(True), lineno=loop.lineno)
+            remaining = placed(ast.Assign([ast.Name(_GOES_ON, ast.Store())], ast.Constant(True)), loop)
         elif isinstance(remaining, ast.For):
-            remaining.iter = ast.Name(walk_name(remaining), ast.Load())
-        rest = [remaining if position < 0 else _once(rest, [ast.copy_location(remaining, loop)], loop)]
-    return ast.fix_missing_locations(_Raising().visit(ast.Module(deepcopy(rest), [])))
+            remaining.iter = placed(ast.Name(walk_name(remaining), ast.Load()), remaining.iter)
+        rest = [remaining if position < 0 else _once(rest, [remaining], loop)]
+    return _OutsideFunction().copied(ast.Module(rest, []))
 
 
 def run(code: CodeType, steps: Sequence[Step], variables: Variables, hidden: dict[str, Any]) -> Ending:

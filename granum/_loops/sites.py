@@ -8,6 +8,7 @@ import ast
 import sys
 import threading
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, repeat
 from operator import length_hint
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ from typing import Any, NamedTuple
 from ..kernels.policy import LOOP_ENTRY, LOOP_REPLAYED, UNLIMITED, limits
 from ..runtime.graph.window import window
 from . import syntax, walks
-from .account import Account, clock
+from .account import Account, clock, is_alone
 from .frames import variables_of
 from .nest import Compiler
+from .resume import Ending
 from .variants import Progress, Variants
 
 
@@ -27,7 +29,7 @@ class Bypass:
     call = staticmethod(lambda function, *arguments: function(*arguments))
     over = staticmethod(lambda walked: walked)
     turns = staticmethod(lambda: repeat(()))
-    returned = staticmethod(lambda: False)
+    endings = None
 
 
 class _Later(NamedTuple):
@@ -52,7 +54,7 @@ class Site:
         self._is_even = not (uneven or self._variants.may_end_early or self._account.eager)  # its count tells its work
         self._few_turns = LOOP_ENTRY // self._weight + 1
         self._later = _Later(self, None, UNLIMITED, self._few_turns)
-        self._results: dict[int, Any] = {}  # of `return`, by thread
+        self.endings: dict[int, Ending] = {}  # of turns that have left the function, by thread
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bypass, ()
@@ -103,10 +105,14 @@ class Site:
 
     def returned(self) -> bool:
         """Whether the turn that has ended the loop has met a `return`."""
-        return threading.get_ident() in self._results
+        ending = self.endings.get(threading.get_ident())
+        if ending is not None and ending.error is not None:
+            del self.endings[threading.get_ident()]
+            raise ending.error
+        return ending is not None
 
     def result(self) -> Any:
-        return self._results.pop(threading.get_ident())
+        return self.endings.pop(threading.get_ident()).result
 
     def _is_worth_a_try(self, progress: Progress) -> bool:
         account, variants = self._account, self._variants
@@ -128,8 +134,8 @@ class Site:
                 if self._is_worth_a_try(progress):
                     ending = self._variants.advance(variables_of(sys._getframe(1)), progress)
                     if ending is not None:
-                        if ending.returns:
-                            self._results[threading.get_ident()] = ending.result
+                        if ending.returns or ending.error is not None:
+                            self.endings[threading.get_ident()] = ending
                         if not ending.goes_on:
                             return
                         size = 1
@@ -138,7 +144,7 @@ class Site:
                     size = int(LOOP_ENTRY / account.turn_work) + 1
                 size = min(UNLIMITED if account.closed else size, progress.count - progress.done)
                 turns = walks.turns(progress.walked, progress.done, size)
-                before, undecided = clock.work, not (account.failures or account.closed)
+                before, undecided = clock.work, not (account.failures or account.closed) and is_alone()
                 clock.undecided += undecided
                 try:
                     yield turns
@@ -151,3 +157,35 @@ class Site:
                 progress.done, progress.settled, size = progress.done + size, True, 2 * size
         finally:
             account.note_entry(progress.in_python, progress.compiled)
+
+
+class SiteByCaller(Site):
+    """On several ranks. What one rank alone asks of a function must not sway how the calls of all ranks run, or their
+    bits would differ. Such a call comes from another line, so each chain of callers has a site of its own.
+    """
+
+    def __init__(self, loop: syntax.Loop, file: str, compiler: Compiler) -> None:
+        super().__init__(loop, file, compiler)
+        self._new_site = partial(Site, loop, file, compiler)
+        self._sites: dict[frozenset[tuple[int, int]], Site] = {}
+
+    def over(self, walked: Any) -> Any:
+        count = walks.length(walked)
+        if count is not None and not (self._is_even and count < self._few_turns):
+            return self._for_caller().over(walked)
+        clock.work += (count or 0) * self._weight
+        return walks.begun(walked)
+
+    def turns(self) -> Iterable[Any]:
+        return self._for_caller().turns()
+
+    def _for_caller(self) -> Site:
+        frame, places = sys._getframe(2), []
+        while frame.f_code.co_name != "<module>" and frame.f_back is not None:
+            frame = frame.f_back
+            places.append((frame.f_code.co_firstlineno, frame.f_lasti))
+        site = self._sites.get(callers := frozenset(places))
+        if site is None:
+            site = self._sites[callers] = self._new_site()
+            site.endings = self.endings
+        return site

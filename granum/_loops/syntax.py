@@ -2,9 +2,11 @@
 
 import ast
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dis import opname
 from functools import lru_cache
 from types import CodeType
+from typing import Any, TypeVar
 
 Loop = ast.For | ast.While
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
@@ -14,18 +16,34 @@ _CALL_WEIGHT = 3
 _USUAL_TURNS = 200
 # Python could not finish a turn with one of these outside the loop's own frame.
 _BOUND_TO_FRAME = (*_SCOPES, *_COMPREHENSIONS, ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith)
-_NEVER_COMPILED: tuple[type, ...] = (
-    ast.Try,
-    ast.TryStar,
-    ast.With,
-    ast.Match,
-    ast.Delete,
-    ast.Import,
-    ast.ImportFrom,
-    ast.NamedExpr,
-)
-_NEVER_COMPILED += (ast.Global, ast.Nonlocal)
-LOOK_AT_FRAME = frozenset(["locals", "vars", "eval", "exec", "dir", "super"])
+_NEVER_COMPILED = (ast.Try, ast.TryStar, ast.With, ast.Match, ast.Delete, ast.NamedExpr)
+_DECLARATIONS = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal)
+_LOOK_AT_FRAME = ("locals", "vars", "eval", "exec", "dir")
+Node = TypeVar("Node", bound=ast.AST)
+
+
+class Rewriter:
+    """Like `ast.NodeTransformer`, but it changes copies, and never goes into expressions, which may be very deep."""
+
+    def visit(self, node: ast.AST) -> Any:
+        return getattr(self, f"visit_{type(node).__name__}", self.copied)(node)
+
+    def copied(self, node: Node) -> Node:
+        """With the statements in it visited. Each of them may turn into a list of several."""
+        node = copy(node)
+        for field, parts in ast.iter_fields(node):
+            if field in ("body", "orelse", "finalbody", "handlers", "cases") and isinstance(parts, list):
+                visited = [new if isinstance(new, list) else [new] for new in map(self.visit, parts)]
+                setattr(node, field, [part for new in visited for part in new])
+        return node
+
+
+def placed(node: Node, like: ast.AST) -> Node:
+    """New nodes get the place of `like` in the source."""
+    if not hasattr(node, "col_offset"):
+        for child in ast.iter_child_nodes(ast.copy_location(node, like)):
+            placed(child, like)
+    return node
 
 
 def walk(nodes: Iterable[ast.AST], skipped: tuple[type, ...] = _SCOPES) -> Iterator[ast.AST]:
@@ -103,12 +121,23 @@ def returns(loop: Loop) -> bool:
 def obstacle(nodes: Iterable[ast.AST]) -> str:
     """Why these statements cannot be compiled, whatever their values are; or nothing."""
     for node in walk(nodes):
-        if isinstance(node, (*_BOUND_TO_FRAME, *_NEVER_COMPILED)):
+        if isinstance(node, (*_BOUND_TO_FRAME, *_NEVER_COMPILED, *_DECLARATIONS)):
             return f"line {getattr(node, 'lineno', 0)} has a {type(node).__name__}"
         name = node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
-        if name.startswith("__") or (name in LOOK_AT_FRAME and isinstance(node, ast.Name)):
+        if name.startswith("__") or name == "super" or (name := _looks_at_frame(node)):
             return f"line {getattr(node, 'lineno', 0)} uses {name}"
     return ""
+
+
+def _looks_at_frame(node: ast.AST) -> str:
+    match node:
+        case ast.Call(ast.Name(name), arguments) if name in _LOOK_AT_FRAME:
+            return "" if name in ("vars", "dir") and arguments else name
+    return ""
+
+
+def look_at_frame(nodes: Iterable[ast.AST]) -> bool:
+    return any(map(_looks_at_frame, walk(nodes)))
 
 
 def has_loops(code: CodeType) -> bool:

@@ -1,6 +1,7 @@
 """The nests of one loop: one for each set of types that has been worth a compile."""
 
 import ast
+import traceback
 import warnings
 from dataclasses import dataclass
 from itertools import combinations
@@ -8,12 +9,15 @@ from typing import Any
 
 from .._core import traps
 from ..kernels import policy
-from ..kernels.monitor import STEPS, debug, timeline
+from ..kernels.errors import SetupError
+from ..kernels.monitor import STEPS, debug, is_library, timeline
+from ..kernels.operations import INT64
 from ..kernels.policy import UNLIMITED
 from ..kernels.settings import settings
+from ..kernels.translate import Source, translate
 from ..runtime.graph import taping
-from . import memory, syntax
-from .account import Account, clock, device_slowness
+from . import memory, shards, syntax
+from .account import Account, clock, device_slowness, is_alone
 from .frames import Variables
 from .host import host
 from .lower.plan import Assumptions, Plan, plan
@@ -23,6 +27,7 @@ from .nest import Compiler, Nest, Stop
 from .resume import Ending
 
 GOES_ON = Ending(True)
+FAULT = "the loop compiler has a fault"
 
 
 @dataclass(slots=True)
@@ -66,7 +71,7 @@ class Variants:
     def ahead(self, progress: Progress) -> float:
         """The work that this entry still has for Python."""
         if self.may_end_early:
-            return max(progress.in_python, self._account.last_entry)
+            return max(progress.in_python + progress.compiled, self._account.last_entry)
         return (progress.count - progress.done) * self._account.turn_work
 
     def gain(self, progress: Progress) -> float:
@@ -81,13 +86,15 @@ class Variants:
         if is_new:
             self._carried = syntax.carried(self._loop)
         if hindrance := _hindrance():
-            return self._remark(hindrance)
+            self._remark(hindrance)
+            return None
         for nest in self.nests:
             stop = nest.run(variables, progress.walked, progress.done, progress.count, self.gain(progress))
             if isinstance(stop, Stop):
                 return self._after(nest, stop, variables, progress)
             if not stop.misfit:
-                return self._remark(stop.reason)
+                self._remark(stop.reason)
+                return None
         if not progress.done:
             for name, value in zip(self._carried, variables.values_of(self._carried)):
                 self._first_kinds.setdefault(name, set()).add(type(value))
@@ -99,16 +106,22 @@ class Variants:
         if not due or (new := self._compile(variables, progress)) is None:
             return None
         stop = new.run(variables, progress.walked, progress.done, progress.count, self.gain(progress))
-        return self._after(new, stop, variables, progress) if isinstance(stop, Stop) else self._remark(stop.reason)
+        if isinstance(stop, Stop):
+            return self._after(new, stop, variables, progress)
+        self._remark(stop.reason)
+        return None
 
     def _plan(self, variables: Variables, progress: Progress) -> Plan:
         if obstacle := self.obstacle() or "its types keep changing" * (self._compiles >= policy.LOOP_VARIANTS):
             raise Unsupported(obstacle)
         middle = progress.done if self.may_end_early else (progress.done + progress.count) // 2
-        assumptions = Assumptions(self._first_kinds, len(self.nests) > 1, self._doubted, host().vector_math)
+        assumptions = Assumptions(self._first_kinds, len(self.nests) > 1, self._doubted)
         made, arrays = plan(self._loop, variables, progress.walked, middle, assumptions)
-        if not memory.can_be_whole(arrays):
+        sharded = [root for root, array in enumerate(arrays) if not memory.can_be_whole(array)]
+        if sharded and not shards.may_divide(made, sharded):
             raise Unsupported("its arrays are sharded")
+        if made.gap and not is_alone():  # after `if rank == 0: print(...)`, one rank alone would round as NumPy does
+            raise Unsupported(f"{made.gap}, which on several ranks rules out the whole loop")
         if made.turn_work * policy.LOOP_PATIENCE > policy.LONG_TURN:
             raise Unsupported(Cause.LONG.value)
         pairs = [pair for pair in combinations(range(len(arrays)), 2) if not set(pair).isdisjoint(made.written)]
@@ -121,17 +134,24 @@ class Variants:
         try:
             with timeline.during("planning"):
                 made = self._plan(variables, progress)
-        except (Unsupported, RecursionError) as error:
+                if not progress.settled:
+                    account.turn_work = max(account.turn_work, made.turn_work)
+                if not account.repays(made, progress.in_python + self.ahead(progress)):
+                    return None
+                translation = translate(Source(made.text), (INT64, INT64))
+        except (SetupError, OSError, MemoryError):
+            raise
+        except Exception as error:  # nothing has run, and Python can run whatever has gone wrong here
+            if not isinstance(error, Unsupported | RecursionError):
+                if not is_library(traceback.extract_tb(error.__traceback__)[-1].filename):
+                    raise  # by a signal handler
+                error = Unsupported(f"{FAULT} ({type(error).__name__}: {error})")
             if progress.settled:
                 account.put_off(progress.in_python + self.ahead(progress))
                 self._remark(str(error))
             return None
-        if not progress.settled:
-            account.turn_work = max(account.turn_work, made.turn_work)
-        if not account.repays(made, progress.in_python + self.ahead(progress)):
-            return None
         debug(STEPS, f"compiling the loop at {self._origin}")
-        self.nests.insert(0, Nest(made, host()))
+        self.nests.insert(0, Nest(made, translation, host()))
         self._compiles, self.reason = self._compiles + 1, ""
         account.start_anew()
         return self.nests[0]

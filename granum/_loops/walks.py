@@ -36,7 +36,8 @@ def described(function: Any, *arguments: Any) -> Any:
     counted = [length(argument) is not None for argument in arguments]
     if function is zip and arguments and all(counted):
         return Walk("zip", arguments)
-    if function is enumerate and counted[:1] == [True] and list(map(type, arguments[1:])) in ([], [int]):
+    plain_start = len(arguments) < 3 and all([type(start) is int and abs(start) < _FAR for start in arguments[1:]])
+    if function is enumerate and counted[:1] == [True] and plain_start:
         return Walk("enumerate", (*arguments, 0)[:2])
     if function is reversed and len(arguments) == 1 and type(arguments[0]) is range:
         return arguments[0][::-1]
@@ -58,6 +59,15 @@ def rest(walked: Any, first: int) -> Any:
     if walked.kind == "zip":
         return Walk("zip", tuple(rest(part, first) for part in walked.parts))
     return Walk("enumerate", (rest(walked.parts[0], first), walked.parts[1] + first))
+
+
+def reach(walked: Any, first: int, last: int) -> range:
+    """From the least to the greatest index that these turns stand for, as counters or as rows."""
+    if type(walked) is range:
+        low, high = sorted((walked[first], walked[last - 1]))
+        return range(low, high + 1)
+    start = walked.parts[1] if type(walked) is Walk and walked.kind == "enumerate" else 0
+    return range(first + min(start, 0), last + max(start, 0))
 
 
 def turns(walked: Any, first: int, count: int) -> Iterable[Any]:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy
@@ -11,7 +12,7 @@ from . import memory
 from .frames import MISSING, Variables
 from .lower.inputs import KIND_OF, LOOKUPS, geometry, is_array, items_of, plain_number, sort_of
 from .lower.plan import WALKED, Plan, width
-from .lower.values import KINDS, Array, Code, Group, Number, Thing, Value, arrays_in, dtype_of
+from .lower.values import KINDS, Array, Code, Group, Held, Number, Thing, Value, arrays_in, dtype_of, has_list
 from .lower.values import Variables as Forms
 from .walks import Walk
 
@@ -41,7 +42,7 @@ class Entry:
         self.walked: Any = None
         self.objects: list[Any] = []
         self.arrays: list[Any] = [None] * plan.arrays
-        self.addresses: list[tuple[int, int]] = []  # the word for each array's address, and its root
+        self._addresses: list[tuple[int, int]] = []  # the word for each array's address, and its root
 
     def fill(self, variables: Variables, walked: Any) -> bool:
         """Whether all that the nest reads has the form that it was compiled for."""
@@ -59,6 +60,28 @@ class Entry:
             elif not (self._set(held.bound, 1) and self.put(held.value, form, value)):
                 return False
         return True
+
+    def point_at(self, arrays: memory.Memory) -> None:
+        for place, root in self._addresses:
+            self.words[place] = arrays.address(root)
+
+    def values_of(self, names: list[str]) -> dict[str, Any]:
+        """Of some variables, as the nest has found them."""
+        found = zip(self._plan.inputs, self.objects)
+        return {
+            one.source.key: value for one, value in found if one.source.how == "variable" and one.source.key in names
+        }
+
+    def with_zeros(self, sums: list[str]) -> "Entry | None":
+        """The same, but that these variables are zeros of their classes. None if the nest cannot take those."""
+        other = copy(self)
+        other.words = list(self.words)
+        for (source, _, held), value in zip(self._plan.inputs, self.objects):
+            if source.how == "variable" and source.key in sums:
+                kind = KIND_OF.get(type(plain_number(value)))
+                if held is None or kind is None or not other.put(held.value, None, kind(0)):
+                    return None
+        return other
 
     def _set(self, code: Code, value: int) -> bool:
         if type(code) is int:
@@ -79,10 +102,6 @@ class Entry:
         if form.exact:
             return value is form.value or (type(value) is str and value == form.value)
         return value is not form.value and sort_of(value) is form.value
-
-    def put_zero(self, form: Value, like: Any) -> bool:
-        kind = KIND_OF.get(type(plain_number(like)))
-        return kind is not None and self.put(form, None, kind(0))
 
     def _put_number(self, form: Number, value: Any) -> bool:
         kind = KIND_OF.get(type(value))
@@ -112,7 +131,7 @@ class Entry:
         for extent, stride, own_extent, own_stride in zip(form.shape, form.strides, found.shape, found.strides):
             fits = fits and self._set(extent, own_extent) and (self._set(stride, own_stride) or own_extent <= 1)
         self.arrays[root] = value
-        self.addresses.append((self._places[str(form.address)], root))
+        self._addresses.append((self._places[str(form.address)], root))
         return fits
 
 
@@ -128,13 +147,17 @@ class Outcome:
 
     def variables(self, levels: Sequence[Forms]) -> list[dict[str, Any]]:
         """Those that have been assigned, for each function. Arrays that shared a buffer share their memory."""
-        bound = [{name: held.value for name, held in forms.items() if self.word(held.bound)} for forms in levels]
+        bound = [{name: held.value for name, held in forms.items() if self._is_new(held)} for forms in levels]
         views: dict[int, list[Array]] = {}
         for form in [array for forms in bound for value in forms.values() for array in arrays_in(value)]:
             if self.word(form.owner) >= len(self._hosts):
                 views.setdefault(self.word(form.owner), []).append(form)
         self._new = {owner: self._copy_out(owner, forms) for owner, forms in views.items()}
         return [{name: self._value(form) for name, form in forms.items()} for forms in bound]
+
+    def _is_new(self, held: Held) -> bool:
+        """A nest never assigns a list, so a variable that has one is as it was found."""
+        return bool(self.word(held.bound)) and not has_list(held.value)
 
     def _numbers(self, codes: Sequence[Code]) -> tuple[int, ...]:
         return tuple([self.word(code) for code in codes])

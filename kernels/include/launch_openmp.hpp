@@ -54,7 +54,15 @@ struct Reduction {
   void (*join)(const void* functor, void* value, const void* other);
 };
 
+#ifdef GRANUM_NO_LIBRARY
+// For the host's loops beside a GPU: only one Kokkos fits in a process.
+GRANUM_INLINE const char* dispatch(const char*, const Arguments& range, Stream*, const Loop& loop) {
+  loop.run(loop.functor, range.begin, range.end);
+  return nullptr;
+}
+#else
 const char* dispatch(const char* label, const Arguments& arguments, Stream* stream, const Loop& loop);
+#endif
 const char* dispatch(const char* label, const Arguments& arguments, Stream* stream, const Reduction& reduction, void* value);
 
 template <class Functor>

@@ -7,7 +7,7 @@
 #define GRANUM_VECTOR_FUNCTIONS(each) \
   each(sin) each(cos) each(tan) each(sinh) each(cosh) each(tanh) each(atan) each(expm1) each(log1p) each(erf) each(erfc)
 
-#if defined(__AVX2__) && defined(__GLIBC__) && !defined(__CUDACC__) && !defined(__clang__)
+#if defined(__AVX2__) && defined(__GLIBC__) && !defined(__CUDACC__) && !defined(__clang__) && !defined(GRANUM_NO_LIBRARY)
 #if __GLIBC_PREREQ(2, 35)
 #define GRANUM_HAS_VECTOR_MATH
 #endif

@@ -44,6 +44,8 @@ DTYPES = ["f8"] * 6 + ["i8"] * 4 + ["f4", "f4", "i4", "i2", "u1", "i1", "u4", "u
 
 
 class Writer:
+    ALIASES = (0, 0, 0, 1, 1, 2)  # how many a nest may have
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.n = self.random.choice([4, 6, 9, 12, 40])
@@ -94,7 +96,7 @@ class Writer:
         if not depth:
             return self.pick(
                 5, self.element, 3, self.one(self.numbers), 1, lambda: self.count(0),
-                1, self.one(["0.5", "2.0", "-1.5", "2", "True", "box.scale", "LIMIT", "pair[1]"]),
+                1, self.one(["0.5", "2.0", "-1.5", "2", "True", "box.scale", "LIMIT", "pair[1]", "few[0]"]),
             )  # fmt: skip
         a, b = self.number(depth - 1), self.number(self.random.randrange(depth))
         return self.pick(
@@ -187,8 +189,9 @@ class Writer:
     def branch(self):
         self.depth += 1
         lines = [f"if {self.test()}:", *self.block(2)]
-        last = ["break", "continue", "log.append((x, i))", "return y, i", "assert p > -5", "raise KeyError(i)"]
-        lines += [f"    {self.one(last[: 6 if self.risk else 4])}"] * (self.random.random() < 0.35)
+        last = ["break", "continue", "log.append((x, i))", "return y, i", "few = [i, 2]"]
+        last += ["assert p > -5", f"raise {self.one(['KeyError', 'StopIteration'])}(i)"] * bool(self.risk)
+        lines += [f"    {self.one(last)}"] * (self.random.random() < 0.35)
         lines += ["else:", *self.block(2)] if self.random.random() < 0.3 else []
         self.depth -= 1
         return lines
@@ -210,25 +213,85 @@ class Writer:
         self.depth -= 1
         return lines
 
+    def array(self, name, values):
+        return f"np.asarray({values})"
+
     def text(self):
         n, made = self.n, []
         for seed, name in enumerate(VECTORS + MATRICES):
             shape = (n,) if name in VECTORS else (n, n)
-            made.append(f"{name} = np.asarray(values({shape}, {self.dtypes[name]!r}, {seed}, {self.risk}))")
+            made.append(f"{name} = {self.array(name, f'values({shape}, {self.dtypes[name]!r}, {seed}, {self.risk})')}")
         aliases = ["b = a", "c = a[::-1]", "b = m[1]", "c = m[:, 0]", "w = m.T", "w = m", "a = w[2]", "m = m.T"]
-        made += self.random.sample(aliases, self.one([0, 0, 0, 1, 1, 2]))
+        made += self.random.sample(aliases, self.one(self.ALIASES))
         numbers = ["0", "0.0", "1.5", "a[1]", "b[2]", "np.float32(2)", "True", "2 ** 53 + 1"]
         made += [
             f"x, y = {self.one(numbers)}, {self.one(numbers[:5])}",
             f"p, q = 1, {self.one(['2', '-3', '2 ** 62'])}",
         ]
-        made += [f"n, s, pair = {n}, a, (1, 2.5)", f"order = np.asarray(places({n}))", "kept = a, b, c, m, w"]
+        made += [
+            f"n, s, pair, few, hits = {n}, a, (1, 2.5), [3, 1], 5",
+            f"order = np.asarray(places({n}))",
+            "kept = a, b, c, m, w",
+        ]
         ending = [
             "finally:",
-            "    seen(kept, a, b, c, m, w, s, x, y, p, q, lambda: t, lambda: u, lambda: i, lambda: j)",
+            "    seen(kept, a, b, c, m, w, s, x, y, p, q, lambda: t, lambda: u, lambda: i, lambda: j, hits)",
+            "    log.append(few[:1] + [1])",
         ]
         lines = [*made, "try:", *[f"    {line}" for line in self.loop()], *ending]
         return "\n".join([HELPERS, "def nest(np, box, log, seen):", *[f"    {line}" for line in lines], ""])
+
+
+class RowWriter(Writer):
+    """Turns that are independent, but for a count and for a few slips. On several ranks, most arrays are sharded."""
+
+    ALIASES = (0,) * 9 + (1,)
+
+    def array(self, name, values):
+        return f"np.asarray({values}, **cut(np, {self.pick(6 * (name != 'c'), '0', 1, '()', 0.1, '-1')}))"
+
+    def row(self):
+        return self.pick(1, "i", self.risk / 2, self.index)
+
+    def element(self):
+        return self.pick(
+            3, f"{self.one('ab')}[{self.row()}]", 1, f"c[{self.index()}]",
+            2, f"{self.one(MATRICES)}[{self.row()}, {self.index()}]",
+        )  # fmt: skip
+
+    def number(self, depth=2):
+        if not depth:
+            return super().number(0)
+        a, b = self.number(depth - 1), self.number(0)
+        return self.pick(5, f"({a} {self.one('+-*')} {b})", 1, f"max({a}, {b})", 1, f"m[{self.row()}].max()")
+
+    def assignment(self):
+        i, equals = self.row(), self.one(["=", "=", "+="])
+        return self.pick(
+            3, lambda: f"{self.one('ab')}[{i}] {equals} {self.number()}", 2, self.temporary, 1.5, "hits += i",
+            2, lambda: f"m[{i}, {self.index()}] {equals} {self.number()}", 1, f"w[{i}, 1:] {equals} w[{i}, :-1]",
+            0.5, f"s = m[{i}]",
+        )  # fmt: skip
+
+    def statement(self):
+        inner = self.pick(4, "", 1, lambda: f"if {self.test()}:", 1 * (self.indices == ["i"]), "for j in range(i):")
+        if not inner or self.depth > 2:
+            return [self.assignment()]
+        outer, self.depth = list(self.indices), self.depth + 1
+        self.indices += ["j"] * inner.startswith("for")
+        lines = [inner, *self.block(2)]
+        self.indices, self.depth = outer, self.depth - 1
+        return lines
+
+    def loop(self):
+        self.indices, self.depth = ["i"], 1
+        ranges = ["n", "n", "n", "1, n - 1", "2, n", "n + 1", "-1, n", "0, n, 2"]
+        head = self.pick(5, f"for i in range({self.one(ranges)}):", 1, "for i, y in enumerate(c):")
+        return [head, *self.block(4)]
+
+
+def cut(xp, split):
+    return {} if xp is numpy else {"split": split}
 
 
 def values(shape, dtype, seed, risk):
@@ -265,7 +328,7 @@ def described(value):
 def outcome(text, xp, with_sites):
     """The result or the error with its line, and all variables. Which arrays share memory shows in a last write."""
     tree, state, log = ast.parse(text), [], []
-    space = {"math": math, "values": values, "places": places, "LIMIT": 5}
+    space = {"math": math, "values": values, "places": places, "cut": cut, "LIMIT": 5}
     exec(rewrite.compiled(tree, FILE) if with_sites else compile(tree, FILE, "exec"), space)
 
     def seen(kept, *variables):

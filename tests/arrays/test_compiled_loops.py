@@ -5,17 +5,20 @@ import math
 import os
 import pickle
 import signal
+import sys
 import textwrap
 import traceback
+import types
 import warnings
 import weakref
 
 import numpy
 import pytest
-from generated_loops import Writer, outcome
+from generated_loops import RowWriter, Writer, outcome
 
 import granum
 from granum._loops import host, rewrite, variants
+from granum._loops.sites import Site
 from granum.kernels import policy
 from granum.kernels.settings import settings
 from granum.runtime.context import context
@@ -29,8 +32,11 @@ SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:8").split(":")))
 def compiled_at_once(monkeypatch):
     granum.sync()
     monkeypatch.setattr(settings(), "loops", "on")
+    said = []
+    monkeypatch.setattr(variants, "debug", lambda _, text: said.append(text))
     with warnings.catch_warnings(action="ignore"):
-        yield
+        yield said
+    assert not [text for text in said if variants.FAULT in text]
 
 
 def turns():
@@ -68,6 +74,18 @@ def test_generated_nests(configure, monkeypatch):
     assert compiled > len(SEEDS) / 2
 
 
+@pytest.mark.ranks(1, 3)
+def test_generated_nests_with_independent_turns(configure, monkeypatch):
+    """On threads, and on each rank's rows."""
+    configure(shard_min=16384, whole_max=0)
+    monkeypatch.setattr(variants, "host", lambda: host.host()._replace(threads=2))
+    monkeypatch.setattr(policy, "LOOP_PROBE", 10)
+    monkeypatch.setattr(policy, "WORK_FOR_A_SAVED_BYTE", 0.001)
+    for seed in SEEDS[::2]:
+        text = RowWriter(seed).text()
+        assert outcome(text, granum, True) == outcome(text, numpy, False), f"seed {seed}\n{text}"
+
+
 def test_it_stays_python():
     check(
         """
@@ -87,6 +105,54 @@ def test_it_stays_python():
         """,
         least_turns=1,
     )
+
+
+def test_what_python_finishes_is_the_programs_own():
+    text = """
+        def f(a, source):
+            weights, total = [1.0, 2.0], 0.0
+            try:
+                for dir in range(20):
+                    total += weights[dir % 2] * a[dir]
+                    if dir % 6 == 5:
+                        step: Unknown = next(source)
+                        weights = [*weights[1:], step]
+            except StopIteration:
+                return total, weights.pop(), dir
+
+        result = f(np.arange(20, dtype="q"), iter([3.0, 4.0]))
+        """
+    assert check(text, least_turns=10)["result"][2] == 17
+
+
+def test_a_variable_that_is_reached_through_its_module():
+    module = types.ModuleType("model")
+    text = "total = 0\nfor t in range(9):\n    total += model.t"
+    module.model = module
+    exec(rewrite.compiled(ast.parse(text), "<script>"), vars(module))
+    assert module.total == 36
+
+
+def test_a_top_level_with_locals_of_its_own():
+    space, own, before = {}, {"total": 0}, turns()
+    exec(rewrite.compiled(ast.parse("for t in range(9):\n    total += t"), "<script>"), space, own)
+    assert (own, "total" in space, turns() - before) == ({"total": 36, "t": 8}, False, 8)
+
+
+def test_very_deep_statements_still_run():
+    branches = "".join(f"    elif i == {k}: total += {k}\n" for k in range(1, 400))
+    for body in (f"    total += {' + '.join(['i'] * 600)}", f"    if i == 0: pass\n{branches}"):
+        check(f"total = 0\nfor i in range(3):\n{body}", least_turns=0)
+
+
+def test_functions_that_numba_may_read_get_no_sites(monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba", types.ModuleType("numba"))
+    assert not [part for part in run(BAD_INDEX, numpy)["fill"].__code__.co_consts if isinstance(part, Site)]
+    monkeypatch.setattr(settings(), "loops", "auto")
+    code, before = damp.__code__, turns()
+    granum.fuse(damp)(granum.ones(400_000), 0.5)
+    assert damp.__code__ is code
+    assert turns() - before > 399_000
 
 
 def test_small_arrays_and_library_functions():
@@ -222,14 +288,12 @@ def test_only_work_decides(monkeypatch):
     ("body", "reason"),
     [("large[1:] += 1", "elements at once"), ("log.append(i)", "log.append"), ("with np.errstate(): pass", "With")],
 )
-def test_what_is_left_has_a_reason_and_its_inner_loops_compiled(monkeypatch, body, reason):
-    said = []
-    monkeypatch.setattr(variants, "debug", lambda _, text: said.append(text))
+def test_what_is_left_has_a_reason_and_its_inner_loops_compiled(compiled_at_once, body, reason):
     text = f"for i in range(2):\n    {body}\n    for k in range(50):\n        a[k] += 1"
     before, space = turns(), run(text, granum, large=granum.zeros(50_000), a=granum.zeros(50), log=[])
     assert turns() - before == 99
     assert_same(space["a"], numpy.full(50, 2.0))
-    assert any("<script>:1 is not compiled" in line and reason in line for line in said)
+    assert any("<script>:1 is not compiled" in line and reason in line for line in compiled_at_once)
 
 
 def test_traps_and_gradients_keep_loops_in_python():
@@ -258,6 +322,67 @@ def test_pending_work_and_sharded_arrays(configure):
         run(text.replace("3000", "4"), granum)
         assert turns() == before
         assert granum.stats()["bytes_gathered"] - gathered < 100
+
+
+ROWS = """
+def rows(a, m, out, per_row, small, first):
+    total, count, found = 0.5, 0, None
+    for i in range(first, len(a)):
+        row = m[i]
+        out[i] = a[i] * small[i % 7] + row[i % 3]
+        row[1:] += out[i]
+        per_row[i] = row.max()
+        total += row[0]
+        if a[i] % 4 == 1:
+            count += 1
+            last = i, a[i]
+    return total, count, last, i, row
+"""
+
+
+@pytest.mark.ranks(2, 3)
+@pytest.mark.backend("openmp")
+def test_each_rank_takes_the_turns_of_its_rows(configure):
+    configure(shard_min=0, whole_max=0)
+    ours, plain = run(ROWS, granum)["rows"], run(ROWS, numpy, False)["rows"]
+    cases = [(40, 0, 7, True), (41, 30, 7, True), (2, 0, 7, False), (40, -3, 7, False), (12, 0, 6, False)]
+    for n, first, room, divided in cases:
+        results, before = [], turns()
+        for function in (plain, ours):
+            given = [numpy.arange(n * 1.0), numpy.arange(n * 3.0).reshape(n, 3), numpy.zeros(n), numpy.zeros(n)]
+            if function is ours:
+                given = [granum.asarray(values, split=split) for values, split in zip(given, [0, 0, 0, ()])]
+            earlier = given[1] * 2
+            try:
+                result = function(*given, numpy.arange(room * 1.0), first)
+            except IndexError:
+                result = "IndexError"
+            results.append([result, given, earlier, given[1][1:] - given[1][:-1]])
+        assert_same(results[1], results[0])
+        assert turns() - before >= (n - first - 3) * divided
+
+
+@pytest.mark.ranks(2, 3)
+def test_what_one_rank_does_alone_sways_no_bits(configure, monkeypatch):
+    configure(shard_min=16384, whole_max=1 << 23, jit="auto")
+    text = """
+        def smooth(a, steps, talks=False):
+            for t in range(steps):
+                if talks:
+                    log.append(t)
+                a[t % 50] = a.sum() / 51
+            return a
+
+        if rank == 0:
+            smooth(values.copy(), 20_000)
+        shared = smooth(np.asarray(values), 200), smooth(np.asarray(values), 80_000, rank == 0)
+        """
+    monkeypatch.setattr(settings(), "loops", "auto")
+    values, before = numpy.random.default_rng(0).random(50), turns()
+    for variant in (text, text.replace("log.append(t)", "pass")):
+        space = run(variant, granum, rank=granum.comm.rank, values=values, log=[])
+        assert len(set(granum.comm.allgather(numpy.asarray(space["shared"]).tobytes()))) == 1
+    assert turns() - before > 79_000
 
 
 @pytest.mark.backend("openmp")

@@ -55,6 +55,23 @@ def test_numpy_is_granum_on_two_ranks(script):
     assert job.stdout.count("granum True True 399999") == 2
 
 
+def test_loops_on_numpys_arrays_need_no_library(tmp_path):
+    """As on a GPU's host."""
+    (tmp_path / "plain.py").write_text(
+        textwrap.dedent("""
+        import numpy as np
+        import granum
+
+        a, z = np.linspace(0.1, 0.9, 64), np.linspace(0.1, 0.9, 64) * 1j
+        for i in range(50_000):
+            b = np.sin(a) + np.tanh(a) % 0.3 + (a * i) // 7 + np.arcsinh(a) + abs(np.exp(z) ** z + np.sin(z))
+        print(f"{b.sum():.6f}", granum.kernels.monitor.counters.compiled_turns > 49_000)
+        """)
+    )
+    total = python(tmp_path / "plain.py").stdout.split()[0]
+    assert python("-m", "granum", "run", tmp_path / "plain.py").stdout.split() == [total, "True"]
+
+
 def test_a_missing_script(tmp_path):
     job = python("-m", "granum", "run", tmp_path / "none.py")
     assert job.returncode == 2

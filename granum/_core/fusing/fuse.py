@@ -414,14 +414,15 @@ def fuse(function: Any = None, /, *, static: str | Sequence[str] = ()) -> Any:
     if function is None:
         return partial(fuse, static=static)
     names = [static] if isinstance(static, str) else list(static)
-    places, state = _places_of(function, names) if names else [], _Fused(function)
-    prepared: list[bool] = []
+    places = _places_of(function, names) if names else []
+    prepared: list[Any] = []
 
     @wraps(function)
     def fused(*arguments: Any, **options: Any) -> Any:
         if not prepared:  # by now the functions that it calls are defined too
-            prepared.append(True)
-            public._give_sites(function, (*arguments, *options.values()))
+            with_sites = public._give_sites(function, (*arguments, *options.values()))
+            prepared.append((with_sites, _Fused(with_sites)))
+        with_sites, state = prepared[0]
         given: tuple[Any, Any] = arguments, options
         if names:
             marked = tuple([_Static(value) if k in places else value for k, value in enumerate(arguments)])
@@ -431,6 +432,6 @@ def fuse(function: Any = None, /, *, static: str | Sequence[str] = ()) -> Any:
             result = state.attempt(given)
         finally:
             turns.give()
-        return function(*arguments, **options) if result is _NOT_RUN else result
+        return with_sites(*arguments, **options) if result is _NOT_RUN else result
 
     return fused

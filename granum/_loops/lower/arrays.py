@@ -41,7 +41,7 @@ class Impure(Unsupported):
 
 
 def offset(array: Array, indices: Sequence[Code]) -> Code:
-    return reduce(plus, map(times, indices, array.strides), 0)
+    return reduce(plus, [0, *map(times, indices, array.strides)])
 
 
 def at(array: Array, indices: Sequence[Code]) -> str:
@@ -147,7 +147,7 @@ def elementwise(writer: Writer, name: str, operands: Sequence[Value], ours: bool
     wide = [source for source in sources if len(source.shape) > 1]
     sources = [broadcast(source, shape) for source in sources]
     size = writer.sample(size_of(shape)) or 0
-    from_libm = not writer.vector_math or size < _VECTORS_FROM
+    from_libm = size < _VECTORS_FROM
     writer.charge_call(shape)
 
     def element(indices: Sequence[Code]) -> str:

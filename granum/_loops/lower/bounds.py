@@ -32,6 +32,13 @@ def _degree(node: ast.expr, variable: str, changing: set[str]) -> int:
     return 2
 
 
+def is_shift(node: ast.expr) -> bool:
+    match node:
+        case ast.Name() | ast.BinOp(ast.Name(), ast.Add() | ast.Sub(), ast.Name() | ast.Constant()):
+            return True
+    return False
+
+
 @lru_cache(maxsize=64)
 def linear_accesses(loop: ast.For) -> list[Access]:
     """Those that every turn makes, in an array that stays, at an index that is linear in the loop's variable."""

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy
 
@@ -67,7 +67,8 @@ class Expressions:
     def condition(self, node: ast.expr) -> Number:
         """Python's `bool` of it, which may be a constant."""
         if isinstance(node, ast.BoolOp):
-            return self._chain([partial(self.condition, part) for part in node.values], isinstance(node.op, ast.And))
+            links = [partial(self.condition, part) for part in node.values]
+            return cast(Number, self._chain(links, isinstance(node.op, ast.And)))
         value = self.number(node)
         return number(numbers.truth(value), bool) if value.constant is None else constant(bool(value.constant))
 
@@ -133,14 +134,14 @@ class Expressions:
 
     _List = _Tuple
 
-    def _BinOp(self, node: ast.BinOp) -> Value:
+    def _BinOp(self, node: ast.BinOp) -> Any:
         if isinstance(node.op, ast.BitAnd | ast.Mod) and isinstance(node.left, ast.BinOp):
             return self._low_bits(node)
-        return library.operate(self._writer, NAMES[type(node.op)], self.value(node.left), self.value(node.right))  # type: ignore[no-any-return]
+        return library.operate(self._writer, NAMES[type(node.op)], self.value(node.left), self.value(node.right))
 
     def _low_bits(self, node: ast.BinOp) -> Any:
         """Hashes and generators keep the low bits of integers that outgrow 64. Those need not be worked out in full."""
-        leaves: dict[ast.expr, Value] = {}
+        leaves: dict[ast.expr, Any] = {}
 
         def visit(part: ast.expr) -> None:
             if isinstance(part, ast.BinOp) and isinstance(part.op, _WRAPPING):
@@ -159,9 +160,7 @@ class Expressions:
         def combined(part: ast.expr) -> Any:
             if part in leaves:
                 leaf = leaves[part]
-                return (
-                    leaf._replace(kinds=(numpy.int64,), code=f"pk.int64({leaf.code})", constant=None) if wraps else leaf
-                )  # type: ignore[union-attr]
+                return number(f"pk.int64({leaf.code})", numpy.int64, False, (leaf.low, leaf.high)) if wraps else leaf
             assert isinstance(part, ast.BinOp)
             return library.operate(self._writer, NAMES[type(part.op)], combined(part.left), combined(part.right))
 

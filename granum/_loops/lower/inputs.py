@@ -9,7 +9,7 @@ from ..._core import handle
 from ..._core.numbers import PLAIN
 from ...kernels.monitor import is_library
 from ...kernels.operations import CPP_TYPES, DType
-from ...kernels.policy import LOOP_TUPLE, TINY_EXTENT
+from ...kernels.policy import LOOP_TUPLE, TINY_EXTENT, limits
 from ..definitions import is_users
 from ..frames import MISSING, Variables, find, in_cell
 from ..walks import Walk
@@ -111,8 +111,11 @@ def geometry(array: Any) -> Geometry | None:
     """Runs no pending work. None for an array that no loop can use."""
     host = array if type(array) is numpy.ndarray else array._host
     if host is None:
+        if array._lazy is not None and not limits.alone:  # compacting it would need all ranks
+            return None
         view = array._view
-        return Geometry(array.dtype, view.shape, tuple(view.strides)) if view.shape and view.size <= MODEST else None
+        fits = array.dtype in CPP_TYPES and view.shape and max(view.size, *view.shape) <= MODEST
+        return Geometry(array.dtype, view.shape, tuple(view.strides)) if fits else None
     size = host.itemsize
     if host.dtype not in CPP_TYPES or not host.ndim or host.size > MODEST or not host.flags.aligned:
         return None
@@ -138,8 +141,9 @@ def items_of(value: Any) -> tuple[str, Any] | None:
 class Inputs:
     """A `general` nest is compiled for any small extents and any integers, since these have been seen to change."""
 
-    def __init__(self, writer: Writer, variables: Variables, general: bool) -> None:
+    def __init__(self, writer: Writer, variables: Variables, own_names: set[str], general: bool) -> None:
         self._writer, self._variables, self._general = writer, variables, general
+        self._assigned = set(filter(variables.is_global, own_names))
         self.sources: dict[Source, int] = {}
         self.objects: list[Any] = []
         self.forms: list[Value] = []
@@ -150,7 +154,13 @@ class Inputs:
             if source.how == "variable":
                 (value,) = self._variables.values_of([source.key])
             else:
-                value = LOOKUPS[source.how](self.objects[source.parent], source.key)
+                owner = self.objects[source.parent]
+                namespace = vars(owner) if type(owner) is ModuleType else owner
+                if namespace is self._variables.globals and source.key in self._assigned:
+                    raise Unsupported(
+                        f"line {self._writer.line} reads {source.key}, which the loop assigns, by another way"
+                    )
+                value = LOOKUPS[source.how](owner, source.key)
             if value is MISSING:
                 raise Unsupported(f"{source.key} on line {self._writer.line} is not defined, or is no plain value")
             self.add(source, value, type(value) is int and source.key.isupper())
@@ -211,4 +221,5 @@ class Inputs:
         root, turned = len(self.arrays), steps != sorted(steps, reverse=True)
         self.arrays.append(value)
         ours = type(value) is not numpy.ndarray
-        return Array(found.dtype, name, tuple(shape), tuple(strides), frozenset([root]), root, 1, ours, turned)
+        dtype = numpy.dtype(found.dtype.name)  # `longlong` equals int64, but has scalars of another class
+        return Array(dtype, name, tuple(shape), tuple(strides), frozenset([root]), root, 1, ours, turned)

@@ -136,10 +136,10 @@ class Builtins:
     def max(self, *values: Value) -> Number:
         return self._extreme("greater", values)
 
-    def abs(self, value: Value, /) -> Value:
+    def abs(self, value: Value, /) -> Any:
         return operate(self._writer, "absolute", value)
 
-    def pow(self, base: Value, exponent: Value, /) -> Value:
+    def pow(self, base: Value, exponent: Value, /) -> Any:
         return operate(self._writer, "power", base, exponent)
 
     def divmod(self, a: Value, b: Value, /) -> Value:
@@ -257,7 +257,7 @@ class Numpy:
     def _scalar(self, dtype: DType, value: Value, /) -> Number:
         return number(numbers.converted(self._writer, _need(value, Number), dtype), dtype.type)
 
-    def mean(self, a: Value, axis: Value = NONE) -> Value:
+    def mean(self, a: Value, axis: Value = NONE) -> Any:
         source = self._source(a)
         axes, dtype = _axes(axis, source), source.dtype if source.dtype.kind in "fc" else FLOAT64
         folds.refuse_empty(self._writer, source, axes)

@@ -7,6 +7,8 @@ from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
+import numpy
+
 from ...kernels.operations import BOOL, COMPARISONS, FLOAT64, INT64, TABLE, UINT64, DType, Operator, resolve
 from .values import (
     COMPLEX128,
@@ -55,27 +57,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "absolute": abs,
 }
 # By the name in the table, the name in the C library.
-LIBM = {
-    name: name
-    for name in [
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "erf",
-        "erfc",
-        "hypot",
-    ]
-}
+_SAME_NAMES = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh erf erfc hypot"
+LIBM = {name: name for name in _SAME_NAMES.split()}
 LIBM |= {"power": "pow", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2"}
 _SAFE_PRODUCT = 9e18  # a little below 2 ** 63, for the rounding of the estimate
 
@@ -178,11 +161,20 @@ def operate(writer: Writer, name: str, *operands: Number) -> Number:
     def case_of(*given: Number) -> Case:
         kind = _outcome(name, tuple(operand.kinds[0] for operand in given))
         case = _pythons(name, kind, given) if kind in PYTHONS else _numpys(name, given)
+        if name == "remainder" and all(one.kinds in ((int,), (numpy.int64,)) for one in given):
+            case = Case(_periodic(case.result, given[0], given[1]), case.faults)
         if case.result.kinds != (kind,):
             raise Unsupported(f"{name} gives a {kind.__name__} here")
         return case
 
     return for_each_kind(writer, operands, case_of)
+
+
+def _periodic(result: Number, a: Number, b: Number) -> Number:
+    """An index on a ring is mostly in range already, and needs no division."""
+    if b.constant is not None or b.low < 0 or not (a.code.isidentifier() and b.code.isidentifier()):
+        return result
+    return result._replace(code=f"({a.code} if pk.uint64({a.code}) < pk.uint64({b.code}) else {result.code})")
 
 
 def ufunc(writer: Writer, name: str, operands: Sequence[Number], ours: bool) -> Number:

@@ -17,7 +17,7 @@ from ..frames import Variables as Frame
 from . import flow
 from .inputs import KIND_OF, Source
 from .statements import Lowering
-from .values import INPUT, MODEST, Held, Number, Unsupported, Value, Variables, is_steady, number, parts
+from .values import INPUT, MODEST, Held, Number, Unsupported, Value, Variables, is_numeric, is_steady, number, parts
 from .writer import NEST, WORD, Cause, Exit, rendered
 
 WALKED = Source("walked", "")
@@ -36,7 +36,6 @@ class Assumptions(NamedTuple):
     first_kinds: Mapping[str, set[type]]
     general: bool
     doubted: set[int] | None
-    vector_math: bool
     aliased: bool = False
 
 
@@ -46,6 +45,18 @@ class Input(NamedTuple):
     source: Source
     own: Value | None
     held: Held | None
+
+
+class Independence(NamedTuple):
+    """Of a loop whose turns share nothing but `sums`.
+
+    `lanes` has, for each array whose elements are used, the one axis on which the turn selects them, or None. The
+    variables that hold more than numbers are `transient` if each turn assigns them; None if some turns do not.
+    """
+
+    sums: list[str]
+    lanes: dict[int, int | None]
+    transient: list[str] | None
 
 
 class Plan(NamedTuple):
@@ -60,7 +71,8 @@ class Plan(NamedTuple):
     weight: int  # of a turn, which the fuel does not count
     turn_work: float  # that sites would count for Python's run of a turn
     slowness: float  # Python's real work, over that
-    sums: list[str] | None  # if turns are independent but for sums: the variables of those
+    independence: Independence | None
+    gap: str  # why some statement is left to Python in the turns that reach it, if one is
 
 
 def _carried(lowering: Lowering, loop: syntax.Loop, frame: Frame, first_kinds: Mapping[str, set[type]]) -> Variables:
@@ -88,12 +100,14 @@ def _has_fixed_start(loop: ast.For) -> bool:
     return False
 
 
-def _sums(lowering: Lowering, loop: syntax.Loop, head: Variables) -> list[str] | None:
+def _independence(lowering: Lowering, loop: syntax.Loop, head: Variables, ends: list[flow.Edge]) -> Independence | None:
     writer = lowering.writer
-    if isinstance(loop, ast.While) or syntax.breaks(loop) or syntax.returns(loop) or lowering.leaves_statements:
+    if isinstance(loop, ast.While) or syntax.breaks(loop) or syntax.returns(loop) or writer.gap():
         return None
-    lanes = [writer.lanes[root] for root in writer.written if root >= 0]
-    if writer.aliased or lowering.expressions.shares_variables or any(len(own) > 1 or None in own for own in lanes):
+    lanes = {root: next(iter(axes)) if len(axes) == 1 else None for root, axes in writer.lanes.items() if root >= 0}
+    if writer.aliased or lowering.expressions.shares_variables:
+        return None
+    if any(lanes[root] is None for root in writer.written if root >= 0):
         return None
     names, nodes = syntax.carried(loop), list(syntax.walk(syntax.turn_of(loop)))
     added = {
@@ -102,13 +116,17 @@ def _sums(lowering: Lowering, loop: syntax.Loop, head: Variables) -> list[str] |
     if any(isinstance(node, ast.Name) and node.id in names and node not in added for node in nodes):
         return None
     forms = [head[name].value if name in head else None for name in names]
-    return names if all(isinstance(form, Number) and _SUMMED.issuperset(form.kinds) for form in forms) else None
+    if not all(isinstance(form, Number) and _SUMMED.issuperset(form.kinds) for form in forms):
+        return None
+    others = [name for name, held in head.items() if not is_numeric(held.value)]
+    assigned = all(name in end.variables and end.variables[name].bound == 1 for name in others for end in ends)
+    return Independence(names, lanes, others if assigned else None)
 
 
 def plan(loop: syntax.Loop, frame: Frame, walked: Any, middle: int, assumptions: Assumptions) -> tuple[Plan, list[Any]]:
     """Also returns the arrays that it has found. Sizes are judged at the turn `middle`."""
     own_names = syntax.assigned(syntax.turn_of(loop))
-    lowering = Lowering(frame, own_names, assumptions.general, assumptions.doubted, assumptions.vector_math)
+    lowering = Lowering(frame, own_names, assumptions.general, assumptions.doubted)
     writer, inputs, scope = lowering.writer, lowering.inputs, lowering.scopes[0]
     writer.line, writer.aliased = loop.lineno, assumptions.aliased
     writer.dtypes.update(dict.fromkeys(CONTROLS, INT64))
@@ -117,8 +135,9 @@ def plan(loop: syntax.Loop, frame: Frame, walked: Any, middle: int, assumptions:
     writer.know(LAST, 2 * middle)
     entry = _carried(lowering, loop, frame, assumptions.first_kinds)
     for name, held in entry.items():
-        if isinstance(held.value, Number) and isinstance(own := inputs.read(Source("variable", name)), Number):
-            writer.know(held.value.code, own.code) if held.value.code != own.code else None
+        own = inputs.read(Source("variable", name))
+        if isinstance(held.value, Number) and isinstance(own, Number) and held.value.code != own.code:
+            writer.know(held.value.code, own.code)
     form = inputs.add(WALKED, walked, _has_fixed_start(loop)) if isinstance(loop, ast.For) else None
     if form is not None and isinstance(loop, ast.For):
         lowering.stand(loop.lineno)  # nothing has been assigned yet
@@ -136,9 +155,8 @@ def plan(loop: syntax.Loop, frame: Frame, walked: Any, middle: int, assumptions:
 
     head, turning = lowering.turns(loop, entry, f"for {TURN} in range({FIRST}, {LAST})", begin)
     if not turning.continues:
-        reasons = [way_out.reason for way_out in writer.exits if way_out.reason]
-        raise Unsupported(reasons[0] if reasons else "it has no second turn")
-    if lowering.walks_lists and lowering.leaves_statements:
+        raise Unsupported(writer.gap() or "it has no second turn")
+    if lowering.walks_lists and writer.gap():
         raise Unsupported("Python might change a list that it walks over")
     room, writer.place = pauses[-1]
     writer.leave(Cause.DONE)
@@ -168,7 +186,6 @@ def plan(loop: syntax.Loop, frame: Frame, walked: Any, middle: int, assumptions:
     text = _workunit(body, writer.dtypes | words, words, [*CONTROLS[:5], *loaded], [*CONTROLS[4:], *saved])
     written = sorted(root for root in writer.written if root >= 0)
     slowness = max(writer.work / max(writer.counted_work, 1), 1)
-    sums = _sums(lowering, loop, head)
     made = Plan(
         text,
         words,
@@ -181,14 +198,12 @@ def plan(loop: syntax.Loop, frame: Frame, walked: Any, middle: int, assumptions:
         weight,
         writer.counted_work,
         slowness,
-        sums,
+        _independence(lowering, loop, head, turning.continues),
+        writer.gap(),
     )
     scope.variables.clear()
-    arrays, inputs.arrays, inputs.objects = (
-        inputs.arrays,
-        [],
-        [],
-    )  # the lowering has cycles, and must keep no array alive
+    arrays = inputs.arrays
+    inputs.arrays, inputs.objects = [], []  # the lowering has cycles, and must keep no array alive
     return made, arrays
 
 

@@ -55,15 +55,13 @@ def walk_name(loop: ast.For) -> str:
 class Lowering:
     """`doubted` are the lines on which an index has turned out to be negative; None stands for all."""
 
-    def __init__(
-        self, frame: Frame, own_names: set[str], general: bool, doubted: set[int] | None, vector_math: bool
-    ) -> None:
-        self.writer = Writer(self._held_arrays, vector_math)
-        self.inputs = Inputs(self.writer, frame, general)
+    def __init__(self, frame: Frame, own_names: set[str], general: bool, doubted: set[int] | None) -> None:
+        self.writer = Writer(self._held_arrays)
+        self.inputs = Inputs(self.writer, frame, own_names, general)
         self.expressions = Expressions(self.writer, self.inputs, frame, self)
         self.scopes = [Scope("v", None, own_names)]
-        self._top_level = not frame.code.co_flags & inspect.CO_OPTIMIZED  # where annotations are kept
-        self.leaves_statements = self.walks_lists = False
+        self._top_level = frame.top_level  # where annotations are kept
+        self.walks_lists = False
         self._doubted = None if doubted is None else set(doubted)
         self._calls: dict[tuple[str, ast.Call], Scope] = {}
         self._heads: dict[tuple[str, ast.AST], Variables] = {}  # from the last pass over an enclosing loop
@@ -139,7 +137,6 @@ class Lowering:
                 del ways[count:]
             if again:
                 return self._statement(node)
-            self.leaves_statements = True
             writer.leave(Cause.CHECK, str(error))
             return False
 
@@ -227,6 +224,7 @@ class Lowering:
     def _AugAssign(self, node: ast.AugAssign) -> None:
         writer, target, name = self.writer, node.target, NAMES[type(node.op)]
         owner = self.expressions.value(target.value) if isinstance(target, ast.Subscript | ast.Attribute) else None
+        selection: Selection | None
         if isinstance(owner, Array) and isinstance(target, ast.Subscript):
             selection = self.expressions.selection(owner, target)
             old = indexing.read(writer, selection)
@@ -370,12 +368,17 @@ class Lowering:
         assert isinstance(walked, Group)
         if walked.kind == "tuple":
             return self.expressions.item(walked, turn)
+
+        def of(part: Value) -> Any:
+            """Only one count may pass for the turn. An array that is walked over is indexed by nothing else."""
+            return self.item(part, turn, outermost and isinstance(part, Array))
+
         if walked.kind == "zip":
-            return Group("tuple", tuple(self.item(part, turn) for part in walked.items))
+            return Group("tuple", tuple(map(of, walked.items)))
         first: Any = walked.items[walked.kind == "enumerate"]
         if walked.kind == "enumerate":
             counter = integer(plus(indexing.code_of(first), turn), first.low, min(first.high, 1 << 62) + (1 << 62) - 1)
-            return Group("tuple", (counter._replace(turn=outermost), self.item(walked.items[0], turn)))
+            return Group("tuple", (counter._replace(turn=outermost), of(walked.items[0])))
         stop, step = (end for end in walked.items[1:] if isinstance(end, Number))
         low = first.low if step.low >= 0 else min(first.low, stop.low + 1)
         high = first.high if step.high < 0 else max(first.high, stop.high - 1)
@@ -403,7 +406,7 @@ class Lowering:
                         for end in ends:
                             scope.variables = before | {loop.target.id: Held(end)}
                             places.append(self.expressions.number(access.position))
-                        checked[key] = self._check_ends(places, key[1], access.position.lineno)
+                        checked[key] = self._check_ends(places, key[1], access.position)
                 if checked[key]:
                     self.expressions.proven[access.position] = key[1]
             except Unsupported:
@@ -412,13 +415,14 @@ class Lowering:
             finally:
                 scope.variables = before
 
-    def _check_ends(self, places: list[Number], extent: Code, line: int) -> bool:
-        """Unless the index is likely to count from the end."""
-        if any(place.kinds != (int,) or indexing.wraps(place) for place in places):
+    def _check_ends(self, places: list[Number], extent: Code, position: ast.expr) -> bool:
+        """Unless the index is likely to count from the end, or could wrap around between the ends."""
+        exact = [(int,), (numpy.int64,)] if bounds.is_shift(position) else [(int,)]
+        if any(place.kinds not in exact or indexing.wraps(place) for place in places):
             return False
         if any((self.writer.sample(place.code) or 0) < 0 for place in places):
             if self._doubted is not None:
-                self._doubted.add(line)
+                self._doubted.add(position.lineno)
             return False
         for code in dict.fromkeys(place.code for place in places):
             self.writer.check(f"pk.uint64({code}) >= pk.uint64({extent})", Cause.GUESS)

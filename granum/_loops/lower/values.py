@@ -207,7 +207,7 @@ def times(a: Code, b: Code) -> Code:
 
 
 def size_of(shape: Sequence[Code]) -> Code:
-    return reduce(times, shape, 1)
+    return reduce(times, [1, *shape])
 
 
 def packed_strides(shape: Sequence[Code]) -> tuple[Code, ...]:
@@ -237,6 +237,14 @@ def arrays_in(value: Value) -> Iterator[Array]:
     elif isinstance(value, Group):
         for item in value.items:
             yield from arrays_in(item)
+
+
+def is_numeric(value: Value) -> bool:
+    return isinstance(value, Number) or (isinstance(value, Group) and all(map(is_numeric, value.items)))
+
+
+def has_list(value: Value) -> bool:
+    return isinstance(value, Group) and (value.kind == "list" or any(map(has_list, value.items)))
 
 
 def _with_parts(array: Array, name: str, keeps: Callable[[int], bool], **changes: Any) -> Array:

@@ -16,7 +16,7 @@ from .values import Array, Code, Move, TooLarge, Variables, packed_strides, size
 Lines = list[Any]  # of texts, of (header, lines) for a block, and of lines that are filled in later
 NEST = 0  # the number of the block that holds it all
 WORD = re.compile(r"[A-Za-z_]\w*")
-_LINE_BYTES = 64
+LINE_BYTES = 64
 
 
 class Cause(Enum):
@@ -70,10 +70,10 @@ class Mark(NamedTuple):
 
 
 class Writer:
-    """`holders` gives the arrays that variables hold now. Without `vector_math`, functions are the C library's."""
+    """`holders` gives the arrays that variables hold now."""
 
-    def __init__(self, holders: Callable[[], Iterable[Array]], vector_math: bool) -> None:
-        self._holders, self.vector_math = holders, vector_math
+    def __init__(self, holders: Callable[[], Iterable[Array]]) -> None:
+        self._holders = holders
         self.lines: Lines = []
         self.dtypes: dict[str, DType] = {}
         self.exits: list[Exit] = []
@@ -161,6 +161,10 @@ class Writer:
         self.emit(f"stopped = {len(self.exits) - 1}")
         self.emit(f"pk.leave({NEST})")
 
+    def gap(self) -> str:
+        """Why the first statement that is left to Python has not been compiled."""
+        return next((way_out.reason for way_out in self.exits if way_out.reason), "")
+
     def check(self, fault: str, cause: Cause = Cause.CHECK) -> None:
         """Leave this statement to Python if the test holds. An empty one never does."""
         if fault:
@@ -224,7 +228,7 @@ class Writer:
             )
             capacity = LOOP_ARRAY
         self.buffers += 1
-        nbytes, root = (capacity * dtype.itemsize // _LINE_BYTES + 1) * _LINE_BYTES, -self.buffers
+        nbytes, root = (capacity * dtype.itemsize // LINE_BYTES + 1) * LINE_BYTES, -self.buffers
         owners = list(dict.fromkeys(array.owner for array in self._holders() if root in array.roots))
         address = self.let(f"in_room + {self.room}")
         self.room += nbytes * (len(owners) + 1)
