@@ -35,11 +35,19 @@ def _constant(leaf: Any) -> Any:
     return handle.from_base(tape.enter_constant(leaf._base, leaf._view))
 
 
+def _check_leaves(tree: Any, what: str) -> None:
+    """Arrays within other objects would go unnoticed."""
+    for leaf in trees.leaves(tree):
+        if not (isinstance(leaf, str) or is_numeric(leaf)) or getattr(leaf, "dtype", None) == "O":
+            raise TypeError(f"{what} arrays, numbers, or tuples, lists and dicts of them, not {type(leaf).__name__}")
+
+
 def stop_gradient(x: Any) -> Any:
     """The present values of `x` as constants, through which no gradient goes. They may leave Granum.
 
     `x` is an array, a number, or tuples, lists and dicts of them. Arrays are copied, which fuses.
     """
+    _check_leaves(x, "stop_gradient takes")
     return trees.mapped(_constant, x)
 
 
@@ -125,6 +133,7 @@ class custom_vjp:
             found = forward(*given)
             if not isinstance(found, tuple | list) or len(found) != 2:
                 raise TypeError(f"the forward function of {self._name} must return its result and what is to be kept")
+            _check_leaves(found[0], f"the result of {self._name} must be")
             result, kept = found[0], trees.mapped(_as_it_is_now, found[1])
             constants = trees.mapped(_as_it_is_now, [arguments[place] for place in self._constants])
         inputs, outputs = list(trees.leaves(varying)), list(trees.leaves(result))

@@ -261,7 +261,7 @@ class Tape:
         if algorithm.kind is LIBRARY:
             self.keeper.largest_call = max(self.keeper.largest_call, entry.results[0].nbytes())
         source = entry.operands[0]
-        if algorithm is RESHAPE and source.value.base is given[0][0] and not source.value.fixed:
+        if algorithm is RESHAPE and source.value.base is given[0][0] and source.value.born != OUTSIDE:
             source.value.base = snapshot(given[0][0])
 
     def _write(self, kind: str, operator: Any, target: Base, view: View, operands: Sequence[Any]) -> None:
@@ -301,9 +301,9 @@ class Tape:
         position, rule = len(self.entries), entry.rule
         self.entries.append(entry)
         if rule is None:
-            entry.results = [self._born(base, position, False) for base in results]
+            entry.results = tuple([self._born(base, position, False) for base in results])
             return entry
-        entry.results = [self._born(base, position, base.dtype.kind in "fc") for base in results]
+        entry.results = tuple([self._born(base, position, base.dtype.kind in "fc") for base in results])
         for place in _needed_places(entry):
             if place < 0:
                 entry.needs = (*entry.needs, *self._need(entry.results[~place], results[~place]))

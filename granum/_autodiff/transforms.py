@@ -130,7 +130,7 @@ class Pullback:
         _refuse_nesting()
         self._check_unchanged()
         backward = Backward(self._tape)
-        with _listening(None):
+        with _listening(None), numpy.errstate(all="ignore"):  # rules compute slopes that they then leave out
             try:
                 for output, given in zip(self._outputs, trees.matching(self._shape, cotangent, "the cotangent")):
                     if given is not None:

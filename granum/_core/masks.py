@@ -26,7 +26,7 @@ from ..kernels.operations import BOOL, INT64, Operator, resolve
 from ..kernels.policy import limits
 from ..runtime.algorithms.compaction import Packed, Sieve, compact
 from ..runtime.context import context
-from ..runtime.graph import flush, origins, readers, record, turns
+from ..runtime.graph import flush, origins, readers, record, taping, turns
 from ..runtime.graph.bases import Base, Viewed
 from ..runtime.graph.scalars import Scalar
 from ..runtime.graph.window import window
@@ -286,6 +286,8 @@ def _at_all_places(mask: Mask, operator: Operator, operands: Sequence[Any]) -> t
 def on_selections(run: Callable[..., ndarray], operator: Operator, operands: Sequence[Any]) -> ndarray | None:
     """The result of elementwise work, as a selection, if its operands are selections by one mask."""
     if (mask := _common_mask(operands)) is None or mask.has_much_work():
+        return None
+    if taping.tape is not None:  # a gradient could not follow the result when that is compacted
         return None
     mask.work += 1
     values = run(*_at_all_places(mask, operator, operands))

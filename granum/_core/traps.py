@@ -15,7 +15,7 @@ from numpy._core.umath import _extobj_contextvar
 
 from ..comms.geometry.views import whole
 from ..kernels.operations import BOOL, INT64, DType, resolve
-from ..runtime.graph import flush, record
+from ..runtime.graph import flush, record, taping
 from . import handle
 from .namespace import public
 
@@ -77,6 +77,7 @@ def _first(mask: Any) -> Any:
     return handle.from_base(record.reduce(least, places, points, tuple(range(mask.ndim))))
 
 
+@taping.paused
 def _samples(name: str, compute: Any, given: Sequence[Any], outputs: Sequence[Any], where: Any) -> list[Any]:
     """Of each input, its elements at the first suspect of each kind. `outputs` has a dtype or None for each result."""
     inputs = [value if type(value) in (int, float, complex) else public.asarray(value) for value in given]
@@ -110,7 +111,8 @@ def watch(name: str, inputs: Sequence[Any], options: dict[str, Any], call: Calla
             compute = partial(getattr(public, name), **loop)
             samples = _samples(name, compute, inputs, dtypes, options.get("where", True))
         else:  # one rank alone may compute with scalars
-            samples = [value.to_numpy() if hasattr(value, "to_numpy") else value for value in inputs]
+            with taping.paused:
+                samples = [value.to_numpy() if hasattr(value, "to_numpy") else value for value in inputs]
         result = call()
     shape = numpy.broadcast(*samples).shape
     function(*samples, out=tuple([None if dtype is None else numpy.empty(shape, dtype) for dtype in dtypes]), **loop)
@@ -136,7 +138,7 @@ def watch_at(name: str, array: Any, indices: Any, given: Any, update: Callable[.
 def check_cast(array: Any, dtype: DType, where: Any = True) -> None:
     if array.dtype == dtype or not are_set() or numpy.can_cast(array.dtype, dtype):
         return
-    with _checking():
+    with _checking(), taping.paused:
         values = _samples("", public.asarray, [array], [dtype], where)[0] if array.ndim else array.to_numpy()
     (values if dtype.kind in "cb" else values.real).astype(dtype)
 

@@ -14,6 +14,7 @@ from .._core.convert import as_array
 from .._core.elementwise import apply
 from .._core.handle import is_followed
 from .._core.namespace import public
+from ..runtime.graph import taping
 from .creation import arange, ones, zeros, zeros_like
 from .diagonals import diag, vander
 from .shapes import concatenate
@@ -108,6 +109,8 @@ def polysub(a1: Any, a2: Any) -> ndarray:
 
 
 def _without_leading_zeros(p: ndarray) -> ndarray:
+    if taping.follows(p._base):  # a coefficient that is zero has a gradient too
+        return p
     return p[int((p != 0).argmax()) :] if p.any() else zeros(1, p.dtype)
 
 
@@ -152,6 +155,8 @@ def polydiv(u: Any, v: Any) -> tuple[ndarray, ndarray]:
     for k in range(len(rest) - len(divisor) + 1):
         quotient[k] = factor = scale * rest[k]
         rest[k : k + len(divisor)] -= factor * divisor
+    if taping.follows(rest._base):
+        return quotient, rest[-max(len(divisor) - 1, 1) :]
     kept = ~(abs(rest) <= 1e-8)  # NumPy's measure of a leading zero
     return quotient, rest[int(kept.argmax()) if kept.any() else -1 :]
 

@@ -262,7 +262,13 @@ def test_ties_kinks_and_unused_nans():
         (lambda x: abs(x).sum(), [0, 1, 1, -1]),
         (lambda x: x.prod(), [-4, 0, 0, 0]),
         (lambda x: granum.cumprod(x).sum(), [3, 0, 0, 0]),
+        (lambda x: granum.polymul(x, [1, 2]).sum(), [3, 3, 3, 3]),
+        (lambda x: granum.polydiv(x - [0, 0, 2, 0], [1, 0, 0])[1].sum(), [0, 0, 1, 1]),
         (lambda x: granum.where(x > 0, granum.log(x), 0).sum(), [0, 0.5, 0.5, 0]),
         (lambda x: granum.nansum((x - [1, numpy.nan, 1, 1]) ** 2), [-2, 0, 2, -4]),
     ]:
         numpy.testing.assert_allclose(granum.grad(function)(x), expected)
+    with numpy.errstate(all="raise"):
+        numpy.testing.assert_allclose(granum.grad(lambda x: granum.cumprod(x).sum())(x), [3, 0, 0, 0])
+        with pytest.raises(FloatingPointError):
+            granum.grad(lambda x: granum.log(x).sum())(x)

@@ -12,6 +12,7 @@ from differentiable import Program, check
 from numpy.testing import assert_allclose, assert_array_equal
 
 import granum as np
+from granum._autodiff import keeping
 from granum.runtime.context import context
 from granum.runtime.plan.formulas import Formula
 
@@ -27,7 +28,10 @@ def sharded(configure, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_seeded_programs(seed):
+def test_seeded_programs(seed, monkeypatch):
+    if seed % 2:  # some values then stay among the checkpoints, as the readings of probes do
+        monkeypatch.setattr(keeping, "SLIGHT_VALUE", 1)
+        monkeypatch.setattr(keeping, "SLIGHT_SHARE", 1)
     program = Program(seed if "FUZZ_SEEDS" in os.environ else seed + 10 * np.comm.size)
     print(program.text)
     gradients = check(program.function, *program.values)
@@ -124,6 +128,20 @@ def test_the_function_gets_a_copy_and_constants_may_change():
 
     assert_allclose(np.grad(function)(x), X * X)
     assert_array_equal(x, X)
+
+
+@pytest.mark.ranks(1, 3)
+def test_a_selection_from_before_the_function():
+    values = numpy.cos(numpy.arange(40_000.0))
+    source = np.array(values)
+    selection = source[source > 0]
+
+    def function(scale):
+        scaled = selection * scale
+        assert str(scaled)  # which needs its elements side by side
+        return scaled[::2].sum()
+
+    assert_allclose(np.grad(function)(2.0), values[values > 0][::2].sum())
 
 
 @pytest.mark.backend("openmp")
@@ -294,12 +312,16 @@ def test_what_would_lose_a_part_raises_on_its_line(name):
 
 @one_rank
 def test_bad_calls():
+    as_matrix = np.custom_vjp(lambda x: np.sparse.csr_array(x))
+    as_matrix.defvjp(lambda x: (as_matrix(x), None), lambda _, g: (g,))
     for error, text, call in [
         (TypeError, "not int64", lambda: np.grad(lambda x: x * 1.0)(3)),
         (TypeError, "one real number", lambda: np.grad(lambda x: x)(X)),
         (TypeError, "must return arrays", lambda: np.grad(lambda x: "text")(X)),
         (TypeError, "pair", lambda: np.grad(np.sum, has_aux=True)(X)),
         (TypeError, "argnums", lambda: np.grad(np.sum, 1)(X)),
+        (TypeError, "not csr_array", lambda: np.grad(lambda x: np.stop_gradient(np.sparse.csr_array(x)).sum())(X)),
+        (TypeError, "not csr_array", lambda: np.grad(lambda x: as_matrix(x).sum())(X)),
         (ValueError, "memory", lambda: np.grad(np.sum, memory=0)),
         (np.GradientError, "one at a time", lambda: np.grad(np.grad(np.sin))(1.0)),
         (np.GradientError, "custom_vjp", lambda: np.grad(lambda x: in_a_thread(lambda: x * x))(X)),
