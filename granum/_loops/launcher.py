@@ -12,8 +12,7 @@ from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
 from ..kernels.monitor import is_library
-from . import rewrite
-from .syntax import Rewriter, placed
+from . import rewrite, syntax
 
 _HERE = os.path.dirname(__file__) + os.sep
 _PACKAGE = __name__.partition(".")[0]
@@ -26,21 +25,16 @@ def _ours(module: str) -> str:
     return f"{_PACKAGE}.{rest}".rstrip(".") if top == "numpy" and rest in ("", *_OWN_SUBMODULES) else module
 
 
-class GranumForNumpy(Rewriter):
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
-        node = self.copied(node)
-        if node.module and not node.level:
+def _import_granum(tree: ast.AST) -> None:
+    """Wherever the tree imports NumPy."""
+    for node in syntax.walk([tree], (ast.expr,)):
+        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
             node.module = _ours(node.module)
-        return node
-
-    def visit_Import(self, node: ast.Import) -> ast.AST:
-        names = []
-        for alias in node.names:
+        for alias in node.names if isinstance(node, ast.Import) else ():
             if alias.asname is None and alias.name.partition(".")[0] == "numpy":  # this binds the name `numpy`
-                names.append(ast.alias(_PACKAGE, "numpy"))
+                alias.name, alias.asname = _PACKAGE, "numpy"
             else:
-                names.append(ast.alias(_ours(alias.name), alias.asname))
-        return placed(ast.Import(names), node)
+                alias.name = _ours(alias.name)
 
 
 class _Loader(SourceFileLoader):
@@ -53,7 +47,9 @@ class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         with io.open_code(self.path) as file:
             tree = compile(file.read(), self.path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-        return rewrite.compiled(GranumForNumpy().visit(tree) if self._for_numpy else tree, self.path)
+        if self._for_numpy:
+            _import_granum(tree)
+        return rewrite.compiled(tree, self.path)
 
 
 class _Finder(MetaPathFinder):

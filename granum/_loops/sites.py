@@ -4,7 +4,6 @@ The loop's own code always stays in place. Its site gives it the turns in stretc
 compiled nest may take any number of turns from it.
 """
 
-import ast
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,8 @@ from itertools import chain, repeat
 from operator import length_hint
 from typing import Any, NamedTuple
 
-from ..kernels.policy import LOOP_ENTRY, LOOP_REPLAYED, UNLIMITED, limits
+from ..kernels.monitor import timeline
+from ..kernels.policy import LOOP_ENTRY, LOOP_LOOK, LOOP_REPLAYED, UNLIMITED, limits
 from ..runtime.graph.window import window
 from . import syntax, walks
 from .account import Account, clock, is_alone
@@ -50,8 +50,8 @@ class Site:
         self._weight = syntax.weight(turn)
         self._account = Account(self._weight)
         self._variants = Variants(loop, file, self._account, compiler)
-        uneven = any(isinstance(node, syntax.Loop | ast.Call) for node in syntax.walk(turn))
-        self._is_even = not (uneven or self._variants.may_end_early or self._account.eager)  # its count tells its work
+        self._is_flat = syntax.is_flat(turn) and not self._account.eager
+        self._is_even = self._is_flat and not self._variants.may_end_early  # its count tells its work
         self._few_turns = LOOP_ENTRY // self._weight + 1
         self._later = _Later(self, None, UNLIMITED, self._few_turns)
         self.endings: dict[int, Ending] = {}  # of turns that have left the function, by thread
@@ -64,6 +64,10 @@ class Site:
     def over(self, walked: Any) -> Any:
         """What the `for` loop walks over, in place of this."""
         count = walks.length(walked)
+        if timeline.profile is not None:
+            self._variants.tell_profile()
+            if type(walked) is list and len(walked) * self._weight >= LOOP_LOOK:
+                self._variants.remark("it walks over a list, and not over a range or an array")
         if count is None:
             return walked
         account, work = self._account, count * self._weight
@@ -83,6 +87,8 @@ class Site:
 
     def turns(self) -> Iterable[Any]:
         """Of a `while` loop."""
+        if timeline.profile is not None:
+            self._variants.tell_profile()
         if self._account.closed:
             return repeat(())
         first = self._uncounted_turns()
@@ -171,16 +177,25 @@ class SiteByCaller(Site):
 
     def over(self, walked: Any) -> Any:
         count = walks.length(walked)
-        if count is not None and not (self._is_even and count < self._few_turns):
+        if count is None:
+            return super().over(walked)
+        if not (self._is_flat and count < self._few_turns):
             return self._for_caller().over(walked)
-        clock.work += (count or 0) * self._weight
-        return walks.begun(walked)
+        clock.work += count * self._weight
+        return walked if type(walked) is range else walks.begun(walked)
 
     def turns(self) -> Iterable[Any]:
-        return self._for_caller().turns()
+        """Finding the callers would cost more than a few turns."""
+        if not self._is_flat:
+            return self._for_caller().turns()
+        clock.work += self._weight
+        return chain(repeat((), self._few_turns), self._later)
+
+    def stretches(self, walked: Any, count: int, first: int) -> Iterator[Any]:
+        return self._for_caller().stretches(walked, count, first)
 
     def _for_caller(self) -> Site:
-        frame, places = sys._getframe(2), []
+        frame, places = sys._getframe(), []
         while frame.f_code.co_name != "<module>" and frame.f_back is not None:
             frame = frame.f_back
             places.append((frame.f_code.co_firstlineno, frame.f_lasti))

@@ -101,6 +101,17 @@ def has_inner_loops(loop: Loop) -> bool:
     return any(isinstance(node, Loop) for node in walk(loop.body))
 
 
+def is_flat(nodes: Iterable[ast.AST]) -> bool:
+    """Whether they seem to lead to no loop, not even through a call. A wrong guess only costs time."""
+    for node in walk(nodes):
+        match node:
+            case ast.Call(ast.Attribute(ast.Name("math")) | ast.Name("abs" | "min" | "max" | "int" | "float" | "len")):
+                pass
+            case ast.Call() | ast.For() | ast.While():
+                return False
+    return True
+
+
 def guessed_work(loop: Loop, turns: int) -> int:
     """If each loop inside it had as many turns as it has itself, and a few hundred at least."""
     inner = [node for node in walk(loop.body, (*_SCOPES, ast.For, ast.While)) if isinstance(node, Loop)]

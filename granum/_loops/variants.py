@@ -86,14 +86,14 @@ class Variants:
         if is_new:
             self._carried = syntax.carried(self._loop)
         if hindrance := _hindrance():
-            self._remark(hindrance)
+            self.remark(hindrance)
             return None
         for nest in self.nests:
             stop = nest.run(variables, progress.walked, progress.done, progress.count, self.gain(progress))
             if isinstance(stop, Stop):
                 return self._after(nest, stop, variables, progress)
             if not stop.misfit:
-                self._remark(stop.reason)
+                self.remark(stop.reason)
                 return None
         if not progress.done:
             for name, value in zip(self._carried, variables.values_of(self._carried)):
@@ -108,7 +108,7 @@ class Variants:
         stop = new.run(variables, progress.walked, progress.done, progress.count, self.gain(progress))
         if isinstance(stop, Stop):
             return self._after(new, stop, variables, progress)
-        self._remark(stop.reason)
+        self.remark(stop.reason)
         return None
 
     def _plan(self, variables: Variables, progress: Progress) -> Plan:
@@ -148,7 +148,7 @@ class Variants:
                 error = Unsupported(f"{FAULT} ({type(error).__name__}: {error})")
             if progress.settled:
                 account.put_off(progress.in_python + self.ahead(progress))
-                self._remark(str(error))
+                self.remark(str(error))
             return None
         debug(STEPS, f"compiling the loop at {self._origin}")
         self.nests.insert(0, Nest(made, translation, host()))
@@ -157,6 +157,7 @@ class Variants:
         return self.nests[0]
 
     def _after(self, nest: Nest, stop: Stop, variables: Variables, progress: Progress) -> Ending | None:
+        self.reason = ""
         cause, steps, account = stop.exit.cause, stop.exit.place.levels[0].steps, self._account
         clock.work += policy.LOOP_ENTRY
         progress.done, progress.compiled, progress.settled = stop.turn, progress.compiled + stop.work, False
@@ -169,14 +170,19 @@ class Variants:
             account.next_look, account.past = 0.0, account.past + stop.work
         elif account.closed or cause in (Cause.LONG, Cause.LARGE):
             account.closed = True
-            self._remark(stop.exit.reason or f"on line {stop.exit.line} {cause.value}")
+            self.remark(stop.exit.reason or f"on line {stop.exit.line} {cause.value}")
         if not steps or (len(steps) == 1 and steps[0].position < 0):
             return None
         progress.done, progress.settled = stop.turn + 1, True
         return nest.finish_turn(stop, variables, self._compiler)
 
-    def _remark(self, reason: str) -> None:
+    def remark(self, reason: str) -> None:
         if reason != self.reason:
             self.reason = reason
             debug(STEPS, f"the loop at {self._origin} is not compiled, since {reason}")
-            timeline.remark(f"this loop is not compiled, since {reason}", self._origin)
+            self.tell_profile()
+
+    def tell_profile(self) -> None:
+        """At each entry, since a profile may begin at any time."""
+        if self.reason:
+            timeline.remark(f"this loop is not compiled, since {self.reason}", self._origin)

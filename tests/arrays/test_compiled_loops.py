@@ -1,6 +1,7 @@
 """Compiled loops give what plain Python gives on NumPy. FUZZ_SEEDS=0:5000 runs more generated nests."""
 
 import ast
+import io
 import math
 import os
 import pickle
@@ -294,6 +295,17 @@ def test_what_is_left_has_a_reason_and_its_inner_loops_compiled(compiled_at_once
     assert turns() - before == 99
     assert_same(space["a"], numpy.full(50, 2.0))
     assert any("<script>:1 is not compiled" in line and reason in line for line in compiled_at_once)
+
+
+def test_a_later_profile_names_a_loop_that_was_left(tmp_path):
+    path = tmp_path / "script.py"
+    path.write_text("def f(log):\n    for i in range(50):\n        log.append(i)\n")
+    space = {}
+    exec(rewrite.compiled(ast.parse(path.read_text()), str(path)), space)
+    space["f"]([])
+    with granum.profile(report := io.StringIO()):
+        space["f"]([])
+    assert "script.py:2, 1 time: this loop is not compiled, since line 3 calls log.append" in report.getvalue()
 
 
 def test_traps_and_gradients_keep_loops_in_python():

@@ -1,10 +1,13 @@
 """`python -m granum run`, and `%load_ext granum`."""
 
+import re
 import subprocess
 import sys
 import textwrap
 
 import pytest
+
+from support import ROOT
 
 HELPER = """
 import numpy as np
@@ -70,6 +73,14 @@ def test_loops_on_numpys_arrays_need_no_library(tmp_path):
     )
     total = python(tmp_path / "plain.py").stdout.split()[0]
     assert python("-m", "granum", "run", tmp_path / "plain.py").stdout.split() == [total, "True"]
+
+
+def test_the_examples_of_the_docs(tmp_path):
+    storage, peaks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/loops.md").read_text(), re.DOTALL)
+    (tmp_path / "both.py").write_text(f"{storage}{peaks}np.print(np.stats()['compiled_turns'] > 2_003_000)")
+    command = ["mpirun", "-n", "2", sys.executable, "-m", "granum", "run", "--numpy", tmp_path / "both.py"]
+    job = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert "40000.0 10.0\nTrue" in job.stdout, job.stderr
 
 
 def test_a_missing_script(tmp_path):
