@@ -135,6 +135,9 @@ class Domain:
         self._check(arrays, reach)
         if not all(prod(array.shape[1:]) for array in arrays):
             raise ValueError("a row to copy has at least one element")
+        highest = max(extent + width - 1 for extent, width in zip(self.shape, reach))
+        if arrays[0].dtype.kind == "i" and highest > numpy.iinfo(arrays[0].dtype).max:
+            raise ValueError(f"cells of {arrays[0].dtype} cannot count up to {highest}, as their copies must")
         given = [(array._base, array._view) for array in arrays]
         layouts = self._row_layouts(given)
         bases = [record.laid_out(base, view, layout) for (base, view), layout in zip(given, layouts)]

@@ -119,6 +119,7 @@ def test_refusals():
         lambda: Domain(4, -1),
         lambda: Domain((4, 4), (1, 2, 3)),
         lambda: domain.near(x),
+        lambda: Domain(128, wrap=True).neighbours(granum.zeros(1, "i1")),
     ):
         with pytest.raises(ValueError):
             make()
