@@ -1,6 +1,6 @@
-"""NumPy's time over Granum's on loop-heavy programs: for a first run without cached kernels, and once warm.
+"""NumPy's time over Granum's on whole programs: for a first run without cached kernels, and once warm.
 
-python benchmarks/programs.py [-n RANKS] [--set sample|other] [NAME...]
+python benchmarks/programs.py [-n RANKS] [--set sample|other|simulations] [NAME...]
 
 Granum's side runs under `python -m granum run`. With GRANUM_LOOPS=off, that compiles no loops.
 """
@@ -22,9 +22,10 @@ import numpy
 
 import other_programs
 import sample_programs
+import simulations
 
-SETS = {"sample": sample_programs.PROGRAMS, "other": other_programs.PROGRAMS}
-PROGRAMS = sample_programs.PROGRAMS | other_programs.PROGRAMS
+SETS = {"sample": sample_programs.PROGRAMS, "other": other_programs.PROGRAMS, "simulations": simulations.PROGRAMS}
+PROGRAMS = sample_programs.PROGRAMS | other_programs.PROGRAMS | simulations.PROGRAMS
 WARM_RUNS = 3
 
 
