@@ -178,6 +178,7 @@ TABLE |= {
     "exponent": Operation({"any": "granum::exponent({0})"}, _like(numpy.frexp, 1), lambda x: numpy.frexp(x)[1], 1),
     "fraction": Operation({"any": _FRACTION}, _like(numpy.modf), lambda x: numpy.modf(x)[0], 1),
     "quotient": Operation({"any": "granum::quotient({0}, {1})"}, lambda _: (INT64,) * 3, numpy.floor_divide, 2),
+    "modulo": Operation({"any": "granum::modulo({0}, {1})"}, lambda _: (INT64,) * 3, numpy.remainder, 2),
     "multiply_high": Operation(
         {"any": "granum::multiply_high({0}, {1})"},
         lambda _: (UINT64,) * 3,
@@ -205,6 +206,8 @@ class Operator:
     def spell(self, operands: list[str]) -> str:
         """The expression in the workunit language."""
         symbol = TABLE[self.name].symbol
+        if self.name == "remainder" and self.output.kind == "i":
+            return f"pk.{self.output.name}(pk.modulo({', '.join(operands)}))"
         if symbol and self.inputs[0] != BOOL:
             return f" {symbol} ".join(operands)
         return f"pk.{self.name}({', '.join(operands)})"

@@ -55,6 +55,23 @@ GRANUM_INLINE T floor_divide(T a, T b) {
   }
 }
 
+// `remainder` for the loop of a map. No vector unit divides integers, and one such division keeps a whole loop scalar.
+GRANUM_INLINE int64_t modulo(int64_t a, int64_t b) {
+#if defined(__AVX512DQ__) && !defined(__CUDACC__)
+  // Both estimates of the quotient fall short: the first by less than 2^15, and the second by at most 1.
+  const uint64_t period = b < 0 ? 0 - uint64_t(b) : uint64_t(b) + (b == 0);
+  const double inverse = (1 - 0x1p-50) / double(period);
+  uint64_t rest = a < 0 ? 0 - uint64_t(a) : uint64_t(a);
+  rest -= uint64_t(double(rest) * inverse) * period;
+  rest -= uint64_t(double(rest) * inverse) * period;
+  rest -= rest >= period ? period : 0;
+  rest = ((a ^ b) < 0) & (rest != 0) ? period - rest : rest;
+  return int64_t(b < 0 ? 0 - rest : rest);
+#else
+  return remainder(a, b);
+#endif
+}
+
 template <class T>
 GRANUM_INLINE T integer_power(T base, T exponent) {
   uint64_t result = 1, square = uint64_t(base);

@@ -44,6 +44,27 @@ def test_short_axes_as_they_grow(both_ways):
 
 
 @pytest.mark.ranks(1)
+def test_remainders_of_integers_are_exact(both_ways):
+    rng, least, most = numpy.random.default_rng(0), -(1 << 63), (1 << 63) - 1
+    edges = numpy.array([0, 1, -1, 2, -3, 400, least, least + 1, most, most - 1, 1 << 53, (1 << 53) + 1, 1 << 62])
+    values, periods = (rng.integers(least, most, 30_000) >> rng.integers(0, 64, 30_000) for _ in range(2))
+    near_multiples = values // (periods | 1) * (periods | 1) + rng.integers(-1, 2, 30_000)
+    a = numpy.concatenate([numpy.repeat(edges, edges.size), values, near_multiples])
+    b = numpy.concatenate([numpy.tile(edges, edges.size), periods, periods | 1])
+
+    def remainders(x, y):
+        return x % y, x % 7, x % -(1 << 40), x.astype("i4") % y.astype("i4"), x.astype("i1") % y.astype("i1")
+
+    def program():
+        results = remainders(granum.asarray(a), granum.asarray(b))
+        with numpy.errstate(all="ignore"):
+            assert_same(results, remainders(a, b))
+        return results
+
+    both_ways(program)
+
+
+@pytest.mark.ranks(1)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_remainders_are_exact(dtype, both_ways):
     rng = numpy.random.default_rng(0)
