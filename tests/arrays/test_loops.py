@@ -2,6 +2,7 @@
 
 import weakref
 from fractions import Fraction
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy
@@ -203,3 +204,34 @@ def test_stacking_small_results_stores_no_large_temporary():
     ours = forces(granum)
     assert granum.stats()["flushes"] == flushes
     numpy.testing.assert_allclose(ours.to_numpy(), forces(numpy), atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(3001,), (1000, 3), (2, 1500), (5, 7, 90)])
+def test_elements_of_an_array_that_must_stay_sharded(shape, configure):
+    configure(shard_min=64, whole_max=0)
+
+    def walk(xp, a):
+        for before, place in pairwise(numpy.ndindex(shape)):
+            a[place] = a[before] / 2 + a[place]
+
+    def mixed(xp, a):
+        rng, seen = numpy.random.default_rng(len(shape)), []
+        for choice in rng.integers(8, size=150):
+            place = tuple(int(rng.integers(min(extent, 3))) - 1 for extent in shape)
+            seen.append(a[::-1][place] if choice % 2 else a.T[place[::-1]])
+            if choice < 4:
+                a[place] = seen[-1] + 1
+            elif choice == 4:
+                a[...] = xp.roll(a, 1, 0)
+            elif choice == 5:
+                seen.append(a * 2)
+            elif choice == 6:
+                a[:1] += 1
+        return seen
+
+    ours, numpys = grid(granum, *shape), grid(numpy, *shape)
+    with counting() as growth:
+        walk(granum, ours)
+    walk(numpy, numpys)
+    assert growth["messages"] < 50 and growth["flushes"] == 0
+    assert_same([mixed(granum, ours), ours], [mixed(numpy, numpys), numpys])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from ...kernels.policy import checks_at_once, limits
-from ...runtime.graph import pages, record, residence, taping, transfer
+from ...runtime.graph import pages, record, residence, shard_elements, taping, transfer
 from ...runtime.graph.bases import BUSY
 from ...runtime.graph.scalars import Scalar
 from .. import elementwise, handle, masks, numbers
@@ -47,6 +47,8 @@ def _element(array: Handle, view: Any) -> Any:
         element = handle.over(array._known_base, view, False)
         if door.ready([element], None, False):
             return numbers.ours(element._host[()])
+        if shard_elements.serves(array._known_base):
+            return numbers.ours(shard_elements.read(array._known_base, view))
     value = transfer.element(array._known_base, view)
     return handle.over_scalar(value) if value.size else numbers.ours(value.value())
 
@@ -67,9 +69,10 @@ def put(array: Handle, index: Any, value: Any) -> None:
     if subscripts.fill(target, value, () if is_element else Ellipsis):
         return
     value = _as_stored(value, array, 0 if is_element else Ellipsis)
-    if limits.paged and is_element and type(value) is array.dtype.type:
-        pages.store(array._known_base, view, value.item())
-    else:
+    base, is_number = array._known_base, is_element and type(value) is array.dtype.type
+    if is_number and limits.paged:
+        pages.store(base, view, value.item())
+    elif not (is_number and shard_elements.serves(base) and shard_elements.store(base, view, value)):
         elementwise.assign(target, value)
 
 
