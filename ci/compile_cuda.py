@@ -14,6 +14,7 @@ import cuda_workunits
 import granum as np
 from granum.kernels import lower, policy
 from granum.kernels.build import modules
+from granum.kernels.build.background import Builder
 from granum.kernels.build.kokkos import Kokkos
 from granum.kernels.build.toolchain import cuda_toolchain
 from granum.kernels.launch import Launch
@@ -53,14 +54,15 @@ def programs() -> None:
 
 
 def main() -> None:
-    kernels = cuda_workunits.kernels()
     settings().jit = "always"
+    kernels = cuda_workunits.kernels()
     with (
         patch.dict(lower.EMITTERS, openmp=lower.EMITTERS["cuda"]),
         patch.dict(lower.ROW_EMITTERS, openmp=lower.ROW_EMITTERS["cuda"]),
         patch.object(policy, "ROW_PASS_POINTS", 0),
         patch.dict(costs.DEVICES, cpu=costs.DEVICES["gpu"]),
         patch.object(modules.ModuleCache, "load", lambda cache, wanted: kernels.update(wanted)),
+        patch.object(Builder, "offers", lambda builder, kernel, wanted: kernels.add(kernel) or True),
         patch.object(Launch, "run", lambda launch, table, stream: None),
     ):
         programs()

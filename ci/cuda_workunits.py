@@ -1,6 +1,8 @@
 """For compile_cuda.py: the kernels of a functor, of deposits, of teams and of particles."""
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
 
@@ -69,10 +71,9 @@ def _programs() -> None:
     plasma.domain.move(plasma.x, plasma.v)
     plasma.domain.neighbours(plasma.x, plasma.v)
     scratch.run(particles.find_places, 1, scratch.scratch(1), scratch.scratch(1), 0, 1, 0)  # one rank has no use for it
-    np.sync()
 
 
-def kernels() -> set[Kernel]:
+def _texts() -> list[tuple[str, str]]:
     loaded: set[Kernel] = set()
     load = ModuleCache.load
 
@@ -86,4 +87,10 @@ def kernels() -> set[Kernel]:
     names = users | vars(particles.in_axes(2)).keys() | {"find_places", "take_rows", "put_rows"}
     if missing := names - {kernel.label for kernel in loaded}:
         raise RuntimeError(f"these workunits were never launched: {sorted(missing)}")
-    return {kernel for kernel in loaded if kernel.label in names}
+    return [(kernel.label, kernel.write()) for kernel in loaded if kernel.label in names]
+
+
+def kernels() -> set[Kernel]:
+    """They are found by another process, which keeps its plans for OpenMP out of this one's caches."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return {Kernel(label, "", cpp) for label, cpp in pool.submit(_texts).result()}
