@@ -39,8 +39,10 @@ def _page_of(shape: Shape, index: Shape) -> tuple[Shape, int, Shape]:
 @turns.in_one
 def read(base: Base, view: View) -> Any:
     """As a NumPy scalar. Collective."""
+    if (pages := readers.findings(base).get(_KEY)) is None:  # a probe reads one element between other work
+        readers.findings(base)[_KEY] = {}
+        return transfer.download(base, view)[()]
     corner, length, place = _page_of(base.shape, view.offsets)
-    pages = readers.findings(base).setdefault(_KEY, {})
     if (page := pages.get(corner)) is None:
         part = select(whole(base.shape), [*corner[:-1], slice(corner[-1], corner[-1] + length)])
         page = _budget.keep(pages, corner, transfer.download(base, part), _PAGE * base.dtype.itemsize)
