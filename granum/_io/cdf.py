@@ -23,7 +23,7 @@ RECORDS_AT = 4  # the offset of the count of records
 _TYPES = {code: n for n, code in enumerate(("i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"), 1)}
 _HELD_AS = {"b1": "i1", "f2": "f4"}
 _DIMENSIONS, _VARIABLES, _ATTRIBUTES = 10, 11, 12
-_NAME = re.compile(r"[\w\x80-\U0010ffff][^/\x00-\x1f\x7f]*(?<! )")
+_NAME = re.compile(r"(?:\w|[^\x00-\x7f])[^/\x00-\x1f\x7f]*(?<! )")
 _LONGEST_NAME = 256
 
 

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +31,8 @@ class Toolkit(NamedTuple):
 
 
 def nvcc_of_wheels() -> str | None:
+    from importlib import metadata  # too slow an import for the programs that need no nvcc
+
     try:
         compiler, *_ = [metadata.distribution(name) for name in _WHEELS]
     except metadata.PackageNotFoundError:

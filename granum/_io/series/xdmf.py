@@ -11,9 +11,9 @@ that room, and counts once the four bytes that begin the instruction have been b
 import errno
 import os
 from collections.abc import Sequence
+from html import escape
 from pathlib import Path
 from typing import NamedTuple
-from xml.sax.saxutils import escape
 
 from ...comms.geometry.views import Shape
 from ...runtime.algorithms import storage
