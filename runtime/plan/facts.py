@@ -17,6 +17,12 @@ class Facts:
         answer = self._overlaps[first, second] = may_overlap(self._views[first], self._views[second])
         return answer
 
+    def without_component(self, number: int) -> tuple[object, ...]:
+        """Equal for views whose elements lie side by side. It need not hold later: one rank may fuse any writes."""
+        view = self._views[number]
+        last_walked = max([axis for axis, _ in view.axes], default=-1)
+        return view.base_shape, view.axes, view.offsets[: last_walked + 1]
+
     def result_size(self, op: Op, slot: int) -> int:
         """The elements of one of an operation's results, roughly."""
         view = op.view if slot == op.slot else next(o.view for o in op.operands if type(o) is Read and o.slot == slot)

@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ...comms.geometry.layouts import Layout
-from ...kernels.policy import MOST_WAITING, WAITING_BYTES
+from ...kernels.policy import MOST_WAITING, WAITING_BYTES, limits
 from ..nodes import DEFINE, REDUCE, WRITE, Op, Read, Slot
 from .facts import Facts
 from .formulas import is_exact
@@ -128,6 +128,8 @@ class _Levels:
             return op.detail if isinstance(op.detail, Layout) else None
         if beside_definition:
             return None
+        if limits.alone and not op.small:  # `f[..., i] =` for each i, in one pass
+            return self._facts.without_component(op.view)
         home = self._slots[op.slot].home
         return ("the layout of", op.slot, op.view) if home is None else (home, op.view)
 

@@ -235,3 +235,29 @@ def test_elements_of_an_array_that_must_stay_sharded(shape, configure):
     walk(numpy, numpys)
     assert growth["messages"] < 50 and growth["flushes"] == 0
     assert_same([mixed(granum, ours), ours], [mixed(numpy, numpys), numpys])
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("blocking", ["off", "on"])
+def test_components_are_written_in_one_pass(blocking, configure):
+    configure(blocking=blocking)
+
+    def spread(f, weight):
+        for i in range(3):
+            f[..., i] = weight * (i + 1) - f[..., i]
+
+    def mix(xp, f):
+        shared = f[1:, :, 0] - f[:-1, :, 2]
+        f[1:, :, 1], f[1:, :, 0] = shared * 2, shared + f[1:, :, 2]
+        for i in range(3):
+            f[..., i] = xp.roll(f[..., i - 1], i, 1) / 2 + f[..., i]
+
+    ours, numpys = (grid(xp, 210, 170, 3) for xp in (granum, numpy))
+    weight = grid(granum, 210, 170)
+    with counting() as growth:
+        spread(ours, weight * weight)
+    assert growth["launches"] + growth["interpreted"] == 1
+    spread(numpys, grid(numpy, 210, 170) ** 2)
+    for _ in range(3):
+        mix(granum, ours), mix(numpy, numpys)
+    assert_same(ours, numpys)

@@ -87,7 +87,10 @@ class Grid:
         reads, writes = _accesses(ops)
         defined = {op.slot for op in ops if op.kind == DEFINE}
         shape = self._views[ops[0].points].shape
-        along, corner = self._place(shape, reads, [write for write in writes if write.slot not in defined])
+        targets = [write for write in writes if write.slot not in defined]
+        if len({write.view for write in targets}) > 1:
+            raise Refusal("it writes several components at once")
+        along, corner = self._place(shape, reads, targets)
         box = self._box_at(corner, shape, along)
         stage, periods = Stage(ops, defined, box, self.is_sweep(volume(box)), {}, {}), list(self.periods)
         for read in reads:
