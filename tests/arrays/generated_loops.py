@@ -342,7 +342,8 @@ def outcome(text, xp, with_sites):
             result = described(space["nest"](xp, Box(), log, seen))
         except Exception as error:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == FILE]
-            if not lines or "/_loops/" in traceback.extract_tb(error.__traceback__)[-1].filename:
+            in_compiler = "/_loops/" in traceback.extract_tb(error.__traceback__)[-1].filename
+            if not lines or (in_compiler and not isinstance(error, UnboundLocalError)):  # which its frames raise
                 raise
             result = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins"), lines[-1]
     return result, state, described(log)
