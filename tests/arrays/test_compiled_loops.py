@@ -126,6 +126,17 @@ def test_what_python_finishes_is_the_programs_own():
     assert check(text, least_turns=10)["result"][2] == 17
 
 
+def test_unsigned_integers():
+    text = """
+        floats, narrow, wide = np.array([math.nan, -1.0, 3.0] * 6), np.zeros(18, "u4"), np.arange(18).astype("u8")
+        for i in range(4):
+            wide[:] += wide > i - 2
+        for i in range(4):
+            narrow[:] = floats + i
+        """
+    check(text, least_turns=3)
+
+
 def test_a_variable_that_is_reached_through_its_module():
     module = types.ModuleType("model")
     text = "total = 0\nfor t in range(9):\n    total += model.t"

@@ -83,6 +83,8 @@ def rearranged(source: Formula, shape: Sequence[Code], indices_of: Callable[...,
 def converted(source: Formula, dtype: DType) -> Formula:
     if source.dtype.kind == "c" and dtype.kind not in "cb":
         raise Unsupported("complex numbers lose their imaginary parts")
+    if source.dtype.kind == "f" and dtype.kind == "u" and dtype.itemsize >= 4:
+        raise Unsupported(f"floats become {dtype}, which NumPy does in several ways")
     return replace(source, dtype=dtype, element=lambda i: cast(source.element(i), source.dtype, dtype))
 
 

@@ -221,5 +221,4 @@ class Inputs:
         root, turned = len(self.arrays), steps != sorted(steps, reverse=True)
         self.arrays.append(value)
         ours = type(value) is not numpy.ndarray
-        dtype = numpy.dtype(found.dtype.name)  # `longlong` equals int64, but has scalars of another class
-        return Array(dtype, name, tuple(shape), tuple(strides), frozenset([root]), root, 1, ours, turned)
+        return Array(found.dtype, name, tuple(shape), tuple(strides), frozenset([root]), root, 1, ours, turned)

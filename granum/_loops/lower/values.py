@@ -150,6 +150,7 @@ def is_integral(kind: type) -> bool:
 
 
 def number(code: str, kind: type, ours: bool = False, bounds: tuple[int, int] | None = None) -> Number:
+    kind = kind if kind in KINDS else numpy.dtype(dtype_of(kind).name).type  # `longlong` equals int64
     low, high = bounds or (limits_of(dtype_of(kind)) if is_integral(kind) else (0, 0))
     return Number(code, (kind,), KINDS.index(kind), ours, low, high)
 
