@@ -136,6 +136,9 @@ def formula_of(ops: Sequence[Op], dtypes: Sequence[DType]) -> tuple[Formula, Num
         own.append((op.kind, op.operator, slot, view, operands, op.detail))
     key = tuple(own), tuple([dtypes[slot] for slot in slots])
     if (formula := _formulas.get(key)) is None:
-        named = [Op(*fields, 0, tuple(map(_as_operand, operands)), detail) for *fields, operands, detail in own]
+        named = [
+            Op(kind, operator, slot, view, 0, tuple(map(_as_operand, operands)), detail)
+            for kind, operator, slot, view, operands, detail in own
+        ]
         formula = plans.keep(_formulas, key, Formula(tuple(named), key[1]), _OP_BYTES * (len(own) + 1))
     return formula, Numbering(list(slots), list(views), constants)
