@@ -32,11 +32,15 @@ def solution(
     multiply: Operator,
     b: ndarray,
     solve_other: Callable[[Operator, ndarray], tuple[ndarray, int]],
+    shows_iterates: bool,
 ) -> tuple[ndarray, int]:
     """`solve` finds the x of `multiply(x) = b`. Its change is the solution for the change of the residual at that x."""
     tape = taping.tape
     assert isinstance(tape, Tape)
-    multiply(zeros_like(b))  # whatever the operator works out once and keeps must be on the tape
+    start = b - multiply(zeros_like(b))  # whatever the operator works out once and keeps must be on the tape
+    if shows_iterates and tape.follows(start._base):
+        raise GradientError("a solver's iterates have no gradient: leave out the callback, or use granum.custom_vjp")
+    del start
     with tape.aside(blind=True):
         x, status = solve()
     residual = b - multiply(x)

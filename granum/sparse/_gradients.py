@@ -59,6 +59,9 @@ def by_adjoint_solve(solver: Solver) -> Solver:
                 other["rtol"] = min(options["atol"] / (length_of(sides) or 1.0), 1e-5)
             return solver(A, b, x0, **options)
 
-        return implicit.solution(first, multiply, sides, lambda adjoint, given: solver(adjoint, given, **other))
+        def second(adjoint: implicit.Operator, given: ndarray) -> tuple[ndarray, int]:
+            return solver(adjoint, given, **other)
+
+        return implicit.solution(first, multiply, sides, second, options.get("callback") is not None)
 
     return cast(Solver, solve)

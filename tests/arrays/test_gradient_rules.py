@@ -231,6 +231,15 @@ def test_a_solver_that_has_not_converged_has_no_gradient():
     numpy.testing.assert_allclose(gradient, numpy.linalg.solve((SPARSE.T @ SPARSE).toarray(), numpy.ones(6)))
 
 
+def test_a_solver_shows_no_iterate_that_the_gradient_would_miss():
+    matrix, seen = granum.sparse.csr_array(SPARSE.T @ SPARSE), []
+    with pytest.raises(granum.GradientError, match="callback"):
+        granum.grad(lambda b: granum.sparse.cg(matrix, b, callback=seen.append)[0].sum() + seen[0].sum())(X[0])
+    assert not seen
+    gradient = granum.grad(lambda x: x @ granum.sparse.cg(matrix, X[1], callback=seen.append)[0])(X[0])
+    numpy.testing.assert_array_equal(gradient, seen[-1])
+
+
 def both(x, y):
     return x * y, math.hypot(x, 2.0)
 
