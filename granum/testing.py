@@ -7,7 +7,7 @@ import numpy.testing
 
 from ._core.array import ndarray as ndarray
 from ._core.host_targets import on_host
-from .runtime.graph import taping
+from .runtime.graph.taping import paused as _paused
 
 
 def __getattr__(name: str) -> Any:
@@ -18,7 +18,7 @@ def __getattr__(name: str) -> Any:
         return original
 
     @functools.wraps(original)
-    @taping.paused  # comparing loses no gradient
+    @_paused  # comparing loses no gradient
     def assertion(*arguments: Any, **options: Any) -> Any:
         return original(*on_host(arguments), **{key: on_host(value) for key, value in options.items()})
 

@@ -126,6 +126,7 @@ def test_what_python_finishes_is_the_programs_own():
     assert check(text, least_turns=10)["result"][2] == 17
 
 
+@pytest.mark.backend("openmp")  # a GPU has no NumPy to leave these casts to, and they differ between processors
 def test_unsigned_integers():
     text = """
         floats, narrow, wide = np.array([math.nan, -1.0, 3.0] * 6), np.zeros(18, "u4"), np.arange(18).astype("u8")

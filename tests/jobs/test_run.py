@@ -1,13 +1,11 @@
 """`python -m granum run`, and `%load_ext granum`."""
 
 import re
-import subprocess
-import sys
 import textwrap
 
 import pytest
 
-from support import ROOT
+from support import ROOT, finish_job, start_job
 
 HELPER = """
 import numpy as np
@@ -41,8 +39,8 @@ def script(tmp_path):
     return tmp_path / "script.py"
 
 
-def python(*arguments):
-    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=200)
+def python(*arguments, ranks=1):
+    return finish_job(start_job(arguments, ranks))
 
 
 def test_a_failing_script_ends_as_under_python(script):
@@ -52,8 +50,7 @@ def test_a_failing_script_ends_as_under_python(script):
 
 
 def test_numpy_is_granum_on_two_ranks(script):
-    command = ["mpirun", "-n", "2", sys.executable, "-m", "granum", "run", "--numpy", script, "exit"]
-    job = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    job = python("-m", "granum", "run", "--numpy", script, "exit", ranks=2)
     assert job.returncode == 7
     assert job.stdout.count("granum True True 399999") == 2
 
@@ -78,8 +75,7 @@ def test_loops_on_numpys_arrays_need_no_library(tmp_path):
 def test_the_examples_of_the_docs(tmp_path):
     storage, peaks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/loops.md").read_text(), re.DOTALL)
     (tmp_path / "both.py").write_text(f"{storage}{peaks}np.print(np.stats()['compiled_turns'] > 2_003_000)")
-    command = ["mpirun", "-n", "2", sys.executable, "-m", "granum", "run", "--numpy", tmp_path / "both.py"]
-    job = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    job = python("-m", "granum", "run", "--numpy", tmp_path / "both.py", ranks=2)
     assert "40000.0 10.0\nTrue" in job.stdout, job.stderr
 
 
