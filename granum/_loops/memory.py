@@ -80,8 +80,13 @@ class Memory:
         self.first_rows: dict[int, int] = {}  # of the hosts that are shards, by their roots
         self._copies: dict[Base, Any] = {}
 
-    def open(self) -> bool:
-        """Runs pending work, as NumPy's small work would. A sharded array stays sharded, and the answer is then no."""
+    def open(self, accesses: int = 0) -> bool:
+        """Runs pending work, as NumPy's small work would. The answer is no if an array stays sharded.
+
+        The `accesses` that Python would otherwise make count towards making such an array whole.
+        """
+        for array in filter(is_sharded, self.arrays) if accesses else ():
+            array._head.touches += accesses
         for root, array in enumerate(self.arrays):
             if type(array) is not NumpyArray and not self._is_ready(array, root in self._written):
                 return False

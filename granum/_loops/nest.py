@@ -111,7 +111,7 @@ class Nest:
         may_divide = self._on_ranks and (gain >= policy.LOOP_PROBE or not arrays.open())
         stop = self._on_shards(entry, arrays, first, last) if may_divide else None
         if stop is None:
-            if not arrays.open():
+            if not arrays.open(0 if is_alone() else int(min(gain / policy.ACCESS_WORK, policy.LOOP_PROBE))):
                 return Refusal("its arrays are sharded")
             overlap, tangled = arrays.overlap()
             if tangled or (overlap and not self.plan.aliased):
