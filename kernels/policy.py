@@ -92,6 +92,7 @@ LOOP_PAUSE, LONG_TURN = 1 << 26, 1 << 30  # after which a nest stops for signal 
 LOOP_NOTICED = 10_000  # a shorter run is not worth a look at the program's signal handlers
 LOOP_PROBE = 1 << 20  # that runs on one thread, to find the work of a turn; no less is worth more threads
 WORK_FOR_A_SAVED_BYTE, LOOP_SAVED = 2, 64 << 20  # for a loop on threads, which saves what it writes; bytes at most
+SHARDED_SLOWNESS = 16  # of small work on a large sharded array
 ACCESS_WORK = 100  # in so much of it, a loop is taken to use each of its sharded arrays once
 LOOP_ARRAY = 2 * SMALL  # elements of an array that a nest makes
 LOOP_PRODUCT = 8192  # multiplications, from which BLAS beats plain loops

@@ -65,6 +65,7 @@ class Account:
     def repays(self, plan: Plan, work: float) -> bool:
         lines, loops = plan.text.count("\n"), plan.text.count(" for ")
         cost = (policy.LOOP_COMPILE + policy.LINE_COMPILE * lines + policy.INNER_COMPILE * loops**2) / plan.slowness
+        cost /= policy.SHARDED_SLOWNESS if plan.is_spread else 1
         self.slowness = plan.slowness
         if self.eager:
             return True

@@ -9,7 +9,7 @@ import numpy
 from .._core import handle
 from .._core.small import door
 from ..comms.geometry.layouts import REPLICATED
-from ..kernels.policy import limits
+from ..kernels.policy import COSTLY_WHOLE, limits
 from ..kernels.spaces.host import host_array
 from ..runtime.algorithms.reshape import strided
 from ..runtime.context import context
@@ -46,6 +46,11 @@ def is_sharded(array: Any) -> bool:
     if type(array) is NumpyArray or door.hosted(array) is not NotImplemented:
         return False
     return array._base.layout is not REPLICATED or array._base.mirror is not None
+
+
+def is_spread(array: Any) -> bool:
+    """Whether it is sharded, and too large for a few accesses to make it whole."""
+    return not limits.alone and is_sharded(array) and prod(array._head.shape) > COSTLY_WHOLE
 
 
 def overwrite(host: Any, values: Any) -> None:

@@ -127,7 +127,7 @@ class Variants:
         pairs = [pair for pair in combinations(range(len(arrays)), 2) if not set(pair).isdisjoint(made.written)]
         if any(memory.share_memory(arrays[a], arrays[b]) for a, b in pairs):
             made, _ = plan(self._loop, variables, progress.walked, middle, assumptions._replace(aliased=True))
-        return made
+        return made._replace(is_spread=any(map(memory.is_spread, arrays)))
 
     def _compile(self, variables: Variables, progress: Progress) -> Nest | None:
         account = self._account

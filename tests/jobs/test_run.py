@@ -25,7 +25,9 @@ print(__name__, sys.argv[1:], sys.modules["__main__"].__file__ == __file__)
 a = helper.walk(400_000)
 if sys.argv[1] == "exit":
     import granum
-    print(type(a).__module__, helper.norm is granum.linalg.norm, granum.stats()["compiled_turns"] > 399_000, int(a[-1]))
+    compiled = granum.stats()["compiled_turns"] > 399_000
+    print(f"{type(a).__module__} {helper.norm is granum.linalg.norm} {compiled} {int(a[-1])}", flush=True)
+    granum.comm.Barrier()  # the first rank that fails ends the job
     sys.exit(7)
 for i in range(400_000):
     a[i] = a[i + 1]

@@ -73,6 +73,7 @@ class Plan(NamedTuple):
     slowness: float  # Python's real work, over that
     independence: Independence | None
     gap: str  # why some statement is left to Python in the turns that reach it, if one is
+    is_spread: bool = False  # Python would work on a large sharded array, for long or for good
 
 
 def _carried(lowering: Lowering, loop: syntax.Loop, frame: Frame, first_kinds: Mapping[str, set[type]]) -> Variables:
