@@ -41,6 +41,7 @@ WARM_LAUNCHES = 8  # of a stand-in on a GPU, after which its kernel is worth a r
 
 ACCESS_POINTS = 1 << 19  # that a rank computes in the time of one small access to a sharded array
 NEW_SLICE_POINTS, REPEATED_SLICE_POINTS = 1 << 17, 1 << 13  # the same, for one that joins the window
+MOST_EDGE_WORK = 128  # small operations between two large ones, as on the edges of a lattice of many directions
 GATHER_POINTS = 8  # that it computes in the time that gathering one point takes
 # An array past this size costs each rank real memory when it is whole, so one walk through its slabs must not do that.
 COSTLY_WHOLE, COSTLY_GATHER_POINTS = 1 << 20, 128

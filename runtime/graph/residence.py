@@ -18,6 +18,7 @@ from ...kernels.policy import (
     COSTLY_GATHER_POINTS,
     COSTLY_WHOLE,
     GATHER_POINTS,
+    MOST_EDGE_WORK,
     MOST_JOINED,
     NEW_SLICE_POINTS,
     REPEATED_SLICE_POINTS,
@@ -31,6 +32,7 @@ from .bases import BUSY, Base, Viewed
 from .window import window
 
 _settled: WeakSet[Base] = WeakSet()  # heads whose layout the user has seen
+_in_a_row = 0  # small operations on shards, since the last large work
 
 
 def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
@@ -54,11 +56,16 @@ def make_ready(bases: Sequence[Base], target: Base | None, joins: bool) -> bool:
 def stays_on_shards(accesses: Sequence[Viewed]) -> bool:
     """For small work that could join the window: whether it does, to run where a large operand lies.
 
-    The edges of a loop's field cost little there, since they keep their bindings. A slice that moves needs new ones.
+    The edges of a loop's field cost little there, since they keep their bindings. A slice that moves needs new ones,
+    and a long run of small work is the program's main work.
     """
+    global _in_a_row
     large = [(base.head(), view) for base, view in accesses if _is_large_and_spread(base)]
+    _in_a_row += bool(large)
     for head, view in large:
         points = REPEATED_SLICE_POINTS if small_slices.add(view.code, 1) > 1 else NEW_SLICE_POINTS
+        if _in_a_row > MOST_EDGE_WORK:
+            points = ACCESS_POINTS
         head.credit = min(_credit(head) + points, _most_credit(head))
     if not large or any([_deserves_gathering(head) for head, _ in large]):
         return False
@@ -152,6 +159,8 @@ def settle(base: Base) -> None:
 
 def charge(kind: str, target: Base, view: View, operands: Sequence[Any]) -> bool:
     """Count large work against its target. Returns whether a new base should stay whole, as its operands are."""
+    global _in_a_row
+    _in_a_row = 0
     if kind == WRITE:
         head = target.head()
         head.credit = max(_credit(head) - 2 * view.size, 0)
