@@ -181,6 +181,22 @@ def test_a_field_stays_sharded_through_its_edge_conditions():
     assert growth["bytes_sent"] < 800 * 700 * 8
 
 
+@pytest.mark.ranks(2)
+@pytest.mark.filterwarnings("ignore::granum.GatherWarning")
+def test_a_walk_through_the_rows_of_a_large_field_makes_it_whole():
+    def walk(xp):
+        u, c = grid(xp, 1100, 1100), xp.ones((1100, 1100))
+        for i in range(1, 1100):
+            c[i] = 1 / (3 + c[i - 1])
+            u.T[i] = (u.T[i] + u.T[i - 1]) * c[i]
+        return u
+
+    with counting() as growth:
+        result = walk(granum)
+    assert_same(result, walk(numpy))
+    assert growth["messages"] < 400
+
+
 @pytest.mark.filterwarnings("ignore::granum.GatherWarning")
 def test_the_windows_of_a_loop_repeat_wherever_its_statements_end():
     u, fields = grid(granum, 600, 500), [granum.zeros((600, 500)) for _ in range(37)]
