@@ -15,7 +15,7 @@ cpdef bint enter(kind, Base target, View view, operands, detail) except -1
 cdef bint _may_publish(kind, Base target, operands, detail) except -1
 cpdef bint take_publishing() except -1
 cpdef confirm()
-cdef bint _is_whole(Base base) except -1
+cpdef bint is_whole(Base base) except -1
 cdef bint _is_large(shape) except -1
 cdef bint _is_known(Base head) except -1
 cdef bint _is_pending(Base head) except -1

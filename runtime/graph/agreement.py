@@ -42,7 +42,7 @@ def enter(kind: str, target: Base, view: View, operands: Sequence[Any], detail: 
     head, writes = target.head(), kind is WRITE or kind is UPDATE
     further = operands[len(operands) - detail :] if kind is CALL else ()
     if writes:
-        spreads = not _is_whole(target)
+        spreads = not is_whole(target)
         _overwritten(head)
     elif kind is DEFINE and isinstance(detail, Layout):
         spreads = detail is not REPLICATED
@@ -55,7 +55,7 @@ def enter(kind: str, target: Base, view: View, operands: Sequence[Any], detail: 
             values = checksum(operand, values) if type(operand) is list else values
             continue
         base, read = operand
-        if _is_whole(base):
+        if is_whole(base):
             wholes.append(operand)
             spreads = spreads or (kind is not DEFINE and kind is not WRITE and _is_large(read.shape))
         else:
@@ -97,7 +97,7 @@ def _may_publish(kind: str, target: Base, operands: Sequence[Any], detail: Any) 
         return False
     if kind is DEFINE and detail is not REPLICATED and target.shape:
         for operand in operands:
-            if type(operand) is tuple and not _is_whole(operand[0]) and not operand[1].broadcasts:
+            if type(operand) is tuple and not is_whole(operand[0]) and not operand[1].broadcasts:
                 return False  # it is cut as that operand is
     return True
 
@@ -119,7 +119,7 @@ def _is_large(shape: Shape) -> bool:
     return len(shape) > 0 and prod(shape) >= limits.sharded_from
 
 
-def _is_whole(base: Base) -> bool:
+def is_whole(base: Base) -> bool:
     """Whether each rank works out all of it by itself."""
     if base.layout is None:
         return not base.head().spread and base.mirror is None
@@ -199,7 +199,7 @@ def run_on(bases: Iterable[Base], values: Any, large: bool = False) -> bool:
         return False
     digest = checksum(values)
     for base in bases:
-        if _is_whole(base):
+        if is_whole(base):
             postponed.settle()
             digest = _values_of(base, whole(base.shape), digest)
         else:

@@ -27,11 +27,12 @@ from ...kernels.policy import (
 from ..context import context
 from ..nodes import DEFINE, WRITE
 from ..plan.formulas import small_slices
-from . import flush, postponed, turns
+from . import agreement, flush, postponed, turns
 from .bases import BUSY, Base, Viewed
 from .window import window
 
 _settled: WeakSet[Base] = WeakSet()  # heads whose layout the user has seen
+_fed_by_shards: WeakSet[Base] = WeakSet()  # heads that had to gather a large result while they were whole
 _in_a_row = 0  # small operations on shards, since the last large work
 
 
@@ -163,7 +164,12 @@ def charge(kind: str, target: Base, view: View, operands: Sequence[Any]) -> bool
     _in_a_row = 0
     if kind == WRITE:
         head = target.head()
-        head.credit = max(_credit(head) - 2 * view.size, 0)
+        if head.kept_whole and any(
+            [type(operand) is tuple and not agreement.is_whole(operand[0]) for operand in operands]
+        ):
+            _fed_by_shards.add(head)
+        points = 2 + GATHER_POINTS if head in _fed_by_shards else 2
+        head.credit = max(_credit(head) - points * view.size, 0)
         if not head.credit:
             spread(head)
     elif kind == DEFINE:

@@ -183,6 +183,19 @@ def test_a_field_stays_sharded_through_its_edge_conditions():
 
 @pytest.mark.ranks(2)
 @pytest.mark.filterwarnings("ignore::granum.GatherWarning")
+def test_a_field_that_sharded_work_fills_is_not_kept_whole_for_its_edges():
+    def step(xp, t, f, g):
+        for _ in range(2):
+            f[[0, 1], -1] = f[[1, 2], -2]
+        g += 1
+        f[...] = 0.5 * f + g
+
+    growth = steady_counts(step, (3, 400, 300), (3, 400, 300), turns=40)
+    assert growth["bytes_sent"] < 3 * 400 * 300 * 8
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.filterwarnings("ignore::granum.GatherWarning")
 def test_a_walk_through_the_rows_of_a_large_field_makes_it_whole():
     def walk(xp):
         u, c = grid(xp, 1100, 1100), xp.ones((1100, 1100))
