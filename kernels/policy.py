@@ -189,6 +189,7 @@ KEPT_READINGS = 64  # for one workunit at one set of types
 # Deposits
 
 DEPOSITING_POINTS = 4096  # that are worth a thread, with its copy of the sums
+FEWEST_LANES = 4  # threads that each look through all indices; into a cached array, fewer lose to one plain loop
 POINTS_A_STRAY, LEAST_STRAYS = 32, 255  # the room that is made at first for terms that belong to other ranks
 
 

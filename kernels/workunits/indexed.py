@@ -98,6 +98,11 @@ def depositor(name):
 
     @language.workunit
     def deposit(lane, dense, spread, places, near, far, origin, count, lanes):
+        if lanes == 1:
+            for point in range(count):
+                target = origin + places[point] * far
+                spread[target] = combine(spread[target], dense[point * near])
+            return
         own: list[pk.int64] = pk.empty(512)
         for first in range(0, count, 512):
             found = 0
@@ -110,6 +115,11 @@ def depositor(name):
                 spread[target] = combine(spread[target], dense[own[k] * near])
 
     return deposit
+
+
+@language.workunit
+def take(item, target, source, places):
+    target[item] = source[places[item]]
 
 
 @language.workunit
@@ -189,22 +199,55 @@ def count_marks(chunk, counts, marks, length, total):
         counts[0] = 0
 
 
-# Both loops store every element and advance past the marked ones, which spares a branch that cannot be predicted.
+@language.function
+def _marks_among_64(marks, first):
+    count = pk.uint8(0)
+    for k in range(64):
+        count += pk.uint8(marks[first + k] != 0)
+    return count
+
+
+# Marks often come in runs, so below `blocked` both workunits look at 64 at a time. Elsewhere they store every element
+# and advance past the marked ones, which spares a branch that cannot be predicted.
 @language.workunit
-def keep_marked(chunk, target, starts, marks, length, source):
+def keep_marked(chunk, target, starts, marks, length, blocked, source):
     at = starts[chunk]
+    stop = starts[chunk + 1]
     k = chunk * length
-    while at < starts[chunk + 1]:
+    while k + 64 <= blocked:
+        count = _marks_among_64(marks, k)
+        if at + count >= stop:
+            break
+        if count == 64:
+            for step in pk.simd(64):
+                target[at + step] = source[k + step]
+            at += 64
+        elif count > 0:
+            for step in range(64):
+                target[at] = source[k + step]
+                at += marks[k + step] != 0
+        k += 64
+    while at < stop:
         target[at] = source[k]
         at += marks[k] != 0
         k += 1
 
 
 @language.workunit
-def list_marked(chunk, target, starts, marks, length, first):
+def list_marked(chunk, target, starts, marks, length, blocked, first):
     at = starts[chunk]
+    stop = starts[chunk + 1]
     k = chunk * length
-    while at < starts[chunk + 1]:
+    while k + 64 <= blocked:
+        count = _marks_among_64(marks, k)
+        if at + count >= stop:
+            break
+        if count > 0:
+            for step in range(64):
+                target[at] = first + k + step
+                at += marks[k + step] != 0
+        k += 64
+    while at < stop:
         target[at] = first + k
         at += marks[k] != 0
         k += 1

@@ -21,12 +21,13 @@ _INTEGERS, _MARKS, _FLOATS = (INT64,), (numpy.dtype("u1"),), (FLOAT64,)
 _WORDS = [(numpy.dtype(code),) for code in ("u1", "u2", "u4", "i8", "c16")]
 _CALLS = [
     (indexed.count_marks, (_INTEGERS, _MARKS, INT64, INT64)),
-    (indexed.list_marked, (_INTEGERS, _INTEGERS, _MARKS, INT64, INT64)),
+    (indexed.list_marked, (_INTEGERS, _INTEGERS, _MARKS, INT64, INT64, INT64)),
     (indexed.find_offsets, (_INTEGERS, _INTEGERS, _INTEGERS, INT64)),
     (indexed.find_owners, (_INTEGERS, _INTEGERS, _INTEGERS, INT64, INT64)),
     (indexed.count_owners, (_INTEGERS, INT64, _INTEGERS, INT64, INT64)),
     (indexed.owners_to_slots, (_INTEGERS, _INTEGERS, INT64, _INTEGERS, INT64, INT64)),
-    *[(indexed.keep_marked, (word, _INTEGERS, _MARKS, INT64, word)) for word in _WORDS],
+    *[(indexed.keep_marked, (word, _INTEGERS, _MARKS, INT64, INT64, word)) for word in _WORDS],
+    *[(indexed.take, (word, word, _INTEGERS)) for word in _WORDS],
     *[(indexed.copy_rows, (word, word, _INTEGERS, _INTEGERS, *[INT64] * 6, BOOL)) for word in _WORDS],
     *[(indexed.depositor(None), (word, word, _INTEGERS, *[INT64] * 5)) for word in _WORDS],
     *[(indexed.updater(None), (word, word, *[_INTEGERS] * 3, *[INT64] * 6)) for word in _WORDS[2:]],

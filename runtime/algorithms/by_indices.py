@@ -12,6 +12,7 @@ from math import prod
 from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
 from ...comms.geometry.views import Shape, View, broadcast, select, whole
 from ...kernels.body import contiguous_strides
+from ...kernels.policy import FEWEST_LANES
 from ...kernels.workunits import indexed
 from ..context import context
 from ..graph import record
@@ -52,8 +53,8 @@ class _Rows:
     def at(self, flat: Local) -> tuple[Strided, Local]:
         """The memory, and the places in it of positions that this rank holds."""
         origin = self.origin + sum(self.box[axis].start * self.strides[axis] for axis in self.others)
-        step = self.strides[self.listed]
-        if len(self.axes) > 1:
+        step = self.strides[self.axes[-1]]
+        if any(self.strides[axis - 1] != self.strides[axis] * self.view.shape[axis] for axis in self.axes[1:]):
             offsets, step = scratch(len(flat)), 1
             axes = table(*(n for axis in self.axes for n in (self.view.shape[axis], self.strides[axis])))
             run(indexed.find_offsets, len(flat), offsets, flat, axes, len(self.axes))
@@ -221,6 +222,8 @@ def _update(shape: Shape, listed: int, dense: Strided, spread: Strided, places: 
     order = places if lanes else context().space.xp.argsort(places, kind="stable")
     memory = (dense.memory, spread.memory) if operation else (words(dense.memory), words(spread.memory))
     if lanes and prod(shape) == len(places):
+        if lanes < FEWEST_LANES and spread.memory.nbytes <= context().cache_bytes:
+            lanes = 1
         steps = dense.strides[listed], spread.strides[listed]
         run(indexed.depositor(operation), lanes, *memory, places, *steps, spread.origin, len(places), lanes)
         return

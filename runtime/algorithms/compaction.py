@@ -18,7 +18,7 @@ from ..graph import record
 from ..graph.bases import Base, allocate
 from ..graph.record import laid_out
 from .by_indices import gather
-from .scratch import add_up, address, chunks, flat_shard, run, scratch, words, words_of
+from .scratch import add_up, address, chunks, flat_shard, in_a_row, is_flat, run, scratch, words, words_of
 
 
 def in_stretches(counts: Sequence[int], owners: Sequence[int]) -> Layout:
@@ -67,8 +67,8 @@ class _Marked:
         size = prod(truths.layout.local_shape(truths.shape, context().rank))
         self._chunks, length = chunks(size)
         self._starts = scratch(self._chunks + 1)
-        self._marks = words_of(truths), length
-        run(indexed.count_marks, self._chunks, self._starts, *self._marks, size)
+        self._marks = words_of(truths), length, 0 if context().space.lockstep else size
+        run(indexed.count_marks, self._chunks, self._starts, words_of(truths), length, size)
         add_up(self._starts)
 
     def count(self) -> int:
@@ -131,10 +131,13 @@ class Sieve:
         return positions
 
     def keep(self, base: Base, view: View) -> Base:
-        if self.is_sparse:
+        if self.is_sparse and not is_flat(view):
             return gather((base, view), (self.positions(), whole((self.count,))), range(len(view.shape)))
-        values, result = laid_out(base, view, REPLICATED), allocate((self.count,), base.dtype, REPLICATED)
-        self._marked.keep(words_of(result), values)
+        values, result = in_a_row(base, view, REPLICATED), allocate((self.count,), base.dtype, REPLICATED)
+        if not self.is_sparse:
+            self._marked.keep(words_of(result), values)
+        elif self.count:
+            run(indexed.take, self.count, words_of(result), words_of(values), words_of(self.positions()))
         return result
 
 

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from math import isqrt
+from math import isqrt, prod
 from typing import Any
 
 import numpy
 
+from ...comms.geometry.layouts import Layout
+from ...comms.geometry.views import View, whole
 from ...kernels import launch
+from ...kernels.body import contiguous_strides
 from ...kernels.operations import INT64, DType
+from ...kernels.policy import limits
 from ...kernels.spaces.host import address as address
 from ...kernels.workunits import indexed
 from ..context import context
 from ..graph.bases import Base
+from ..graph.record import laid_out
 
 Local = Any  # a contiguous array of the space's own module
 _WORDS: dict[int, DType] = {dtype.itemsize: dtype for dtype in map(numpy.dtype, ("u1", "u2", "u4", "i8", "c16"))}
@@ -29,6 +34,20 @@ def scratch(count: int, dtype: DType = INT64) -> Local:
 def flat_shard(base: Base) -> Local:
     context().space.take_stream()
     return base.shard().reshape(-1)
+
+
+def is_flat(view: View) -> bool:
+    """Whether a view goes through all of its base in the order of memory, as `a[:, 0]` of one column does."""
+    if view.whole:
+        return True
+    steps = zip(view.shape, view.strides, contiguous_strides(view.shape))
+    covers = view.size == prod(view.base_shape) and not view.offset and not view.rolled
+    return covers and all(extent == 1 or stride == dense for extent, stride, dense in steps)
+
+
+def in_a_row(base: Base, view: View, layout: Layout) -> Base:
+    """As `laid_out`, for a reader of flat memory: the result may have another shape."""
+    return laid_out(base, whole(base.shape) if limits.alone and is_flat(view) else view, layout)
 
 
 def words(array: Local) -> launch.Pointer:

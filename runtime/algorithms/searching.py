@@ -16,7 +16,7 @@ from ..graph.bases import Base, Viewed, allocate
 from ..graph.calls import REDISTRIBUTE, Algorithm
 from ..graph.record import laid_out
 from .routing import Route, in_rounds, line, round_length
-from .scratch import Local, chunks, flat_shard, on_device, run, scratch
+from .scratch import Local, chunks, flat_shard, in_a_row, on_device, run, scratch
 
 MOST_TALLIED = 1 << 16  # bins, of which each thread has a copy
 
@@ -97,8 +97,8 @@ def _search_everywhere(keys: Viewed, values: Viewed, right: bool) -> Base:
 def tally(indices: Viewed, weights: Viewed | None, bins: int) -> Base:
     """The count, or the sum of the weights, of each of the int64 indices below `bins`. No other may occur."""
     layout = _where_it_lies(*indices)
-    places = flat_shard(laid_out(*indices, layout))
-    amounts = places if weights is None else flat_shard(laid_out(*weights, layout))
+    places = flat_shard(in_a_row(*indices, layout))
+    amounts = places if weights is None else flat_shard(in_a_row(*weights, layout))
     # Sums of floats on replicas must have the same bits, whatever threads a rank has.
     alone = layout is REPLICATED and context().ranks > 1
     count = 1 if alone else min(chunks(len(places))[0], max(len(places) // bins, 1))
