@@ -20,82 +20,93 @@ Names, arguments and results are NumPy's. Four rules hold for all of them:
 random, sparse, special and testing.
 """
 
+import gc as _gc
 import sys as _sys
 import typing as _typing
 from importlib import import_module as _import_module
 
-from .comms.job.failure import abort_on_uncaught_exception as _abort_on_uncaught_exception
+# The imports make many objects and no garbage, and looking for some would take a fifth of their time.
+_collects = _gc.isenabled()
+_gc.disable()
+try:
+    from .comms.job.failure import abort_on_uncaught_exception as _abort_on_uncaught_exception
 
-_abort_on_uncaught_exception()
+    _abort_on_uncaught_exception()
 
-from ._core.array import ndarray as ndarray
-from ._core.scalars import scalar as scalar
+    from ._core.array import ndarray as ndarray
+    from ._core.scalars import scalar as scalar
 
-# isort: split
-from . import _adapters, _stored_names
-from ._core import deferral as _deferral
-from ._core.control import *
-from ._core.flat import *
-from ._core.gathers import *
-from ._core.layouts import *
-from ._core.memory import *
-from ._core.namespace import public as _public
-from ._core.ordinary import names as _names
-from ._core.profile import *
-from ._core.protocols import __array_api_version__ as __array_api_version__
-from ._core.protocols import __array_namespace_info__ as __array_namespace_info__
-from ._core.sharing import *
-from ._core.startup import *
-from ._io.datasets import *
-from ._io.files import *
-from ._io.netcdf import *
-from ._io.raw import tofile as _tofile  # noqa: F401  (the method calls it)
-from ._io.series.frames import *
-from ._io.zarr import *
-from ._numpy import small_work as _small_work
-from ._numpy.assembly import *
-from ._numpy.bits import *
-from ._numpy.constants import *
-from ._numpy.contractions import *
-from ._numpy.counting import *
-from ._numpy.creation import *
-from ._numpy.diagonals import *
-from ._numpy.differences import *
-from ._numpy.formulas import *
-from ._numpy.grids import *
-from ._numpy.overlap import *
-from ._numpy.polynomials import *
-from ._numpy.printing import *
-from ._numpy.printing import print as print
-from ._numpy.products import *
-from ._numpy.records import functions as _record_functions
-from ._numpy.reductions import *
-from ._numpy.scans import *
-from ._numpy.selection import *
-from ._numpy.sets import *
-from ._numpy.shapes import *
-from ._numpy.signal import *
-from ._numpy.sorting import *
-from ._numpy.statistics import *
-from ._numpy.types import *
-from ._numpy.ufunc_names import *
-from ._numpy.ufuncs import *
-from ._numpy.user_functions import *
-from ._version import __version__ as __version__
-from .kernels.errors import GradientError as GradientError
-from .kernels.errors import SetupError as SetupError
-from .kernels.settings import settings as _settings
-from .runtime.context import context as _context
+    # isort: split
+    from . import _adapters, _stored_names
+    from ._core import deferral as _deferral
+    from ._core.control import *
+    from ._core.flat import *
+    from ._core.gathers import *
+    from ._core.layouts import *
+    from ._core.memory import *
+    from ._core.namespace import public as _public
+    from ._core.ordinary import names as _names
+    from ._core.profile import *
+    from ._core.protocols import __array_api_version__ as __array_api_version__
+    from ._core.protocols import __array_namespace_info__ as __array_namespace_info__
+    from ._core.sharing import *
+    from ._core.startup import *
+    from ._io.datasets import *
+    from ._io.files import *
+    from ._io.netcdf import *
+    from ._io.raw import tofile as _tofile  # noqa: F401  (the method calls it)
+    from ._io.series.frames import *
+    from ._io.zarr import *
+    from ._numpy import small_work as _small_work
+    from ._numpy.assembly import *
+    from ._numpy.bits import *
+    from ._numpy.constants import *
+    from ._numpy.contractions import *
+    from ._numpy.counting import *
+    from ._numpy.creation import *
+    from ._numpy.diagonals import *
+    from ._numpy.differences import *
+    from ._numpy.formulas import *
+    from ._numpy.grids import *
+    from ._numpy.overlap import *
+    from ._numpy.polynomials import *
+    from ._numpy.printing import *
+    from ._numpy.printing import print as print
+    from ._numpy.products import *
+    from ._numpy.records import functions as _record_functions
+    from ._numpy.reductions import *
+    from ._numpy.scans import *
+    from ._numpy.selection import *
+    from ._numpy.sets import *
+    from ._numpy.shapes import *
+    from ._numpy.signal import *
+    from ._numpy.sorting import *
+    from ._numpy.statistics import *
+    from ._numpy.types import *
+    from ._numpy.ufunc_names import *
+    from ._numpy.ufuncs import *
+    from ._numpy.user_functions import *
+    from ._version import __version__ as __version__
+    from .kernels.errors import GradientError as GradientError
+    from .kernels.errors import SetupError as SetupError
+    from .kernels.settings import settings as _settings
+    from .runtime.context import context as _context
 
-_settings()  # a bad variable is reported at the import, not at the first array
-_record_functions.install(globals())
-_deferral.install(globals())  # behind the shortcuts, so that small work does not pay for it
-_small_work.publish(globals())
+    _settings()  # a bad variable is reported at the import, not at the first array
+    _record_functions.install(globals())
+    _deferral.install(globals())  # behind the shortcuts, so that small work does not pay for it
+    _small_work.publish(globals())
 
-# These take functions, and have no way through NumPy.
-from ._autodiff.custom import *
-from ._autodiff.teams import *
-from ._autodiff.transforms import *
+    # These take functions, and have no way through NumPy.
+    from ._autodiff.custom import *
+    from ._autodiff.teams import *
+    from ._autodiff.transforms import *
+finally:
+    if not _gc.get_freeze_count():  # this makes them old without a look, and no program's frozen objects thaw
+        _gc.freeze()
+        _gc.unfreeze()
+    if _collects:
+        _gc.enable()
 
 _public.module = _sys.modules[__name__]
 _stored_names.register()

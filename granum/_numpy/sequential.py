@@ -21,7 +21,7 @@ from ..comms.job.lockstep import checksum
 from ..kernels.monitor import is_library
 from ..runtime.graph import agreement
 
-_STREAMS = (Iterator, defaultdict, SimpleQueue, Queue, random.Random, numpy.random.Generator, numpy.random.RandomState)
+_STREAMS = (Iterator, defaultdict, SimpleQueue, Queue, random.Random)
 _RANDOM_MODULES = ("random", "numpy.random", "granum.random")
 _CHANGING_NAMES = {
     *set(dir(list) + dir(deque)) - {*dir(tuple), "copy"},
@@ -47,7 +47,8 @@ def _steps(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _is_stream(value: Any) -> bool:
     home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return isinstance(value, _STREAMS) or ".".join(str(home).split(".")[:2]) in _RANDOM_MODULES
+    numpys = (numpy.random.Generator, numpy.random.RandomState)  # named here, since that imports `numpy.random`
+    return isinstance(value, _STREAMS + numpys) or ".".join(str(home).split(".")[:2]) in _RANDOM_MODULES
 
 
 def _holds_state(value: Any) -> bool:

@@ -75,7 +75,7 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
     runs = ceil_divide(words, lanes * run)
     factor, weight = _SHORT_JUMPS[lanes]
     position, increment = state["state"]["state"], state["state"]["inc"]
-    numbers = _split(position, increment, factor, weight * increment)
+    numbers = _split(position, increment, factor, weight * increment) + [numpy.uint64(state["uinteger"])]
     first += dot(corner_of(box), contiguous_strides(base.shape))
     for offsets in itertools.product(*(range(0, extent * stride, stride) for extent, stride in outer)):
         call(
@@ -86,7 +86,7 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
             _KINDS[base.dtype],
             pointer(_jump_table()),
             *numbers,
-            *(state["uinteger"], first + sum(offsets), plane_stride, row_stride, rows, width, runs, run, lanes),
+            *(first + sum(offsets), plane_stride, row_stride, rows, width, runs, run, lanes),
         )
         address += planes * rows * width * base.dtype.itemsize
 

@@ -12,9 +12,9 @@ import numpy
 
 from ..build.kokkos import Generated
 from ..language import SpanType
-from ..operations import BOOL, FLOAT64, INT64
+from ..operations import BOOL, FLOAT32, FLOAT64, INT64, UINT64
 from ..translate import Source, loops, translate
-from . import blocks, indexed, joins, ordering
+from . import blocks, indexed, joins, ordering, pcg64
 
 _PRELUDE = '#include "granum.hpp"\n#pragma GCC optimize("O2")'  # the rest of the library is built with less care
 _INTEGERS, _MARKS, _FLOATS = (INT64,), (numpy.dtype("u1"),), (FLOAT64,)
@@ -35,6 +35,7 @@ _CALLS = [
     *[(ordering.tally, (sums, INT64, _INTEGERS, sums, BOOL, INT64, INT64)) for sums in (_INTEGERS, _FLOATS)],
     *[(ordering.add_tallies, (sums, sums, INT64, INT64)) for sums in (_INTEGERS, _FLOATS)],
     *[(blocks.copy_block, (values, values, *[INT64] * 14)) for values in (_FLOATS, _WORDS[-1])],
+    (pcg64.fill_random, (_FLOATS, (FLOAT32,), _INTEGERS, INT64, (UINT64,), *[UINT64] * 9, *[INT64] * 8)),
 ]
 SYMBOLS = {call: f"granum_workunit_{number}" for number, call in enumerate(_CALLS)}
 
@@ -51,5 +52,5 @@ def _sources():
     return [*loops.LIBRARY.sources(), "\n".join(texts)]
 
 
-_FILES = [Path(module.__file__) for module in (blocks, indexed, joins, ordering)]
+_FILES = [Path(module.__file__) for module in (blocks, indexed, joins, ordering, pcg64)]
 LIBRARY = Generated(_sources, [*loops.LIBRARY.inputs, Path(__file__), *_FILES])

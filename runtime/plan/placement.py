@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import prod
-from statistics import median_low
 from typing import NamedTuple
 
 from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
@@ -45,7 +44,8 @@ def _middle(offers: list[Layout]) -> Layout:
     for offer in offers:
         grids.setdefault((offer.owners, offer.origin), []).append(offer)
     alike = max(grids.values(), key=lambda alike: (prod(map(len, alike[0].owners)), len(alike)))
-    cuts = [[median_low(points) for points in zip(*axis)] for axis in zip(*(offer.cuts for offer in alike))]
+    middle = (len(alike) - 1) // 2
+    cuts = [[sorted(points)[middle] for points in zip(*axis)] for axis in zip(*(offer.cuts for offer in alike))]
     return make_layout(cuts, alike[0].owners, alike[0].origin)
 
 

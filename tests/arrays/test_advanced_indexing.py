@@ -272,3 +272,37 @@ def test_loops_with_moving_slices_do_not_compile_per_turn(configure, monkeypatch
         turns_with_new_kernels += len(asked) > known
     assert_same(a, expected)
     assert 1 <= turns_with_new_kernels <= 8  # the first, and those at which a slice gets thin on this rank
+
+
+@pytest.mark.parametrize("count", [1, 7])
+def test_marks_in_runs_of_any_length(monkeypatch, count):
+    monkeypatch.setattr(compaction, "chunks", lambda total: (count, -(-total // count)))
+    random, size = numpy.random.default_rng(count), 40_000
+    values = numpy.arange(size)
+    masks = [values >= 0, values < 0, values < 128, values >= size - 64, values % 64 > 0, values == size - 1]
+    for longest in (3, 70, 700, 9000):
+        runs = numpy.repeat(numpy.arange(size), random.integers(1, longest, size) * (values < 4 * size // longest))
+        masks += [numpy.resize(runs % period == 0, size) for period in (2, 20)]
+
+    def program(xp):
+        arrays = [xp.asarray(values.astype(dtype)) for dtype in ("u1", "i2", "f4", "f8", "c16")]
+        return [[xp.flatnonzero(mask), *[a[mask] for a in arrays]] for mask in map(xp.asarray, masks)]
+
+    check(program)
+
+
+def test_views_that_cover_their_base_in_any_order():
+    def program(xp):
+        column, table, results = grid(xp, 40_000, 1, dtype="i8"), grid(xp, 200, 200, dtype="i8"), []
+        lines = [column[:, 0], column[::-1, 0], column[1:, 0], table.ravel(), xp.broadcast_to(column[0], 40_000)]
+        results += [xp.bincount(line, line[::-1] * 1.0) for line in lines] + [xp.bincount(line) for line in lines]
+        for view in *lines, column.T, table.T, table[::-1], table[:, None], xp.roll(table, 3, 1):
+            results += [view[xp.asarray(scrambled(*view.shape) > limit)] for limit in (20, 95)]
+        rows, columns = grid(xp, 40_000, dtype="i8"), grid(xp, 40_000, dtype="i8", seed=1)
+        for view in table, table.T, table[::-1, ::-1], table[::2], table[:, :100], table[:, ::2]:
+            view[rows, columns] = column[:, 0]
+            xp.add.at(view, (columns, rows), rows)
+            results.append(table.copy())
+        return results
+
+    check(program)

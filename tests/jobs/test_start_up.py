@@ -113,3 +113,32 @@ def test_gpu_direct_is_refused_by_an_mpi_that_cannot_do_it():
     job = run_job(script, ranks=2, GRANUM_GPU_DIRECT="on")
     assert (job.returncode == 0) == aware
     assert aware or job.stderr.count("cannot take device memory") == 1
+
+
+@pytest.mark.parametrize("before", ["pass", "gc.disable(); gc.freeze()"])
+def test_the_import_leaves_the_collector_as_it_was(before):
+    job = run_job(f"""
+        import gc, sys
+        {before}
+        collects, frozen = gc.isenabled(), gc.get_freeze_count() > 0
+        import granum
+        assert (gc.isenabled(), gc.get_freeze_count() > 0) == (collects, frozen)
+        assert "numpy.random" not in sys.modules
+    """)
+    assert job.returncode == 0, job.stderr
+
+
+def test_uniform_numbers_need_no_compile():
+    job = run_job(
+        """
+        import numpy, granum
+        from granum.runtime.context import context
+        context().space.modules.load = None
+        ours, theirs = granum.random.default_rng(3), numpy.random.default_rng(3)
+        for dtype in "f4", "f4", "f8":
+            assert (ours.random(40_001, dtype).to_numpy() == theirs.random(40_001, dtype)).all()
+        """,
+        GRANUM_BACKEND="cpu",
+        GRANUM_JIT=None,
+    )
+    assert job.returncode == 0, job.stderr

@@ -107,7 +107,8 @@ def _is_numpys_alone(options: dict[str, Any], known: frozenset[str], numpys: Any
 def guarded_function(ours: Callable[..., Any], name: str) -> Callable[..., Any]:
     """`name` is the function's below `granum` and `numpy`, such as "linalg.solve". NumPy may have none."""
     module, _, own_name = name.rpartition(".")
-    known, find = _keywords(ours), operator.attrgetter(name)
+    find = operator.attrgetter(name)
+    keywords = functools.cache(lambda: _keywords(ours))  # reading all signatures would slow the import
 
     def counterpart() -> Any:
         return getattr(getattr(numpy, module) if module else numpy, own_name, None)
@@ -115,7 +116,7 @@ def guarded_function(ours: Callable[..., Any], name: str) -> Callable[..., Any]:
     @functools.wraps(ours)
     def function(*arguments: Any, **options: Any) -> Any:
         by_keyword = False
-        if options and known is not None and not known.issuperset(options):
+        if options and (known := keywords()) is not None and not known.issuperset(options):
             options.pop("like", None)  # all arrays of numbers are Granum's
             by_keyword = counterpart() is not None and _is_numpys_alone(options, known, counterpart())
         if _any_unusual(arguments, options):
