@@ -57,7 +57,10 @@ struct Plan {
 template <class T>
 void copy_as(char* to, int64_t to_step, const char* from, int64_t from_step, int64_t count) {
   if (from_step == 0 && to_step == sizeof(T)) std::fill_n(reinterpret_cast<T*>(to), count, *reinterpret_cast<const T*>(from));
-  else for (int64_t i = 0; i < count; ++i) memcpy(to + i * to_step, from + i * from_step, sizeof(T));
+  else {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count; ++i) memcpy(to + i * to_step, from + i * from_step, sizeof(T));
+  }
 }
 
 void copy(char* to, int64_t to_step, const char* from, int64_t from_step, int64_t count, int64_t size) {
