@@ -170,6 +170,8 @@ REREADING = {"cpu": 1.0, "gpu": 0.25}  # the share of the tiles' overlaps that c
 BYTES_A_SECOND = {"cpu": 20e9, "gpu": 1e12}  # of a rank; a GPU moves more, but works on while the host plans
 STEP_PLANNING, OPERATION_PLANNING = 4e-4, 2e-5  # seconds to search and bind each of a window's steps and operations
 KERNEL_PLANNING = 0.05  # seconds to write a block's kernel and look it up
+# Seconds that blocks must have missed before a program waits for their kernels. NVRTC takes about one for each.
+KERNEL_WAIT = {"cpu": 0.0, "gpu": 0.5}
 
 ROW_PASS_POINTS = 1 << 21  # on each rank: a smaller matrix stays in the cache between its passes
 ROW_PASS_STEPS = 8  # at most in one pass, which bounds the search and the kernel

@@ -98,5 +98,8 @@ class Builder:
         missing = [kernel for kernel in kernels if not hasattr(kernel, "entry")]
         with timeline.during("compiling"):
             if any(kernel.symbol in self._ordered and kernel.symbol in self._absent for kernel in missing):
-                self.finish()
+                self._await_orders()
             self._modules.load(missing)
+
+    def _await_orders(self) -> None:
+        self.finish()

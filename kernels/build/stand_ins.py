@@ -36,6 +36,9 @@ class _Builder(Builder):
         self.most_workers = max(min(len(crew.cores) - 1, _MOST_BUILDS), 1)
         atexit.register(self.cancel)
 
+    def _await_orders(self) -> None:
+        """A stand-in is there sooner."""
+
 
 class StandIn:
     """The entry point of a kernel that nvcc has not built yet."""

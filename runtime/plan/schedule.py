@@ -155,7 +155,8 @@ class Schedule:
             groups = arrangement.groups
             steps = list(steps) if groups == self._groups else self._steps(groups, _touched_by(self.ops, groups))
         for placed in arrangement.blocks:
-            steps[placed.start] = Blocked(placed, steps[placed.start : placed.start + placed.length], self.ops)
+            members = steps[placed.start : placed.start + placed.length]
+            steps[placed.start] = Blocked(placed, members, self.ops, blocking.prospect)
         blocking.notes += arrangement.notes
         blocking.steps = steps
 

@@ -13,6 +13,7 @@ from granum.runtime.context import context
 from granum.runtime.graph.flush import forget_plans
 from granum.runtime.plan import schedule
 from granum.runtime.plan.blocking import cores, costs, pipeline
+from granum.runtime.plan.formulas import BY_KERNEL, Formula
 from support import assert_same, counting, grid
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:14").split(":")))
@@ -186,6 +187,7 @@ def searches(configure, monkeypatch):
     found, search, device = [], schedule.Arrangement, context().space.device
     monkeypatch.setattr(schedule, "Arrangement", lambda *args: found.append(search(*args)) or found[-1])
     monkeypatch.setitem(policy.CACHED_GRID, device, 0)
+    monkeypatch.setitem(policy.KERNEL_WAIT, device, 0)
     monkeypatch.setitem(policy.BYTES_A_SECOND, device, 1e10 / granum.comm.size)
     configure(blocking="auto", jit="auto", shard_min=1 << 16)
     return found
@@ -207,6 +209,22 @@ def test_the_search_waits_until_it_would_have_paid(searches):
     assert searches[0].blocks
     u, v = jacobi(u, v, 8)
     assert_same((u, v), jacobi(grid(numpy, 1031, 1033), grid(numpy, 1031, 1033, seed=1), 8 * calls + 8))
+
+
+@pytest.mark.filterwarnings("ignore::granum.GatherWarning")
+def test_a_program_waits_for_a_block_only_once_that_pays(searches, monkeypatch):
+    """As on a GPU, where every sweep needs a kernel. The builder never delivers."""
+    monkeypatch.setitem(policy.KERNEL_WAIT, context().space.device, 0.3)
+    monkeypatch.setattr(Formula, "way", lambda *_: BY_KERNEL)
+    monkeypatch.setattr(context().builder, "offers", lambda kernel, wanted: hasattr(kernel, "entry"))
+    loop = [grid(xp, 1031, 1033, dtype="f4", seed=seed) for xp in (granum, numpy) for seed in (0, 1)]
+    blocked = []
+    while not any(blocked) and len(blocked) < 200:
+        with counting() as counts:
+            loop[:2] = jacobi(*loop[:2], 8)
+        blocked.append(counts["blocked"])
+    assert 30 < len(blocked) < 200
+    assert_same(loop[:2], list(jacobi(*loop[2:], 8 * len(blocked))))
 
 
 def test_windows_that_never_recur_are_not_searched(searches, monkeypatch):

@@ -77,6 +77,8 @@ class Prospect:
         rate = policy.BYTES_A_SECOND[device_of(state).name]
         self._planning = rate * (policy.STEP_PLANNING * len(planned) + policy.OPERATION_PLANNING * sum(planned))
         self._preparing = rate * policy.KERNEL_PLANNING
+        self._waiting = rate * policy.KERNEL_WAIT[device_of(state).name]
+        self.repays_a_wait = True  # where runs are not counted, the user has asked for kernels
 
     def _consider(self, stretch: range, steps: Sequence[Step]) -> list[_Sweep]:
         """The sweeps of a stretch, if it is to be searched."""
@@ -116,7 +118,9 @@ class Prospect:
         """Counts a run. Each window pays for its own search, and all that share formulas pay for their kernel."""
         window = missed_savings.add(self._code, self._saving)
         formulas = [missed_savings.add(code, self._saving) for code in self._formulas]
-        return window >= self._planning and min(formulas) >= self._preparing
+        self.repays_a_wait = window >= self._waiting
+        may_begin = self.repays_a_wait or self._state.ranks == 1  # which can go on without the kernels
+        return may_begin and window >= self._planning and min(formulas) >= self._preparing
 
 
 def _code_of(formula: Formula) -> int:

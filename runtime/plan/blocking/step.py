@@ -19,7 +19,7 @@ from .block import Block
 from .costs import device_of
 from .grid import Refusal
 from .plan import Placed
-from .prospects import APART
+from .prospects import APART, Prospect
 
 _ORIGIN = whole(())
 _STAGE_BYTES = 10_000
@@ -69,8 +69,8 @@ def _take_over(state: Context, buffer: Buffer, spare: Buffer, nbytes: int) -> No
 class Blocked(Step):
     """Stands for the first of its `members`, and does the work of all, unless their layouts forbid it."""
 
-    def __init__(self, placed: Placed, members: Sequence[Step], ops: Sequence[Op]) -> None:
-        self.members, self.names = cast(Sequence[Fused], members), placed.names
+    def __init__(self, placed: Placed, members: Sequence[Step], ops: Sequence[Op], prospect: Prospect) -> None:
+        self.members, self.names, self._prospect = cast(Sequence[Fused], members), placed.names, prospect
         super().__init__("map")
         self.ops, self.released = members[0].ops, members[0].released
         self.ops_of = [[ops[number] for number in member.ops] for member in members]
@@ -96,7 +96,9 @@ class Blocked(Step):
 
     def _is_awaited(self, state: Context, frame: Frame) -> bool:
         """Ranks must begin to block together. One alone goes on sweep by sweep until the kernel is there."""
-        return state.ranks > 1 or state.settings.blocking == "on" or self.members[0].way(frame) is BY_KERNEL
+        if state.ranks > 1 or state.settings.blocking == "on":
+            return True
+        return self.members[0].way(frame) is BY_KERNEL and (frame.way is not None or self._prospect.repays_a_wait)
 
     def run(self, state: Context, frame: Frame) -> None:
         bound, after = self._bind(state, frame)
