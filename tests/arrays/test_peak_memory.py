@@ -252,7 +252,7 @@ def test_findings_go_with_their_values_or_their_budget(monkeypatch):
         x[0][order[start : start + 35_000]]
     assert sum(key[0] == "integers" for key in order._base.findings[1]) <= 5
     mask = x > 5
-    x[mask].sum()
+    float(x[mask].sum())  # on a GPU it would stay pending
     held = context().space.pool.in_use
     mask[...] = False
     assert context().space.pool.in_use < held

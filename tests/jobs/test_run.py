@@ -51,6 +51,7 @@ def test_a_failing_script_ends_as_under_python(script):
     assert (ours.returncode, ours.stdout, ours.stderr) == (plain.returncode, plain.stdout, plain.stderr)
 
 
+@pytest.mark.backend("openmp")  # on GPUs a sharded array never becomes whole, so its serial loop stays with Python
 def test_numpy_is_granum_on_two_ranks(script):
     job = python("-m", "granum", "run", "--numpy", script, "exit", ranks=2)
     assert job.returncode == 7
@@ -74,6 +75,7 @@ def test_loops_on_numpys_arrays_need_no_library(tmp_path):
     assert python("-m", "granum", "run", tmp_path / "plain.py").stdout.split() == [total, "True"]
 
 
+@pytest.mark.backend("openmp")
 def test_the_examples_of_the_docs(tmp_path):
     storage, peaks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/loops.md").read_text(), re.DOTALL)
     (tmp_path / "both.py").write_text(f"{storage}{peaks}np.print(np.stats()['compiled_turns'] > 2_003_000)")
