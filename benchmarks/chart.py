@@ -9,15 +9,15 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parent.parent / "docs"
-COLOURS = {"NumPy": "C0", "JAX": "C1", "Heat, 2 ranks": "C4", "CuPy": "C2"}
-PEERS = {"Two cores": ["NumPy", "Heat, 2 ranks", "JAX"], "One H100": ["CuPy", "JAX"]}
+COLOURS = {"NumPy": "C0", "JAX": "C1", "CuPy": "C2"}
+PEERS = {"Two cores": ["NumPy", "JAX"], "One H200": ["CuPy", "JAX"]}
 
 
 def times(section: str) -> dict[str, dict[str, float]]:
     """By library and workload, from the first table under a heading."""
     table = re.search(rf"### {section}\n.*?((?:\|[^\n]*\n)+)", (DOCS / "performance.md").read_text(), re.DOTALL)[1]
     header, _, *rows, _ = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
-    return {name: {row[0]: float(row[k].replace(",", "")) for row in rows} for k, name in enumerate(header[1:-1], 1)}
+    return {name: {row[0]: float(row[k].replace(",", "")) for row in rows} for k, name in enumerate(header[1:], 1)}
 
 
 figure, panels = plt.subplots(1, len(PEERS), figsize=(9, 4.2), layout="constrained", sharey=True)
