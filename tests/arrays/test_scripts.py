@@ -10,6 +10,7 @@ from user_scripts import SHAPES, execute, namespace, script, variables
 
 import granum
 from granum.kernels.monitor import counters
+from granum.kernels.policy import MOST_HELD
 from granum.kernels.settings import settings
 from granum.runtime.context import context
 from support import assert_same
@@ -49,7 +50,9 @@ def compare(statements):
     if context().space.on_host:
         for number, wanted_number in zip(found["log"], wanted["log"]):
             assert issubclass(type(number), numpy.generic) == isinstance(wanted_number, numpy.generic), "type: log"
-    assert peak <= wanted_peak + SPARE_BYTES, f"memory: {peak:,} bytes for NumPy's {wanted_peak:,}"
+    keeps_selections = any(statement.startswith("for") and "[m])" in statement for statement in statements)
+    spare = SPARE_BYTES + MOST_HELD * keeps_selections  # as docs/usage.md allows for pending ones
+    assert peak <= wanted_peak + spare, f"memory: {peak:,} bytes for NumPy's {wanted_peak:,}"
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -104,10 +104,12 @@ class Writer:
 
     def formula(self, a):
         b = self.like(a)
+        # NumPy's `+` may put its result into a temporary operand, whose order it then has.
+        total = f"np.add({a}, {b})" if "(" in a + b else f"({a} + {b})"
         return self.pick(
             f"96 - {a}",
             f"{a} * 1",
-            f"({a} + {b}) % 97",
+            f"{total} % 97",
             f"np.maximum({a}, {b})",
             f"({a} * (1 + 1j)).real",
             f"np.ascontiguousarray(np.where({a} > 40, {b}, 3))",
