@@ -7,7 +7,7 @@ from inspect import CO_OPTIMIZED
 from types import FrameType
 from typing import Any
 
-MISSING: Any = object()
+from .._core.fusing.cells import MISSING, in_cell
 
 
 class Variables(MutableMapping[str, Any]):
@@ -104,13 +104,6 @@ def variables_of(frame: FrameType) -> Variables:
 
 def find(name: str, namespace: Mapping[str, Any], builtins: Mapping[str, Any]) -> Any:
     return namespace[name] if name in namespace else builtins.get(name, MISSING)
-
-
-def in_cell(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
 
 
 def unbound(name: str) -> UnboundLocalError:

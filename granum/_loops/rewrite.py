@@ -17,9 +17,9 @@ from functools import lru_cache
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from .._core.fusing.cells import in_cell
 from . import definitions, syntax
 from .account import is_alone
-from .frames import in_cell
 from .sites import Site, SiteByCaller
 from .syntax import placed
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy
 
 from .._core import numbers
+from .._core.fusing.cells import MISSING
 from . import memory
-from .frames import MISSING, Variables
+from .frames import Variables
 from .lower.inputs import KIND_OF, LOOKUPS, geometry, is_array, items_of, plain_number, sort_of
 from .lower.plan import WALKED, Plan, width
 from .lower.values import KINDS, Array, Code, Group, Held, Number, Thing, Value, arrays_in, dtype_of, has_list

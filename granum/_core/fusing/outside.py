@@ -26,9 +26,9 @@ from ...runtime.graph.replay import Trace
 from .. import handle
 from ..symbols import Arithmetic
 from . import bytecode, pure
+from .cells import MISSING, in_cell
 from .guards import Guards, contents
 
-_ABSENT = object()
 _PLAIN_STORES: tuple[Any, ...] = (object.__setattr__, SimpleNamespace.__setattr__)
 _PLAIN_ACCESS: tuple[Any, ...] = (object.__getattribute__, SimpleNamespace.__getattribute__, tuple.__getattribute__)
 
@@ -44,13 +44,6 @@ _FIELDS = (MemberDescriptorType, type(_Super.after))  # of slots and of named tu
 @lru_cache(maxsize=1024)
 def _prepared(code: CodeType) -> tuple[bytecode.Survey, CodeType]:
     return bytecode.survey(code), bytecode.renamed(code, pure.spelling)
-
-
-def _in_cell(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _ABSENT
 
 
 def _named(value: Any) -> str:
@@ -112,8 +105,8 @@ class _Globals(dict[str, Any]):
 
     def __missing__(self, spelt: str) -> Any:
         name, guards = spelt.removeprefix(bytecode.HIDDEN), self._outside.guards
-        value = guards.value(partial(self._actual.get, name, _ABSENT))
-        if value is _ABSENT and (value := vars(builtins).get(name, _ABSENT)) is _ABSENT:
+        value = guards.value(partial(self._actual.get, name, MISSING))
+        if value is MISSING and (value := vars(builtins).get(name, MISSING)) is MISSING:
             self._outside.refuse(f"find {name}")
         self[spelt] = self.given[spelt] = self._outside.watch(value)
         return self[spelt]
@@ -213,10 +206,10 @@ class Outside:
 
     def _cell(self, name: str, cell: CellType) -> CellType:
         if id(cell) not in self._cells:
-            value = self.guards.value(partial(_in_cell, cell))
-            twin = self._cells[id(cell)] = CellType() if value is _ABSENT else CellType(self.watch(value))
-            given = _in_cell(twin)
-            self._untouched.append((f"assign to {name}", lambda: _in_cell(twin) is given))
+            value = self.guards.value(partial(in_cell, cell))
+            twin = self._cells[id(cell)] = CellType() if value is MISSING else CellType(self.watch(value))
+            given = in_cell(twin)
+            self._untouched.append((f"assign to {name}", lambda: in_cell(twin) is given))
         return self._cells[id(cell)]
 
     def _twin(self, function: FunctionType) -> FunctionType:
@@ -269,11 +262,11 @@ class Outside:
     def _member(self, classes: tuple[type, ...], name: str) -> Any:
         """As it lies in the first of the classes that has it."""
         if (classes, name) not in self._members:
-            found = _ABSENT
+            found = MISSING
             for kind in classes:
-                read = partial(vars(kind).get, name, _ABSENT)
+                read = partial(vars(kind).get, name, MISSING)
                 found = read() if kind is object else self.guards.value(read)
-                if found is not _ABSENT:
+                if found is not MISSING:
                     break
             self._members[classes, name] = found
         return self._members[classes, name]
@@ -282,14 +275,14 @@ class Outside:
         """What Python's descriptors make of a member. `instance` is absent where the class itself is asked."""
         kind = type(member)
         if kind is FunctionType or pure.is_fused(member):
-            return self.watch(member) if instance is _ABSENT else partial(self.watch(member), self.watch(instance))
+            return self.watch(member) if instance is MISSING else partial(self.watch(member), self.watch(instance))
         if kind is staticmethod:
             return self.watch(member.__func__)
         if kind is classmethod:
             return partial(self.watch(member.__func__), self.watch(owner))
-        if kind is property and instance is not _ABSENT:
+        if kind is property and instance is not MISSING:
             return self.watch(member.fget)(self.watch(instance))
-        if member is _ABSENT or hasattr(kind, "__get__"):
+        if member is MISSING or hasattr(kind, "__get__"):
             self.refuse(f"tell what an attribute of {owner.__name__} will give")
         return self.watch(member)
 
@@ -305,7 +298,7 @@ class Outside:
 
     def _stored(self, owner: Any, name: str) -> Any:
         if (id(owner), name) not in self._attributes:
-            if (value := self.guards.attribute(owner, name, _ABSENT)) is _ABSENT:
+            if (value := self.guards.attribute(owner, name, MISSING)) is MISSING:
                 self.refuse(f"find {name}")
             self._attributes[id(owner), name] = self.watch(value)
         return self._attributes[id(owner), name]
@@ -326,11 +319,11 @@ class Outside:
         if issubclass(kind, enum.EnumType) and name in owner.__members__:
             return self.watch(owner[name])
         if issubclass(kind, type) and not hasattr(kind, name):
-            return self._bound(self._member(owner.__mro__, name), _ABSENT, owner)
+            return self._bound(self._member(owner.__mro__, name), MISSING, owner)
         if (issubclass(kind, enum.Enum) and name in ("name", "value")) or self._is_stored(owner, name):
             return self._stored(owner, name)
         if (id(owner), f"no {name}") not in self._attributes and kind.__dictoffset__:  # one would hide the class's
-            self._attributes[id(owner), f"no {name}"] = self.guards.value(partial(vars(owner).get, name, _ABSENT))
+            self._attributes[id(owner), f"no {name}"] = self.guards.value(partial(vars(owner).get, name, MISSING))
         return self._bound(self._member(kind.__mro__, name), owner, kind)
 
     def assign(self, owner: Any, name: str, value: Any) -> None:
@@ -345,9 +338,9 @@ class Outside:
         member = self._member(kind.__mro__, name)
         if name in ("__eq__", "__ne__", "__hash__") and kind.__eq__ is object.__eq__ and kind.__ne__ is object.__ne__:
             return id(instance) if name == "__hash__" else getattr(object, name)(instance, real(arguments[0]))
-        if name == "__bool__" and member is _ABSENT:
-            return self._member(kind.__mro__, "__len__") is _ABSENT or len(self.watch(instance)) > 0
-        if name == "__len__" and member is _ABSENT:
+        if name == "__bool__" and member is MISSING:
+            return self._member(kind.__mro__, "__len__") is MISSING or len(self.watch(instance)) > 0
+        if name == "__len__" and member is MISSING:
             raise TypeError(f"object of type {kind.__name__!r} has no len()")
         if type(member) is not FunctionType:
             self.refuse(f"use {name} of {_named(instance)}")

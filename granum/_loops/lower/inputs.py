@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy
 
 from ..._core import handle
+from ..._core.fusing.cells import MISSING, in_cell
 from ..._core.numbers import PLAIN
 from ...kernels.monitor import is_library
 from ...kernels.operations import CPP_TYPES, DType
 from ...kernels.policy import LOOP_TUPLE, TINY_EXTENT, limits
 from ..definitions import is_users
-from ..frames import MISSING, Variables, find, in_cell
+from ..frames import Variables, find
 from ..walks import Walk
 from .values import (
     INPUT,

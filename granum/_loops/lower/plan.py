@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy
 
+from ..._core.fusing.cells import MISSING
 from ...kernels.operations import FLOAT64, INT64, UINT64, DType
 from .. import syntax
-from ..frames import MISSING
 from ..frames import Variables as Frame
 from . import flow
 from .inputs import KIND_OF, Source
