@@ -191,7 +191,6 @@ class _Ledger:
             if values.buffer is None or self.made - selection.last_used < idle:
                 self._large.append(ref(array))
             elif limits.alone:
-                selection.source = None  # its thread may be writing to it
                 view_of(array)  # which compacts it
             elif values.layout is marks.layout:
                 array._hold(Packed(marks, values, selection.size()))

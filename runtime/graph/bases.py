@@ -13,6 +13,7 @@ from ...kernels.operations import DType
 from ...kernels.policy import limits
 from ...kernels.spaces.memory import Buffer
 from ..context import context
+from . import turns
 
 BUSY = -1
 
@@ -104,7 +105,9 @@ class Base:
     def expose(self) -> None:
         """From now on, code outside Granum may read and write this memory. The base must have been computed."""
         assert self.buffer is not None
+        turns.take()  # another thread may count on its values until that turn is over
         self.buffer.exposed = self.head().pinned = True
+        turns.give()
 
     @property
     def exposed(self) -> bool:

@@ -5,7 +5,8 @@
     a mirror                                      `head.writes`       is logged, for it to catch up with
     a selection, a mask, bounds, a GPU's pages    `head.version`      outdates what was found
 
-Every write calls `before_write`, whether the window, NumPy, a fused function or an algorithm makes it.
+Every write calls `before_write`, whether the window, NumPy, a fused function or an algorithm makes it. It holds
+the turn from then until it is made or recorded, so that for other threads the values and the version change together.
 """
 
 from typing import Any

@@ -49,9 +49,13 @@ def append(kind: str, operator: Any, target: Base, view: View, operands: Sequenc
     if taping.tape is not None:
         taping.tape.note(kind, operator, target, view, operands, detail)
     if kind is WRITE or kind is UPDATE:
-        readers.before_write(target, view, True)
-        flush.queue(kind, operator, target, view, operands, detail)
-        readers.after_write(target, view)
+        turns.take()
+        try:
+            readers.before_write(target, view, True)
+            flush.queue(kind, operator, target, view, operands, detail)
+            readers.after_write(target, view)
+        finally:
+            turns.give()
     else:
         flush.queue(kind, operator, target, view, operands, detail)
 
@@ -222,12 +226,16 @@ def compute(base: Base, reason: str = "a value is needed") -> None:
 def writing(base: Base) -> Iterator[None]:
     """Around launches that write to a computed base outside the window. Collective."""
     assert base.buffer is not None
-    readers.before_write(base, None, False)
-    yield
-    base.buffer.stamp = next(stamps)
-    readers.after_write(base, whole(base.shape))
-    if base.exposed:
-        settle()
+    turns.take()
+    try:
+        readers.before_write(base, None, False)
+        yield
+        base.buffer.stamp = next(stamps)
+        readers.after_write(base, whole(base.shape))
+        if base.exposed:
+            settle()
+    finally:
+        turns.give()
 
 
 def known_layout(base: Base) -> Layout | None:

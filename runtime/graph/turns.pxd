@@ -1,5 +1,11 @@
 cdef list _waiting
 cdef tuple _SIGNALS
-cdef object _acquire, _release
+cdef long _owner, _depth, _queued
+cdef object _gate
+cdef bint _is_shut
 cpdef take()
 cpdef give()
+cpdef bint is_mine() noexcept
+cpdef _enter()
+cdef _wait_at_gate()
+cpdef _leave()

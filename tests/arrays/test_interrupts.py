@@ -4,6 +4,7 @@ import random
 import signal
 import weakref
 from concurrent.futures import ThreadPoolExecutor, wait
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -12,7 +13,7 @@ from programs import random_program
 import granum
 from granum._core import masks
 from granum.kernels.launch import Launch
-from granum.runtime.graph import replay
+from granum.runtime.graph import record, replay
 from support import assert_same, grid, scrambled
 
 pytestmark = pytest.mark.ranks(1)
@@ -140,6 +141,58 @@ def test_a_thread_goes_on_while_another_shrinks_its_selection(deed, monkeypatch)
     if deed == "selection":
         wanted[0] = -1
     assert_same((kept, found), (wanted, wanted + 1 if deed == "use" else None))
+
+
+WRITES = {
+    "element": lambda x: x.__setitem__(7, -1),
+    "slice": lambda x: x.__setitem__(slice(0, 99), -1),
+    "indices": lambda x: x.__setitem__([7, 8], -1),
+    "in place": lambda x: x[:99].__imul__(-1),
+    "out": lambda x: granum.negative(x[:99], out=x[:99]),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_selection_misses_a_write_during_its_first_compaction(write, monkeypatch):
+    x, host = grid(granum, 50_000), scrambled(50_000)
+    x[7] = host[7] = 99
+    kept, begun, keep = x[x > 50], [], masks.Mask.compact
+
+    def interrupted(mask, *values):
+        granum.sync()  # as counting the marks does
+        begun.append(pool.submit(WRITES[write], x))
+        wait(begun, 0.05)
+        return keep(mask, *values)
+
+    monkeypatch.setattr(masks.Mask, "compact", interrupted)
+    with ThreadPoolExecutor(1) as pool:
+        assert_same(kept, host[host > 50])
+        begun[0].result()
+    assert x[7] < 0
+
+
+@pytest.mark.parametrize("way", ["NumPy", "window", "algorithm"])
+def test_nothing_is_found_out_in_the_middle_of_a_write(way, monkeypatch):
+    """A finding would carry the new version and the old values."""
+    x, begun = grid(granum, 50_000), []
+    granum.sync()
+
+    def interrupt(*_):
+        if not begun:
+            begun.append(pool.submit(granum.sync))
+            assert not wait(begun, 0.05).done
+
+    with ThreadPoolExecutor(1) as pool:
+        if way == "algorithm":
+            with record.writing(x._base):
+                interrupt()
+        elif way == "window":
+            x._base.writes = SimpleNamespace(append=interrupt)
+            x[...] = 1
+        else:
+            with numpy.errstate(over="call", call=interrupt):
+                x[:9] *= 1e308
+    assert begun
 
 
 def test_threads_lose_no_update_of_one_array():

@@ -1,6 +1,6 @@
 cimport cython
 from ...kernels.policy cimport Limits
-from ...runtime.graph cimport readers
+from ...runtime.graph cimport readers, turns
 from ...runtime.graph.bases cimport Base
 from .. cimport handle, native, numbers
 from ..handle cimport Handle

@@ -9,7 +9,7 @@ from ...kernels.monitor import timeline
 from ...kernels.operations import CPP_TYPES
 from ...kernels.policy import CLOSED, UNLIMITED, limits
 from ...runtime.context import context
-from ...runtime.graph import readers
+from ...runtime.graph import readers, turns
 from ...runtime.graph.bases import Base
 from ...runtime.graph.residence import make_ready, stays_on_shards
 from .. import handle, native, numbers, orders
@@ -111,8 +111,16 @@ def may_write(array: Handle) -> bool:
 
 
 def unlock(array: Handle) -> Any:
-    """Declare an output for which `may_write` holds. Returns its NumPy array, which the caller must `lock` again."""
-    readers.before_write(array._head, None, False)
+    """Declare an output for which `may_write` holds. Returns its NumPy array, which the caller must `lock` again.
+
+    Other threads wait until then.
+    """
+    turns.take()
+    try:
+        readers.before_write(array._head, None, False)
+    except BaseException:
+        turns.give()
+        raise
     array._head.touches += 1
     native.allow_writes(array._host, True)
     return array._host
@@ -120,6 +128,7 @@ def unlock(array: Handle) -> Any:
 
 def lock(host: Any) -> None:
     native.allow_writes(host, False)
+    turns.give()
 
 
 def broadcast_size(operands: Any) -> int:
