@@ -5,7 +5,6 @@ SciPy's wheels are built for the oldest vector unit, start threads of their own,
 
 import ctypes
 from collections.abc import Sequence
-from enum import IntEnum
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -17,12 +16,9 @@ from .monitor import counters
 from .operations import DType
 from .policy import FOURIER_LENGTH, FOURIER_LINES
 from .spaces.host import Space, address
+from .spaces.vendor import Kind
 
 _RADICES = (4, 2, 3, 5, 7, 11)
-
-
-class Kind(IntEnum):
-    FORWARD, INVERSE, FROM_REAL, TO_REAL = range(4)
 
 
 class _Plan(ctypes.Structure):

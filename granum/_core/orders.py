@@ -44,8 +44,7 @@ def named(order: Any, shape: Shape) -> Order:
 
 def like(model: Any, order: Any, shape: Shape) -> Order:
     """For a copy of one of our arrays or of NumPy's."""
-    order = letter(order, "K")
-    if order != "K":
+    if order != "K" and (order := letter(order, "K")) != "K":
         return named("F" if order == "F" or (order == "A" and model.flags.fnc) else "C", shape)
     if len(shape) < 2 or len(shape) != model.ndim:
         return ROW_MAJOR

@@ -254,6 +254,7 @@ _JUDGED = frozenset("""
 """.split()) | {name for name in _ORDERS if name.startswith("fft.")}  # fmt: skip  # noqa: SIM905
 _PRODUCTS = ("matmul", "dot", "vdot", "inner", "tensordot", "vecdot", "matvec", "vecmat")
 _MAKING = "array asarray asanyarray ascontiguousarray zeros ones empty full eye identity tri arange".split()  # noqa: SIM905
+_MODELS = handle.Handle, numpy.ndarray
 
 
 def _taking_like(function: Any) -> Any:
@@ -265,9 +266,9 @@ def _ordered(function: Any, order: str) -> Any:
     @wraps(function)
     def ordered(*arguments: Any, **options: Any) -> Any:
         result = function(*arguments, **options)
-        if not handle.is_array(result) or any(result is given for given in (*arguments, *options.values())):
+        if not handle.is_array(result) or id(result) in map(id, (*arguments, *options.values())):
             return result
-        model = arguments[0] if arguments and isinstance(arguments[0], handle.Handle | numpy.ndarray) else None
+        model = arguments[0] if arguments and isinstance(arguments[0], _MODELS) else None
         return in_order(result, orders.ROW_MAJOR if model is None else orders.like(model, order, result.shape))
 
     return ordered

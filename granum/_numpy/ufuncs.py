@@ -18,7 +18,7 @@ from .._core.ordinary.dispatch import guarded_method
 from .._core.scalars import scalar
 from .._core.small.shortcuts import ElementwiseShortcut, Estimate, Shortcut, all_pairs, place_of_out, surfaced
 from ..comms.geometry.layouts import REPLICATED, Layout, make_layout
-from ..comms.geometry.views import Shape, make_view
+from ..comms.geometry.views import Shape, View, make_view
 from ..kernels.operations import INT64, UFUNCS, DType, resolve
 from ..runtime.algorithms import scan
 from ..runtime.graph import calls, turns
@@ -366,9 +366,12 @@ def _part(array: ndarray, name: str) -> ndarray:
     """The real or imaginary parts of a complex array, as a view of its memory."""
     base, view = array._base, array._view
     pairs = calls.alias(base, (*base.shape, 2), resolve(name, base.dtype).output, _in_pairs)
-    return ndarray(
-        pairs, make_view(pairs.shape, view.shape, view.axes, (*view.offsets, int(name == "imag"))), array._writeable
-    )
+    return ndarray(pairs, _view_of_part(view, int(name == "imag")), array._writeable)
+
+
+@functools.lru_cache(maxsize=256)
+def _view_of_part(view: View, part: int) -> View:
+    return make_view((*view.base_shape, 2), view.shape, view.axes, (*view.offsets, part))
 
 
 def real(val: Any) -> ndarray:

@@ -15,12 +15,13 @@ from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, 
 from ..comms.geometry.views import Shape
 from ..kernels import fourier
 from ..kernels.operations import DType
-from ..kernels.workunits.blocks import multiply_by
-from ..runtime.algorithms.scratch import address, run
+from ..kernels.spaces.vendor import Kind
+from ..runtime.algorithms.scratch import address
 from ..runtime.algorithms.shards import copy_into, redistributed, shards_in
 from ..runtime.context import context
 from ..runtime.graph import record
 from ..runtime.graph.bases import Base
+from ._planned import by_plan, scale_of
 
 _SHORT = 32  # points, below which a lone transform is left to one rank
 _LONGEST_CHIRP = math.isqrt(2**63 - 1)
@@ -91,7 +92,7 @@ def _by_chirps(array: ndarray, inverse: bool, norm: str) -> ndarray:
     distances = apply("minimum", length // 2 - abs(arange(length) - length // 2), n)
     spectrum = complex_transform(chirp(distances, not inverse), (0,), False, "backward", owned=True)
     spectrum = spectrum * complex_transform(resized(array * weights, last, length), (last,), False, "backward")
-    scale = _scale(n, inverse, norm)
+    scale = scale_of(n, inverse, norm)
     return complex_transform(spectrum, (last,), True, "backward", owned=True)[..., :n] * weights * scale
 
 
@@ -121,33 +122,31 @@ def complex_transform(
             continue
         ready = tuple(sorted(axis for axis in axes if _is_whole(layout, axis)))
         if not owned and array._view.whole and array._base.layout is layout:
-            array = _transformed_copy(array._base, layout, ready, inverse, norm)
+            source, result = array._base, record.new_base(array.shape, array.dtype, layout)
         else:
-            array = from_base(_writable(array, layout, owned))
-            _transform_in_place(array._base.shard(), ready, inverse, norm)
+            source = result = _writable(array, layout, owned)
+        array = from_base(result)
+        _transform_shard(result, source, ready, inverse, norm)
+        del source  # before the next stage needs memory
         axes, owned = tuple(axis for axis in axes if axis not in ready), True
     return array
 
 
-def _transformed_copy(base: Base, layout: Layout, axes: Shape, inverse: bool, norm: str) -> ndarray:
-    space, result = context().space, record.new_base(base.shape, base.dtype, layout)
-    values, target = base.shard(), result.shard()
-    space.take_stream()
+def _transform_shard(result: Base, source: Base, axes: Shape, inverse: bool, norm: str) -> None:
+    """Both have one layout, and may be the same."""
+    if by_plan(Kind.INVERSE if inverse else Kind.FORWARD, result, source, axes, norm):
+        return
+    context().space.take_stream()
+    target, values = result.shard(), source.shard()
+    axes = tuple(axis for axis in axes if values.size and values.shape[axis] > 1)
     if _by_own_kernel(target, values, axes, inverse, norm):
-        return from_base(result)
-    if values.size and space.vendor.transforms_apart(values, axes):
-        space.vendor.transform_into(target, values, axes, inverse)
-        if (scale := _scale(math.prod(values.shape[axis] for axis in axes), inverse, norm)) != 1:
-            parts = target.reshape(-1).view(target.real.dtype)
-            run(multiply_by, parts.size, parts, parts.dtype.type(scale))
-    else:
+        return
+    if result is not source:
         copy_into(target, values)
-        _transform_in_place(target, axes, inverse, norm)
-    return from_base(result)
-
-
-def _scale(n: int, inverse: bool, norm: str) -> float:
-    return float(n**-0.5 if norm == "ortho" else 1 / n if inverse == (norm == "backward") else 1)
+    if axes:
+        found = _library("ifftn" if inverse else "fftn", target, axes=axes, norm=norm, overwrite_x=True)
+        if address(found) != address(target):
+            copy_into(target, found)
 
 
 def _by_own_kernel(target: Any, values: Any, axes: Shape, inverse: bool, norm: str) -> bool:
@@ -155,26 +154,18 @@ def _by_own_kernel(target: Any, values: Any, axes: Shape, inverse: bool, norm: s
     space, lengths = context().space, [values.shape[axis] for axis in axes]
     if not (axes and values.size and fourier.serves(space, values, lengths)):
         return False
-    kind, scale = fourier.Kind.INVERSE if inverse else fourier.Kind.FORWARD, _scale(math.prod(lengths), inverse, norm)
+    kind, scale = Kind.INVERSE if inverse else Kind.FORWARD, scale_of(math.prod(lengths), inverse, norm)
     for axis in reversed(axes):
         fourier.transform(space, kind, target, values, axis, scale)
         values, scale = target, 1
     return True
 
 
-def _transform_in_place(values: Any, axes: Shape, inverse: bool, norm: str) -> None:
-    axes = tuple(axis for axis in axes if values.size and values.shape[axis] > 1)
-    if axes and not _by_own_kernel(values, values, axes, inverse, norm):
-        result = _library("ifftn" if inverse else "fftn", values, axes=axes, norm=norm, overwrite_x=True)
-        if address(result) != address(values):
-            copy_into(values, result)
-
-
-def _local_real(kind: fourier.Kind, values: Any, result: Base, axis: int, n: int, norm: str) -> ndarray:
+def _local_real(kind: Kind, values: Any, result: Base, axis: int, n: int, norm: str) -> ndarray:
     """An inverse transform may change the values."""
-    space, inverse = context().space, kind is fourier.Kind.TO_REAL
+    space, inverse = context().space, kind is Kind.TO_REAL
     if values.size and fourier.serves(space, values, [n]):
-        fourier.transform(space, kind, result.shard(), values, axis, _scale(n, inverse, norm))
+        fourier.transform(space, kind, result.shard(), values, axis, scale_of(n, inverse, norm))
     elif values.size:
         # NumPy ignores these imaginary parts, and cuFFT leaves their effect undefined.
         for point in (0, n // 2)[: 2 - n % 2] if inverse else ():
@@ -196,9 +187,12 @@ def real_forward(array: ndarray, axis: int, norm: str, dtype: DType) -> ndarray:
     layout, half = _layout_for(array, (axis,)), array.shape[axis] // 2 + 1
     if layout is None:
         return copy(resized(_long_transform(array.astype(dtype), axis, False, norm), axis, half))
+    in_place = array._view.whole and array._base.layout is layout
     values = shards_in(array._base, array._view, layout).values
     result = _new_like(array.shape, layout, axis, half, dtype)
-    return _local_real(fourier.Kind.FROM_REAL, values, result, axis, array.shape[axis], norm)
+    if in_place and by_plan(Kind.FROM_REAL, result, array._base, (axis,), norm):
+        return from_base(result)
+    return _local_real(Kind.FROM_REAL, values, result, axis, array.shape[axis], norm)
 
 
 def real_inverse(array: ndarray, axis: int, n: int, norm: str, dtype: DType, owned: bool) -> ndarray:
@@ -207,5 +201,7 @@ def real_inverse(array: ndarray, axis: int, n: int, norm: str, dtype: DType, own
     if layout is None:
         mirrored = array[(*before, slice((n - 1) // 2, 0, -1))].conj()
         return apply("real", _long_transform(concatenate([array, mirrored], axis), axis, True, norm))
-    values = _writable(array, layout, owned).shard()
-    return _local_real(fourier.Kind.TO_REAL, values, _new_like(array.shape, layout, axis, n, dtype), axis, n, norm)
+    source, result = _writable(array, layout, owned), _new_like(array.shape, layout, axis, n, dtype)
+    if by_plan(Kind.TO_REAL, result, source, (axis,), norm):
+        return from_base(result)
+    return _local_real(Kind.TO_REAL, source.shard(), result, axis, n, norm)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy
@@ -14,11 +15,15 @@ from .._numpy.creation import empty
 from .._numpy.products import conjugated
 from .._numpy.selection import into
 from ..comms.geometry.views import Shape
+from ..kernels.operations import DType
+from ..kernels.policy import limits
+from ..kernels.spaces.vendor import Kind
 from ..runtime.context import context
+from . import _planned
 from ._stages import complex_transform, real_forward, real_inverse, resized
 
 Numbers = Sequence[Any] | None
-Plan = list[tuple[int, int]]  # each transform's axis and length
+Plan = tuple[tuple[int, int], ...]  # each transform's axis and length
 _OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
@@ -31,20 +36,31 @@ def _norm(norm: str | None) -> str:
 def _plan(array: ndarray, s: Numbers, axes: Numbers, from_half: bool = False) -> Plan:
     """With `from_half`, the last transform makes real points of half a spectrum."""
     context().space.vendor.require("fft")  # a missing library is reported on the line of the call
+    return _plan_for(
+        array.shape, None if s is None else _integers(s), None if axes is None else _integers(axes), from_half
+    )
+
+
+def _integers(numbers: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([None if number is None else operator.index(number) for number in numbers])
+
+
+@lru_cache(maxsize=256)
+def _plan_for(shape: Shape, s: Numbers, axes: Numbers, from_half: bool) -> Plan:
     if axes is None:
-        axes = range(-(array.ndim if s is None else len(s)), 0)
+        axes = range(-len(shape if s is None else s), 0)
     sizes = [None] * len(axes) if s is None else s
     if len(sizes) != len(axes):
         raise ValueError("Shape and axes have different lengths.")
     plan = []
     for number, (axis, size) in enumerate(zip(axes, sizes), 1):
-        axis = normalize_axis_index(axis, array.ndim)
+        axis = normalize_axis_index(axis, len(shape))
         if size is None and from_half and number == len(axes):
-            size = 2 * (array.shape[axis] - 1)
+            size = 2 * (shape[axis] - 1)
         elif size is None or size == -1:
-            size = array.shape[axis]
+            size = shape[axis]
         plan.append((axis, _points(size)))
-    return plan
+    return tuple(plan)
 
 
 def _points(n: Any) -> int:
@@ -80,7 +96,7 @@ def _complex_result(array: ndarray, plan: Plan, *_: Any) -> Result:
 
 def _half_result(array: ndarray, plan: Plan, norm: str) -> Result:
     axis, n = plan[-1]
-    return _complex_result(array, [*plan[:-1], (axis, n // 2 + 1)])
+    return _complex_result(array, (*plan[:-1], (axis, n // 2 + 1)))
 
 
 def _real_result(array: ndarray, plan: Plan, norm: str) -> Result:
@@ -91,10 +107,30 @@ def _real_result(array: ndarray, plan: Plan, norm: str) -> Result:
 _complex_node = library_call(_complex_result)(_complex)
 
 
+@lru_cache(maxsize=256)
+def _in_one_call(kind: Kind, shape: Shape, dtype: DType, plan: Plan, norm: str) -> _planned.Planned | None:
+    lengths = dict(plan)
+    if len(lengths) < len(plan) or dtype == "f2" or not plan:
+        return None
+    return _planned.planned(kind, tuple([lengths.get(*pair) for pair in enumerate(shape)]), tuple(lengths), dtype, norm)
+
+
+def transform(kind: Kind, array: ndarray, plan: Plan, norm: str) -> ndarray:
+    """Record it as one call of the library where that can be, and otherwise as an algorithm in stages."""
+    if limits.alone and context().space.vendor.plans_transforms:
+        if (found := _in_one_call(kind, array.shape, array.dtype, plan, norm)) is not None:
+            if array.shape != found.source_shape:
+                array = _fitted(array, tuple(enumerate(found.source_shape)))
+            return _planned.recorded(found, array)
+    if kind in (Kind.FORWARD, Kind.INVERSE):
+        return _complex_node(array, plan, kind is Kind.INVERSE, norm)
+    return (_from_real if kind is Kind.FROM_REAL else _to_real)(array, plan, norm)
+
+
 def _either_way(a: Any, s: Numbers, axes: Numbers, norm: str | None, inverse: bool) -> ndarray:
     array = as_array(a)
     plan = _plan(array, s, axes)
-    return _complex_node(array, plan, inverse, _norm(norm)) if plan else array
+    return transform(Kind.INVERSE if inverse else Kind.FORWARD, array, plan, _norm(norm)) if plan else array
 
 
 def fftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = None, out: Any = None) -> ndarray:
@@ -116,7 +152,7 @@ def ifftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = No
 
 def _half_spectrum(array: ndarray, axis: int, n: int, norm: str) -> ndarray:
     dtype = numpy.result_type(array.dtype, 1j)
-    array = _fitted(array.astype(numpy.finfo(dtype).dtype, copy=False), [(axis, n)])
+    array = _fitted(array.astype(numpy.finfo(dtype).dtype, copy=False), ((axis, n),))
     if not array.size:
         return resized(array, axis, n // 2 + 1).astype(dtype)
     return real_forward(array, axis, norm, dtype)
@@ -136,13 +172,13 @@ def rfftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = No
     plan = _plan(array, s, axes)
     if array.dtype.kind == "c":
         raise TypeError(f"a real transform cannot take an array of {array.dtype}")
-    return into(out, _from_real(array, plan, scaling))
+    return into(out, transform(Kind.FROM_REAL, array, plan, scaling))
 
 
 @library_call(_real_result)
 def _to_real(array: ndarray, plan: Plan, norm: str) -> ndarray:
     (axis, n), dtype = plan[-1], numpy.finfo(numpy.result_type(array.dtype, 1j)).dtype
-    half = _fitted(_complex(array, plan[-2::-1], True, norm, later=(axis,)), [(axis, n // 2 + 1)])
+    half = _fitted(_complex(array, plan[-2::-1], True, norm, later=(axis,)), ((axis, n // 2 + 1),))
     if half.size:
         result = real_inverse(half, axis, n, norm, dtype, owned=len(plan) > 1)
     else:
@@ -156,26 +192,26 @@ def irfftn(a: Any, s: Numbers = None, axes: Numbers = None, norm: str | None = N
     Axes that are cut cost a transpose between the ranks.
     """
     array, scaling = as_array(a), _norm(norm)
-    return into(out, _to_real(array, _plan(array, s, axes, from_half=True), scaling))
+    return into(out, transform(Kind.TO_REAL, array, _plan(array, s, axes, from_half=True), scaling))
 
 
-def _along_one_axis(transform: Callable[..., ndarray], summary: str) -> Callable[..., ndarray]:
+def _along_one_axis(general: Callable[..., ndarray], summary: str) -> Callable[..., ndarray]:
     def function(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> ndarray:
-        return transform(a, None if n is None else [_points(n)], [axis], norm, out)
+        return general(a, None if n is None else [_points(n)], [axis], norm, out)
 
-    function.__name__ = function.__qualname__ = transform.__name__[:-1]
+    function.__name__ = function.__qualname__ = general.__name__[:-1]
     function.__doc__ = f"{summary}\n\n`n` crops or pads the axis. An axis that is cut costs a transpose."
     return function
 
 
-def _along_two_axes(transform: Callable[..., ndarray], summary: str) -> Callable[..., ndarray]:
+def _along_two_axes(general: Callable[..., ndarray], summary: str) -> Callable[..., ndarray]:
     def function(
         a: Any, s: Numbers = None, axes: Numbers = (-2, -1), norm: str | None = None, out: Any = None
     ) -> ndarray:
-        return transform(a, s, axes, norm, out)
+        return general(a, s, axes, norm, out)
 
-    function.__name__ = function.__qualname__ = f"{transform.__name__[:-1]}2"
-    function.__doc__ = f"{summary}\n\nThis is `{transform.__name__}`, by default over the last two axes."
+    function.__name__ = function.__qualname__ = f"{general.__name__[:-1]}2"
+    function.__doc__ = f"{summary}\n\nThis is `{general.__name__}`, by default over the last two axes."
     return function
 
 

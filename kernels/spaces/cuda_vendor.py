@@ -4,26 +4,53 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from importlib import import_module
+from math import prod
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
 
 from ..operations import DType
-from .vendor import PREFIXES, Gemm, Vendor
+from .vendor import PREFIXES, Gemm, Kind, Transform, Vendor
 
 _module = cache(import_module)  # each takes long to load, and few programs need all
-_MOST_FFT_AXES = 3
-_FORWARD, _INVERSE = -1, 1
+_MOST_FFT_AXES, _MOST_FFT_POINTS = 3, 2**31 - 1
+_FFT_TYPES = {Kind.FROM_REAL: {"F": "R2C", "D": "D2Z"}, Kind.TO_REAL: {"F": "C2R", "D": "Z2D"}}
+_COMPLEX_FFT_TYPES = {"F": "C2C", "D": "Z2Z"}
 
 
-@lru_cache(maxsize=8)
-def _plan(shape: tuple[int, ...], dtype: DType, axes: tuple[int, ...]) -> Any:
-    model = cupy.ndarray(shape, dtype, cupy.cuda.alloc(0))
-    return _module("cupyx.scipy.fftpack").get_fft_plan(model, axes=axes)
+@lru_cache(maxsize=16)
+def _plan(lengths: tuple[int, ...], lines: int, interleaved: bool, fft_type: str) -> Any:
+    """The `lines` follow each other in memory, or each point has those of all of them side by side."""
+    cufft = _module("cupy.cuda.cufft")
+    spacing = (lengths, lines, 1) if interleaved else (None, 1, 1)
+    return cufft.PlanNd(lengths, *spacing, *spacing, getattr(cufft, f"CUFFT_{fft_type}"), lines, "C", -1, None)
+
+
+def _at(address: int) -> SimpleNamespace:
+    """All that a plan asks of an array."""
+    return SimpleNamespace(data=SimpleNamespace(ptr=address))
+
+
+@lru_cache(maxsize=256)
+def _transform(kind: Kind, shape: tuple[int, ...], axes: tuple[int, ...], dtype: DType) -> Transform | None:
+    """cuFFT takes up to three neighbouring axes, with further ones either before or after them."""
+    first, last = min(axes), max(axes)
+    lengths = tuple([shape[axis] for axis in sorted(axes) if shape[axis] > 1])
+    before, after = prod(shape[:first]), prod(shape[last + 1 :])
+    if not 0 < len(lengths) <= _MOST_FFT_AXES or not 0 < prod(shape) <= _MOST_FFT_POINTS:
+        return None
+    if prod(lengths) != prod(shape[first : last + 1]) or min(before, after) > 1:
+        return None
+    if kind in _FFT_TYPES and (axes[-1] != last or shape[last] == 1 or after > 1):
+        return None
+    key = lengths, before * after, after > 1, _FFT_TYPES.get(kind, _COMPLEX_FFT_TYPES)[dtype.char]
+    direction = 1 if kind in (Kind.INVERSE, Kind.TO_REAL) else -1
+    return lambda target, source: _plan(*key).fft(_at(source), _at(target), direction)
 
 
 class CudaVendor(Vendor):
-    sorts_by_bits = sorts_stably_at_speed = True
+    sorts_by_bits = sorts_stably_at_speed = plans_transforms = True
 
     def prepare(self) -> None:
         pass
@@ -58,12 +85,10 @@ class CudaVendor(Vendor):
     def fft(self, name: str, values: Any, **options: Any) -> Any:
         return getattr(self.library("fft"), name)(values, **options)
 
-    def transforms_apart(self, values: Any, axes: tuple[int, ...]) -> bool:
-        trailing = 0 < len(axes) <= _MOST_FFT_AXES and axes == tuple(range(values.ndim - len(axes), values.ndim))
-        return trailing and values.flags.c_contiguous and all(values.shape[axis] > 1 for axis in axes)
-
-    def transform_into(self, target: Any, values: Any, axes: tuple[int, ...], inverse: bool) -> None:
-        _plan(values.shape, values.dtype, axes).fft(values, target, _INVERSE if inverse else _FORWARD)
+    def plan_transform(
+        self, kind: Kind, shape: tuple[int, ...], axes: tuple[int, ...], dtype: DType
+    ) -> Transform | None:
+        return _transform(kind, shape, axes, dtype)
 
     def release_cached(self) -> None:
         _plan.cache_clear()

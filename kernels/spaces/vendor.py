@@ -4,6 +4,7 @@ import ctypes
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -34,6 +35,15 @@ class Gemm(NamedTuple):
     c: Matrices
     factors: Any
     stacked: int
+
+
+class Kind(IntEnum):
+    """Of a Fourier transform."""
+
+    FORWARD, INVERSE, FROM_REAL, TO_REAL = range(4)
+
+
+Transform = Callable[[int, int], None]  # takes the addresses of the target and of the source
 
 
 def require_scipy() -> None:
@@ -72,6 +82,7 @@ def _gemm(prefix: str, threads: int) -> Callable[..., None] | None:
 class Vendor:
     sorts_by_bits = False  # floats by radix, where a NaN with a sign comes first and the two zeros differ
     sorts_stably_at_speed = False
+    plans_transforms = False
 
     def __init__(self, threads: int) -> None:
         self._threads, self._has_scipy = threads, False
@@ -110,13 +121,15 @@ class Vendor:
     def fft(self, name: str, values: Any, **options: Any) -> Any:
         return getattr(self.library("fft"), name)(values, **options, workers=self._threads)
 
-    def transforms_apart(self, values: Any, axes: tuple[int, ...]) -> bool:
-        """Whether `transform_into` can spare the copy that a transform in place begins with."""
-        return False
+    def plan_transform(
+        self, kind: Kind, shape: tuple[int, ...], axes: tuple[int, ...], dtype: DType
+    ) -> Transform | None:
+        """What transforms a row-major array in one call and without scaling, if the library has that.
 
-    def transform_into(self, target: Any, values: Any, axes: tuple[int, ...], inverse: bool) -> None:
-        """A complex transform without any scaling."""
-        raise NotImplementedError
+        `dtype` is complex and `shape` has the full lengths. A real transform halves the last of `axes`. A complex
+        one may work in place. `TO_REAL` needs a source with Hermitian symmetry, and destroys it.
+        """
+        return None
 
     def release_cached(self) -> None:
         pass

@@ -40,8 +40,3 @@ def swap_rows(item, rows, pivots, count, width, run):
                 kept = rows[k * width + column]
                 rows[k * width + column] = rows[other * width + column]
                 rows[other * width + column] = kept
-
-
-@language.workunit
-def multiply_by(k, values, factor):
-    values[k] *= factor

@@ -68,7 +68,9 @@ class Algorithm:
             record.append(CALL, self, *first, [*operands, [arguments], *further], len(further))
 
     def make(self, operands: Sequence[Viewed], shape: Shape, dtype: DType, *arguments: Any) -> Base:
-        return self.record(operands, [Result(shape, dtype)], *arguments)[0]
+        base = Base(shape, dtype)
+        self.record_into([base], operands, *arguments)
+        return base
 
     def update(self, target: Viewed, operands: Sequence[Viewed], *arguments: Any) -> None:
         """The function gets the target as its first operand, and the others as they were before."""
@@ -86,20 +88,27 @@ class Algorithm:
                 record.append(UPDATE, _ALSO_WRITTEN, *other, [[()]], None)
 
 
-def _also_written(target: Viewed) -> None:
+class BareAlgorithm(Algorithm):
+    """Its function neither records nor computes with NumPy, which spares most of a call's cost. Operands are `Stored`,
+    and so is the one result, if there is any."""
+
+    def execute(self, operands: list[Stored], arguments: tuple[Any, ...]) -> list[Stored]:
+        found = self.function(*operands, *arguments)
+        return [] if found is None else [found]
+
+
+def _also_written(target: Stored) -> None:
     """A node has one target. This one stands for a further target of the node before it."""
 
 
-_ALSO_WRITTEN = Algorithm(LIBRARY, _also_written)
+_ALSO_WRITTEN = BareAlgorithm(LIBRARY, _also_written)
 
 
-def _same_memory(source: Viewed, shape: Shape, dtype: DType, layout_for: Callable[[Layout], Layout]) -> Base:
-    base = source[0]
-    assert base.layout is not None
-    return Base(shape, dtype, layout_for(base.layout), base.buffer)
+def _same_memory(source: Stored, shape: Shape, dtype: DType, layout_for: Callable[[Layout], Layout]) -> Stored:
+    return Stored(whole(shape), dtype, layout_for(source.layout), source.buffer)
 
 
-_ALIAS = Algorithm(REDISTRIBUTE, _same_memory)
+_ALIAS = BareAlgorithm(REDISTRIBUTE, _same_memory)
 
 
 def alias(base: Base, shape: Shape, dtype: DType, layout_for: Callable[[Layout], Layout]) -> Base:

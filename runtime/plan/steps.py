@@ -149,16 +149,15 @@ class Fused(Step):
 class Call(Step):
     def __init__(self, op: Op, dtypes: Sequence[DType]) -> None:
         Step.__init__(self, op.operator.kind)
-        self.op, self.dtypes = op, dtypes
+        self.op, self.dtypes, self._results = op, dtypes, op.results()
+        self._reads = [(op.slot, op.view), *op.reads()] if op.kind == UPDATE else op.reads()
+        self._arguments = next(operand.position for operand in op.operands if type(operand) is Constant)
 
     def run(self, state: Context, frame: Frame) -> None:
-        op = self.op
-        reads = [(op.slot, op.view), *op.reads()] if op.kind == UPDATE else op.reads()
-        operands = [Stored(frame.views[v], self.dtypes[s], frame.layouts[s], frame.buffers[s]) for s, v in reads]
-        arguments = next(frame.constants[operand.position] for operand in op.operands if type(operand) is Constant)
+        operands = [Stored(frame.views[v], self.dtypes[s], frame.layouts[s], frame.buffers[s]) for s, v in self._reads]
         if timeline.profile is not None:
             timeline.profile.enter("kernels")
-        for slot, result in zip(op.results(), op.operator.execute(operands, arguments)):
+        for slot, result in zip(self._results, self.op.operator.execute(operands, frame.constants[self._arguments])):
             frame.layouts[slot], frame.buffers[slot] = result.layout, result.buffer
 
     def rehearse(self, state: Context, frame: Frame) -> list[Kernel]:
