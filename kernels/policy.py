@@ -143,6 +143,10 @@ def is_fused_product(rows: int, columns: int, terms: int, stacked: int, dtype: D
     )
 
 
+# Small systems of equations
+
+BUSY_LANES = 1 << 16  # that keep a GPU at work; below that, more of them share the columns of a small system
+
 # Fourier transforms on a CPU: Granum's own, with a line in each lane of a vector, or SciPy's
 
 FOURIER_LINES = 4  # at the least, or most lanes would be idle

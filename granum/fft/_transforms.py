@@ -117,11 +117,11 @@ def _in_one_call(kind: Kind, shape: Shape, dtype: DType, plan: Plan, norm: str) 
 
 def transform(kind: Kind, array: ndarray, plan: Plan, norm: str) -> ndarray:
     """Record it as one call of the library where that can be, and otherwise as an algorithm in stages."""
-    if limits.alone and context().space.vendor.plans_transforms:
-        if (found := _in_one_call(kind, array.shape, array.dtype, plan, norm)) is not None:
-            if array.shape != found.source_shape:
-                array = _fitted(array, tuple(enumerate(found.source_shape)))
-            return _planned.recorded(found, array)
+    may_be_planned = limits.alone and context().space.vendor.plans_transforms
+    if may_be_planned and (found := _in_one_call(kind, array.shape, array.dtype, plan, norm)) is not None:
+        if array.shape != found.source_shape:
+            array = _fitted(array, tuple(enumerate(found.source_shape)))
+        return _planned.recorded(found, array)
     if kind in (Kind.FORWARD, Kind.INVERSE):
         return _complex_node(array, plan, kind is Kind.INVERSE, norm)
     return (_from_real if kind is Kind.FROM_REAL else _to_real)(array, plan, norm)

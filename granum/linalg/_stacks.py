@@ -16,6 +16,7 @@ from .._numpy.shapes import swapaxes
 from ..comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout
 from ..comms.geometry.views import Shape, whole
 from ..kernels.operations import DType
+from ..runtime.algorithms import small_systems
 from ..runtime.algorithms.blas import array_module, raising_failures
 from ..runtime.algorithms.shards import copy_into, redistributed, shards_in
 from ..runtime.context import context
@@ -127,7 +128,9 @@ def _run_routine(*given: Any) -> list[ndarray]:
     cores = [(core if core or stack else (1,), dtype) for core, dtype in results]
     bases = [record.new_base(stack + core, dtype, _layout(stack, core)) for core, dtype in cores]
     failed = False
-    if blocks[0].size:
+    if blocks[0].size and function is None and small_systems.serves(name, blocks[0].shape[-1]):
+        failed = small_systems.compute(name, blocks, bases)
+    elif blocks[0].size:
         try:
             with raising_failures():
                 found = (function or getattr(array_module().linalg, name))(*map(doubled, blocks), **options)

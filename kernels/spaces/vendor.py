@@ -127,7 +127,8 @@ class Vendor:
         """What transforms a row-major array in one call and without scaling, if the library has that.
 
         `dtype` is complex and `shape` has the full lengths. A real transform halves the last of `axes`. A complex
-        one may work in place. `TO_REAL` needs a source with Hermitian symmetry, and destroys it.
+        one may work in place. `TO_REAL` needs a source with Hermitian symmetry, and destroys it. It takes only
+        the array's last axes, at most three.
         """
         return None
 

@@ -1,4 +1,3 @@
-cimport cython
 from ...comms.geometry.views cimport View
 from . cimport flush
 from .bases cimport Base
@@ -8,5 +7,3 @@ cdef Window window
 cdef object CALL, UPDATE, REPLICATED
 
 cpdef tuple _untangled(Base base, View view)
-@cython.locals(child=Base)
-cpdef Base alias(Base base, shape, dtype, layout_for)

@@ -3,6 +3,10 @@ import pytest
 from matrices import FLOATS, assert_close, check_close, few_compiles, in_turn, normal  # noqa: F401
 
 import granum
+from granum.fft import _planned, _transforms
+from granum.kernels.policy import limits
+from granum.kernels.spaces.vendor import Kind
+from granum.runtime.context import context
 from support import check_error, counting
 
 
@@ -139,3 +143,73 @@ def test_scipys_transforms_run_where_the_array_lies():
     check_error(lambda xp: fft.fftn(xp.ones((4, 4)), axes=(0, -2)))
     check_error(lambda xp: fft.rfft(xp.ones(4, complex)))
     numpy.testing.assert_array_equal(fft.dct(granum.ones(4)), fft.dct(numpy.ones(4)))
+
+
+@pytest.fixture
+def by_plans(monkeypatch):
+    """On a CPU, NumPy plays cuFFT: it does not scale, and a real result needs symmetry and destroys its source."""
+    space, calls = context().space, []
+
+    def plan_transform(kind, shape, axes, dtype):
+        real, lengths = numpy.finfo(dtype).dtype, [shape[axis] for axis in axes]
+        half = tuple(n // 2 + 1 if axis == axes[-1] else n for axis, n in enumerate(shape))
+
+        def transform(target, source):
+            calls.append(kind)
+            if kind is Kind.FROM_REAL:
+                space.array(target, dtype, half)[...] = numpy.fft.rfftn(space.array(source, real, shape), axes=axes)
+            elif kind is Kind.TO_REAL:
+                spectrum, result = space.array(source, dtype, half), space.array(target, real, shape)
+                result[...] = numpy.fft.irfftn(spectrum, lengths, axes, "forward")
+                assert_close(numpy.fft.rfftn(result, axes=axes, norm="forward"), spectrum)
+                spectrum[...] = numpy.nan
+            else:
+                function, norm = (numpy.fft.ifftn, "forward") if kind is Kind.INVERSE else (numpy.fft.fftn, None)
+                space.array(target, dtype, shape)[...] = function(space.array(source, dtype, shape), None, axes, norm)
+
+        trailing = sorted(axes) == list(range(len(shape)))[-3:][-len(axes) :] and axes[-1] == len(shape) - 1
+        return transform if 0 not in shape and (trailing or kind in (Kind.FORWARD, Kind.INVERSE)) else None
+
+    granum.sync()
+    if space.on_host:
+        monkeypatch.setattr(limits, "at_once", 0)
+        monkeypatch.setattr(space.vendor, "plans_transforms", True)
+        monkeypatch.setattr(space.vendor, "plan_transform", plan_transform)
+    yield
+    granum.sync()
+    assert calls or not space.on_host
+    _planned.planned.cache_clear()
+    _transforms._in_one_call.cache_clear()
+
+
+@pytest.mark.ranks(1, 3)
+@pytest.mark.parametrize("seed", range(2))
+def test_transforms_in_one_call_of_the_library(seed, by_plans):
+    """The spectra have no symmetry, the operands live on, and they may be views, cropped, padded or of another kind."""
+
+    def program(xp):
+        rng, results = numpy.random.default_rng(seed), []
+        for _ in range(60):
+            shape, name = rng.integers(1, 8, rng.integers(1, 5)), rng.choice(["fftn", "ifftn", "rfftn", "irfftn"])
+            a = xp.asarray(normal(*shape, dtype=("c16", "c8")[seed]))
+            operand = (a.real, a.real * 2, a, a[::-1], a.T, a * 2)[rng.integers(2 if name == "rfftn" else 6)]
+            axes = list(range(a.ndim))[rng.integers(a.ndim) :]
+            axes = (axes, [*axes[-2::-1], axes[-1]], [axis - axes[0] for axis in axes])[rng.integers(3)]
+            s = [int(rng.choice([operand.shape[axis], rng.integers(1, 10)])) for axis in axes]
+            results += getattr(xp.fft, name)(operand, s, axes, rng.choice(list(_transforms._OPPOSITE))), operand
+        return results
+
+    check_close(program)
+
+
+@pytest.mark.ranks(1)
+def test_planned_transforms_in_gradients_and_replays(by_plans):
+    def step(u):
+        fft = granum.fft
+        u = fft.ifft2(fft.fft2(u, norm="ortho") * weights).imag + u
+        return fft.irfft2(fft.rfft2(u, norm="forward") * weights[:, :4], u.shape, norm="ortho")
+
+    weights, u, v, w = (granum.asarray(normal(5, 6, dtype="f8" if seed else "c16", seed=seed)) for seed in range(4))
+    assert_close((granum.grad(lambda u: (step(u) * w).sum())(u) * v).sum(), (step(v) * w).sum(), 2000)
+    fused = granum.fuse(step)
+    assert_close([fused(x) for x in (u, v, w, u)], [step(x) for x in (u, v, w, u)])

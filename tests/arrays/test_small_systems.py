@@ -1,0 +1,124 @@
+"""The workunits for small matrices on a GPU. On a CPU they run as Python, with a thread for each lane of a warp."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy
+import pytest
+from matrices import FLOATS, assert_close, check_close, few_compiles, normal  # noqa: F401
+
+import granum
+from granum.kernels.launch import Pointer
+from granum.kernels.policy import limits
+from granum.kernels.spaces.host import address
+from granum.kernels.workunits import small_systems as workunits
+from granum.runtime.algorithms import small_systems
+from granum.runtime.context import context
+from support import check_error
+
+LOOSE = 5000
+
+
+class Warp:
+    def __init__(self):
+        self._own, self._offers, self._barrier = threading.local(), [None] * 32, threading.Barrier(32, timeout=60)
+
+    def shuffle(self, value, lane):
+        self._offers[self._own.lane] = value
+        self._barrier.wait()
+        value = self._offers[lane & 31]
+        self._barrier.wait()
+        return value
+
+    def run(self, workunit, items, *values):
+        def lane(number):
+            self._own.lane = number
+            try:
+                with numpy.errstate(all="ignore"):
+                    for item in range(number, items, 32):
+                        workunit(item, *map(_as_span, values))
+            except BaseException:
+                self._barrier.abort()
+                raise
+
+        assert items % 32 == 0
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(lane, range(32)))
+
+
+class Span:
+    def __init__(self, start, dtype):
+        self._at = lambda k: context().space.array(start + int(k) * dtype.itemsize, dtype, ())
+
+    def __getitem__(self, k):
+        return self._at(k)[()]
+
+    def __setitem__(self, k, value):
+        self._at(k)[()] = value
+
+
+def _as_span(value):
+    if isinstance(value, numpy.ndarray):
+        return Span(address(value), value.dtype)
+    return Span(*value) if isinstance(value, Pointer) else value
+
+
+@pytest.fixture(autouse=True)
+def on_warps(monkeypatch):
+    granum.sync()
+    if context().space.on_host:
+        warp, names = Warp(), ("float64", "inf", "sign", "log", "exp", "sqrt", "conjugate")
+        pk = SimpleNamespace(**{name: getattr(numpy, name) for name in names}, shuffle=warp.shuffle, simd=range)
+        pk.int32, pk.quotient = int, int.__floordiv__
+        pk.empty = lambda count, model=0: numpy.zeros(count, numpy.asarray(model).dtype)
+        monkeypatch.setattr(workunits, "pk", pk, raising=False)
+        monkeypatch.setattr(limits, "at_once", 0)
+        monkeypatch.setattr(small_systems, "serves", lambda name, rows: name in small_systems._ROUTINES)
+        monkeypatch.setattr(small_systems, "run", warp.run)
+
+
+def _check_all(shape, columns, dtype):
+    def program(xp):
+        values = normal(*shape, shape[-1], dtype=dtype)
+        a, b, linalg = xp.asarray(values), xp.asarray(normal(*shape, columns, dtype=dtype, seed=1)), xp.linalg
+        definite = xp.asarray(numpy.tril(values @ values.conj().mT + numpy.eye(shape[-1], dtype=dtype)))
+        found = [linalg.solve(a[::-1], b), linalg.inv(a.mT), linalg.det(a), *linalg.slogdet(a)]
+        return [*found, linalg.cholesky(definite), a, b]
+
+    check_close(program, LOOSE if numpy.finfo(dtype).bits == 64 else 8)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_stacks_of_every_dtype(dtype):
+    _check_all((2, 3, 3), 2, dtype)
+
+
+@pytest.mark.backend("cuda")
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_every_size(dtype):
+    rng = numpy.random.default_rng(0)
+    for n in range(1, 35):
+        _check_all((*rng.integers(1, 6, rng.integers(3)), n), rng.integers(1, 40), dtype)
+    _check_all((70_001, 2), 11, dtype)
+
+
+@pytest.mark.ranks(1)
+def test_teams_share_the_columns(monkeypatch):
+    monkeypatch.setattr(small_systems, "BUSY_LANES", 0)
+    _check_all((5,), 11, "f8")
+    _check_all((1,), 1, "f8")
+    check_close(lambda xp: xp.linalg.solve(xp.asarray(normal(3, 2, 2)), xp.asarray(normal(2))), LOOSE)
+
+
+@pytest.mark.ranks(1, 3)
+def test_matrices_that_fail():
+    stack = numpy.array([[[0, 2.0], [3, 1]], [[49, 7], [49, 7]], [[0, 1], [0, 2]], [[numpy.nan, 1], [1, 2]]])
+    for name in ("inv", "cholesky"):
+        check_error(lambda xp, name=name: getattr(xp.linalg, name)(xp.asarray(stack[:3])))
+    sign, logarithm = granum.linalg.slogdet(granum.asarray(stack[:3]))
+    assert_close((sign, logarithm), (numpy.array([-1.0, 0, 0]), numpy.array([numpy.log(6), -numpy.inf, -numpy.inf])))
+    assert_close(granum.linalg.det(granum.asarray(stack)), numpy.array([-6, 0, 0, numpy.nan]))
+    inverses = granum.linalg.inv(granum.asarray(stack[::3])).to_numpy()
+    assert_close(inverses[0], numpy.linalg.inv(stack[0]))
+    assert numpy.isnan(inverses[1]).all()
