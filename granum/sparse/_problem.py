@@ -15,6 +15,7 @@ from .._numpy.creation import zeros_like
 from .._numpy.products import conjugated, vdot
 from ..comms.geometry.views import Shape
 from ..linalg import vector_norm
+from ..runtime.context import context
 from ._csr import as_sparse, csr_array, issparse
 
 Operator = Callable[[ndarray], ndarray]
@@ -27,20 +28,32 @@ def _is_scipys(given: Any) -> bool:
 
 
 class _UsersProduct:
-    """A `matvec` that refuses Granum's arrays, as SuperLU's `solve` does, gets NumPy's under the rules for gathers."""
+    """A `matvec` that refuses its first Granum array, as SuperLU's `solve` does, gets NumPy's, unless it is sharded."""
 
     def __init__(self, matvec: Callable[[Any], Any]) -> None:
-        self._matvec, self._needs_numpy = matvec, False
+        self._matvec = matvec
+        self._needs_numpy: bool | None = None  # until its first call
 
     def __call__(self, x: ndarray) -> ndarray:
-        try:
+        if self._needs_numpy is None:
+            product = self._first(x)
+        else:
             product = self._matvec(numpy.array(x) if self._needs_numpy else x)
-        except TypeError:
-            if self._needs_numpy:
+        return as_array(product).reshape(-1)
+
+    def _first(self, x: ndarray) -> Any:
+        self._needs_numpy = False
+        try:
+            return self._matvec(x)
+        except TypeError as error:
+            if not context().replicates(x.size):
+                error.add_note(
+                    "The matvec of a LinearOperator was given a sharded Granum array. If it takes only NumPy's, use "
+                    "granum.sparse.Jacobi or SmoothedAggregation, or gather by hand: lambda x: matvec(x.to_numpy())"
+                )
                 raise
             self._needs_numpy = True
-            return self(x)
-        return as_array(product).reshape(-1)
+            return self._matvec(numpy.array(x))  # if this fails too, the traceback has both errors
 
 
 def _without_gathers(given: Any) -> Callable[[ndarray], Any]:

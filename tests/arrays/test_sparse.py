@@ -8,6 +8,7 @@ from matrices import FLOATS, assert_close, few_compiles, normal  # noqa: F401
 
 import granum
 from granum import sparse
+from granum.runtime.context import context
 from support import counting
 
 SOLVERS = ["cg", "gmres", "bicgstab"]
@@ -155,10 +156,22 @@ def test_fields_and_linear_operators(name):
 def test_a_linear_operator_that_takes_only_numpys_arrays():
     a, b = laplacian(41), normal(41)
     factors = scipy.sparse.linalg.splu(a.tocsc())
-    x, info = sparse.gmres(a, b, M=scipy.sparse.linalg.LinearOperator(a.shape, factors.solve), restart=1, maxiter=1)
-    assert_close((x, info), (factors.solve(b), 0))
+
+    def solve(matvec):
+        return sparse.gmres(a, b, M=scipy.sparse.linalg.LinearOperator(a.shape, matvec, dtype=float), restart=1)
+
+    if context().replicates(b.size):
+        assert_close(solve(factors.solve), (factors.solve(b), 0))
+    else:
+        with counting() as growth, pytest.raises(TypeError, match=r"(?s)numpy.ndarray.*sharded Granum array"):
+            solve(factors.solve)
+        assert not growth["bytes_gathered"]
+        assert_close(solve(lambda x: factors.solve(x.to_numpy())), (factors.solve(b), 0))
     with pytest.raises(TypeError, match="argument"):
-        sparse.cg(scipy.sparse.linalg.LinearOperator(a.shape, lambda: 0, dtype=float), b)
+        solve(lambda: 0)
+    factors_left = [1.0, None, *[1.0] * 99]
+    with pytest.raises(TypeError, match="NoneType"):
+        solve(lambda x: x * float(factors_left.pop(0)))
 
 
 @pytest.mark.parametrize("name", also_on(SOLVERS, bicgstab=2))
