@@ -24,7 +24,7 @@ from .variants import Progress, Variants
 
 
 class Bypass:
-    """What becomes of a site in another process, to which its function is sent."""
+    """What becomes of a site in another process, to which its function is sent, and under `vectorize`."""
 
     call = staticmethod(lambda function, *arguments: function(*arguments))
     over = staticmethod(lambda walked: walked)
@@ -45,6 +45,8 @@ class _Later(NamedTuple):
 
 
 class Site:
+    bypass = Bypass()
+
     def __init__(self, loop: syntax.Loop, file: str, compiler: Compiler) -> None:
         turn = syntax.turn_of(loop)
         self._weight = syntax.weight(turn)

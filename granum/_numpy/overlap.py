@@ -22,7 +22,7 @@ from ..runtime.algorithms.filters import extended
 from ..runtime.context import context
 from ..runtime.graph import agreement, record
 from ..runtime.graph.foreign import borrow, fill
-from .sequential import require_same_surroundings
+from .surroundings import Surroundings
 
 __all__ = ["map_overlap"]
 
@@ -159,10 +159,10 @@ def map_overlap(
     first = record.laid_out(sources[0]._base, sources[0]._view)
     bases = [first, *(record.laid_out(other._base, other._view, first.layout) for other in sources[1:])]
     assert first.layout is not None
+    surroundings = None
     if first.layout is not REPLICATED:
         agreement.require(ends)
-        if check_depth:
-            require_same_surroundings((function, options))
+        surroundings = Surroundings((function, options)) if check_depth else None
     cut = [check_depth and len(owners) > 1 for owners in first.layout.owners] or [False] * len(shape)
     wider = tuple(_widened(margin) if is_cut else margin for margin, is_cut in zip(reach, cut))
     parts, places = map(list, zip(*[extended(base, wider) for base in bases]))
@@ -184,8 +184,11 @@ def map_overlap(
     with state.job.together("checking a depth") if any(cut) else nullcontext():
         for strip in strips:
             _check_depth(partial(function, **options), strip, values, parts[0].shape, place)
-    returned = [kind for kind in state.job.share(dtype, "the dtypes of map_overlap") if kind is not None]
-    result = record.new_base(shape, numpy.result_type(*returned), first.layout)
+    changed = surroundings is not None and surroundings.have_changed()
+    returned, changes = zip(*state.job.share((dtype, changed), "the dtypes of map_overlap"))
+    if surroundings is not None:
+        surroundings.require_same(any(changes))
+    result = record.new_base(shape, numpy.result_type(*[kind for kind in returned if kind is not None]), first.layout)
     if values is not None:
         fill(result.shard(), values)
     return from_base(result)

@@ -1,7 +1,8 @@
 """`vectorize`: any Python function on each element, with NumPy's result."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ import numpy
 from .._core import handle
 from .._core.array import ndarray
 from .._core.elementwise import broadcast_shapes
+from .._core.fusing import pure
+from .._core.fusing.read_only import ReadOnly
 from .._core.namespace import public
 from .._core.ordinary import subclasses
 from ..comms.geometry.layouts import REPLICATED, balanced
@@ -26,11 +29,11 @@ from ..kernels.translate.as_python import NotShown, Rewritten, as_python
 from ..runtime.algorithms.storage import are_same
 from ..runtime.context import context
 from ..runtime.graph import agreement, record, transfer
-from ..runtime.graph.flush import forbid_replay
+from ..runtime.graph.flush import flush, forbid_replay
 from ..runtime.graph.replay import depends_on
 from .custom_operators import Elementwise
-from .sequential import is_sequential, require_same_surroundings
 from .shapes import broadcast_to
+from .surroundings import Surroundings
 
 
 class _Form(NamedTuple):
@@ -38,6 +41,49 @@ class _Form(NamedTuple):
 
     dtype: DType
     core: Shape
+
+
+class _Call(NamedTuple):
+    """`given` has the arguments by place or name. Those with the `keys` are taken element by element."""
+
+    function: Callable[..., Any]
+    given: dict[Any, Any]
+    keys: list[Any]
+
+    def of_elements(self) -> Callable[..., Any]:
+        places = [key for key in self.given if type(key) is int]
+        if self.keys == places == list(self.given):
+            return self.function
+
+        def function(*elements: Any) -> Any:
+            values = self.given | dict(zip(self.keys, elements))
+            return self.function(*[values.pop(place) for place in places], **values)
+
+        return function
+
+    def excluded(self) -> dict[Any, Any]:
+        return {key: value for key, value in self.given.items() if key not in self.keys}
+
+    def within(self, world: ReadOnly) -> Callable[..., Any]:
+        watched = {key: world.watch(value) for key, value in self.excluded().items()}
+        return _Call(world.entry(self.function), self.given | watched, self.keys).of_elements()
+
+
+class _NotShown(Exception):
+    """Some rank could not show that its calls are independent of the others'."""
+
+
+@contextmanager
+def _trial(world: ReadOnly) -> Iterator[None]:
+    """Around a rank's own calls. An obstacle on any rank outranks an error, which may come from missing its effect."""
+    job = context().job
+    with world.trial():
+        yield
+    for obstacle in filter(None, job.share(world.obstacle, "the calls of vectorize")):
+        raise _NotShown(obstacle)
+    with job.together("vectorize"):
+        if world.error is not None:
+            raise world.error
 
 
 def _several(results: Any) -> tuple[Any, ...]:
@@ -54,6 +100,11 @@ def _on_host(value: Any) -> Any:
 def _has_numpys_class(value: Any) -> bool:
     """Whether it holds more than a Granum array could."""
     return isinstance(value, numpy.ma.MaskedArray | numpy.matrix)
+
+
+def _holds_objects(value: Any) -> bool:
+    """A function could change them."""
+    return not (handle.is_ours(value) or pure.is_constant(value)) and numpy.asarray(value).dtype.hasobject
 
 
 def _first(value: Any, core_axes: int = 0) -> Any:
@@ -91,8 +142,8 @@ def _dtype_if_plain(value: Any) -> DType | None:
 class vectorize(numpy.vectorize):
     """Turn a function of numbers into one of arrays, with the options and the results of `numpy.vectorize`.
 
-    Plain arithmetic is compiled. Any other function is called by each rank on its own elements, and what it raises
-    is raised on all. One that draws random numbers or keeps state is called on all elements by every rank. Collective.
+    Plain arithmetic is compiled. A function that is shown to change nothing is called by each rank on its own
+    elements, and what it raises is raised on all. Any other is called on all elements by every rank. Collective.
     """
 
     __module__ = "granum"  # type: ignore[assignment]
@@ -115,15 +166,9 @@ class vectorize(numpy.vectorize):
             timeline.remark("vectorize calls Python for each element: use array operations", user_line())
         given: dict[Any, Any] = dict(enumerate(arguments)) | options
         keys = [key for key in given if key not in self.excluded]
-
-        def function(*elements: Any) -> Any:
-            values = given | dict(zip(keys, elements))
-            leading = [values.pop(place) for place in range(len(arguments))]
-            return self.pyfunc(*leading, **values)
-
         if not keys:
             return self.pyfunc(*arguments, **options)
-        return self._by_python(function if options or self.excluded else self.pyfunc, [given[key] for key in keys])
+        return self._by_python(_Call(self.pyfunc, given, keys))
 
     def _by_kernel(self, arguments: Sequence[Any]) -> Any:
         """None unless it is shown to give what Python would."""
@@ -170,7 +215,8 @@ class vectorize(numpy.vectorize):
             raise TypeError(f"wrong number of positional arguments: expected {len(cores)}, got {count}")
         return cores
 
-    def _by_python(self, function: Callable[..., Any], arguments: list[Any]) -> Any:
+    def _by_python(self, call: _Call) -> Any:
+        arguments = [call.given[key] for key in call.keys]
         state, cores = context(), self._core_axes(len(arguments))
         shapes = [value.shape if handle.is_array(value) else numpy.shape(_on_host(value)) for value in arguments]
         shape = broadcast_shapes(*(own[: max(len(own) - core, 0)] for own, core in zip(shapes, cores)))
@@ -178,12 +224,13 @@ class vectorize(numpy.vectorize):
         fits = all(len(own) >= core for own, core in zip(shapes, cores))  # NumPy has the words for what does not
         shared_out = state.ranks > 1 and not any(map(_has_numpys_class, arguments))
         shared_out = shared_out and bool(shape) and fits and 0 not in sizes and not state.replicates(max(sizes))
-        if shared_out and not is_sequential((self.pyfunc, function)):
-            forms = self._result_forms(function, arguments, cores)
-            if all(form.dtype in CPP_TYPES for form in forms):  # strings and objects are whole on every rank
-                require_same_surroundings((self.pyfunc, function))
-                return self._on_own_elements(function, arguments, cores, shape, forms)
-        results = self._numpys(function, self.otypes)(*map(_on_host, arguments))
+        if shared_out and not any(map(_holds_objects, arguments)):
+            try:
+                return self._shared_out(call, arguments, cores, shape)
+            except _NotShown as obstacle:
+                if timeline.profile is not None:
+                    timeline.remark(f"every rank makes all calls of vectorize, which cannot {obstacle}", user_line())
+        results = self._numpys(call.of_elements(), self.otypes)(*map(_on_host, arguments))
         for part in _several(results) if shared_out else ():
             if part.dtype in CPP_TYPES and not are_same("a result of vectorize", str(checksum(part))):
                 state.job.broadcast(part.ravel("K"))  # the generator has no seed
@@ -193,19 +240,30 @@ class vectorize(numpy.vectorize):
         ]
         return tuple(wrapped) if isinstance(results, tuple) else wrapped[0]
 
-    def _result_forms(self, function: Callable[..., Any], arguments: list[Any], cores: list[int]) -> list[_Form]:
+    def _shared_out(self, call: _Call, arguments: list[Any], cores: list[int], shape: Shape) -> Any:
+        """The calls are made where they can have no effect, so after `_NotShown` it is as if there had been none."""
+        flush("vectorize calls Python")
+        with closing(ReadOnly()) as world:
+            forms = self._result_forms(call, world, arguments, cores)
+            if not all(form.dtype in CPP_TYPES for form in forms):
+                raise _NotShown("shard strings or objects")
+            results = self._on_own_elements(call, world, arguments, cores, shape, forms)
+        Surroundings((call.function, call.excluded())).require_same()
+        return results
+
+    def _result_forms(self, call: _Call, world: ReadOnly, arguments: list[Any], cores: list[int]) -> list[_Form]:
         if self.otypes is not None and self.signature is None:
             return [_Form(numpy.dtype(otype), ()) for otype in self.otypes]
         job, firsts, forms = context().job, list(map(_first, arguments, cores)), []
-        with job.together("the first element of vectorize"):
+        with _trial(world):
             if job.rank == 0 and self.signature is None:
-                forms = [_Form(form.dtype, ()) for form in _forms(function(*firsts))]
+                forms = [_Form(form.dtype, ()) for form in _forms(call.within(world)(*firsts))]
             elif job.rank == 0:
-                forms = _forms(self._numpys(function, self.otypes)(*firsts))
+                forms = _forms(self._numpys(call.within(world), self.otypes)(*firsts))
         return job.share(forms, "the dtypes of vectorize")[0]
 
     def _on_own_elements(
-        self, function: Callable[..., Any], arguments: list[Any], cores: list[int], shape: Shape, forms: list[_Form]
+        self, call: _Call, world: ReadOnly, arguments: list[Any], cores: list[int], shape: Shape, forms: list[_Form]
     ) -> Any:
         state = context()
         models = [value for value in arguments if handle.is_array(value) and value.shape == shape and not any(cores)]
@@ -230,9 +288,9 @@ class vectorize(numpy.vectorize):
             record.new_base(full, form.dtype, aligned(home, leading(len(shape)), full))
             for full, form in zip(shapes, forms)
         ]
-        with state.job.together("vectorize"):
+        with _trial(world):
             if box is not None and all(box):
-                results = self._numpys(function, [form.dtype for form in forms])(*parts)
+                results = self._numpys(call.within(world), [form.dtype for form in forms])(*parts)
                 for base, result in zip(bases, _several(results), strict=True):
                     if result.shape != base.shard().shape:
                         raise ValueError("inconsistent size for a core dimension of the result")

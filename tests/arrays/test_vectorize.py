@@ -2,8 +2,11 @@
 
 import collections
 import heapq
+import io
 import itertools
 import math
+import operator
+import os
 import random
 import re
 
@@ -11,7 +14,8 @@ import numpy
 import pytest
 
 import granum
-from granum._numpy.sequential import is_sequential
+from granum._loops.rewrite import give_sites
+from granum.runtime.context import context
 from support import assert_same, counting, scrambled
 
 GAIN = 2.0
@@ -184,9 +188,58 @@ def stateful_functions(np):
     return [*draws, lambda x: next(counter), running, remembering, Walker(), *changing]
 
 
-def test_calls_that_depend_on_earlier_ones_are_not_shared_out():
-    wanted = [numpy.vectorize(function)(FLOATS) for function in stateful_functions(numpy)]
-    assert_same([granum.vectorize(function)(granum.asarray(FLOATS)) for function in stateful_functions(granum)], wanted)
+def disguised_functions(np):
+    """Some undo their changes, and some change things only for a few elements."""
+    text, flags, bits, late, odd = io.StringIO(), [0], numpy.zeros(1, int), [], 0
+    queue, order, grown, ours, unbound = [1, 2], numpy.arange(4.0), [], np.zeros(1), [1, 2]
+    os.environ["GRANUM_TEST_CALLS"] = ""
+
+    def flipped(x):
+        nonlocal odd
+        odd ^= 1
+        return odd
+
+    def toggled(table):
+        return lambda x: table.__setitem__(0, 1 - table[0]) or table[0]
+
+    def stored(x, table=flags):
+        table[0] = 1 - table[0]
+        return table[0]
+
+    def through_environment(x):
+        os.environ.__ior__({"GRANUM_TEST_CALLS": os.environ["GRANUM_TEST_CALLS"] + "x"})
+        return len(os.getenv("GRANUM_TEST_CALLS"))
+
+    def guarded(x):
+        if x == FLOATS[0, 1]:
+            late.append(x)
+        return x if x == FLOATS[0, 0] else x / len(late)
+
+    return [
+        *(flipped, stored, toggled(bits), through_environment, guarded, lambda x: stored(x, bits)),
+        lambda x: print(x, file=text) or text.tell(),
+        lambda x: getattr(queue, "rever" + "se")() or queue[0],
+        lambda x: list.reverse(unbound) or unbound[0],
+        lambda x: len(operator.iconcat(grown, [x])),
+        lambda x: numpy.add(order, 1, order)[0],
+        lambda x: float(np.add(ours, 1, ours)[0]),
+    ]
+
+
+@pytest.mark.parametrize("functions", [stateful_functions, disguised_functions])
+def test_calls_that_depend_on_earlier_ones_are_not_shared_out(functions, monkeypatch):
+    monkeypatch.setenv("GRANUM_TEST_CALLS", "")
+    wanted = [numpy.vectorize(function)(FLOATS) for function in functions(numpy)]
+    assert_same([granum.vectorize(function)(granum.asarray(FLOATS)) for function in functions(granum)], wanted)
+
+
+def test_arguments_may_hold_state():
+    def results(xp):
+        x, logs, count = xp.asarray(FLOATS), numpy.empty(1, object), lambda x, log: log.append(x) or len(log)
+        logs[0] = []
+        return xp.vectorize(count)(x, logs), xp.vectorize(count, excluded={"log"})(x, log=[])
+
+    assert_same(results(granum), results(numpy))
 
 
 def test_draws_without_a_seed_are_the_same_on_all_ranks():
@@ -195,23 +248,39 @@ def test_draws_without_a_seed_are_the_same_on_all_ranks():
     assert granum.unique(drawn).size == drawn.size
 
 
-def test_a_list_of_its_own_does_not_make_a_function_sequential():
+class Line:
+    slope = 2.0
+
+    def __call__(self, x, *, offset=1):
+        return self.slope * x + offset
+
+
+def test_functions_that_only_read_are_shared_out():
+    table, names, weights, odd = numpy.arange(5.0), {1: "one"}, list(range(5000)), {1, 3}
+    line, whole, halves = Line(), granum.arange(5.0), {n: n / 2 for n in range(-99, 99)}
+
     def digits(n):
-        found = []
+        found = list()  # noqa: C408
         found.append(math.floor(n))
         found[0] += 1
-        return len(str(found))
-
-    assert not is_sequential(digits)
-
-
-def test_reading_tables_does_not_make_a_function_sequential():
-    table, names = numpy.arange(5.0), {1: "one"}
+        return len(str(found)) + bin(n).count("1")
 
     def looked_up(n):
         total = 0
-        for k in range(n):
-            total += table[k] + len(names.get(k, ""))
-        return total
+        for k in range(n % 5):
+            total += table[k] + len(names.get(k, "")) + weights[k] * (k in odd)
+        return total + isinstance(weights, list) + numpy.polyval(weights[:3], n)
 
-    assert not is_sequential(looked_up)
+    def refusing(n):
+        if n == LONGS[-1, -1]:
+            raise ValueError(f"not {n}")
+        return n
+
+    def by_granum(n):
+        return granum.float64(granum.sqrt(granum.ones(50) * abs(n)).sum() + granum.linalg.norm(granum.array([n, 1.0])))
+
+    for function in (digits, looked_up, refusing, by_granum, line, lambda n: line(digits(n)), halves.get):
+        check(function, LONGS)
+    check(give_sites(looked_up, ()), LONGS)
+    if context().replicates(whole.size):
+        check(lambda n: whole[n % 5] * len(str(n)), LONGS)

@@ -78,6 +78,7 @@ REFUSED = {
     "sparse matrix": ("a = np.sparse.csr_array(scipy.sparse.eye_array(n) * (1 + last))\n(a @ x).sum()", 1),
 }
 ALLOWED = [
+    "d, x = {}, x.cumsum()\nfor _ in 'ab': np.map_overlap(lambda p: p + 0 * d.setdefault(0, p[0]), x, depth=0).sum()",
     "assert np.map_overlap(lambda p: p * rank, x, depth=0, check_depth=False).min() == 0",
     "s = x.sum()\nif last: assert float(np.sqrt(s * 2 + rank)) > 0",
     "y = np.from_local(numpy.full(n, rank), copy=True)\nassert (y * 2).max() == 2 * np.comm.size - 2",

@@ -23,18 +23,20 @@ _HARMLESS = re.compile(
 
 
 class Survey(NamedTuple):
-    """`obstacle` is what the function does that a replay cannot, or is empty."""
+    """`obstacle` is what the function does that a replay cannot, or is empty. So is `assigns`, or it is an attribute or
+    an outer name that the function stores into."""
 
     obstacle: str
+    assigns: str
     branches: bool
     compares_identity: bool
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType) and constant.co_name != "__annotate__":
-            yield from _codes(constant)
+            yield from codes(constant)
 
 
 def _is_augmented(before: list[dis.Instruction]) -> bool:
@@ -43,15 +45,19 @@ def _is_augmented(before: list[dis.Instruction]) -> bool:
     return last.opname == "BINARY_OP" and last.argrepr.endswith("=")
 
 
+def _stores_outside(step: dis.Instruction, outer_names: tuple[str, ...]) -> bool:
+    return step.opname in ("STORE_ATTR", "STORE_GLOBAL") or (
+        step.opname == "STORE_DEREF" and step.argval in outer_names
+    )
+
+
 def _obstacle(steps: list[dis.Instruction], place: int, outer_names: tuple[str, ...]) -> str:
     step = steps[place]
+    if _stores_outside(step, outer_names):
+        return "" if _is_augmented(steps[place - 2 : place]) and step.argval != "shape" else f"assign to {step.argval}"
     match step.opname:
         case "STORE_DEREF" | "DELETE_DEREF" if step.argval not in outer_names:
             return ""
-        case "STORE_ATTR" | "STORE_GLOBAL" | "STORE_DEREF":
-            return (
-                "" if _is_augmented(steps[place - 2 : place]) and step.argval != "shape" else f"assign to {step.argval}"
-            )
         case "PUSH_EXC_INFO":  # a replay meets errors of values after the handler has gone
             return "" if steps[place + 1].opname == "WITH_EXCEPT_START" else "catch exceptions"
     return "" if _HARMLESS.fullmatch(step.opname) else f"repeat Python's instruction {step.opname}"
@@ -59,17 +65,26 @@ def _obstacle(steps: list[dis.Instruction], place: int, outer_names: tuple[str, 
 
 def survey(code: CodeType) -> Survey:
     """Of a function and those defined inside it."""
-    obstacle, branches, compares_identity = "", False, False
-    for part in _codes(code):
+    obstacle, assigns, branches, compares_identity = "", "", False, False
+    for part in codes(code):
         steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
         for place, step in enumerate(steps):
             obstacle = obstacle or _obstacle(steps, place, code.co_freevars)
+            assigns = assigns or (step.argval if _stores_outside(step, code.co_freevars) else "")
             branches = branches or ("JUMP" in step.opname and "_IF_" in step.opname)
             compares_identity = compares_identity or (step.opname == "IS_OP" and "CONST" not in steps[place - 1].opname)
-    return Survey(obstacle, branches, compares_identity)
+    return Survey(obstacle, assigns, branches, compares_identity)
 
 
 def renamed(code: CodeType, spelling: Callable[[str], str]) -> CodeType:
     """With other names for its attributes and globals."""
     constants = (renamed(item, spelling) if isinstance(item, CodeType) else item for item in code.co_consts)
     return code.replace(co_names=tuple(map(spelling, code.co_names)), co_consts=tuple(constants))
+
+
+def without_sites(code: CodeType) -> CodeType:
+    """Its loops just run, even if `granum run` or `fuse` has put a site among its constants for each."""
+    constants = (
+        without_sites(item) if isinstance(item, CodeType) else getattr(item, "bypass", item) for item in code.co_consts
+    )
+    return code.replace(co_consts=tuple(constants))

@@ -221,7 +221,7 @@ class _Recording:
         self.objects: list[Any] = []  # those that the signature knows by their identities: alive, or watched
         with recording(call.bases) as trace, warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
-            outside = Outside(trace, self.arithmetic, self._guards)
+            outside = Outside(trace.refuse, self._guards, self.arithmetic.call)
             try:
                 self._record(function, given, call, trace, outside)
                 if warned:

@@ -13,6 +13,7 @@ recording, and the function itself then runs.
 
 import builtins
 import enum
+import operator
 import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -22,9 +23,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy
 
 from ...kernels.policy import MOST_WATCHED_ITEMS
-from ...runtime.graph.replay import Trace
 from .. import handle
-from ..symbols import Arithmetic
 from . import bytecode, pure
 from .cells import MISSING, in_cell
 from .guards import Guards, contents
@@ -49,6 +48,13 @@ def _prepared(code: CodeType) -> tuple[bytecode.Survey, CodeType]:
 def _named(value: Any) -> str:
     is_named = issubclass(type(value), type | ModuleType | type(len)) or pure.home(value)
     return str(value.__name__) if is_named else f"an object of the class {type(value).__name__}"
+
+
+def has_twin(function: Any) -> bool:
+    """Whether it is a Python function to look into. Granum's and NumPy's are listed instead, or else refused."""
+    home = pure.home(function)
+    is_looked_into = home.startswith("granum.nn.") or home.partition(".")[0] not in ("granum", "numpy")
+    return type(function) is FunctionType and is_looked_into
 
 
 class Watched:
@@ -113,10 +119,16 @@ class _Globals(dict[str, Any]):
 
 
 class Outside:
-    """Of one recording. `originals` has, by the identity of what the function was given, what that stands for."""
+    """Of one recording. `originals` has, by the identity of what the function was given, what that stands for.
 
-    def __init__(self, trace: Trace, arithmetic: Arithmetic, guards: Guards) -> None:
-        self._trace, self._arithmetic, self.guards = trace, arithmetic, guards
+    `calculate` calls a function of numbers, and `assigns` is an outer name that some function stores into, or empty.
+    """
+
+    def __init__(
+        self, refuse: Callable[[str], NoReturn], guards: Guards, calculate: Callable[..., Any] = operator.call
+    ) -> None:
+        self.refuse, self.guards, self._calculate = refuse, guards, calculate
+        self.assigns = ""
         self.originals: dict[int, Any] = {}
         self.branches = self.compares_identity = self.has_host_arrays = False
         self._given: dict[int, Any] = {}  # by the identity of the original
@@ -126,9 +138,6 @@ class Outside:
         self._cells: dict[int, CellType] = {}
         self._twins: dict[FunctionType, FunctionType] = {}
         self._untouched: list[tuple[str, Callable[[], bool]]] = []  # what must hold at the end, or else what was done
-
-    def refuse(self, action: str) -> NoReturn:
-        self._trace.refuse(action)
 
     def check_nothing_changed(self) -> None:
         for action, holds in self._untouched:
@@ -153,7 +162,7 @@ class Outside:
     def _stand_in(self, value: Any) -> Any:
         kind: Any = type(value)
         if id(value) in pure.OF_NUMBERS:
-            return partial(self._arithmetic.call, value)
+            return partial(self._calculate, value)
         if pure.is_listed(value) or handle.is_scalar(value):
             return value
         # Reading a selection or a mirror changes it, on the grounds of operations that may never run.
@@ -220,6 +229,7 @@ class Outside:
             survey, renamed = _prepared(code)
             if survey.obstacle:
                 self.refuse(f"{survey.obstacle}, as {function.__qualname__} does")
+            self.assigns = self.assigns or survey.assigns
             self.branches |= survey.branches
             self.compares_identity |= survey.compares_identity
             cells = tuple(map(self._cell, code.co_freevars, function.__closure__ or ()))
@@ -234,9 +244,7 @@ class Outside:
             return self.watch(function.__wrapped__)(*arguments, **options)
         if pure.is_launch(function):
             return self._launch(function, arguments, options)
-        if kind is FunctionType and (
-            home.startswith("granum.nn.") or home.partition(".")[0] not in ("granum", "numpy")
-        ):
+        if has_twin(function):
             return self._twin(function)(*arguments, **options)
         if kind is MethodType:
             return self.watch(function.__func__)(self.watch(function.__self__), *arguments, **options)

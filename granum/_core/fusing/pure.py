@@ -91,7 +91,7 @@ def home(function: Any) -> str:
     return str(function.__globals__.get("__name__")) if is_function else ""
 
 
-def _is_granums(value: Any) -> bool:
+def is_granums(value: Any) -> bool:
     kind = type(value)
     if kind is type:
         return bool(value.__module__.startswith("granum.pk.") and value.__name__ in _CLASSES)
@@ -114,14 +114,14 @@ def _is_numpys(value: Any) -> bool:
     if module not in ("numpy", "numpy.linalg", "numpy.fft") or vars(sys.modules[module]).get(name) is not value:
         return False
     ours = public.module if module == "numpy" else getattr(public.module, module.removeprefix("numpy."))
-    return _is_granums(vars(ours).get(name))
+    return is_granums(vars(ours).get(name))
 
 
 def is_listed(value: Any) -> bool:
     """Whether it never changes, and using it has no effect but on its arguments."""
     if is_constant(value) or id(value) in _OBJECTS or (type(value) is type and is_record(value)):
         return True
-    return _is_granums(value) or _is_numpys(value)
+    return is_granums(value) or _is_numpys(value)
 
 
 def is_sparse(value: Any) -> bool:
