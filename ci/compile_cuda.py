@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import cuda_workunits
+import numpy
 
 import granum as np
 from granum.kernels import lower, policy
@@ -20,6 +21,8 @@ from granum.kernels.build.toolchain import cuda_toolchain
 from granum.kernels.launch import Launch
 from granum.kernels.operations import UFUNCS
 from granum.kernels.settings import settings
+from granum.runtime.algorithms import compaction, grouping, scratch
+from granum.runtime.context import context
 from granum.runtime.plan.blocking import costs
 
 sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
@@ -53,6 +56,22 @@ def programs() -> None:
     np.sync()
 
 
+def moves() -> None:
+    """Deposits and selections have workunits of their own on a GPU."""
+    places = scratch.Room(1).pointer
+    with patch.object(context().space, "lockstep", True):
+        for dtype in map(numpy.dtype, ("float16", "int32", "complex128")):
+            rows = grouping.Rows(scratch.Room(1, dtype).pointer, (1,))
+            for operation, points, ordered in ((None, 9, False), (None, 9, True), ("add", 9999, True)):
+                grouping.deliver(rows, (9,), grouping.Index(places, points, range(1)), rows, operation, ordered)
+        marks = np.ones(40, bool)
+        sieve = compaction.Sieve((marks._base, marks._view), 40)
+        sieve.positions()
+        sieve.keep(marks._base, marks._view)
+        np.histogram(np.ones(40), 4, (0, 2), weights=np.ones(40))
+        np.sync()
+
+
 def main() -> None:
     settings().jit = "always"
     kernels = cuda_workunits.kernels()
@@ -66,6 +85,7 @@ def main() -> None:
         patch.object(Launch, "run", lambda launch, table, stream: None),
     ):
         programs()
+        moves()
     kokkos = Kokkos(cuda_toolchain("90"))
     kokkos.build()
     with tempfile.TemporaryDirectory() as folder:

@@ -64,6 +64,7 @@ INDEX_PARTS = 8  # of one index array that a GPU checks singly, each with a wait
 PLAN_BYTES = 28 << 20  # a rank's trie, schedules, formulas and bindings together
 TRANSLATION_BYTES = 8 << 20  # the C++ of its kernels
 MASK_BYTES, LEAST_MASKS = 4 << 20, 4  # of masks and their positions, on each rank; those that stay in any case
+GROUPING_BYTES, LEAST_GROUPINGS = 32 << 20, 4  # the same, of the sorted indices that a GPU keeps for `ufunc.at`
 INTERMEDIATE_BYTES = 8 << 20  # of one product within `einsum`, unless an operand or the result is larger
 # Fusion may keep so many more of its largest intermediates than NumPy would, or so many bytes if that is more.
 MOST_WAITING, WAITING_BYTES = 3, 4 << 20
@@ -184,6 +185,7 @@ ROW_PASS_STEPS = 8  # at most in one pass, which bounds the search and the kerne
 
 HELD_ITEMS = 1 << 22  # a GPU's launches of up to so many items go in batches; a longer one hides the cost of the next
 HELD_WORDS = 400  # and only those with fewer words: Kokkos sends a functor of 4 kB by a copy, which no graph can repeat
+FEW_VALUES = 1024  # that go to a GPU without an array of CuPy's, which takes longer to make than they to arrive
 COPIED_BY_KERNEL = 1 << 15  # elements, from which an algorithm's local copy is worth a compiled kernel
 
 # Users' workunits on one rank's arrays. Reading from the text that no index needs a test takes about a millisecond.
@@ -196,6 +198,8 @@ KEPT_READINGS = 64  # for one workunit at one set of types
 
 DEPOSITING_POINTS = 4096  # that are worth a thread, with its copy of the sums
 FEWEST_LANES = 4  # threads that each look through all indices; into a cached array, fewer lose to one plain loop
+COMPARED_POINTS = 1024  # a GPU sorts so many places in one launch, by comparing all pairs
+FEW_BINS = 512  # each thread of a GPU has a copy of so many sums of floats; more would leave too few threads
 POINTS_A_STRAY, LEAST_STRAYS = 32, 255  # the room that is made at first for terms that belong to other ranks
 
 

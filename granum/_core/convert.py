@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from .scalars import scalar
 
 _SCALAR_TYPES = frozenset(dtype.type for dtype in CPP_TYPES)
-_AS_THEY_ARE = frozenset((numpy.ndarray, bool, int, float, complex))
+_AS_THEY_ARE = frozenset((numpy.ndarray, bool, int, float, complex, list, tuple))
 
 
 def holds_arrays(value: Any) -> bool:

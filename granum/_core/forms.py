@@ -65,13 +65,16 @@ def as_axes(axis: Any, ndim: int) -> Shape:
     """Ascending axes; None means all."""
     if axis is None:
         return tuple(range(ndim))
-    plain = type(axis) is int or (type(axis) is tuple and set(map(type, axis)) <= {int})
-    return (_ascending if plain else _ascending.__wrapped__)(axis, ndim)
+    return _normalized(axis, ndim) if type(axis) is int else tuple(sorted(listed_axes(axis, ndim)))
 
 
-@lru_cache(maxsize=256)
-def _ascending(axis: Any, ndim: int) -> Shape:
-    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+def listed_axes(axes: Any, ndim: int) -> Shape:
+    """In the order given."""
+    plain = type(axes) is tuple and set(map(type, axes)) <= {int}
+    return _normalized(axes, ndim) if plain else normalize_axis_tuple(axes, ndim)
+
+
+_normalized = lru_cache(maxsize=256)(normalize_axis_tuple)
 
 
 def check_device(device: Any) -> None:

@@ -8,8 +8,7 @@ The ledger shrinks the selections of all threads, so whatever looks into one mus
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
@@ -43,12 +42,13 @@ _LEFT_OUT = {"add": 0, "logical_or": 0, "logical_and": 1}  # what counts for not
 
 def _share(array: ndarray) -> int:
     """An array's bytes on each rank, as all of them reckon it, and those of its objects."""
-    return 1000 + array.nbytes // (1 if context().replicates(array.size) else context().ranks)
+    size = array.size
+    return 1000 + size * array.dtype.itemsize // (1 if limits.alone or context().replicates(size) else context().ranks)
 
 
 def _sifts() -> bool:
-    """Whether what is alive may decide what is compacted, and a count costs no wait."""
-    return limits.alone and not limits.asynchronous and policy.checks_at_once()
+    """Whether what is alive may decide what is compacted."""
+    return limits.alone and policy.checks_at_once()
 
 
 class Mask:
@@ -80,14 +80,14 @@ class Mask:
 
     def sieve(self) -> Sieve:
         """This runs the window, which would store a whole copy for each pick. So those are compacted too."""
+        if self._sieve is not None and not self.picks:
+            return self._sieve
         picks, self.picks = self.picks, []
-        arrays = [reference() for thread, reference in picks if thread == get_ident()]
-        with ExitStack() as borrowing:
-            plain = [array for array in arrays if _is_lazy(array) and array._lazy.mask is self]  # type: ignore[union-attr]
-            for array in plain:
-                borrowing.enter_context(array._lazy.without_copy())  # type: ignore[union-attr]
+        arrays: list[Any] = [reference() for thread, reference in picks if thread == get_ident()]
+        plain = [array for array in arrays if _is_lazy(array) and array._lazy.mask is self]
+        with _WithoutCopies([array._lazy for array in plain]):
             if self._sieve is None:
-                self._sieve = Sieve(self.marks)
+                self._sieve = Sieve(self.marks, self.counted)
                 self.counted = self._sieve.count
             for array in plain:
                 view_of(array)
@@ -131,27 +131,36 @@ class _Selection:
         _ledger.unused.discard(self.number)
         self.last_used = _ledger.made
 
-    @contextmanager
-    def without_copy(self) -> Iterator[None]:
-        """Around work that runs the window: an unchanged source gives the values, and their copy dies unstored."""
+    def can_borrow(self) -> bool:
         source = self.source
-        if source is None or source is self.values or source._head.version != self._version or source._base.exposed:
-            yield
-            return
-        self.values = source
-        try:
-            yield
-        finally:
-            if self.source is not None:
-                self.values = from_base(record.copy(source._base, source._view))
+        if source is None or source is self.values:
+            return False
+        return source._head.version == self._version and not source._base.exposed
 
     def compacted(self) -> Base:
         self.use()
-        self.mask.picks = [pick for pick in self.mask.picks if getattr(pick[1](), "_lazy", None) is not self]
-        with self.without_copy():
+        if self.mask.picks:
+            self.mask.picks = [pick for pick in self.mask.picks if getattr(pick[1](), "_lazy", None) is not self]
+        with _WithoutCopies([self]):
             base = self.mask.compact(self.values._base, self.values._view)
             self.source = None
         return base
+
+
+class _WithoutCopies:
+    """Around work that runs the window: unchanged sources give the values, and their copies die unstored."""
+
+    def __init__(self, selections: list[_Selection]) -> None:
+        self._selections = [selection for selection in selections if selection.can_borrow()]
+
+    def __enter__(self) -> None:
+        for selection in self._selections:
+            selection.values = selection.source  # type: ignore[assignment]
+
+    def __exit__(self, *failure: object) -> None:
+        for selection in self._selections:
+            if (source := selection.source) is not None:
+                selection.values = from_base(record.copy(source._base, source._view))
 
 
 class _Ledger:
@@ -183,16 +192,17 @@ class _Ledger:
             self._shrink(policy.IDLE_SELECTIONS[not (full or is_pick)])
 
     def _shrink(self, idle: int) -> None:
-        arrays = [array for reference in self._large if (array := reference()) is not None]
-        self._large = []
-        for array in filter(_is_lazy, arrays):
+        references, self._large = self._large, []
+        for reference in references:
+            array: Any = reference()
+            if not _is_lazy(array):
+                continue
             selection = array._lazy
-            values, marks = selection.values._base, selection.mask.marks[0]
-            if values.buffer is None or self.made - selection.last_used < idle:
-                self._large.append(ref(array))
+            if self.made - selection.last_used < idle or (values := selection.values._base).buffer is None:
+                self._large.append(reference)
             elif limits.alone:
                 view_of(array)  # which compacts it
-            elif values.layout is marks.layout:
+            elif values.layout is (marks := selection.mask.marks[0]).layout:
                 array._hold(Packed(marks, values, selection.size()))
 
     def enter(self, mask: Mask, values: ndarray, source: ndarray | None = None) -> ndarray:
@@ -218,8 +228,11 @@ def pick(source: ndarray, marks: ndarray) -> ndarray:
     """`source[marks]`, where both have one shape."""
     base, view = source._base, source._view
     _ledger.make_room(_share(source), True)
-    key, idle = ("mask", marks._view), _sifts() and not window.node.length and source.size >= policy.SIFTED_FROM
-    mask = _known_mask(marks) or readers.remember(marks._base, key, Mask(marks), _masks, _share(marks))
+    # With nothing pending, a count parts nothing. On a GPU it would still be a wait.
+    idle = not (window.node.length or limits.asynchronous) and source.size >= policy.SIFTED_FROM and _sifts()
+    mask = _known_mask(marks) or readers.remember(
+        marks._base, ("mask", marks._view), Mask(marks), _masks, _share(marks)
+    )
     spared = source.size - mask.count() * policy.COMPACTED_POINT if limits.counts_selections else 0
     # Where the marks lie on other ranks than the values, the selection could not shrink later.
     apart = spared > 0 and base.layout is not None and seen_through(base.layout, view) is not mask.marks[0].layout
@@ -228,7 +241,7 @@ def pick(source: ndarray, marks: ndarray) -> ndarray:
         apart, layout = False, mask.marks[0].layout
     if not source.size or apart or spared > policy.COMPACTION_POINTS * context().ranks:
         return from_base(compact(mask.marks, (base, view)))
-    if mask.has_much_work() or (idle and mask.sieve().is_sparse):  # with nothing pending, a count parts nothing
+    if mask.has_much_work() or (idle and mask.sieve().is_sparse):
         return from_base(mask.compact(base, view))
     array, mask.work = _ledger.enter(mask, from_base(record.copy(base, view, layout)), source._through(view)), 0
     if _sifts():
@@ -315,7 +328,7 @@ def reduced(array: ndarray, operator: Operator) -> Scalar | None:
         return None
     selection, mask, dtype = array._lazy, array._lazy.mask, array.dtype
     selection.use()
-    with selection.without_copy():
+    with _WithoutCopies([selection]):
         filler, (marks, points) = dtype.type(_LEFT_OUT[operator.name]).item(), mask.marks
         operands = [mask.marks, (selection.values._base, selection.values._view), filler]
         terms = record.define(resolve("where", BOOL, dtype, dtype), points, operands)

@@ -11,7 +11,7 @@ from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
 from .._core.handle import from_base
-from .._core.index.arrays import as_index, reshaped, viewed
+from .._core.index.arrays import as_index, kept_grouping, reshaped, viewed
 from .._core.index.checks import extremes
 from ..kernels.operations import BOOL, FLOAT64, INT64
 from ..runtime.algorithms import searching
@@ -31,7 +31,9 @@ def _tally(indices: ndarray, weights: ndarray | None, bins: int) -> ndarray:
     """The indices are valid, and the weights have a dtype fit for sums."""
     if indices.size and bins <= searching.MOST_TALLIED:
         operands = [indices] if weights is None else [indices, weights]
-        return from_base(searching.TALLY.make(list(map(viewed, operands)), (bins,), operands[-1].dtype, bins))
+        dtype = operands[-1].dtype
+        kept = kept_grouping(indices, bins) if searching.groups_points(dtype, bins) else None
+        return from_base(searching.TALLY.make(list(map(viewed, operands)), (bins,), dtype, bins, kept))
     totals = zeros(bins, INT64 if weights is None else weights.dtype)
     ufunc_at("add", totals, indices, 1 if weights is None else weights)
     return totals

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
 from .._core import elementwise, orders
 from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar, holds_arrays
-from .._core.forms import as_axes, as_dtype, as_shape
-from .._core.handle import from_base
+from .._core.forms import as_axes, as_dtype, as_shape, listed_axes
+from .._core.handle import from_base, over
 from .._core.index.arrays import reshaped
 from .._core.memory import phantom
 from .._core.scalars import scalar
@@ -60,6 +61,22 @@ def on_axis(line: ndarray, axis: int, ndim: int) -> ndarray:
     return line[tuple(slice(None) if k == axis else None for k in range(ndim))]
 
 
+@lru_cache(maxsize=256)
+def _new_extents(old: Shape, wanted: Shape) -> tuple[Shape, bool]:
+    """With NumPy's errors; and whether they differ from the old ones only in axes of length one."""
+    extents = numpy.ndarray(old, bool, b"\0", 0, (0,) * len(old)).reshape(wanted).shape
+    return extents, [n for n in extents if n != 1] == [n for n in old if n != 1]
+
+
+@lru_cache(maxsize=256)
+def _steps_of_view(old: Shape, steps: Shape, extents: Shape) -> Shape | None:
+    """The strides of NumPy's reshape, unless it makes a copy."""
+    try:
+        return as_strided(numpy.zeros(1, bool), old, steps).reshape(extents, copy=False).strides
+    except ValueError:
+        return None
+
+
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> ndarray:
     """The same elements in another shape, in which one extent may be -1.
 
@@ -67,8 +84,9 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     of length one moves nothing.
     """
     array = as_array(a)
-    wanted = shape if type(shape) is int else tuple(map(operator.index, shape if numpy.iterable(shape) else [shape]))
-    extents = numpy.ndarray(array.shape, bool, b"\0", 0, (0,) * array.ndim).reshape(wanted).shape
+    many = type(shape) is tuple or (type(shape) is not int and numpy.iterable(shape))
+    wanted = tuple(map(operator.index, shape)) if many else (operator.index(shape),)
+    extents, only_units = _new_extents(array.shape, wanted)
     order = orders.letter(order, "C")
     if order == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
@@ -76,23 +94,21 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
         return reshape(array.T, extents[::-1], copy=copy).T
     if not array.size:
         return empty(extents, array.dtype)
-    if extents == array.shape or [n for n in extents if n != 1] == [n for n in array.shape if n != 1]:
+    if only_units:
         result = array._through(views.with_unit_axes(array._view, extents))
         return copy_of(result, "C") if copy else result
-    steps = None
-    if not copy:
-        try:
-            steps = tuple(stride // array.itemsize for stride in phantom(array).reshape(extents, copy=False).strides)
-        except ValueError:
-            if copy is False:
-                raise
+    base, view = array._base, array._view
+    strides = view.strides if base.mirror is None else tuple([stride // array.itemsize for stride in array.strides])
+    steps = None if copy else _steps_of_view(view.shape, strides, extents)
+    if steps is None and copy is False:
+        raise ValueError("Unable to avoid creating a copy while reshaping.")
     if steps is None:
-        return from_base(reshaping.copied(array._base, array._view, extents))
-    if (turn := orders.of_operands(extents, steps)) and not (array._view.broadcasts or array._view.tangled):
+        return from_base(reshaping.copied(base, view, extents))
+    if (turn := orders.of_operands(extents, steps)) and not (view.broadcasts or view.tangled):
         # In the order of memory, so that a mirror's base lies as NumPy's view does.
-        straight = transpose(array, orders.of_operands(array.shape, array._view.strides) or range(array.ndim))
+        straight = transpose(array, orders.of_operands(view.shape, view.strides) or range(array.ndim))
         return transpose(reshape(straight, [extents[axis] for axis in turn]), orders.inverse(turn))
-    return ndarray(*reshaping.linked(array._base, array._view, extents, steps), array._writeable)
+    return over(*reshaping.linked(base, view, extents, steps), array._writeable)
 
 
 def reshape_temporary(array: ndarray, shape: Shape) -> ndarray:
@@ -113,7 +129,7 @@ def ravel(a: Any, order: str = "C") -> ndarray:
 def transpose(a: Any, axes: Sequence[int] | None = None) -> ndarray:
     """A view with the axes reversed, or in the order `axes`. Nothing moves until it meets another layout."""
     array = as_array(a)
-    order = tuple(range(array.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, array.ndim)
+    order = tuple(range(array.ndim))[::-1] if axes is None else listed_axes(axes, array.ndim)
     if len(order) != array.ndim:
         raise ValueError("axes don't match array")
     return array if type(array) is scalar else array._through(views.permute(array._view, order))

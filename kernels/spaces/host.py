@@ -191,6 +191,12 @@ class Space:
         counters.bytes_to_host += values.nbytes * (not self.on_host)
         return values
 
+    def write(self, address: int, dtype: DType, values: NDArray[Any]) -> None:
+        """Queue the store of a few elements. The caller may change them as soon as this returns."""
+        own = values.astype(dtype, order="C")
+        self.compute.copy(address, own.ctypes.data, own.nbytes)
+        counters.bytes_to_device += own.nbytes * (not self.on_host)
+
     def from_host(self, array: Any, values: NDArray[Any]) -> None:
         array[...] = values
 

@@ -389,6 +389,8 @@ class Expressions:
             return convert(arguments[0], INT64 if name == "int" else dtype)
         if name in ("shuffle", "shuffle_down") and len(arguments) == 2:
             return Value(f"granum::{name}({arguments[0].code}, {arguments[1].code})", arguments[0].type)
+        if name == "ballot" and len(arguments) == 1:  # a bit for each lane of a warp
+            return Value(f"__ballot_sync(0xffffffff, {convert(arguments[0], BOOL).code})", SCALAR_TYPES["uint32"])
         if name == "leave" and not self.source.written_by_hand:
             return Value(f"goto after_block{int(arguments[0].code)}", type(None))
         if name.startswith("libm_") and not self.source.written_by_hand:  # the C library's, which Python calls too

@@ -49,14 +49,13 @@ def copy_rows(item, dense, spread, places, geometry, last, listed, run, runs, de
 def updater(name):
     """The workunit that joins dense elements into spread ones by an operation of the table, or replaces them.
 
-    Equal places are served by one item, in their order. Axis 0 of the geometry is the listed one, and counts
-    groups: `lanes` classes of places, or, without lanes, the runs of equal places in the sorting `order`.
+    Equal places are served by one item, in their order. Axis 0 of the geometry is the listed one, and counts `lanes`
+    classes of places.
     """
     combine = joining(name)
-    only_last = name is None
 
     @language.workunit
-    def update(item, dense, spread, places, order, geometry, last, run, runs, spread_origin, count, lanes):
+    def update(item, dense, spread, places, geometry, last, run, runs, spread_origin, count, lanes):
         group = pk.quotient(item, runs)
         begin = (item - group * runs) * run
         end = min(begin + run, geometry[3 * last])
@@ -69,20 +68,8 @@ def updater(name):
             group = above
         near = geometry[3 * last + 1]
         far = geometry[3 * last + 2]
-        first = 0
-        stop = count
-        if lanes == 0:
-            place = places[order[group]]
-            neighbour = group + 1 if only_last else group - 1
-            if 0 <= neighbour < count and places[order[neighbour]] == place:
-                return
-            first = group
-            stop = group + 1
-            while stop < count and places[order[stop]] == place:
-                stop += 1
-        for turn in range(first, stop):
-            point = order[turn] if lanes == 0 else turn
-            if lanes <= 1 or (places[point] >> 3) & (lanes - 1) == group:
+        for point in range(count):
+            if lanes == 1 or (places[point] >> 3) & (lanes - 1) == group:
                 source = here + point * geometry[1]
                 target = there + places[point] * geometry[2]
                 for k in range(begin, end):
@@ -93,7 +80,7 @@ def updater(name):
 
 @cache
 def depositor(name):
-    """The same as `updater` for rows of one element, on a CPU: item `lane` serves its class of places."""
+    """The same as `updater` for rows of one element: item `lane` serves its class of places."""
     combine = joining(name)
 
     @language.workunit

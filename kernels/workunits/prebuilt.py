@@ -30,7 +30,7 @@ _CALLS = [
     *[(indexed.take, (word, word, _INTEGERS)) for word in _WORDS],
     *[(indexed.copy_rows, (word, word, _INTEGERS, _INTEGERS, *[INT64] * 6, BOOL)) for word in _WORDS],
     *[(indexed.depositor(None), (word, word, _INTEGERS, *[INT64] * 5)) for word in _WORDS],
-    *[(indexed.updater(None), (word, word, *[_INTEGERS] * 3, *[INT64] * 6)) for word in _WORDS[2:]],
+    *[(indexed.updater(None), (word, word, _INTEGERS, _INTEGERS, *[INT64] * 6)) for word in _WORDS[2:]],
     *[(indexed.depositor("add"), (terms, terms, _INTEGERS, *[INT64] * 5)) for terms in (_INTEGERS, _FLOATS)],
     *[(ordering.tally, (sums, INT64, _INTEGERS, sums, BOOL, INT64, INT64)) for sums in (_INTEGERS, _FLOATS)],
     *[(ordering.add_tallies, (sums, sums, INT64, INT64)) for sums in (_INTEGERS, _FLOATS)],

@@ -12,15 +12,29 @@ from math import prod
 from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
 from ...comms.geometry.views import Shape, View, broadcast, select, whole
 from ...kernels.body import contiguous_strides
-from ...kernels.policy import FEWEST_LANES
+from ...kernels.policy import FEWEST_LANES, limits
 from ...kernels.workunits import indexed
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, Viewed, allocate
 from ..graph.calls import REDISTRIBUTE, Algorithm
 from ..graph.record import laid_out
+from . import grouping
+from .grouping import Grouping, Index, Rows
 from .routing import Route, Strided, copy_rows, geometry, in_rounds, line, packed, round_length
-from .scratch import Local, flat_shard, run, run_length, scratch, table, words
+from .scratch import (
+    Local,
+    advanced,
+    flat_shard,
+    in_a_row,
+    pointer,
+    pointer_into,
+    run,
+    run_length,
+    scratch,
+    table,
+    words,
+)
 
 _LEAST_PARALLEL = 1 << 15  # elements
 
@@ -50,16 +64,19 @@ class _Rows:
     def shape(self, points: int) -> Shape:
         return self.around(tuple(map(len, self.box)), (points,))
 
+    def start(self) -> int:
+        """Where this rank's piece of the row at position 0 would lie."""
+        return self.origin + sum(self.box[axis].start * self.strides[axis] for axis in self.others)
+
     def at(self, flat: Local) -> tuple[Strided, Local]:
         """The memory, and the places in it of positions that this rank holds."""
-        origin = self.origin + sum(self.box[axis].start * self.strides[axis] for axis in self.others)
         step = self.strides[self.axes[-1]]
         if any(self.strides[axis - 1] != self.strides[axis] * self.view.shape[axis] for axis in self.axes[1:]):
             offsets, step = scratch(len(flat)), 1
             axes = table(*(n for axis in self.axes for n in (self.view.shape[axis], self.strides[axis])))
             run(indexed.find_offsets, len(flat), offsets, flat, axes, len(self.axes))
             flat = offsets
-        return Strided(self.memory, origin, self.around(self.strides, (step,))), flat
+        return Strided(self.memory, self.start(), self.around(self.strides, (step,))), flat
 
     def route(self, flat: Local) -> Route:
         layout, numbers = self.layout, []
@@ -148,21 +165,35 @@ def _fetch(rows: _Rows, route: Route, flat: Local, dense: Strided) -> None:
 
 
 def scatter(
-    target: Viewed, index: Viewed, values: Viewed, axes: range, operation: str | None = None, ordered: bool = True
+    target: Viewed,
+    index: Viewed,
+    values: Viewed,
+    axes: range,
+    operation: str | None = None,
+    ordered: bool = True,
+    kept: Grouping | None = None,
 ) -> None:
     """Store rows at the valid int64 positions of a one-dimensional index, or join them by an operation of the table.
 
     `values` has the shape that `gather` would give, and shares no memory with the target. Equal positions are served
-    in the order of the index; plain stores need not be `ordered` if such positions have equal rows.
+    in the order of the index; they need not be `ordered` if such positions have equal rows. One rank with a GPU may
+    have `kept` the groups of this index.
     """
     state, (base, view), total = context(), target, index[1].size
     if not values[1].size:
         return
     record.compute(base)
+    if limits.alone and not lanes_for(total):  # nothing travels, so the values serve where they lie
+        places = in_a_row(*index, REPLICATED)
+        record.compute(values[0])
+        spread, dense = _in_place(*target), _in_place(*values)
+        with record.writing(base):
+            grouping.deliver(spread, view.shape, Index(pointer(places), total, axes), dense, operation, ordered, kept)
+        return
     if base.layout is REPLICATED and not state.replicates(values[1].size):
-        spread = laid_out(base, view, balanced(view.shape, state.ranks)), whole(view.shape)
-        scatter(spread, index, values, axes, operation, ordered)
-        record.write(base, view, spread)
+        sharded = laid_out(base, view, balanced(view.shape, state.ranks)), whole(view.shape)
+        scatter(sharded, index, values, axes, operation, ordered)
+        record.write(base, view, sharded)
         return
     rows = _Rows(base, view, axes)
     # A round takes one stretch of the whole index, so that later rows arrive later.
@@ -188,6 +219,10 @@ def scatter(
             _deliver(rows, route, flat, flat_shard(laid_out(values[0], part, layout)), operation, ordered)
 
 
+def _in_place(base: Base, view: View) -> Rows:
+    return Rows(advanced(pointer(base), view.offset), view.strides)
+
+
 def add_from_each(base: Base, flat: Local, values: Local) -> None:
     """Collective: add each rank's own values at its own row-major positions of a new, sharded base."""
     rows = _Rows(base, whole(base.shape), range(len(base.shape)))
@@ -203,14 +238,19 @@ def _deliver(
         flat, values = route.send(line(flat), (len(flat),)), route.send(dense, shape, rows.listed)
         shape = rows.shape(len(flat))
         dense = packed(values, shape, rows.listed)
-    if operation is None and not ordered:
+    if not lanes_for(prod(shape)):
+        target = Rows(pointer_into(rows.memory, rows.start()), rows.strides)
+        extents = rows.around(tuple(map(len, rows.box)), rows.view.shape[rows.axes.start : rows.axes.stop])
+        index = Index(pointer_into(flat), len(flat), rows.axes)
+        grouping.deliver(target, extents, index, Rows(pointer_into(values), dense.strides), operation, ordered)
+    elif operation is None and not ordered:
         copy_rows(shape, rows.listed, dense, *rows.at(flat), outward=True)
     elif len(flat):
         _update(shape, rows.listed, dense, *rows.at(flat), operation)
 
 
 def lanes_for(elements: int) -> int:
-    """Each thread of a CPU looks through all places for those of its lane. A GPU has no lanes, and sorts them."""
+    """Each thread of a CPU looks through all places for those of its lane. A GPU has no lanes, and groups them."""
     space = context().space
     if space.lockstep:
         return 0
@@ -219,9 +259,8 @@ def lanes_for(elements: int) -> int:
 
 def _update(shape: Shape, listed: int, dense: Strided, spread: Strided, places: Local, operation: str | None) -> None:
     lanes = lanes_for(prod(shape))
-    order = places if lanes else context().space.xp.argsort(places, kind="stable")
     memory = (dense.memory, spread.memory) if operation else (words(dense.memory), words(spread.memory))
-    if lanes and prod(shape) == len(places):
+    if prod(shape) == len(places):
         if lanes < FEWEST_LANES and spread.memory.nbytes <= context().cache_bytes:
             lanes = 1
         steps = dense.strides[listed], spread.strides[listed]
@@ -229,10 +268,10 @@ def _update(shape: Shape, listed: int, dense: Strided, spread: Strided, places: 
         return
     axes, position = geometry(shape, listed, dense.strides, spread.strides)
     points = axes.pop(position)
-    axes = [(lanes or len(places), *points[1:]), *(axes or [(1, 0, 0)])]
+    axes = [(lanes, *points[1:]), *(axes or [(1, 0, 0)])]
     length = run_length()
     runs = -(-axes[-1][0] // length)
-    arrays = *memory, places, order, table(*(n for axis in axes for n in axis))
+    arrays = *memory, places, table(*(n for axis in axes for n in axis))
     items = prod(axis[0] for axis in axes[:-1]) * runs
     run(indexed.updater(operation), items, *arrays, len(axes) - 1, length, runs, spread.origin, len(places), lanes)
 

@@ -12,13 +12,27 @@ from ...comms.transport import alltoall
 from ...kernels.launch import Pointer
 from ...kernels.operations import BOOL, INT64
 from ...kernels.policy import COMPACTED_POINT
-from ...kernels.workunits import indexed
+from ...kernels.workunits import indexed, on_warps
+from ...kernels.workunits.on_warps import LANES, TILE_BITS
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, allocate
 from ..graph.record import laid_out
 from .by_indices import gather
-from .scratch import add_up, address, chunks, flat_shard, in_a_row, is_flat, run, scratch, words, words_of
+from .scratch import (
+    Room,
+    add_up,
+    address,
+    advanced,
+    chunks,
+    flat_shard,
+    in_a_row,
+    is_flat,
+    run,
+    scratch,
+    words,
+    words_of,
+)
 
 
 def in_stretches(counts: Sequence[int], owners: Sequence[int]) -> Layout:
@@ -59,26 +73,58 @@ def _flat_layout(base: Base, view: View) -> Layout:
     return own if usable else in_flat_order(view.shape, state.ranks)
 
 
-class _Marked:
-    """The marks in this rank's shard of a computed mask, counted chunk by chunk."""
+class _MarkedInChunks:
+    """The marks in this rank's shard of a computed mask, counted by the threads of a CPU."""
 
-    def __init__(self, truths: Base) -> None:
-        assert truths.layout is not None
-        size = prod(truths.layout.local_shape(truths.shape, context().rank))
+    def __init__(self, truths: Base, size: int) -> None:
         self._chunks, length = chunks(size)
         self._starts = scratch(self._chunks + 1)
-        self._marks = words_of(truths), length, 0 if context().space.lockstep else size
-        run(indexed.count_marks, self._chunks, self._starts, words_of(truths), length, size)
+        self._truths, self._marks = truths, (words_of(truths), length, size)
+        run(indexed.count_marks, self._chunks, self._starts, *self._marks)
         add_up(self._starts)
 
     def count(self) -> int:
-        return int(context().space.to_host(self._starts[-1:])[0])
+        return int(self._starts[-1])
 
     def list(self, target: Pointer, first: int) -> None:
         run(indexed.list_marked, self._chunks, target, self._starts, *self._marks, first)
 
     def keep(self, target: Pointer, values: Base) -> None:
         run(indexed.keep_marked, self._chunks, target, self._starts, *self._marks, words_of(values))
+
+
+class _MarkedInTiles:
+    """The same on a GPU. Counts are added up within tiles, within rows of tiles, and then over those rows."""
+
+    def __init__(self, truths: Base, size: int) -> None:
+        tiles = max(-(-size >> TILE_BITS), 1)
+        rows = -(-tiles >> TILE_BITS)
+        self._size, self._room = size, Room(LANES * tiles + tiles + rows + 1)
+        notes = self._room.pointer
+        of_tiles = advanced(notes, LANES * tiles)
+        self._total = of_rows = advanced(of_tiles, tiles)
+        self._counts = notes, of_tiles, of_rows
+        run(on_warps.note_marks, LANES * tiles, notes, of_tiles, words_of(truths), size)
+        run(on_warps.add_up_rows, LANES * rows, of_tiles, of_rows, 1 << TILE_BITS, tiles)
+        if rows > 1:
+            self._total = advanced(of_rows, rows)
+            run(on_warps.add_up_rows, LANES, of_rows, self._total, rows, rows)
+
+    def count(self) -> int:
+        return int(context().space.read(self._total.address, INT64, 1)[0])
+
+    def list(self, target: Pointer, first: int) -> None:
+        run(on_warps.list_noted, self._size, target, *self._counts, first)
+
+    def keep(self, target: Pointer, values: Base) -> None:
+        run(on_warps.keep_noted, self._size, target, *self._counts, words_of(values))
+
+
+def _marked(truths: Base) -> _MarkedInChunks | _MarkedInTiles:
+    state = context()
+    assert truths.layout is not None
+    size = prod(truths.layout.local_shape(truths.shape, state.rank))
+    return (_MarkedInTiles if state.space.lockstep else _MarkedInChunks)(truths, size)
 
 
 def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None, known: int | None = None) -> Base:
@@ -94,7 +140,7 @@ def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None, kn
     layout = _flat_layout(*(source or mask))
     truths = laid_out(*mask, layout)
     values = None if source is None else laid_out(*source, layout)
-    marked = _Marked(truths)
+    marked = _marked(truths)
     total = own = known if known is not None and layout is REPLICATED else marked.count()
     kept = REPLICATED
     if layout is not REPLICATED:
@@ -113,10 +159,9 @@ def compact(mask: tuple[Base, View], source: tuple[Base, View] | None = None, kn
 class Sieve:
     """A mask in a job of one rank, counted once for all the arrays that it selects from."""
 
-    def __init__(self, mask: tuple[Base, View]) -> None:
-        self._truths = laid_out(*mask, REPLICATED)
-        self._marked = _Marked(self._truths)
-        self.count = self._marked.count()
+    def __init__(self, mask: tuple[Base, View], known: int | None = None) -> None:
+        self._marked = _marked(laid_out(*mask, REPLICATED))
+        self.count = self._marked.count() if known is None else known
         self.is_sparse = self.count * COMPACTED_POINT < mask[1].size
         self._positions: Base | None = None
 
@@ -146,7 +191,7 @@ class Packed:
 
     def __init__(self, truths: Base, values: Base, total: int) -> None:
         """Both are computed, and have one layout. `total` counts the marks of all ranks."""
-        self._shape, self._layout, marked = values.shape, values.layout, _Marked(truths)
+        self._shape, self._layout, marked = values.shape, values.layout, _marked(truths)
         self.dtype, self._total, count = values.dtype, total, marked.count()
         self._places, self._values = scratch(count), scratch(count, values.dtype)
         if count:

@@ -2,21 +2,22 @@
 
 from collections import deque
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 
 import numpy
 
 from ...comms.geometry.layouts import REPLICATED, Layout, flattened, in_flat_order, reshaped
-from ...comms.geometry.views import Shape, View, from_strides, select, whole
-from ...kernels.operations import INT64, resolve
+from ...comms.geometry.views import Shape, View, from_strides, permute, select, whole
+from ...kernels.operations import INT64, DType, resolve
 from ...kernels.policy import MIRROR_PART, limits
 from ..context import context
-from ..graph import calls, flush, readers, record
+from ..graph import calls, flush, readers, record, taping
 from ..graph.bases import Base, Viewed
-from ..graph.calls import REDISTRIBUTE, Algorithm
+from ..graph.calls import REDISTRIBUTE, Algorithm, BareAlgorithm
 from ..graph.record import laid_out
 from ..nodes import UPDATE
+from ..plan.steps import Stored
 from .by_indices import SCATTER, gather, scatter
 
 _REMEMBERED_WRITES = 32
@@ -84,6 +85,15 @@ def _follow_diagonal(target: Viewed, square: Viewed, _: object) -> None:
     record.write(*target, (_diagonal(square), target[1]))
 
 
+def _new_memory(shape: Shape, dtype: DType) -> Stored:
+    return Stored(whole(shape), dtype, REPLICATED, context().space.pool.take(prod(shape) * dtype.itemsize))
+
+
+def _same_elements(source: Stored, shape: Shape) -> Stored:
+    return Stored(whole(shape), source.dtype, REPLICATED, source.buffer)
+
+
+_NEW_MEMORY, _TAKE_OVER = BareAlgorithm(REDISTRIBUTE, _new_memory), BareAlgorithm(REDISTRIBUTE, _same_elements)
 RESHAPE, _CARRY = Algorithm(REDISTRIBUTE, _reshape), Algorithm(REDISTRIBUTE, _carry)
 DIAGONAL, _FOLLOW_DIAGONAL = Algorithm(REDISTRIBUTE, _diagonal), Algorithm(REDISTRIBUTE, _follow_diagonal)
 
@@ -180,12 +190,30 @@ def mirrored(source: Base, view: View, layout: Layout, steps: Shape) -> Base:
     return copy
 
 
+@lru_cache(maxsize=256)
+def _back_to_whole(view: View) -> Shape | None:
+    """If the view is a transpose of all of its base, the order of its axes that undoes that."""
+    if view.whole or len(view.shape) != len(view.base_shape):
+        return None
+    unit = iter([own for own, extent in enumerate(view.shape) if extent == 1])
+    walkers = {axis: own for own, (axis, _) in enumerate(view.axes)}
+    order = tuple([next(unit, -1) if n == 1 else walkers.get(axis, -1) for axis, n in enumerate(view.base_shape)])
+    return order if -1 not in order and permute(view, order).whole else None
+
+
 def copied(base: Base, view: View, shape: Shape) -> Base:
     """A new base with the elements of a view that is not empty, under another shape."""
-    if context().ranks == 1:
-        base, view = record.copy(base, view), view.points()  # which fuses with what computes them
-        return RESHAPE.make([(base, view)], shape, base.dtype, shape, True)
-    return RESHAPE.make([(base, view)], shape, base.dtype, shape)
+    if context().ranks > 1:
+        return RESHAPE.make([(base, view)], shape, base.dtype, shape)
+    if taping.tape is not None:
+        return RESHAPE.make([(record.copy(base, view), view.points())], shape, base.dtype, shape, True)
+    if base.buffer is None and (order := _back_to_whole(view)) is not None:
+        # The kernel that computes the values stores them where they belong, in place of a second pass.
+        copy = _NEW_MEMORY.make([], view.shape, base.dtype, view.shape, base.dtype)
+        record.write(copy, permute(view.points(), order), (base, whole(base.shape)))
+    else:
+        copy = record.copy(base, view)  # which fuses with what computes them
+    return _TAKE_OVER.make([(copy, view.points())], shape, base.dtype, shape)
 
 
 def strided(base: Base, offset: int, shape: Shape, strides: Shape) -> Viewed:
@@ -193,8 +221,9 @@ def strided(base: Base, offset: int, shape: Shape, strides: Shape) -> Viewed:
     view = from_strides(base.shape, offset, shape, strides)
     if view is None or view.tangled:
         size = prod(base.shape)
-        if prod(shape) == size and all(n == 1 or a == b for n, a, b in zip(shape, strides, whole(shape).strides)):
-            return calls.alias(base, shape, base.dtype, lambda _: REPLICATED), whole(shape)
+        points = whole(shape)
+        if points.size == size and all([n == 1 or a == b for n, a, b in zip(shape, strides, points.strides)]):
+            return calls.alias(base, shape, base.dtype, lambda _: REPLICATED), points
         base = calls.alias(base, (size,), base.dtype, lambda _: REPLICATED)
         view = from_strides(base.shape, offset, shape, strides)
     assert view is not None

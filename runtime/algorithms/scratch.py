@@ -31,6 +31,16 @@ def scratch(count: int, dtype: DType = INT64) -> Local:
     return space.array(buffer.address, dtype, (count,), owner=buffer)
 
 
+class Room:
+    """Scratch memory for workunits alone. An array of a GPU's own module takes as long to make as a launch."""
+
+    __slots__ = ("_buffer", "pointer")
+
+    def __init__(self, count: int, dtype: DType = INT64) -> None:
+        self._buffer = context().space.pool.take(count * dtype.itemsize)
+        self.pointer = launch.Pointer(self._buffer.address, dtype)
+
+
 def flat_shard(base: Base) -> Local:
     context().space.take_stream()
     return base.shard().reshape(-1)
@@ -62,7 +72,20 @@ def pointer(base: Base) -> launch.Pointer:
 
 
 def words_of(base: Base) -> launch.Pointer:
-    return launch.Pointer(pointer(base).address, _WORDS[base.dtype.itemsize])
+    assert base.buffer is not None
+    return launch.Pointer(base.buffer.address, _WORDS[base.dtype.itemsize])
+
+
+def as_words(elements: launch.Pointer) -> launch.Pointer:
+    return launch.Pointer(elements.address, _WORDS[elements.dtype.itemsize])
+
+
+def advanced(elements: launch.Pointer, count: int) -> launch.Pointer:
+    return launch.Pointer(elements.address + count * elements.dtype.itemsize, elements.dtype) if count else elements
+
+
+def pointer_into(array: Local, first: int = 0) -> launch.Pointer:
+    return launch.Pointer(address(array) + first * array.dtype.itemsize, array.dtype)
 
 
 def on_device(values: Any) -> Local:

@@ -8,17 +8,22 @@ import numpy
 from ...comms.geometry.layouts import REPLICATED, Layout, on_grid, seen_through
 from ...comms.geometry.views import View, whole
 from ...comms.transport import alltoall
-from ...kernels.operations import INT64, resolve
-from ...kernels.workunits import ordering
+from ...kernels.launch import Pointer
+from ...kernels.operations import INT64, DType, resolve
+from ...kernels.policy import FEW_BINS
+from ...kernels.workunits import depositing, ordering
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, Viewed, allocate
 from ..graph.calls import REDISTRIBUTE, Algorithm
 from ..graph.record import laid_out
+from . import grouping
+from .grouping import Grouping, Index, Rows
 from .routing import Route, in_rounds, line, round_length
-from .scratch import Local, chunks, flat_shard, in_a_row, on_device, run, scratch
+from .scratch import Local, Room, chunks, flat_shard, in_a_row, on_device, pointer, run, scratch
 
 MOST_TALLIED = 1 << 16  # bins, of which each thread has a copy
+_ADDED_AT_ONCE = 64  # copies, by one thread of a GPU
 
 
 def search_local(keys: Local, wanted: Local, right: bool, first: int = 0, found: Local = None) -> Local:
@@ -94,26 +99,53 @@ def _search_everywhere(keys: Viewed, values: Viewed, right: bool) -> Base:
     return _summed(counts)
 
 
-def tally(indices: Viewed, weights: Viewed | None, bins: int) -> Base:
+def tally(indices: Viewed, weights: Viewed | None, bins: int, kept: Grouping | None = None) -> Base:
     """The count, or the sum of the weights, of each of the int64 indices below `bins`. No other may occur."""
     layout = _where_it_lies(*indices)
-    places = flat_shard(in_a_row(*indices, layout))
-    amounts = places if weights is None else flat_shard(in_a_row(*weights, layout))
-    # Sums of floats on replicas must have the same bits, whatever threads a rank has.
-    alone = layout is REPLICATED and context().ranks > 1
-    count = 1 if alone else min(chunks(len(places))[0], max(len(places) // bins, 1))
-    width = bins + 8  # keeps the threads' sums on separate cache lines
-    sums = scratch(count * width, amounts.dtype)
-    length = -(-len(places) // count)
-    run(ordering.tally, count, sums, width, places, amounts, weights is not None, length, len(places))
+    places = in_a_row(*indices, layout)
+    amounts = places if weights is None else in_a_row(*weights, layout)
     result = allocate((bins,), amounts.dtype, REPLICATED) if layout is REPLICATED else _partials((bins,), amounts.dtype)
-    run(ordering.add_tallies, bins, flat_shard(result), sums, width, count)
+    points = Index(pointer(places), prod(layout.local_shape(indices[1].shape, context().rank)), range(1))
+    if groups_points(amounts.dtype, bins):
+        run(depositing.clear, bins, pointer(result))
+        grouping.deliver(Rows(pointer(result), (1,)), (bins,), points, Rows(pointer(amounts), (1,)), "add", True, kept)
+    elif context().space.lockstep:
+        _tally_in_turns(pointer(result), bins, points, pointer(amounts), weights is not None)
+    else:
+        # Sums of floats on replicas must have the same bits, whatever threads a rank has.
+        total, alone = points.points, layout is REPLICATED and context().ranks > 1
+        count = 1 if alone else min(chunks(total)[0], max(total // bins, 1))
+        width = bins + 8  # keeps the threads' sums on separate cache lines
+        sums, terms = Room(count * width, amounts.dtype), (points.places, pointer(amounts), weights is not None)
+        run(ordering.tally, count, sums.pointer, width, *terms, -(-total // count), total)
+        run(ordering.add_tallies, bins, pointer(result), sums.pointer, width, count)
     return result if layout is REPLICATED else _summed(result)
 
 
+def groups_points(dtype: DType, bins: int) -> bool:
+    return context().space.lockstep and dtype.kind in "fc" and bins > FEW_BINS
+
+
+def _tally_in_turns(totals: Pointer, bins: int, index: Index, amounts: Pointer, weighted: bool) -> None:
+    """Threads share the copies of integer sums, which only keep them from all waiting for the same few elements."""
+    total, shared = index.points, amounts.dtype.kind in "iu"
+    most = min(_ADDED_AT_ONCE, MOST_TALLIED // bins) if shared else chunks(total)[0]
+    copies = 1 << max(min(most, total // bins), 1).bit_length() - 1
+    items = -(-total // 8) if shared else min(copies, total)
+    sums = Room(copies * bins, amounts.dtype)
+    run(depositing.clear, copies * bins, sums.pointer)
+    run(depositing.tally_in_turns, items, sums.pointer, bins, copies, index.places, amounts, weighted, items, total)
+    while copies > _ADDED_AT_ONCE:
+        copies //= _ADDED_AT_ONCE
+        fewer = Room(copies * bins, amounts.dtype)
+        run(ordering.add_tallies, copies * bins, fewer.pointer, sums.pointer, copies * bins, _ADDED_AT_ONCE)
+        sums = fewer
+    run(ordering.add_tallies, bins, totals, sums.pointer, bins, copies)
+
+
 def _tally(indices: Viewed, *rest: Any) -> Base:
-    *weights, bins = rest
-    return tally(indices, next(iter(weights), None), bins)
+    *weights, bins, kept = rest
+    return tally(indices, next(iter(weights), None), bins, kept)
 
 
 SEARCH, TALLY = Algorithm(REDISTRIBUTE, search), Algorithm(REDISTRIBUTE, _tally)

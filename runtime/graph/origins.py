@@ -25,45 +25,51 @@ class Origin(NamedTuple):
 
 def origin_of(base: Base, view: View) -> Origin | None:
     """None if its values may change unseen, or differ in the next call of a fused function."""
-    return None if window.is_recording() else _traced(base, view, _last_definitions(view.size), {})
+    return None if window.is_recording() else _traced(base, view, _definitions_behind(base, view.size), {})
 
 
-def _last_definitions(size: int) -> dict[Base, tuple[Any, list[Any]]]:
+def _definitions_behind(base: Base, size: int) -> dict[Base, tuple[Any, list[Any]]]:
     """The operators and operands of results that are as they were made, from operands that are as they were read."""
-    bases, views, node = list(window.slots), list(window.views), window.node
     found: dict[Base, tuple[Any, list[Any]]] = {}
-    written: set[Base] = set()
-    while node.parent is not None and len(found) < ORIGIN_OPERATIONS:
-        (target, view), *operands = node.operands_among(bases, views, window.constants)
-        if node.kind in (WRITE, UPDATE):
+    if base.buffer is not None:
+        return found
+    bases, views, node = list(window.slots), list(window.views), window.node
+    wanted, written = {base}, set()
+    while wanted and node.parent is not None and len(found) < ORIGIN_OPERATIONS:
+        target = bases[node.target_slot()]
+        if node.kind is WRITE or node.kind is UPDATE:
             written.add(target.head())
-        elif node.kind == DEFINE and view.size == size and not node.operator.functions:
-            heads = [target.head(), *[operand[0].head() for operand in operands if type(operand) is tuple]]
-            if written.isdisjoint(heads):
-                found[target] = node.operator, operands
+        elif target in wanted:
+            wanted.remove(target)
+            (_, view), *operands = node.operands_among(bases, views, window.constants)
+            if node.kind is DEFINE and view.size == size and not node.operator.functions:
+                sources = [operand[0] for operand in operands if type(operand) is tuple]
+                if not written or written.isdisjoint([each.head() for each in (target, *sources)]):
+                    found[target] = node.operator, operands
+                    wanted.update([source for source in sources if source.buffer is None])
         node = node.parent
     return found
 
 
 def _traced(base: Base, view: View, definitions: dict[Base, Any], known: dict[Any, Origin]) -> Origin | None:
-    if base.head().pinned or base.exposed or base.mirror is not None:
+    head = base.head()
+    if head.pinned or base.exposed or base.mirror is not None:
         return None
+    if base not in definitions:
+        return Origin(ref(base), head.version, view)
     if (base, view) not in known:
-        operator, given = definitions.get(base, (None, ()))
-        # As text, constants tell the two zeros apart.
-        operands = [
-            _traced(read[0], read[1], definitions, known) if type(read) is tuple else repr(read) for read in given
-        ]
+        operator, given = definitions[base]
+        operands = [_traced(read[0], read[1], definitions, known) if type(read) is tuple else read for read in given]
         if None in operands:
             return None
-        known[base, view] = Origin(ref(base), base.head().version, view, operator, tuple(operands))
+        known[base, view] = Origin(ref(base), head.version, view, operator, tuple(operands))
     return known[base, view]
 
 
-def are_equal(first: Origin | str | None, second: Origin | str | None) -> bool:
+def are_equal(first: Any, second: Any) -> bool:
     """False where it cannot be shown."""
     if not (isinstance(first, Origin) and isinstance(second, Origin)):
-        return isinstance(first, str) and first == second
+        return first is not None and repr(first) == repr(second)  # as text, constants tell the two zeros apart
     if first.view != second.view:
         return False
     if first.base is second.base:

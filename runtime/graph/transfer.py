@@ -12,7 +12,7 @@ from ...comms.job.lockstep import history
 from ...comms.transport.collectives import complete, send_to_first
 from ...kernels.monitor import counters
 from ...kernels.operations import DType, copy_as
-from ...kernels.policy import limits
+from ...kernels.policy import FEW_VALUES, limits
 from ..context import context
 from . import agreement, pages, record, taping, turns
 from .bases import Base, allocate
@@ -34,8 +34,10 @@ def upload(values: NDArray[Any], dtype: DType, layout: Layout | None = None) -> 
     if not window.is_recording():  # one rank alone may record a function again
         history.number(base, values.size)
     agreement.made_from(base, values)
-    assert base.layout is not None
-    if values.size and (box := base.layout.box(base.shape, state.rank)) is not None:
+    assert base.layout is not None and base.buffer is not None
+    if limits.asynchronous and 0 < values.size <= FEW_VALUES and base.layout is REPLICATED:
+        state.space.write(base.buffer.address, dtype, values)
+    elif values.size and (box := base.layout.box(base.shape, state.rank)) is not None:
         state.space.from_host(base.shard(), _part(values, box))
     if not window.is_recording():
         return base

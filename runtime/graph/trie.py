@@ -75,6 +75,9 @@ class Node:
     def ops(self) -> list[Op]:
         return [node.op() for node in self.path(0)]
 
+    def target_slot(self) -> int:
+        return self.target >> 32
+
     def slots(self) -> list[int]:
         codes = [self.target, *self.operands]
         return [code >> 32 for code in codes if type(code) is int and code >= 0]

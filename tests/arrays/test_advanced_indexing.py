@@ -60,7 +60,6 @@ def every_way(request, monkeypatch):
         monkeypatch.setattr(by_indices, "lanes_for", lambda elements: 0)
         monkeypatch.setattr(routing, "chunks", lambda total, width: (3, -(-total // 3)))
         monkeypatch.setattr(routing, "run_length", lambda: 1)
-        monkeypatch.setattr(by_indices, "run_length", lambda: 1)
 
 
 def test_reading(every_way):

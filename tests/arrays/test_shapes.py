@@ -1,10 +1,13 @@
 """Views, reshapes, joins and splits."""
 
+import itertools
+
+import numpy
 import pytest
 from compositions import few_compiles  # noqa: F401
 
 import granum
-from support import check, check_error, counting, grid
+from support import assert_same, check, check_error, counting, grid
 
 
 def test_reshapes_keep_the_order():
@@ -234,3 +237,21 @@ def test_a_result_that_could_never_fit_is_refused_at_once():
     for call in (granum.tile, granum.repeat, granum.resize, lambda a, n: granum.pad(a, ((0, 0), (0, n)))):
         with pytest.raises(MemoryError):
             call(a, 10**15)
+
+
+@pytest.mark.ranks(1)
+def test_a_pending_transpose_is_flattened_by_the_kernel_that_computes_it():
+    def program(xp):
+        a, results = grid(xp, 30, 1, 40, 31), []
+        for order in itertools.permutations(range(4)):
+            kept = a.transpose(order) * 2
+            results += [(a.transpose(order) + 1).reshape(-1), kept.reshape(40, -1, copy=True), kept]
+            kept[0] = 0
+        return results
+
+    check(program)
+    a = grid(granum, 300, 400)
+    with counting() as growth:
+        flat = (a.T + 1).reshape(-1)
+    assert growth["launches"] + growth["interpreted"] == 1
+    assert_same(flat, (grid(numpy, 300, 400).T + 1).reshape(-1))

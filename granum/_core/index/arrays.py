@@ -9,11 +9,13 @@ import numpy
 
 from ...comms.geometry.layouts import REPLICATED
 from ...comms.geometry.views import NO_AXIS, Shape, View, broadcast, make_view, permute
+from ...kernels.budgets import Budget
 from ...kernels.operations import INT64, take_from
-from ...kernels.policy import HOST_INDICES
+from ...kernels.policy import GROUPING_BYTES, HOST_INDICES, LEAST_GROUPINGS, limits
 from ...runtime.algorithms import by_indices, reshape
+from ...runtime.algorithms.grouping import Grouping, needs_groups
 from ...runtime.context import context
-from ...runtime.graph import record, taping
+from ...runtime.graph import readers, record, taping
 from ...runtime.graph.bases import Base
 from .. import convert, elementwise, masks, orders
 from ..handle import (
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from ..array import ndarray
 
 _FIRST_AXIS = range(1)
+_groupings = Budget(GROUPING_BYTES, LEAST_GROUPINGS)
 
 
 class Places(NamedTuple):
@@ -172,7 +175,14 @@ def _places(view: ndarray, items: list[_Item], adjoining: bool) -> Places:
     return Places(ordered, range(first, first + len(indexed)), convert.as_array(flat), distinct)
 
 
+def _lists_rows(array: ndarray, index: Any) -> bool:
+    """Whether the index is one array of integers, which needs no parsing."""
+    return is_array(index) and index.dtype.kind in "iu" and index.ndim > 0 and array.ndim > 0 and index.size > 0
+
+
 def locate(array: ndarray, index: Any) -> Places:
+    if _lists_rows(array, index):
+        return Places(array, _FIRST_AXIS, checks.checked([index], array.shape[:1], [0])[0])
     return _places(*_parse(array, index))
 
 
@@ -227,20 +237,38 @@ def fitted(value: ndarray, shape: Shape) -> ndarray:
     return value[(0,) * extra + (None,) * -extra + (...,)]
 
 
+def kept_grouping(index: ndarray, extent: int) -> Grouping | None:
+    """From the second use of an unchanged index array on, as of a mesh's cells, a GPU need not sort it again."""
+    if not limits.paged or taping.tape is not None:
+        return None
+    base, key = index._base, ("grouping", index._view, extent)
+    known = readers.findings(base)
+    if key in known:
+        return known[key]  # type: ignore[no-any-return]
+    if (*key, "used") in known:
+        return readers.remember(base, key, Grouping(), _groupings, 1000 + 12 * index.size)  # type: ignore[no-any-return]
+    checks.note(base, (*key, "used"), True)
+    return None
+
+
 def scatter(places: Places, value: ndarray, operation: str | None = None) -> None:
     """Store values of the array's dtype, or join values into it by an operation of the table."""
     array, axes, flat, distinct = places
-    value = fitted(value, places.shape)
-    if not prod(places.shape):
+    selected = places.shape
+    value = value if value.shape == selected else fitted(value, selected)
+    if not prod(selected):
         return
     shape = (*array.shape[: axes.start], flat.size, *array.shape[axes.stop :])
     same_for_all = prod(value.shape[axes.start : axes.start + flat.ndim]) == 1
     if same_for_all:
         value = stretched(value[(slice(None),) * axes.start + (0,) * (flat.ndim - 1)], shape)
     else:
-        value = reshaped(value if value.shape == places.shape else stretched(value, places.shape), shape)
+        value = reshaped(value if value.shape == selected else stretched(value, selected), shape)
     index = viewed(reshaped(flat, (flat.size,)))
-    by_indices.SCATTER.update(viewed(array), [index, viewed(value)], axes, operation, not (distinct or same_for_all))
+    ordered, kept = not (distinct or same_for_all), None
+    if needs_groups(operation, array.dtype, value.dtype, ordered):
+        kept = kept_grouping(flat, prod(array.shape[axes.start : axes.stop]))
+    by_indices.SCATTER.update(viewed(array), [index, viewed(value)], axes, operation, ordered, kept)
 
 
 def check_writeable(array: ndarray) -> None:
@@ -249,7 +277,8 @@ def check_writeable(array: ndarray) -> None:
 
 
 def as_values(value: Any, target: ndarray) -> ndarray:
-    return convert.as_array(value, target.dtype).astype(target.dtype, copy=False)
+    values = convert.as_array(value, target.dtype)
+    return values if is_array(values) and values.dtype is target.dtype else values.astype(target.dtype, copy=False)
 
 
 def _in_numpys_order(places: Places) -> ndarray:
@@ -266,13 +295,16 @@ def _in_numpys_order(places: Places) -> ndarray:
     return orders.turned_back(gather(places)._base, order)
 
 
+def _marks_elements(array: ndarray, index: Any) -> bool:
+    """Whether the index is one mask of the array's shape, which needs no parsing."""
+    return is_array(index) and index.dtype.kind == "b" and index.ndim > 0 and index.shape == array.shape
+
+
 def select(array: Any, index: Any) -> ndarray:
-    if is_array(index) and index.ndim and array.ndim:  # one array needs no parsing
-        kind = index.dtype.kind
-        if kind in "iu" and index.size:
-            return _in_numpys_order(Places(array, _FIRST_AXIS, checks.checked([index], array.shape[:1], [0])[0]))
-        if kind == "b" and index.shape == array.shape and taping.tape is None:
-            return masks.pick(array, index)
+    if _lists_rows(array, index):
+        return _in_numpys_order(locate(array, index))
+    if _marks_elements(array, index) and taping.tape is None:
+        return masks.pick(array, index)
     view, items, adjoining = _parse(array, index)
     # A gradient goes back through the positions.
     if len(items) == 1 and items[0].is_mask and items[0].values.shape == view.shape and taping.tape is None:
@@ -281,7 +313,8 @@ def select(array: Any, index: Any) -> ndarray:
 
 
 def assign(array: Any, index: Any, value: Any) -> None:
-    view, items, adjoining = _parse(array, index)
+    plain = is_array(array) and _marks_elements(array, index)
+    view, items, adjoining = (array, [_Item(index, 0, 0)], True) if plain else _parse(array, index)
     mask = items[0]
     by_one_mask = len(items) == 1 and mask.is_mask and mask.values.shape == view.shape
     if by_one_mask and (behind := masks.values_behind(value, mask.values)) is not None:
@@ -298,4 +331,6 @@ def assign(array: Any, index: Any, value: Any) -> None:
             marks = convert.as_array(mask.values)[(..., *[None] * len(row))]
             filler = fitted(values, row) if values.ndim else values
             return elementwise.assign(view, elementwise.apply("where", marks, filler, view))
+    if plain:
+        return scatter(Places(array, range(array.ndim), masks.positions(index), True), values)
     scatter(_places(view, items, adjoining), values)

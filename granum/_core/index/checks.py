@@ -15,6 +15,11 @@ from ..small import door
 _bounds = Budget(1 << 20)
 
 
+def note(base: Base, key: Any, value: Any) -> Any:
+    """Enter a small finding about an index array, and return it."""
+    return readers.remember(base, key, value, _bounds, 1000)
+
+
 def extremes(arrays: Sequence[Any]) -> list[tuple[int, int]]:
     """The least and greatest of each integer array, as int64 and from at most one flush. None is empty."""
     found: list[Any] = []
@@ -24,7 +29,7 @@ def extremes(arrays: Sequence[Any]) -> list[tuple[int, int]]:
             found.append({"extremes": (int(array.astype(INT64).min()), int(array.astype(INT64).max()))})
             continue
         key = "integers", array._view
-        known = readers.findings(array._base).get(key) or readers.remember(array._base, key, {}, _bounds, 1000)
+        known = readers.findings(array._base).get(key) or note(array._base, key, {})
         if not known and door.is_small(array) and door.ready([array], None, False):
             known["extremes"] = extremes([array._host])[0]
         if not known:
@@ -87,6 +92,6 @@ def checked(indices: Sequence[Any], extents: Sequence[int], axes: Sequence[int])
     valid = []
     for index, (least, greatest), extent, axis in zip(indices, extremes(indices), extents, axes):
         _refuse_outside(least, greatest, extent, axis)
-        index = index.astype(INT64, copy=False)
+        index = index if is_array(index) and index.dtype is INT64 else index.astype(INT64, copy=False)
         valid.append(index + (index < 0) * extent if least < 0 else index)
     return valid
