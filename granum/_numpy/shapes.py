@@ -224,6 +224,8 @@ def atleast_3d(*arys: Any) -> Any:
 def squeeze(a: Any, axis: Any = None) -> ndarray:
     """A view without the axes of length one, or without those that `axis` names. Nothing moves."""
     array = as_array(a)
+    if axis is None:
+        return reshape(array, tuple([extent for extent in array.shape if extent != 1]))
     return reshape(array, phantom(array).squeeze(axis).shape)
 
 

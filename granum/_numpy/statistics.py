@@ -236,7 +236,10 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     array = as_array(a)
     if weights is None:
         result = array.mean(axis, keepdims=keepdims)
-        scale = as_array(array.size / result.size, result.dtype)
+        share = array.size / result.size
+        if not returned:
+            return result
+        scale = as_array(share, result.dtype)
     else:
         factors = aligned_weights(as_array(weights), array.shape, axis)
         dtype = numpy.result_type(array.dtype, factors.dtype, *[FLOAT64] * (array.dtype.kind in "biu"))

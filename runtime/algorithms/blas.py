@@ -1,14 +1,18 @@
 """The vendor's general matrix product on local blocks, with strides and transposes passed as they are."""
 
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from math import prod
 from typing import Any
 
 import numpy
 
+from ...comms.geometry.views import View
+from ...kernels.operations import DType
 from ...kernels.spaces.vendor import Gemm, Matrices
 from ..context import context
-from .scratch import address
+from ..graph.bases import Base
+from .scratch import address, pointer
 from .shards import copy_into, unset
 
 _LONGEST = 2**31 - 1  # BLAS counts in 32 bits
@@ -31,9 +35,8 @@ def raising_failures() -> AbstractContextManager[None]:
     return context().space.vendor.raising_failures()
 
 
-def _storage(matrix: Any) -> tuple[int, int] | None:
+def _storage(rows: int, columns: int, down: int, across: int) -> tuple[int, int] | None:
     """Whether BLAS finds the matrix stored by columns (1) or by rows (0), and its leading dimension."""
-    (rows, columns), (down, across) = matrix.shape[-2:], [stride // matrix.itemsize for stride in matrix.strides[-2:]]
     if (across == 1 or columns == 1) and (rows == 1 or columns <= down <= _LONGEST):
         return 0, down if rows > 1 else columns
     if (down == 1 or rows == 1) and (columns == 1 or rows <= across <= _LONGEST):
@@ -43,7 +46,7 @@ def _storage(matrix: Any) -> tuple[int, int] | None:
 
 def _stored(matrix: Any) -> tuple[Matrices, Any]:
     """As BLAS takes it, and the array that holds that memory."""
-    storage = _storage(matrix)
+    storage = _storage(*matrix.shape[-2:], *[stride // matrix.itemsize for stride in matrix.strides[-2:]])
     if storage is None or min(matrix.strides) < 0:
         copy = unset(matrix.shape, matrix.dtype)
         copy_into(copy, matrix)
@@ -57,6 +60,33 @@ def _vendor_gemm(a: Any, b: Any, c: Any, alpha: int, beta: int) -> None:
     # BLAS sees rows as columns, so it is asked for the transpose of c, which is that of b times that of a.
     sizes, factors = (c.shape[-1], c.shape[-2], a.shape[-1]), numpy.array([alpha, beta], c.dtype)
     context().space.vendor.gemm(Gemm(sizes, right, left, result, factors, len(c) if c.ndim > 2 else 1))
+
+
+@lru_cache(maxsize=256)
+def _as_they_lie(left: View, right: View, dtype: DType) -> Gemm | None:
+    """With offsets in place of the addresses."""
+    if len(left.shape) > 2 or max(*left.shape, *right.shape) > _LONGEST or min(*left.strides, *right.strides) < 0:
+        return None
+    (m, k), n = left.shape, right.shape[1]
+    first, second = _storage(m, k, *left.strides), _storage(k, n, *right.strides)
+    if first is None or second is None or not context().space.vendor.prefers_gemm(dtype, 2, False):
+        return None
+    a, b = Matrices(right.offset * dtype.itemsize, *second, 0), Matrices(left.offset * dtype.itemsize, *first, 0)
+    return Gemm((n, m, k), a, b, Matrices(0, 0, n, 0), numpy.array([1, 0], dtype), 1)
+
+
+def gemm_on_bases(left: Base, left_view: View, right: Base, right_view: View, result: Base) -> bool:
+    """Multiply views of replicated bases, and say so, if that takes one call and no copy."""
+    if (call := _as_they_lie(left_view, right_view, result.dtype)) is None:
+        return False
+    a, b, c = [
+        Matrices(pointer(base).address + at.address, at.turned, at.leading, 0)
+        for base, at in ((right, call.a), (left, call.b), (result, call.c))
+    ]
+    space = context().space
+    space.take_stream()
+    space.vendor.gemm(Gemm(call.sizes, a, b, c, call.factors, 1))
+    return True
 
 
 def gemm(a: Any, b: Any, c: Any, sign: int = 0) -> None:

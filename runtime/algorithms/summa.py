@@ -21,7 +21,7 @@ from ...comms.geometry.views import Shape, View
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base
-from .blas import gemm
+from .blas import gemm, gemm_on_bases
 from .shards import Delivery, Shards, Work, copy_into, move, new_shards, rounds_for, shards_of, sum_over_ranks
 
 _PRODUCTS_PER_MOVE = 64  # multiplications that take as long as one element's way to another rank
@@ -196,11 +196,13 @@ def _multiplications(a: Any, b: Any, c: Any, sign: int, in_parts: bool) -> list[
 def multiply(left: Base, left_view: View, right: Base, right_view: View, shape: Shape) -> Base:
     """The product, of the given shape, of two views with one BLAS dtype and as many axes. Neither is empty."""
     assert left.layout is not None and right.layout is not None
-    state, operands = context(), (shards_of(left, left_view), shards_of(right, right_view))
+    state = context()
     if left.layout is REPLICATED and right.layout is REPLICATED and state.replicates(prod(shape)):
         result = record.new_base(shape, left.dtype, REPLICATED)
-        gemm(operands[0].values, operands[1].values, result.shard())
+        if not gemm_on_bases(left, left_view, right, right_view, result):
+            gemm(shards_of(left, left_view).values, shards_of(right, right_view).values, result.shard())
         return result
+    operands = shards_of(left, left_view), shards_of(right, right_view)
     layouts = seen_through(left.layout, left_view), seen_through(right.layout, right_view)
     plan = _plan(*layouts, (left_view.shape, right_view.shape), shape)
     result = record.new_base(shape, left.dtype, None if plan.partials else plan.layout)

@@ -26,6 +26,11 @@ def _held(base: Base) -> dict[int, Any] | None:
     return pages
 
 
+def has(base: Base, offset: int) -> bool:
+    pages = _held(base)
+    return pages is not None and offset // _PAGE in pages
+
+
 def read(base: Base, offset: int) -> Any:
     """As a NumPy scalar."""
     pages = _held(base)

@@ -14,6 +14,7 @@ cdef dict OURS, PLAIN
 cpdef get(Handle array, index)
 @cython.locals(element=Handle, waits=bint)
 cdef _element(Handle array, View view)
+cdef bint _may_wait(base, View view, frame) except -1
 @cython.locals(view=View, items=tuple, is_element=bint)
 cpdef put(Handle array, index, value)
 cdef _as_stored(value, Handle array, index)

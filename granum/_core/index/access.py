@@ -1,21 +1,23 @@
 """The one way into reading and assigning by an index. NumPy does what is small; the rest is recorded."""
 
 import sys
+from types import FrameType
 from typing import Any
 
 import numpy
 
 from ...kernels.policy import checks_at_once, limits
 from ...runtime.graph import pages, record, residence, shard_elements, taping, transfer
-from ...runtime.graph.bases import BUSY
+from ...runtime.graph.bases import BUSY, Base
 from ...runtime.graph.scalars import Scalar
+from ...runtime.graph.window import window
 from .. import elementwise, handle, masks, numbers
 from ..handle import Handle
 from ..numbers import OURS, PLAIN
 from ..small import door, subscripts
 from ..small.shortcuts import surfaced
 from . import arrays, basic
-from .destinations import is_only_stored
+from .destinations import is_only_computed_with, is_only_stored
 
 _BY_ARRAY = [0]  # an advanced index
 
@@ -41,7 +43,7 @@ def _element(array: Handle, view: Any) -> Any:
     if not handle.is_array(array):
         return surfaced(array)
     waits = limits.alone and array._head.readable == BUSY and checks_at_once()
-    if waits and is_only_stored(sys._getframe()) and (limits.paged or residence.may_join()):
+    if waits and _may_wait(array._known_base, view, sys._getframe()):
         return handle.over_scalar(Scalar(array.dtype, base=record.copy(array._known_base, view)))
     if door.is_open():
         element = handle.over(array._known_base, view, False)
@@ -51,6 +53,15 @@ def _element(array: Handle, view: Any) -> Any:
             return numbers.ours(shard_elements.read(array._known_base, view))
     value = transfer.element(array._known_base, view)
     return handle.over_scalar(value) if value.size else numbers.ours(value.value())
+
+
+def _may_wait(base: Base, view: Any, frame: FrameType) -> bool:
+    if is_only_stored(frame):
+        return limits.paged or residence.may_join()
+    # A GPU would have to finish its work on arrays first. Loops over elements alone do better with pages, and an
+    # integer may be an index.
+    stalls = limits.paged and window.largest > 1 and not pages.has(base, view.offset)
+    return stalls and base.dtype.kind == "f" and is_only_computed_with(frame)
 
 
 def put(array: Handle, index: Any, value: Any) -> None:
