@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy
 
 from .._core.array import ndarray
-from .._core.handle import from_base
 from ..comms.geometry.layouts import REPLICATED
 from ..comms.geometry.views import Shape, whole
 from ..kernels import launch
@@ -120,7 +119,7 @@ def _transform_in_place(values: Stored, plan: Planned) -> None:
 TRANSFORM, _IN_PLACE = BareAlgorithm(LIBRARY, _transform), BareAlgorithm(LIBRARY, _transform_in_place)
 
 
-def recorded(plan: Planned, array: ndarray) -> ndarray:
+def record_planned(plan: Planned, array: ndarray) -> Base:
     """The transform of an array that has the plan's shape, in a job of one rank."""
     base, view, dtype = array._base, array._view, plan.source_dtype
     if plan.scale != 1 and plan.kind is not Kind.TO_REAL:
@@ -129,5 +128,5 @@ def recorded(plan: Planned, array: ndarray) -> ndarray:
         base = record.define(copy_as(dtype), view.points(), [(base, view)])
     if base is not array._base and plan.dtype == dtype and taping.tape is None:
         _IN_PLACE.update((base, view.points()), [], plan)
-        return from_base(base)
-    return from_base(TRANSFORM.make([(base, view.points())], plan.shape, plan.dtype, plan))
+        return base
+    return TRANSFORM.make([(base, view.points())], plan.shape, plan.dtype, plan)

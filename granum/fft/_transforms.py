@@ -8,9 +8,11 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
+from .._core import orders
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.library_calls import Result, library_call
+from .._core.orders import ROW_MAJOR, Order
 from .._numpy.creation import empty
 from .._numpy.products import conjugated
 from .._numpy.selection import into
@@ -19,7 +21,7 @@ from ..kernels.operations import DType
 from ..kernels.policy import limits
 from ..kernels.spaces.vendor import Kind
 from ..runtime.context import context
-from . import _planned
+from ._planned import Planned, planned, record_planned
 from ._stages import complex_transform, real_forward, real_inverse, resized
 
 Numbers = Sequence[Any] | None
@@ -108,20 +110,28 @@ _complex_node = library_call(_complex_result)(_complex)
 
 
 @lru_cache(maxsize=256)
-def _in_one_call(kind: Kind, shape: Shape, dtype: DType, plan: Plan, norm: str) -> _planned.Planned | None:
-    lengths = dict(plan)
+def _in_one_call(kind: Kind, shape: Shape, dtype: DType, plan: Plan, norm: str) -> tuple[Order, Planned] | None:
+    """With the order that the operand's axes need for it: as they are, or else with the transformed ones last."""
+    lengths, axes = dict(plan), range(len(shape))
     if len(lengths) < len(plan) or dtype == "f2" or not plan:
         return None
-    return _planned.planned(kind, tuple([lengths.get(*pair) for pair in enumerate(shape)]), tuple(lengths), dtype, norm)
+    full = tuple([lengths.get(axis, shape[axis]) for axis in axes])
+    if (found := planned(kind, full, tuple(lengths), dtype, norm)) is not None:
+        return ROW_MAJOR, found
+    order = (*[axis for axis in axes if axis not in lengths], *lengths)
+    found = planned(kind, tuple([full[axis] for axis in order]), tuple(axes[-len(plan) :]), dtype, norm)
+    return None if found is None else (order, found)
 
 
 def transform(kind: Kind, array: ndarray, plan: Plan, norm: str) -> ndarray:
     """Record it as one call of the library where that can be, and otherwise as an algorithm in stages."""
     may_be_planned = limits.alone and context().space.vendor.plans_transforms
     if may_be_planned and (found := _in_one_call(kind, array.shape, array.dtype, plan, norm)) is not None:
-        if array.shape != found.source_shape:
-            array = _fitted(array, tuple(enumerate(found.source_shape)))
-        return _planned.recorded(found, array)
+        order, call = found
+        array = array.transpose(order) if order else array
+        if array.shape != call.source_shape:
+            array = _fitted(array, tuple(enumerate(call.source_shape)))
+        return orders.turned_back(record_planned(call, array), order)
     if kind in (Kind.FORWARD, Kind.INVERSE):
         return _complex_node(array, plan, kind is Kind.INVERSE, norm)
     return (_from_real if kind is Kind.FROM_REAL else _to_real)(array, plan, norm)

@@ -194,7 +194,8 @@ def test_transforms_in_one_call_of_the_library(seed, by_plans):
             a = xp.asarray(normal(*shape, dtype=("c16", "c8")[seed]))
             operand = (a.real, a.real * 2, a, a[::-1], a.T, a * 2)[rng.integers(2 if name == "rfftn" else 6)]
             axes = list(range(a.ndim))[rng.integers(a.ndim) :]
-            axes = (axes, [*axes[-2::-1], axes[-1]], [axis - axes[0] for axis in axes])[rng.integers(3)]
+            anywhere = rng.permutation(a.ndim)[: len(axes)].tolist()
+            axes = (axes, [*axes[-2::-1], axes[-1]], [axis - axes[0] for axis in axes], anywhere)[rng.integers(4)]
             s = [int(rng.choice([operand.shape[axis], rng.integers(1, 10)])) for axis in axes]
             results += getattr(xp.fft, name)(operand, s, axes, rng.choice(list(_transforms._OPPOSITE))), operand
         return results
