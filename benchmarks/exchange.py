@@ -33,8 +33,8 @@ def run(steps: range) -> None:
 
 
 def holdings() -> tuple[int, int]:
-    """The largest resident memory, in KiB, and the count of open MPI requests, of any rank."""
-    own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, context().network.open_requests()
+    """The largest resident memory, in KiB, and the count of open channels, of any rank."""
+    own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, context().network.count_open()
     memory, requests = zip(*np.comm.allgather(own))
     return max(memory), max(requests)
 
@@ -46,4 +46,4 @@ run(range(warm_up, warm_up + options.steps))
 seconds, after, held_at_end = time.perf_counter() - begin, np.stats(), holdings()
 np.print(f"{seconds / options.steps * 1e3:.3f} ms a step; checksum {np.sum(grids[0] ** 2):.12e}")
 np.print("growth on rank 0:", {name: after[name] - before[name] for name in after})
-np.print("(KiB resident, open requests) after the warm-up and at the end:", held, held_at_end)
+np.print("(KiB resident, open channels) after the warm-up and at the end:", held, held_at_end)

@@ -33,7 +33,7 @@ from granum.comms.geometry.halos import Halos, Read
 from granum.comms.geometry.layouts import balanced, seen_through
 from granum.comms.geometry.messages import Flow, traffic
 from granum.comms.job import gather
-from granum.comms.transport import alltoall, collectives, exchange
+from granum.comms.transport import alltoall, by_mpi
 from granum.kernels.settings import settings
 from granum.kernels.workunits.filters import WRAP
 from granum.runtime.algorithms import routing, sorting, summa
@@ -203,7 +203,7 @@ def show_persistent_sends() -> None:
         MPI.Request.Waitall([sends[id(request)][1]() for request in requests if id(request) in sends])
 
     job.comm, job.meetings = Noting(job.comm), Noting(job.meetings)
-    exchange.MPI = collectives.MPI = SimpleNamespace(Prequest=SimpleNamespace(Startall=start_all), Request=MPI.Request)
+    by_mpi.MPI = SimpleNamespace(Prequest=SimpleNamespace(Startall=start_all), Request=MPI.Request)
 
 
 def cg_steps(steps: int) -> None:

@@ -1,7 +1,6 @@
 """Launches: a kernel with its arguments, ready to run any number of times."""
 
 import ctypes
-import struct
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
@@ -15,13 +14,12 @@ from .language import AccType
 from .monitor import Span, counters, timeline
 from .operations import INT64, UINT64, DType
 from .policy import HELD_ITEMS, HELD_WORDS
-from .spaces.host import Space, Stream
+from .spaces.host import HELD, Space, Stream
 from .table import Argument, Table, fixed, looked_up, table_format
 from .translate import Source, Translation, translate
 from .workunits import prebuilt
 
 _SLICES = 16
-_HELD = struct.Struct("=qqq")  # `Held` in queue_cuda.cpp
 _UNTIMED = nullcontext()
 _calling = threading.RLock()  # all calls of a workunit share its launch
 
@@ -38,6 +36,10 @@ class Task:
     def queue(self, table: bytes, stream: Stream) -> None:
         """Run, or join the stream's batch."""
         self.run(table, stream)
+
+    def may_be_held(self, table: bytes) -> bool:
+        """Whether it would join a batch."""
+        return False
 
     def run_while(self, table: bytes, stream: Stream, progress: Callable[[], bool]) -> None:
         """Run, calling `progress` now and then until it returns true."""
@@ -73,16 +75,16 @@ class Launch(Task):
 
     def queue(self, table: bytes, stream: Stream) -> None:
         held = stream.held
-        if held is not None and (self._held or self._may_be_held(len(table))):
+        if held is not None and (self._held or self.may_be_held(table)):
             counters.launches += 1
-            held.append(self._held + table)
+            held.append(stream.lane + self._held + table)
         else:
             self.run(table, stream)
 
-    def _may_be_held(self, table_bytes: int) -> bool:
+    def may_be_held(self, table: bytes) -> bool:
         kernel = self.kernel
-        if kernel.address and kernel.words < HELD_WORDS and 0 < self.items <= HELD_ITEMS:
-            self._held = _HELD.pack(kernel.address, kernel.words, table_bytes) + bytes(self.words)
+        if not self._held and kernel.address and kernel.words < HELD_WORDS and 0 < self.items <= HELD_ITEMS:
+            self._held = HELD.pack(kernel.address, kernel.words, len(table)) + bytes(self.words)
         return bool(self._held)
 
     def run(self, table: bytes, stream: Stream) -> None:
@@ -162,6 +164,22 @@ def _prepare(
     table = Table(formats=["q" if dtype is None else table_format(dtype) for dtype in scalars])
     arguments = {"fresh": fixed(1)} | dict(zip(translation.parameters, map(looked_up, table.values)))
     return Launch(translation, 0, arguments), table, scalars
+
+
+class Repeated:
+    """A written-out workunit of addresses and integers, which joins batches. `kinds` are values of the right types."""
+
+    def __init__(self, space: Space, workunit: Callable[..., None], items: int, *kinds: Pointer | int) -> None:
+        launch, self._table, _ = _prepare(space, workunit, tuple([_type_of(kind) for kind in kinds]))
+        if not hasattr(launch.kernel, "entry"):
+            space.modules.load([launch.kernel])
+        self._launch, self._blank = launch.with_items(items), bytes(8 * self._table.entries)
+
+    def may_be_held(self) -> bool:
+        return self._launch.may_be_held(self._blank)
+
+    def queue(self, stream: Stream, *numbers: int) -> None:
+        self._launch.queue(self._table.pack(0, 0, *numbers), stream)
 
 
 def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) -> None:

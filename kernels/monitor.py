@@ -41,6 +41,7 @@ class Counters:
     messages: int = 0
     bytes_sent: int = 0
     bytes_gathered: int = 0
+    host_waits: int = 0
     requests_created: int = 0
     host_staged_bytes: int = 0
     bytes_to_device: int = 0

@@ -83,7 +83,7 @@ def settings() -> Settings:
         # Who says from which size arrays are sharded means it.
         whole_max=int(number("GRANUM_WHOLE_MAX", 0 if os.environ.get("GRANUM_SHARD_MIN", "").strip() else 1 << 23)),
         jit="always" if reproducible else jit,  # NumPy and a kernel may differ in the last bit
-        gpu_direct=choice("GRANUM_GPU_DIRECT", _SWITCH),
+        gpu_direct=choice("GRANUM_GPU_DIRECT", (*_SWITCH, "nccl")),
         overlap=choice("GRANUM_OVERLAP", _SWITCH),
         stand_ins=choice("GRANUM_STAND_INS", _SWITCH),
         graphs=choice("GRANUM_GRAPHS", _SWITCH),

@@ -9,7 +9,8 @@ from ..comms.geometry.layouts import REPLICATED, Layout, balanced
 from ..comms.geometry.views import Shape
 from ..comms.job import library
 from ..comms.job.ranks import Job
-from ..comms.transport import gpu_direct
+from ..comms.transport import choice
+from ..comms.transport.by_mpi import MpiTransport
 from ..comms.transport.channels import Network
 from ..kernels.errors import SetupError
 from ..kernels.monitor import timeline
@@ -36,12 +37,10 @@ class Context:
         with self.job.together("starting"):
             self.space = open_space(self.job.threads, self.job.local_rank)
         self.builder = self.space.builder
-        self.gpu_direct = gpu_direct.Verdict(True, "arrays are in host memory")
-        if not self.space.on_host:
-            self.gpu_direct = gpu_direct.decide(self.job, self.space, self.settings.gpu_direct)
-        else:
+        if self.space.on_host:
             self.job.bind_threads(self.space.library)
-        self.network = Network(self.job, self.space, staged=not self.gpu_direct.direct)
+        transport, self.transport_reason = choice.choose(self.job, self.space, self.settings.gpu_direct)
+        self.network = Network(transport)
         self.capacity: int = max(self.job.share(self.space.capacity()))
         self.cache_bytes: int = min(self.job.share(self.space.cache_bytes()))
         self.set_limits()
@@ -78,7 +77,7 @@ class Context:
         """A child has its parent's arrays in host memory, but neither its messages nor its GPU."""
         global _lost_gpu
         self.job.cut_off()
-        self.network = Network(self.job, self.space, self.network.staged)
+        self.network = Network(MpiTransport(self.job, self.space, staged=not self.space.on_host))
         if not self.space.on_host:
             _lost_gpu = True
             _this_thread.context = None
@@ -86,6 +85,7 @@ class Context:
     def _stop(self) -> None:
         if _lost_gpu:
             return
+        self.network.transport.stop()
         self.space.compute.finish()
         if library.is_running():
             self.network.close()

@@ -7,7 +7,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple, NoReturn
@@ -26,6 +27,8 @@ _LAST_WORD_SECONDS = 0.7
 _LAST_TAG = 32767
 _PID = os.getpid()
 _FATAL_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2, signal.SIGXCPU)
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
+_SIGACTION_BYTES = 256  # room for the C structure
 
 last_words: list[Callable[[], str]] = []  # what a rank still has to say if it is ended early, such as its profile
 
@@ -49,6 +52,7 @@ class Ending:
     def __init__(self) -> None:
         self.exit = Exit(0, "has reached the end of its program")
         self.leave: Callable[[], None] = _leave_unstarted
+        self.before: list[Callable[[], None]] = []  # while the other ranks still take this one to be running
         self.afterwards: list[Callable[[], None]] = []  # once all ranks have ended, while MPI still runs
         self._over = False
 
@@ -56,10 +60,11 @@ class Ending:
         if not self._over and _among_others():
             self._over = True
             try:
+                for step in self.before:
+                    step()
                 self.leave()
             except JobError as error:
-                say(str(error))
-                abort(self.exit.status or 1, _LAST_WORD_SECONDS)
+                end_job(error)
             for step in self.afterwards:
                 step()
 
@@ -92,6 +97,12 @@ def abort(status: int, delay: float = 0.1) -> None:
     finally:
         time.sleep(delay)
         MPI.COMM_WORLD.Abort(status)
+
+
+def end_job(error: JobError) -> None:
+    """Where there is no program to raise it in."""
+    say(str(error))
+    abort(ending.exit.status or 1, _LAST_WORD_SECONDS)
 
 
 def abort_on_uncaught_exception() -> None:
@@ -220,6 +231,26 @@ def _report_signals(rank: str) -> None:
     threading.Thread(target=listen, name="granum-signals", daemon=True).start()
     if not faulthandler.is_enabled():
         faulthandler.enable(2, all_threads=False)
+
+
+@contextmanager
+def said_on_crash(text: str) -> Iterator[None]:
+    """Say this if the block crashes. Python's own handlers never run then, since the crashed call does not return."""
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_int)  # type: ignore[untyped-decorator]
+    def crashed(_: int) -> None:
+        os.write(2, text.encode())
+        os._exit(1)
+
+    libc, saved = ctypes.CDLL(None), {number: ctypes.create_string_buffer(_SIGACTION_BYTES) for number in _CRASHES}
+    for number, action in saved.items():
+        libc.sigaction(number, None, action)
+        libc.signal(number, crashed)
+    try:
+        yield
+    finally:
+        for number, action in saved.items():
+            libc.sigaction(number, action, None)
 
 
 ending = Ending()

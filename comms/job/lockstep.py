@@ -6,6 +6,7 @@ from it: ranks that differ in those alone still send the right messages, and so 
 """
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,21 +30,24 @@ class Source:
 
 
 class History:
-    """`fingerprint` sums up the `position` steps that this rank has taken, and `values` the host values in them."""
+    """`fingerprint` sums up the steps that this rank has taken, and `values` the host values in them."""
 
-    __slots__ = ("position", "fingerprint", "values", "compared", "sources", "_fingerprints")
+    __slots__ = ("fingerprint", "values", "compared", "sources", "_steps")
 
     def __init__(self) -> None:
-        self.position, self.fingerprint = 0, 1
+        self.fingerprint = 1
         self.values = 0
         self.compared = self.seal()
         self.sources: dict[object, Source] = {}
-        self._fingerprints = deque([self.fingerprint], _REMEMBERED)
+        self._steps = deque([(0, self.fingerprint)], _REMEMBERED)  # whole pairs, since another thread may look
 
     def advance(self, *facts: int) -> None:
         self.fingerprint = hash((self.fingerprint, facts))
-        self.position += 1
-        self._fingerprints.append(self.fingerprint)
+        self._steps.append((self._steps[-1][0] + 1, self.fingerprint))
+
+    def latest(self) -> tuple[int, int]:
+        """The count of steps so far, and their fingerprint."""
+        return self._steps[-1]
 
     def seal(self) -> int:
         """The fingerprint and the values in one word, which travels with every collective."""
@@ -67,10 +71,13 @@ class History:
             self.advance(size)
             base.serial = self.fingerprint
 
-    def contradicts(self, position: int, fingerprint: int) -> bool:
-        """Whether this rank has been at another rank's position, by another way."""
-        steps_back = self.position - position
-        return 0 <= steps_back < len(self._fingerprints) and self._fingerprints[-1 - steps_back] != fingerprint
+    def contradiction(self, others: Sequence[tuple[int, int]]) -> int | None:
+        """Which of these `latest` steps of other ranks has a count that this rank has reached by another way."""
+        steps = self._steps.copy()
+        for number, (count, fingerprint) in enumerate(others):
+            if 0 <= count - steps[0][0] < len(steps) and steps[count - steps[0][0]][1] != fingerprint:
+                return number
+        return None
 
 
 history = History()

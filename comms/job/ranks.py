@@ -16,13 +16,13 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ...kernels.build.crew import crew
-from ...kernels.monitor import timeline
+from ...kernels.monitor import counters, timeline
 from . import binding, launcher
 from .failure import Disagreement, is_forked
 from .gather import Gathering, Parts, even_parts, pieces
 from .launcher import variable
 from .lockstep import checksum, history
-from .watch import LOOK_SECONDS, Watch
+from .watch import LOOK_SECONDS, Watch, first_odd
 
 _EAGER_POLLS = 20_000
 _MEETING_TAG, _PARTS_TAG = 0, 1
@@ -94,6 +94,7 @@ class Job:
 
     def wait(self, requests: Sequence[Any]) -> None:
         """Every wait for another rank goes through here. It takes MPI's requests, or one `Gathering`."""
+        counters.host_waits += 1
         done = requests[0].Test if len(requests) == 1 else partial(MPI.Request.Testall, requests)
         if not done():
             with timeline.span("waits", "wait for messages"):
@@ -123,7 +124,8 @@ class Job:
             for rank, seal in enumerate(listed):
                 if not history.has_operations_of(seal):
                     self.watch.out_of_step(rank)
-            raise Disagreement(self.watch.account_of_values(listed))
+            self.watch.has_disagreed = True
+            raise Disagreement(self.watch.account_of_values(first_odd(listed)))
         history.agreed()
 
     def confirm(self) -> None:

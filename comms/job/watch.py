@@ -1,10 +1,12 @@
 """What a rank does once it has waited for long: it finds out whether the others can still come.
 
 Slow waits take part in a roll call, a non-blocking allgather that stays open until every rank has had such a wait or
-has ended. A rank that never waits long sends nothing before its end.
+has ended. A rank that never waits long sends nothing before its end. A GPU that waits for a transfer has a thread
+look for it, which names the `line` that queued the transfer.
 """
 
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +17,7 @@ import numpy
 from mpi4py import MPI
 
 from ...kernels.settings import settings
-from .failure import GRACE_SECONDS, JobError, ending, say, source_line, this_rank
+from .failure import GRACE_SECONDS, JobError, end_job, ending, say, source_line, this_rank
 from .gather import Gathering, even_parts
 from .lockstep import checksum, history
 
@@ -26,6 +28,11 @@ _ANSWER = numpy.dtype([(name, "i8") for name in ("position", "fingerprint", "end
 _COMPILING, _COMPILED, _ALARM = range(3)  # notices are empty messages with these tags
 
 
+def first_odd(numbers: list[int]) -> int:
+    """The first rank whose number is not that of rank 0."""
+    return next(rank for rank, number in enumerate(numbers) if number != numbers[0])
+
+
 class Watch:
     def __init__(self) -> None:
         self._comm: MPI.Intracomm | None = None
@@ -34,7 +41,8 @@ class Watch:
         self._sending: list[MPI.Request] = []
         self._sent = self._received = self._compilers = 0
         self._excused = self._reported = 0.0
-        self._alarmed = self._ended = self._disagreed = False
+        self._alarmed = self._ended = self.has_disagreed = False
+        self._turn = threading.RLock()
         self._intrusion = ""
 
     def start(self, comm: MPI.Intracomm) -> None:
@@ -43,36 +51,38 @@ class Watch:
             self._roll_calls = comm.Dup()
             ending.leave = self._leave
 
-    def look(self, since: float) -> None:
+    def look(self, since: float, line: str = "") -> None:
         """Called every so often by a wait that began at `since`."""
-        if self._intrusion:
-            self.fail(self._intrusion)
-        self._read_notices()
-        if self._alarmed:
-            raise JobError(self._standing())
-        if not self._ended and (self._roll_call is None or self._roll_call_is_over()):
-            self._answer()
-        waited, timeout = time.monotonic() - max(since, self._excused), settings().timeout
-        if timeout and waited > timeout:
-            self.fail(f"{this_rank()} has waited for GRANUM_TIMEOUT={timeout:g} seconds, which ends the job")
-        if not timeout and waited > REPORT_SECONDS and self._reported != since:
-            self._reported = since
-            say(f"{self._standing()}; that was {waited:.0f} seconds ago, and it goes on waiting (see GRANUM_TIMEOUT)")
+        with self._turn:
+            if self._intrusion:
+                self.fail(self._intrusion, line)
+            self._read_notices()
+            if self._alarmed:
+                raise JobError(self._standing(line))
+            if not self._ended and (self._roll_call is None or self._roll_call_is_over(line)):
+                self._answer()
+            waited, timeout = time.monotonic() - max(since, self._excused), settings().timeout
+            if timeout and waited > timeout:
+                self.fail(f"{this_rank()} has waited for GRANUM_TIMEOUT={timeout:g} seconds, which ends the job", line)
+            if not timeout and waited > REPORT_SECONDS and self._reported < since:
+                self._reported = time.monotonic()
+                ago = f"that was {waited:.0f} seconds ago"
+                say(f"{self._standing(line)}; {ago}, and it goes on waiting (see GRANUM_TIMEOUT)")
 
-    def out_of_step(self, other: int | None = None, ended: bool = False) -> NoReturn:
+    def out_of_step(self, other: int, ended: bool = False, line: str = "") -> NoReturn:
         """`other` is a rank of the job's communicator that has another history."""
-        them = "another rank" if other is None else self._name(other)
+        them = self._name(other) + ", which has ended," * ended
         self.fail(
-            f"{this_rank()} and {them}{', which has ended,' * ended} run different operations, which ends the job\n"
-            "all ranks must make the same calls: write `s = x.sum()` before `if rank == 0: print(s)`"
+            f"{this_rank()} and {them} run different operations, which ends the job\n"
+            "all ranks must make the same calls: write `s = x.sum()` before `if rank == 0: print(s)`",
+            line,
         )
 
-    def account_of_values(self, checksums: list[int]) -> str:
-        """Collective, for ranks that all know that their `checksums` of host values differ: on which lines they do."""
-        assert self._comm is not None
-        self._disagreed = True
-        other = next(rank for rank, values in enumerate(checksums) if values != checksums[0])
-        first, second = (self._comm.bcast(list(history.sources.values()), rank) for rank in (0, other))
+    def account_of_values(self, other: int, comm: MPI.Intracomm | None = None) -> str:
+        """Collective, for ranks that all know that `other` has other host values than rank 0: on which lines."""
+        comm = comm or self._comm
+        assert comm is not None
+        first, second = (comm.bcast(list(history.sources.values()), rank) for rank in (0, other))
         shared = set(map(astuple, first)) & set(map(astuple, second))
         lines = dict.fromkeys(source.line for source in first + second if astuple(source) not in shared)
         return (
@@ -86,16 +96,17 @@ class Watch:
         assert self._comm is not None
         return f"rank {self._comm.Get_group().Translate_ranks([rank], MPI.COMM_WORLD.Get_group())[0]}"
 
-    def fail(self, reason: str) -> NoReturn:
+    def fail(self, reason: str, line: str = "") -> NoReturn:
         """One rank gives the reason, and all that are waiting say where they stand."""
-        if self._comm is not None and self._comm.Get_rank():
-            time.sleep(3 * LOOK_SECONDS)
-        self._read_notices()
-        if self._alarmed:
-            raise JobError(self._standing())
-        self._alarmed = True
-        self._notify(_ALARM)
-        raise JobError(f"{reason}\n{self._standing()}")
+        with self._turn:
+            if self._comm is not None and self._comm.Get_rank():
+                time.sleep(3 * LOOK_SECONDS)
+            self._read_notices()
+            if self._alarmed:
+                raise JobError(self._standing(line))
+            self._alarmed = True
+            self._notify(_ALARM)
+            raise JobError(f"{reason}\n{self._standing(line)}")
 
     def fail_from_other_thread(self, reason: str) -> NoReturn:
         """Two threads must not be in MPI at once, so the next long wait, or the rank's end, tells the job."""
@@ -103,21 +114,34 @@ class Watch:
         raise JobError(reason)
 
     @contextmanager
+    def ending_the_job(self) -> Iterator[None]:
+        """For a failure that no program is waiting for. The other threads get no word in."""
+        with self._turn:
+            try:
+                yield
+            except JobError as error:
+                end_job(error)
+
+    @contextmanager
     def compiling(self) -> Iterator[None]:
-        """Stops the other ranks' clocks."""
+        """Stops the ranks' clocks."""
         if not settings().timeout:
             yield
             return
-        self._notify(_COMPILING)
+        with self._turn:
+            self._compilers += 1
+            self._notify(_COMPILING)
         try:
             yield
         finally:
-            self._notify(_COMPILED)
+            with self._turn:
+                self._notify(_COMPILED)
+                self._compilers -= 1
 
-    def _standing(self) -> str:
+    def _standing(self, line: str = "") -> str:
         if self._ended:
             return f"{this_rank()} {ending.exit.account}"
-        return f"{this_rank()} began to wait at {source_line(sys._getframe())}"
+        return f"{this_rank()} began to wait at {line or source_line(sys._getframe())}"
 
     def _notify(self, tag: int) -> None:
         if self._comm is not None:
@@ -146,8 +170,7 @@ class Watch:
         if self._comm is not None:
             answers = self._answers
             answers[self._comm.Get_rank()] = (
-                history.position,
-                history.fingerprint,
+                *history.latest(),
                 self._ended,
                 ending.exit.status,
                 self._sent,
@@ -156,15 +179,15 @@ class Watch:
             memory = even_parts(answers.ctypes.data, answers.itemsize, len(answers))
             self._roll_call = Gathering(self._roll_calls, 0, memory, answers)
 
-    def _roll_call_is_over(self) -> bool:
+    def _roll_call_is_over(self, line: str = "") -> bool:
         assert self._roll_call is not None
         if not self._roll_call.Test():
             return False
-        for rank, (position, fingerprint, ended, *_) in enumerate(self._answers.tolist()):
-            if history.contradicts(position, fingerprint):
-                if ending.exit.status:
-                    self._fail_by_exit()
-                self.out_of_step(rank, bool(ended))
+        other = history.contradiction([answer[:2] for answer in self._answers.tolist()])
+        if other is not None:
+            if ending.exit.status:
+                self._fail_by_exit()
+            self.out_of_step(other, bool(self._answers["ended"][other]), line)
         return True
 
     def _fail_by_exit(self) -> NoReturn:
@@ -192,7 +215,7 @@ class Watch:
             self._read_notices()
         MPI.Request.Waitall(self._sending)
         values = self._answers["values"].tolist()
-        if len(set(values)) > 1 and not self._disagreed:
-            self.fail(self.account_of_values(values))
+        if len(set(values)) > 1 and not self.has_disagreed:
+            self.fail(self.account_of_values(first_odd(values)))
         if ending.exit.status and not self._answers["status"].all():
             say(self._standing())

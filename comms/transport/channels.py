@@ -1,37 +1,20 @@
-"""Persistent exchanges: buffers and MPI requests that outlive the step that made them."""
+"""A rank's network: buffers and requests that outlive the step that made them, over one transport."""
 
-import ctypes
 from collections import OrderedDict
-
-from mpi4py import MPI
+from collections.abc import Sequence
+from itertools import accumulate
 
 from ...kernels.monitor import counters
-from ...kernels.spaces.host import Space
+from ...kernels.spaces.memory import Buffer
 from ..geometry.messages import Message
-from ..job.gather import pieces
 from ..job.lockstep import history
-from ..job.ranks import Job
-from .collectives import Allgather, tag_for
+from .interface import Allgather, Channel, Transport, Work
 from .staging import Port
 
-_FINGERPRINT_BYTES = 8
 _CHANNELS_PER_LINK = 8
 _CACHED_BYTES = 256 << 20
 _LEAST_LINK_BYTES = 16 << 20
 _COLLECTIVES = 32
-
-
-class Channel(Port):
-    """One end of a recurring message. `carrying` holds the stamps of the buffers whose elements are in it.
-
-    In host memory, the message ends with the sender's `fingerprint`.
-    """
-
-    __slots__ = ("peer", "requests", "carrying", "fingerprint")
-    peer: int
-    requests: list[MPI.Prequest]
-    carrying: object
-    fingerprint: ctypes.c_int64 | None
 
 
 class Network:
@@ -41,11 +24,10 @@ class Network:
     without a word on which halos are still valid.
     """
 
-    def __init__(self, job: Job, space: Space, staged: bool) -> None:
-        self.job, self.space, self.staged = job, space, staged
-        self.on_host = staged or space.on_host
+    def __init__(self, transport: Transport) -> None:
+        self.transport, self.job, self.space = transport, transport.job, transport.space
         self._links: dict[tuple[int, bool], OrderedDict[str, Channel]] = {}
-        self._link_bytes = max(_CACHED_BYTES // job.size, _LEAST_LINK_BYTES)
+        self._link_bytes = max(_CACHED_BYTES // self.job.size, _LEAST_LINK_BYTES)
         self._collectives: OrderedDict[object, Allgather] = OrderedDict()
 
     def channel(self, message: Message, sending: bool) -> Channel:
@@ -74,56 +56,54 @@ class Network:
             if link[key].nbytes == message.nbytes:
                 channel = link.pop(key)
                 break
-            _close(link.pop(key))
-        channel = link[message.key] = channel or self._open(message, sending)
+            link.pop(key).close()
+        channel = link[message.key] = channel or self.transport.open(message.peer, message.nbytes, sending)
         channel.carrying = None
         return channel
 
-    def _open(self, message: Message, sending: bool) -> Channel:
-        spare = _FINGERPRINT_BYTES * self.on_host
-        channel = Channel(self.space, message.nbytes, self.staged, spare)
-        channel.fingerprint = None
-        if self.on_host:
-            channel.fingerprint = ctypes.c_int64.from_address(channel.wire.address + message.nbytes)
-            channel.fingerprint.value = 0
-        start = self.job.comm.Send_init if sending else self.job.comm.Recv_init
-        channel.peer = message.peer
-        # MPI may start requests in any order, so each piece of a long message has its own tag.
-        parts = pieces(channel.wire.address, message.nbytes + spare)
-        channel.requests = [start(part, message.peer, tag) for tag, part in enumerate(parts, tag_for(message.nbytes))]
-        counters.requests_created += len(channel.requests)
-        return channel
-
-    def allgather(self, purpose: object, nbytes: int) -> Allgather:
-        """Collective. Results that are in use together need different purposes."""
+    def allgather(self, purpose: object, partials: Buffer, nbytes: int) -> Buffer:
+        """Collective: every rank's `partials`, one after the other, until the next call for this purpose and size."""
         key = (purpose, nbytes)
         if key not in self._collectives:
             if len(self._collectives) >= _COLLECTIVES:
                 self._collectives.popitem(last=False)[1].close()
+            self.space.compute.submit()  # another rank may be waiting for a message in the batch
             self.job.meet(f"a reduction of {nbytes} bytes")
-            self._collectives[key] = Allgather(self.job, self.space, nbytes, self.staged, self.on_host)
+            self._collectives[key] = self.transport.allgather(nbytes)
         self._collectives.move_to_end(key)
-        return self._collectives[key]
+        counters.messages += 1
+        counters.bytes_sent += nbytes
+        history.advance(nbytes)
+        return self._collectives[key].run(partials)
 
-    def broadcast_port(self, nbytes: int) -> Port:
-        # Open MPI documents its non-blocking collectives as unfit for device memory.
-        return Port(self.space, nbytes, self.staged or (not self.on_host and MPI.get_vendor()[0] == "Open MPI"))
+    def broadcast(self, port: Port, nbytes: int, root: int, meanwhile: Sequence[Work]) -> None:
+        """Collective: overwrite the start of a port's buffer with that of `root`."""
+        if self.job.rank == root:
+            counters.messages += 1
+            counters.bytes_sent += nbytes
+        self.transport.broadcast(port, nbytes, root, meanwhile)
 
-    def open_requests(self) -> int:
-        return len(self._collectives) + sum(len(c.requests) for link in self._links.values() for c in link.values())
+    def swap(self, source: int, sent: Sequence[int], target: int, received: Sequence[int]) -> None:
+        """Collective. At both addresses of the execution space, the ranks' stretches of so many bytes lie in order."""
+        rank = self.job.rank
+        sent_starts, received_starts = ([0, *accumulate(sizes)] for sizes in (sent, received))
+        counters.messages += sum([nbytes > 0 for peer, nbytes in enumerate(sent) if peer != rank])
+        counters.bytes_sent += sent_starts[-1] - sent[rank]
+        if sent[rank]:
+            self.space.compute.copy(target + received_starts[rank], source + sent_starts[rank], sent[rank])
+        if self.job.size > 1:
+            self.transport.swap(source, sent_starts, target, received_starts)
+
+    def count_open(self) -> int:
+        return len(self._collectives) + sum(map(len, self._links.values()))
 
     def close(self) -> None:
         """Collective: free every request and buffer. Later exchanges open new ones."""
         for link in self._links.values():
             for channel in link.values():
-                _close(channel)
+                channel.close()
         for collective in self._collectives.values():
             collective.close()
         self._links.clear()
         self.job.arrivals.clear()
         self._collectives.clear()
-
-
-def _close(channel: Channel) -> None:
-    for request in channel.requests:
-        request.Free()

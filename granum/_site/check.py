@@ -13,6 +13,9 @@ from typing import Any
 import numpy
 
 from .._core.namespace import public as np
+from ..comms.transport import choice
+from ..comms.transport.channels import Network
+from ..comms.transport.interface import Transport
 from ..kernels.build.modules import SYMBOL, Kernel
 from ..kernels.errors import CompileError, SetupError
 from ..kernels.monitor import counters
@@ -23,6 +26,7 @@ from .info import report
 
 _SHARE = 1 << 20  # elements of a rank
 _LONG_MESSAGE = 8 << 20
+_IN_A_ROW = 10  # short exchanges before one wait, as in a loop
 _TIMEOUT_SECONDS = 120.0
 
 
@@ -82,15 +86,30 @@ def _reductions() -> str:
     return f"the same bits on all ranks; {seconds * 1e6:.0f} us for a sum of {small.size} elements"
 
 
-def _link(other: int) -> str:
-    rank = context().rank
+def _link(other: int, transports: dict[str, Transport | str]) -> str:
+    """A line for each transport, from the packed buffer of one rank to that of the other."""
+    state = context()
+    used, lines = state.network, []
 
-    def swap(nbytes: int) -> None:
-        if rank in (0, other):
-            exchange({other - rank: nbytes}, {other - rank: nbytes}, lambda *_: None, ())
+    def swap(nbytes: int, count: int) -> None:
+        if state.rank in (0, other):
+            for _ in range(count):
+                exchange({other - state.rank: nbytes}, {other - state.rank: nbytes}, lambda *_: None, ())
+            state.space.compute.finish()
 
-    latency, long = _seconds(partial(swap, 8), 100), _seconds(partial(swap, _LONG_MESSAGE), 7)
-    return f"ranks 0 and {other}: {latency * 1e6:.1f} us an exchange, {_LONG_MESSAGE / long / 1e9:.2f} GB/s each way"
+    for name, transport in transports.items():
+        if isinstance(transport, str):
+            lines.append(f"{name} is not at hand: {transport}")
+            continue
+        state.network = Network(transport)
+        try:
+            latency = _seconds(partial(swap, 8, _IN_A_ROW), 11) / _IN_A_ROW
+            rate = _LONG_MESSAGE / _seconds(partial(swap, _LONG_MESSAGE, 1), 7) / 1e9
+        finally:
+            state.network.close()
+            state.network = used
+        lines.append(f"ranks 0 and {other} by {name}: {latency * 1e6:.1f} us an exchange, {rate:.2f} GB/s each way")
+    return f"\n{'':22}".join(lines)
 
 
 def _file(folder: Path) -> str:
@@ -120,10 +139,11 @@ def run(folder: Path) -> bool:
     state, passed = context(), True
     hosts = state.job.share(socket.gethostname())
     report()
+    transports = choice.candidates(state.network.transport, settings().gpu_direct)
     trials: dict[str, Callable[[], str]] = {"compile": _compile, "halos": _halos, "reductions": _reductions}
     for name, local in (("in a node", True), ("across nodes", False)):
         if other := next((rank for rank, host in enumerate(hosts) if rank and (host == hosts[0]) == local), 0):
-            trials[name] = partial(_link, other)
+            trials[name] = partial(_link, other, transports)
     trials["file"] = partial(_file, folder.absolute())
 
     def show(text: str = "", end: str = "\n") -> None:

@@ -54,7 +54,9 @@ def _facts(state: Context) -> dict[str, str]:
     settings, kokkos = state.settings, state.space.kokkos
     number = state.space.library.granum_kokkos_version()
     compiler = shutil.which(kokkos.toolchain.compiler)
-    verdict = "not needed" if state.space.on_host else "yes" if state.gpu_direct.direct else "no, through the host"
+    transport = state.network.transport
+    way = "no, through the host" if transport.staged else f"by {transport.name}"
+    verdict = "not needed" if state.space.on_host else way
     return {
         "Granum": f"{__version__} in {os.path.dirname(os.path.dirname(__file__))}",
         "Python": f"{sys.version.split()[0]}, NumPy {numpy.__version__}, {library.BINDING}",
@@ -63,7 +65,7 @@ def _facts(state: Context) -> dict[str, str]:
         "Kokkos": f"{number // 10000}.{number // 100 % 100}.{number % 100}, {kokkos.root or 'embedded'}",
         "compiler": f"{compiler} for {kokkos.toolchain.target}" if compiler else "none: only cached kernels can run",
         "vector math": _vector_math(state),
-        "GPU-direct": f"{verdict} ({state.gpu_direct.reason})",
+        "GPU-direct": f"{verdict} ({state.transport_reason})",
         "cache": str(kokkos.folder),
         "settings": " ".join(f"{k}={v}" for k, v in sorted(os.environ.items()) if k.startswith("GRANUM_"))
         or "defaults",

@@ -91,30 +91,76 @@ void granum::renew(Node& node, void* closure, int64_t threads) {
 namespace {
 
 using Entry = const char* (*)(const int64_t*, const char*, Stream*);
+using Caller = int (*)(int, cudaStream_t);  // has Python queue another library's work, which is named by its number
 
 // As Python packs it. The words follow, and then the table.
 struct Held {
-  Entry entry;
-  int64_t count, table_bytes;
+  enum : int64_t { follow, call };  // in place of an entry point; a call's word tells it from other calls
+  int64_t lane, entry, count, table_bytes;
 
+  bool is_launch() const { return entry > call; }
   const int64_t* words() const { return reinterpret_cast<const int64_t*>(this + 1); }
   const char* table() const { return reinterpret_cast<const char*>(words() + count); }
   const Held* next() const { return reinterpret_cast<const Held*>(table() + table_bytes); }
 
-  void run(Stream* stream) const {
-    if (const char* error = entry(words(), table(), stream)) throw std::runtime_error(error);
+  void launch(Stream* stream) const {
+    if (const char* error = reinterpret_cast<Entry>(entry)(words(), table(), stream)) throw std::runtime_error(error);
+  }
+};
+
+// The compute stream, and the boundary stream, which forks from it and joins it within a batch.
+struct Lanes {
+  Stream* streams[2];
+
+  cudaStream_t native(int64_t lane) const { return streams[lane]->space.cuda_stream(); }
+
+  void follow(int64_t lane) const {
+    static cudaEvent_t reached;
+    if (!reached) check(cudaEventCreateWithFlags(&reached, cudaEventDisableTiming));
+    check(cudaEventRecord(reached, native(1 - lane)));
+    check(cudaStreamWaitEvent(native(lane), reached, 0));
   }
 };
 
 struct Batch {
-  std::vector<const Held*> launches;
+  std::vector<const Held*> all, launches;
   std::vector<Values> values;  // of each launch; there may be more, from an earlier batch
+  Caller caller;
+
+  template <class AfterLaunch>
+  void run(const Lanes& lanes, const AfterLaunch& after_launch) const {
+    int calls = 0;
+    for (const Held* held : all) {
+      if (held->is_launch()) held->launch(lanes.streams[held->lane]), after_launch(lanes.native(held->lane));
+      else if (held->entry == Held::follow) lanes.follow(held->lane);
+      else if (caller(calls++, lanes.native(held->lane)) != 1) throw std::runtime_error("a library's call has failed");
+    }
+  }
+
+  // What a graph cannot change.
+  Values outline() const {
+    Values found;
+    for (const Held* held : all) found.insert(found.end(), {held->lane, held->entry, held->entry == Held::call ? *held->words() : 0});
+    return found;
+  }
 };
 
 class Graph {
   cudaGraph_t captured = nullptr;
   cudaGraphExec_t ready = nullptr;
   std::vector<granum::Node> nodes;
+
+  void note_node(cudaStream_t native, const Values& values) {
+    cudaStreamCaptureStatus status;
+    const cudaGraphNode_t* last;
+    size_t count;
+#if CUDART_VERSION >= 13000
+    check(cudaStreamGetCaptureInfo(native, &status, nullptr, nullptr, &last, nullptr, &count));
+#else
+    check(cudaStreamGetCaptureInfo(native, &status, nullptr, nullptr, &last, &count));
+#endif
+    nodes.push_back({nullptr, last[0], {}, values});
+  }
 
  public:
   Graph() = default;
@@ -124,25 +170,19 @@ class Graph {
     if (captured) cudaGraphDestroy(captured);
   }
 
-  // The recorder is a stream that nobody else uses, so that no other thread's work gets into the graph.
-  void capture(const Batch& batch, Stream stream, const Stream* recorder) {
-    stream.space = recorder->space;
-    const cudaStream_t native = stream.space.cuda_stream();
-    check(cudaStreamBeginCapture(native, cudaStreamCaptureModeRelaxed));
-    for (const Held* launch : batch.launches) {
-      launch->run(&stream);
-      cudaStreamCaptureStatus status;
-      const cudaGraphNode_t* last;
-      size_t count;
-#if CUDART_VERSION >= 13000
-      check(cudaStreamGetCaptureInfo(native, &status, nullptr, nullptr, &last, nullptr, &count));
-#else
-      check(cudaStreamGetCaptureInfo(native, &status, nullptr, nullptr, &last, &count));
-#endif
-      nodes.push_back({nullptr, last[0], {}, batch.values[nodes.size()]});
+  // Nobody else uses the recorders, so that no other thread's work gets into the graph.
+  void capture(const Batch& batch, const Lanes& lanes, const Lanes& recorders) {
+    Stream streams[] = {*lanes.streams[0], *lanes.streams[1]};
+    for (int lane : {0, 1}) streams[lane].space = recorders.streams[lane]->space;
+    check(cudaStreamBeginCapture(recorders.native(0), cudaStreamCaptureModeRelaxed));
+    try {
+      batch.run({{streams, streams + 1}}, [&](cudaStream_t native) { note_node(native, batch.values[nodes.size()]); });
+    } catch (const std::exception&) {
+      cudaStreamEndCapture(recorders.native(0), &captured);
+      throw;
     }
-    check(cudaStreamEndCapture(native, &captured));
-    check(cudaGraphInstantiateWithFlags(&ready, captured, 0));
+    check(cudaStreamEndCapture(recorders.native(0), &captured));
+    check(cudaGraphInstantiateWithFlags(&ready, captured, cudaGraphInstantiateFlagUseNodePriority));
     for (granum::Node& node : nodes) {
       node.graph = ready;
       check(cudaGraphKernelNodeGetParams(node.handle, &node.parameters));
@@ -155,18 +195,20 @@ class Graph {
     return count;
   }
 
-  void run(const Batch& batch, Stream stream) {
+  void run(const Batch& batch, const Lanes& lanes) {
+    Stream streams[] = {*lanes.streams[0], *lanes.streams[1]};
     for (size_t k = 0; k < nodes.size(); ++k) {
       if (nodes[k].values == batch.values[k]) continue;
+      Stream& stream = streams[batch.launches[k]->lane];
       stream.renewing = &nodes[k];
-      batch.launches[k]->run(&stream);
+      batch.launches[k]->launch(&stream);
       nodes[k].values = batch.values[k];
     }
-    check(cudaGraphLaunch(ready, stream.space.cuda_stream()));
+    check(cudaGraphLaunch(ready, lanes.native(0)));
   }
 };
 
-// A sequence of kernels. It has several graphs, since buffers that are swapped come round again.
+// The batches of one outline. They have several graphs, since buffers that are swapped come round again.
 struct Sequence {
   int64_t seen = 0;
   std::list<Graph> graphs;
@@ -174,46 +216,48 @@ struct Sequence {
 
 constexpr int64_t worth_a_graph = 4;  // sightings; each further graph takes twice as many
 constexpr size_t graphs_of_a_sequence = 4, most_remembered = 1 << 16;  // launches
-auto& sequences = *new std::map<std::vector<Entry>, Sequence>;  // outlives the driver
+auto& sequences = *new std::map<Values, Sequence>;  // outlives the driver
 size_t remembered;
 
 // The one that is closest to the batch, if the batch has come often enough to have any.
-Graph* graph_for(const Batch& batch, Stream* stream, const Stream* recorder) {
+Graph* graph_for(const Batch& batch, const Lanes& lanes, const Lanes& recorders) {
   if (remembered > most_remembered) sequences.clear(), remembered = 0;
-  std::vector<Entry> entries;
-  for (const Held* launch : batch.launches) entries.push_back(launch->entry);
-  Sequence& sequence = sequences[entries];
-  if (!sequence.seen++) remembered += entries.size();
+  Sequence& sequence = sequences[batch.outline()];
+  if (!sequence.seen++) remembered += batch.all.size();
   Graph* closest = nullptr;
-  size_t fewest = entries.size() + 1;
+  size_t fewest = batch.all.size() + 1;
   for (Graph& graph : sequence.graphs)
     if (const size_t changes = graph.changes(batch); changes < fewest) closest = &graph, fewest = changes;
   if (fewest && sequence.graphs.size() < graphs_of_a_sequence && sequence.seen >= worth_a_graph << sequence.graphs.size()) {
     std::list<Graph> made(1);
-    made.front().capture(batch, *stream, recorder);
+    made.front().capture(batch, lanes, recorders);
     closest = &made.front();
     sequence.graphs.splice(sequence.graphs.end(), made);
-    remembered += 4 * entries.size();
+    remembered += 4 * batch.all.size();
   }
   return closest;
 }
 
 }  // namespace
 
-// Each launch is one kernel over a range. `replayed` tells whether they went as a graph.
-extern "C" const char* granum_submit(const void* packed, int count, Stream* stream, const Stream* recorder, int* replayed) try {
+// Each launch is one kernel over a range. `streams` has the lanes and then their recorders. `replayed` tells whether
+// the batch went as a graph.
+extern "C" const char* granum_submit(const void* packed, int count, const Lanes* streams, Caller caller, int* replayed) try {
   static Batch batch;
+  use_device(streams->streams[0]);
   auto* held = static_cast<const Held*>(packed);
-  batch.launches.clear();
+  batch.all.clear(), batch.launches.clear(), batch.caller = caller;
   batch.values.resize(std::max<size_t>(count, batch.values.size()));
   for (int k = 0; k < count; ++k, held = held->next()) {
+    batch.all.push_back(held);
+    if (!held->is_launch()) continue;
+    look_up(held->words(), held->count, held->table(), batch.values[batch.launches.size()]);
     batch.launches.push_back(held);
-    look_up(held->words(), held->count, held->table(), batch.values[k]);
   }
-  Graph* graph = count > 1 ? graph_for(batch, stream, recorder) : nullptr;
+  Graph* graph = count > 1 ? graph_for(batch, streams[0], streams[1]) : nullptr;
   *replayed = graph != nullptr;
-  if (graph) graph->run(batch, *stream);
-  else for (const Held* launch : batch.launches) launch->run(stream);
+  if (graph) graph->run(batch, streams[0]);
+  else batch.run(streams[0], [](cudaStream_t) {});
   return nullptr;
 } catch (const std::exception& error) {
   return granum::failure(error);

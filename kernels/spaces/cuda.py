@@ -25,6 +25,7 @@ from .vendor import Vendor
 try:
     import cupy
 
+    from .cuda_streams import Batches, CudaStream
     from .cuda_vendor import CudaVendor
 except ImportError as error:
     raise SetupError(
@@ -34,45 +35,6 @@ except ImportError as error:
 
 runtime = cupy.cuda.runtime
 _MOST_STAGED_AT_ONCE = 1 << 16  # bytes of pageable memory that the driver takes over without waiting for the stream
-
-
-class CudaStream(Stream):
-    def __init__(self, name: str, instance: ctypes.c_void_p, native: Any) -> None:
-        super().__init__(name, instance)
-        self.native = native
-        self._reached = cupy.cuda.Event(disable_timing=True)
-
-    def use_graphs(self, library: ctypes.CDLL, recorder: Stream) -> None:
-        self.batches, self._recorder, self._replayed = True, recorder, ctypes.pointer(ctypes.c_int())
-        self._submit = library.granum_submit
-        self._submit.restype = ctypes.c_char_p
-
-    def submit(self) -> None:
-        if held := self.held:
-            batch, count = b"".join(held), len(held)
-            held.clear()
-            if error := self._submit(batch, count, self.instance, self._recorder.instance, self._replayed):
-                raise RuntimeError(f"Kokkos could not run a batch of kernels: {error.decode()}")
-            counters.graph_launches += self._replayed[0]
-
-    def follow(self, other: Stream) -> None:
-        assert isinstance(other, CudaStream)
-        self.submit()
-        other.submit()
-        other._reached.record(other.native)
-        self.native.wait_event(other._reached)
-
-    def finish(self) -> None:
-        self.submit()
-        self.native.synchronize()
-
-    def copy(self, target: int, source: int, nbytes: int) -> None:
-        self.submit()
-        runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self.native.ptr)
-
-    def timestamp(self) -> Any:
-        self.submit()
-        return self.native.record()
 
 
 class _Inherited:
@@ -105,13 +67,15 @@ class CudaSpace(Space):
     dlpack_kind = 2
     xp = cupy
     compute: CudaStream
+    boundary: CudaStream
 
     def __init__(self, local_rank: int) -> None:
         self._device = cupy.cuda.Device(local_rank % _count_devices())
         self._device.use()
         super().__init__(cuda_toolchain(self._device.compute_capability), 1, self._device.id)
         if settings().graphs != "off" and hasattr(self.library, "granum_submit"):
-            self.compute.use_graphs(self.library, self._stream("recorder", urgent=False))
+            recorders = self._stream("recorder", urgent=False), self._stream("recorder", urgent=True)
+            Batches(self.library, (self.compute, self.boundary), recorders)
         self.compute.native.__enter__()  # unlike `use`, this outlasts the user's `with stream` blocks
         self._epoch = self.compute.timestamp()
         self._epoch.synchronize()
@@ -172,6 +136,7 @@ class CudaSpace(Space):
     def wait_for_others(self) -> None:
         self.compute.submit()
         runtime.deviceSynchronize()
+        self.compute.finish()
 
     def capacity(self) -> int:
         return int(self._device.mem_info[1])
@@ -227,7 +192,9 @@ class CudaSpace(Space):
             return self.read(array.data.ptr, array.dtype, array.size).reshape(array.shape)
         counters.bytes_to_host += array.nbytes
         with self._borrowed_stream():
-            return numpy.asarray(array.get())
+            values = numpy.asarray(array.get())
+        self.compute.finish()
+        return values
 
     def _is_plain(self, array: Any) -> bool:
         """Whether one copy on the compute stream does, which is far quicker than CuPy's way."""

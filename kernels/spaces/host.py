@@ -4,7 +4,9 @@ import ctypes
 import itertools
 import mmap
 import os
+import struct
 import time
+from collections.abc import Callable, Hashable
 from types import SimpleNamespace
 from typing import Any
 
@@ -29,20 +31,23 @@ _PAGE, _HUGE_PAGE = 4096, 2 << 20
 _SC_LEVEL2_CACHE_SIZE, _LEAST_CACHE = 191, 512 << 10  # glibc's name, and what is assumed where it knows no size
 # NumPy makes an array over a part of a buffer far sooner than one from an address.
 _ALL_MEMORY = memoryview((ctypes.c_char * (1 << 60)).from_address(_PAGE))
+HELD = struct.Struct("=qqq")  # `Held` in queue_cuda.cpp, after the lane
 
 
 class Stream:
     """An ordered queue of work. On the host, work is done when its call returns, so nothing has to wait.
 
     While `held` is a list, launches may gather there, to go as one batch. Whatever else uses the stream submits them
-    first. Only a stream that `batches` ever holds any.
+    first. Only a stream that `batches` is given such a list, which it may lend to the boundary stream for an exchange.
     """
 
     batches = False
+    lane = b""  # names the stream in a batch
 
     def __init__(self, name: str, instance: ctypes.c_void_p) -> None:
         self.name, self.instance = name, instance
         self.held: list[bytes] | None = None
+        self.checks: list[Callable[[], None]] = []  # run after each wait for a device
 
     def submit(self) -> None:
         """Queue the launches that are held."""
@@ -55,6 +60,10 @@ class Stream:
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         ctypes.memmove(target, source, nbytes)
+
+    def call(self, work: Callable[[int], None], identity: Hashable | None) -> None:
+        """Have another library queue `work` on the native stream. A graph may repeat it for that of equal identity."""
+        work(0)
 
     def timestamp(self) -> Any:
         return time.perf_counter()

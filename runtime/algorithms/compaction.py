@@ -58,7 +58,7 @@ def evened(base: Base) -> Base:
     # These cuts depend on the data and will not come again, so a plan and a persistent exchange would be wasted.
     result = allocate(base.shape, base.dtype, new)
     source, target = address(base.shard()), address(result.shard())
-    alltoall.swap(state.network, source, overlaps(old, new), target, overlaps(new, old))
+    state.network.swap(source, overlaps(old, new), target, overlaps(new, old))
     return result
 
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from ...comms.geometry.boxes import boxes_of
 from ...comms.geometry.views import View
-from ...comms.transport.collectives import broadcast
 from ...comms.transport.staging import Port
 from ...kernels.operations import INT64
 from ...kernels.workunits.blocks import swap_rows
@@ -87,13 +86,13 @@ class _Factorization:
         )
         if self.owns(step):
             self.factor(self.columns(step)[span.start :], panel)
-        broadcast(job, space, port, header + panel.values.nbytes, step % job.size, meanwhile)
+        self.state.network.broadcast(port, header + panel.values.nbytes, step % job.size, meanwhile)
         return panel
 
     def _eliminate(self) -> None:
         network = self.state.network
         nbytes = self.width * (16 + self.shape[0] * self.dtype.itemsize)
-        ports = [network.broadcast_port(nbytes) for _ in range(2)]
+        ports = [network.transport.broadcast_port(nbytes) for _ in range(2)]
         pending: list[Work] = []
         try:
             for step in range(self.steps):

@@ -85,7 +85,7 @@ def swap_rows(values: Local, sent: Sequence[int], received: Sequence[int], width
     """Collective. The counts are of rows of `width` elements, one count for each rank."""
     arrived, size = scratch(sum(received) * width, values.dtype), width * values.dtype.itemsize
     outgoing, incoming = ([count * size for count in counts] for counts in (sent, received))
-    alltoall.swap(context().network, address(values), outgoing, address(arrived), incoming)
+    context().network.swap(address(values), outgoing, address(arrived), incoming)
     return arrived
 
 

@@ -118,7 +118,8 @@ def exchange(
         pack(channel.peer, channel.buffer.address)
     if sending or receiving:
         tasks: list[Task] = [_Meanwhile(work) for work in meanwhile]
-        Exchange(state.network, sending, receiving).run(b"", [], tasks, [], state.settings.overlap != "off", False)
+        overlap = state.settings.overlap != "off"
+        Exchange(state.network.transport, sending, receiving).run(b"", [], tasks, [], overlap, False)
     else:
         for work in meanwhile:
             work()

@@ -186,7 +186,7 @@ def sort_line(base: Base, view: View, indirect: bool) -> Base:
         columns[number] = allocate(view.shape, column.dtype, layout)
         outgoing, incoming = ([count * column.dtype.itemsize for count in counts] for counts in (sent, received))
         addresses = address(column.shard()), address(columns[number].shard())
-        alltoall.swap(state.network, addresses[0], outgoing, addresses[1], incoming)
+        state.network.swap(addresses[0], outgoing, addresses[1], incoming)
     del column
     _merge(columns, [0, *accumulate(received)])
     return evened(columns[-1])

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from ...comms.geometry.messages import Message
 from ...comms.geometry.views import View
-from ...comms.transport.channels import Channel
-from ...comms.transport.exchange import Exchange, gather_partials
+from ...comms.transport.exchange import Exchange
+from ...comms.transport.interface import Channel
 from ...kernels.body import Block, Body
 from ...kernels.launch import Task
 from ...kernels.spaces.memory import Pool, stamps
@@ -101,7 +101,7 @@ class Compute(Action):
         incoming = [channel for channel, message in zip(incoming, self.receives) if _renew(channel, message, buffers)]
         if stale or incoming:
             packs = [task for k in stale for task in self.packs[k]]
-            exchange = Exchange(network, [outgoing[k] for k in stale], incoming)
+            exchange = Exchange(network.transport, [outgoing[k] for k in stale], incoming)
             exchange.run(table, packs, self.interior, self.boundary, state.settings.overlap != "off", self.reduces)
         else:
             for task in self.interior + self.boundary:
@@ -138,5 +138,4 @@ class Gather(Action):
         self.source, self.target, self.nbytes, self.purpose = source, target, nbytes, purpose
 
     def run(self, state: Context, buffers: Buffers, constants: Sequence[Any], views: Sequence[View]) -> None:
-        collective = state.network.allgather(self.purpose, self.nbytes)
-        buffers[self.target] = gather_partials(state.network, collective, buffers[self.source])
+        buffers[self.target] = state.network.allgather(self.purpose, buffers[self.source], self.nbytes)

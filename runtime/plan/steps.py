@@ -170,6 +170,7 @@ class Call(Step):
 def have_kernels(state: Context, frame: Frame, missing: list[Kernel], wait: bool, wanted: bool = True) -> bool:
     """Strike from `missing` what can run now. Without a `wait`, the rest is built in the background if `wanted`."""
     if wait:
+        state.space.compute.submit()  # the rank that compiles may first need a message of the batch
         state.builder.load([*missing, *_rehearse(state, frame)])
     missing[:] = [kernel for kernel in missing if not state.builder.offers(kernel, wanted)]
     return not missing
@@ -186,9 +187,11 @@ def _rehearse(state: Context, frame: Frame) -> list[Kernel]:
 
 
 def run_steps(state: Context, frame: Frame, origins: Sequence[str], report: Callable[[Frame], None] | None) -> None:
-    """On a GPU, the launches between two messages or calls go as one batch, which a graph replays if it recurs."""
+    """On a GPU, the launches between two calls or waits go as one batch, which a graph replays if it recurs."""
     steps, buffers, stream = frame.steps, frame.buffers, state.space.compute
-    batch: list[bytes] | None = [] if stream.batches and len(steps) > 1 and not origins else None
+    batch: list[bytes] | None = None
+    if stream.batches and not origins and (len(steps) > 1 or state.network.transport.on_streams):
+        batch = []
     try:
         for step in steps:
             if frame.done >= frame.covered:

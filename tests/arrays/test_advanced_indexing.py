@@ -1,14 +1,12 @@
 """Integer arrays and masks as indices, for reading and for writing."""
 
-from types import SimpleNamespace
-
 import numpy
 import pytest
 
 import granum
 from granum._core.handle import from_base
 from granum.comms.job import gather
-from granum.comms.transport import alltoall
+from granum.comms.transport.by_mpi import MpiTransport
 from granum.runtime.algorithms import by_indices, compaction, routing
 from granum.runtime.context import context
 from support import assert_same, check, check_error, counting, grid, scrambled
@@ -170,9 +168,7 @@ def test_rounds_get_shorter_only_where_points_crowd(configure, monkeypatch):
 
 def test_messages_go_in_pieces_and_through_the_host(monkeypatch):
     monkeypatch.setattr(gather, "LARGEST_MESSAGE", 24)
-    swap = alltoall.swap
-    network = SimpleNamespace(job=context().job, space=context().space, staged=True)
-    monkeypatch.setattr(alltoall, "swap", lambda _, *rest: swap(network, *rest))
+    monkeypatch.setattr(context().network, "transport", MpiTransport(context().job, context().space, staged=True))
     a, index = granum.arange(60.0), granum.arange(59, -1, -1)
     granum.sync()
     with counting() as grown:

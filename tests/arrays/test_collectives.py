@@ -9,9 +9,8 @@ import pytest
 
 import granum
 from granum.comms.transport import collectives, files, gpu_direct
+from granum.comms.transport.by_mpi import MpiTransport
 from granum.comms.transport.channels import Network
-from granum.comms.transport.exchange import gather_partials
-from granum.comms.transport.staging import Port
 from granum.runtime.context import context
 from support import check, counting, grid
 
@@ -22,25 +21,29 @@ BYTE = numpy.dtype("u1")
 @pytest.mark.parametrize("way", ["as it is", "staged", "as on a device"])
 def test_partial_results_reach_all_ranks_without_new_requests(way):
     state = context()
-    space, network = state.space, Network(state.job, state.space, way == "staged" or state.network.staged)
-    if way == "as on a device" and not network.staged:
-        network.on_host = False
-    own, collective = space.pool.take(3), network.allgather("a test", 3)
+    space, transport = state.space, state.network.transport
+    if way != "as it is":
+        transport = MpiTransport(state.job, space, staged=way == "staged" or not space.on_host)
+        transport.on_host = transport.staged
+    network, own = Network(transport), space.pool.take(3)
+    network.allgather("a test", own, 3)
     with counting() as grown:
         for turn in range(3):
             space.from_host(space.array(own.address, BYTE, (3,)), numpy.arange(3) + 3 * state.rank + turn)
-            everyone = space.array(gather_partials(network, collective, own).address, BYTE, (3 * state.ranks,))
+            everyone = space.array(network.allgather("a test", own, 3).address, BYTE, (3 * state.ranks,))
             assert space.to_host(everyone).tolist() == list(range(turn, turn + 3 * state.ranks))
     network.close()
-    assert grown["requests_created"] == 0 and (grown["host_staged_bytes"] > 0) == network.staged
+    assert grown["requests_created"] == 0 and (grown["host_staged_bytes"] > 0) == transport.staged
 
 
-def test_a_staged_broadcast():
+@pytest.mark.parametrize("staged", [False, True])
+def test_a_broadcast(staged):
     state, done = context(), []
-    port = Port(state.space, 5, staged=True)
+    transport = MpiTransport(state.job, state.space, staged=True) if staged else state.network.transport
+    port = transport.broadcast_port(5)
     values = state.space.array(port.buffer.address, BYTE, (5,))
     state.space.from_host(values, numpy.full(5, state.rank))
-    collectives.broadcast(state.job, state.space, port, 4, 1, [lambda: done.append(True)])
+    transport.broadcast(port, 4, 1, [lambda: done.append(True)])
     assert (state.space.to_host(values).tolist(), done) == ([1, 1, 1, 1, state.rank], [True])
 
 
@@ -57,10 +60,10 @@ def test_values_of_any_length_are_shared():
 @pytest.mark.backend("openmp")
 def test_memory_that_does_not_arrive_fails_the_trial_of_gpu_direct(monkeypatch):
     state = context()
-    gpu_direct.prove(state.job, state.space, state.gpu_direct)
+    gpu_direct.prove(state.job, state.space, gpu_direct.Verdict(True, "it says yes"))
     monkeypatch.setattr(state.space, "to_host", lambda array: array * (state.rank != 1))
     with pytest.raises(granum.SetupError, match="set GRANUM_GPU_DIRECT=off"):
-        gpu_direct.prove(state.job, state.space, state.gpu_direct)
+        gpu_direct.prove(state.job, state.space, gpu_direct.Verdict(True, "it says yes"))
 
 
 def test_a_file_gets_its_hints_and_a_sync_between_rounds(configure, monkeypatch, tmp_path):

@@ -6,18 +6,23 @@ import struct
 import pytest
 
 import granum
-from granum.comms.transport import exchange as schedule
+from granum.comms.job.failure import ending
+from granum.comms.transport import by_mpi
+from granum.comms.transport.nccl.sentry import Sentry
+from granum.comms.transport.nccl.transport import NcclTransport
 from granum.kernels.interpret import Interpreted
+from granum.kernels.launch import Repeated
 from granum.kernels.spaces.host import Stream
 from granum.runtime.context import context
 from granum.runtime.plan.formulas import THROUGH_NUMPY, Formula
+from mock_nccl import MockNccl
 from support import grid
 
 pytestmark = [pytest.mark.ranks(2, 4), pytest.mark.backend("openmp")]
 
 
 class Checker:
-    """Vector clocks over the host and the streams. MPI uses its buffers on the host's clock."""
+    """Vector clocks over the host and the streams. MPI uses its buffers on the host's clock, and NCCL on a stream's."""
 
     def __init__(self):
         self.clocks = {name: {} for name in ("host", "compute", "boundary", "copies")}
@@ -62,6 +67,14 @@ class WatchedStream(Stream):
         self.checker.use(self.name, words(source, nbytes), words(target, nbytes))
         super().copy(target, source, nbytes)
 
+    def call(self, work, identity):
+        if work.func.__name__ == "exchange":
+            sent, received = ([w for part in side for w in words(part.address, part.nbytes)] for side in work.args)
+        else:
+            sent = received = words(work.args[0], 8 * work.args[1])
+        self.checker.use(self.name, sent, received)
+        super().call(work, identity)
+
 
 def elements(task, table, arrays):
     """The addresses that a task touches in some of its arrays, all of which hold 8-byte elements."""
@@ -93,18 +106,27 @@ def checker(monkeypatch, configure):
     def watch_mpi(owner, name, ports):
         real = getattr(owner, name)
 
-        def watched(self):
+        def watched(self, *arguments):
+            real(self, *arguments) if name == "__init__" else None
             sent, received = ([w for p in side for w in words(p.wire.address, p.nbytes)] for side in ports(self))
-            real(self) if name == "_start" else None
             checker.use("host", sent, received)
-            real(self) if name != "_start" else None
+            real(self) if name != "__init__" else None
 
         monkeypatch.setattr(owner, name, watched)
 
+    def queue(launch, stream, *numbers, real=Repeated.queue):
+        if len(numbers) > 5:  # it fills in a reduction's table
+            _, _, table, seals, own, nbytes, *_ = numbers
+            checker.use(stream.name, words(own, nbytes), words(table, seals - table))
+        checker.use(stream.name, (), numbers[:1])  # the sentry's signs
+        real(launch, stream, *numbers)
+
     monkeypatch.setattr(Interpreted, "run", run)
-    for name in ("_start", "_complete"):
-        watch_mpi(schedule.Exchange, name, lambda exchange: (exchange._outgoing, exchange._incoming))
-    watch_mpi(schedule.Allgather, "run", lambda collective: ([collective.own], [collective.all]))
+    monkeypatch.setattr(Repeated, "queue", queue)
+    monkeypatch.setattr(Sentry, "_keep_watch", lambda _: None)  # this job's MPI allows no second thread
+    for name in ("__init__", "land"):
+        watch_mpi(by_mpi.MpiFlight, name, lambda flight: (flight._outgoing, flight._incoming))
+    watch_mpi(by_mpi.MpiAllgather, "_send_round", lambda collective: ([collective.own], [collective.all]))
     yield checker
     granum.empty_cache()
 
@@ -121,16 +143,22 @@ def races_of(checker):
     return granum.comm.allreduce(len(checker.races))
 
 
-@pytest.mark.parametrize("staged", [False, True])
+@pytest.mark.parametrize("way", ["MPI", "staged", "NCCL"])
 @pytest.mark.parametrize("overlap", ["on", "off"])
-def test_the_schedule_has_no_race_and_needs_each_of_its_waits(checker, configure, monkeypatch, staged, overlap):
+def test_the_schedule_has_no_race_and_needs_each_of_its_waits(checker, configure, monkeypatch, way, overlap):
     configure(overlap=overlap)
-    monkeypatch.setattr(context().network, "staged", staged)
+    job, space = context().job, context().space
+    transport = by_mpi.MpiTransport(job, space, staged=way == "staged")
+    if way == "NCCL":
+        transport = NcclTransport(job, space, MockNccl(job.comm.Dup()))
+        ending.before.remove(transport.stop)
+    monkeypatch.setattr(context().network, "transport", transport)
     assert races_of(checker) == 0
     waits = sorted(checker.waits)
     assert ("boundary", "compute") in waits
     for wait in waits:
         checker.dropped = wait
         # Without overlap or staging, the host's wait for the packing already orders what follows.
-        redundant = wait == ("compute", "boundary") and overlap == "off" and not staged
+        redundant = wait == ("compute", "boundary") and overlap == "off" and way == "MPI"
+        redundant |= wait == ("host", "compute") and way == "NCCL"  # only `sync` waits
         assert (races_of(checker) == 0) == redundant, f"without the wait {wait}"

@@ -4,6 +4,8 @@ import numpy
 import pytest
 
 import granum
+from granum.runtime.context import context
+from granum.runtime.graph.flush import flush
 from support import counting
 from workloads import WORKLOADS, assign
 
@@ -32,6 +34,23 @@ def test_workload(name, configure):
     assert [growth[count] for count in ("compiles", "interpreted", "allocations", "requests_created")] == [0] * 4
     if granum.comm.size == 1 and name in LAUNCHES:
         assert growth["launches"] == 5 * LAUNCHES[name]
-    from granum.runtime.context import context
+    assert (growth["host_staged_bytes"] > 0) == (context().network.transport.staged and growth["messages"] > 0)
 
-    assert (growth["host_staged_bytes"] > 0) == (context().network.staged and growth["messages"] > 0)
+
+@pytest.mark.parametrize("name", ["heat2d", "conjugate_gradient"])
+def test_over_nccl_the_host_runs_ahead(name, configure):
+    if not context().network.transport.on_streams:
+        pytest.skip("runs over NCCL")
+    configure(jit="always")
+    (state, step), (expected, reference) = (WORKLOADS[name](xp, SCALE, assign) for xp in (granum, numpy))
+    for _ in range(3):  # the last hundred steps are warm
+        before = granum.stats()
+        for _ in range(100):
+            state, expected = step(*state), reference(*expected)
+            flush()
+        growth = {count: total - before[count] for count, total in granum.stats().items()}
+    assert [growth[count] for count in ("host_waits", "host_staged_bytes", "bytes_to_host", "allocations")] == [0] * 4
+    assert growth["messages"] >= 100
+    if context().space.compute.batches and not growth["stand_in_launches"]:
+        assert growth["graph_launches"] == growth["flushes"]
+    numpy.testing.assert_allclose(state[0].to_numpy(), expected[0], rtol=1e-6, atol=1e-6)

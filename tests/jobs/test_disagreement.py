@@ -11,8 +11,10 @@ DRIVER = """
 import numpy, pytest, scipy.sparse, scipy.special
 import granum as np
 from granum.comms.job.lockstep import history
+from granum.runtime.context import context
 
 rank, n = np.comm.rank, 40_002
+transport = context().network.transport
 last = rank == np.comm.size - 1
 own = numpy.arange(3.0) + last
 scaled = np.fuse(lambda a, factor: a * factor)
@@ -33,9 +35,14 @@ for name, (program, line) in REFUSED.items():
     names = globals() | {"x": np.ones(n), "grid": np.ones((n // 3, 3))}
     with pytest.raises(ValueError, match=f"given different values .* at {name}:{line}\\\\n") as refusal:
         exec(compile(program, name, "exec"), names)
+        if transport.on_streams:  # a reduction raises when its result is read
+            context().space.compute.finish()
         print("not refused:", name)
     with pytest.raises(ValueError, match="given different values"):
-        np.ones(n).sum()
+        float(np.ones(n).sum())
+    if transport.on_streams:
+        np.comm.Barrier()
+        transport.sentry._signs[-1], transport.sentry._account = 0, ''
     history.values = history.compared = 0
     history.sources.clear()
     del names, refusal

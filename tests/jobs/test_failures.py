@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from granum.kernels.settings import settings
 from support import run_job
 
 PROLOGUE = """\
@@ -39,17 +40,17 @@ FAILURES = {
         ["rank 1 of 2 got SIGTERM at <string>:"],
     ),
     "other reduction": (
-        "if rank == 0: print('wrong', x.max())\nx.sum()",
+        "if rank == 0: print(f'wrong {x.max()}')\nx.sum()",
         ["different operations", "rank 0 of 2 began to wait at <string>:9", "rank 1 of 2 began to wait at <string>:10"],
     ),
-    "other array": ("if rank == 0: print('wrong', (x * x).sum())\n(y * y).sum()", ["different operations"]),
-    "read against reduction": ("if rank == 0: print('wrong', x.to_numpy())\nx.sum()", ["different operations"]),
+    "other array": ("if rank == 0: print(f'wrong {(x * x).sum()}')\n(y * y).sum()", ["different operations"]),
+    "read against reduction": ("if rank == 0: print(f'wrong {x.to_numpy()}')\nx.sum()", ["different operations"]),
     "fused call on one rank": (
         """
         bump = np.fuse(lambda a: a.__iadd__(1))
         bump(x), x.sum()
         if rank == 0: bump(x)
-        print('wrong', x.sum())
+        print(f'wrong {x.sum()}')
         """,
         ["different operations"],
     ),
@@ -73,12 +74,18 @@ FAILURES = {
         """,
         ["two threads use Granum at once"],
     ),
-    "other halo": ("z = np.roll(x if rank else y, 1) + x\nprint('wrong', z.local)", ["different operations"]),
+    "halos of other lengths": (
+        "for _ in range(3000): x[:] = np.roll(x, 1 + 2 * rank)\nprint(f'wrong {x.local}')",
+        ["different operations", "rank 0 of 2 began to wait at <string>:9"],
+    ),
+    "other halo": ("z = np.roll(x if rank else y, 1) + x\nprint(f'wrong {z.local}')", ["different operations"]),
 }
 
 
 @pytest.mark.parametrize("name", FAILURES)
 def test_failure_ends_the_job(name):
+    if name == "threads at once" and settings().gpu_direct == "nccl":
+        pytest.skip("no thread waits for the other rank, so they take turns")
     script, messages = FAILURES[name]
     job = run(script)
     assert job.returncode != 0
@@ -121,13 +128,13 @@ def test_what_is_not_a_failure():
         except SystemExit: pass
         watch.REPORT_SECONDS = 0.3
         if rank == 1: time.sleep(1)
-        x.sum()
+        float(x.sum())
         settings().timeout = 1
         if rank == 1:
             modules, settings().stand_ins = context().space.modules, "off"
             modules._kokkos.compile_module = lambda *_: time.sleep(2) or 1 / 0
             with pytest.raises(ZeroDivisionError): modules.load([Kernel('slow', '', '// never built')])
-        x.sum()
+        float(x.sum())
         settings().timeout = 0
         MPI.Finalize()
     """
