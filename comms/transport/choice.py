@@ -62,8 +62,8 @@ def _nccl(job: Job, space: Space, insist: bool) -> Choice:
             nccl = Nccl()
             if not library.allows_threads():
                 raise SetupError(
-                    "NCCL needs MPI_THREAD_MULTIPLE, which Granum asks for under GRANUM_GPU_DIRECT=nccl, unless "
-                    "MPI was started before it"
+                    "NCCL needs MPI_THREAD_MULTIPLE: set GRANUM_GPU_DIRECT=nccl, or if the program starts MPI itself, "
+                    "MPI4PY_RC_THREAD_LEVEL=multiple"
                 )
     except SetupError as error:
         raise _Unfit(str(error)) from None
