@@ -4,6 +4,7 @@ The programs are planned as for a GPU, but no kernel runs, so their values mean 
 both spaces, so those of cuda_workunits.py do run, on OpenMP.
 """
 
+import ctypes
 import sys
 import tempfile
 from pathlib import Path
@@ -88,6 +89,7 @@ def main() -> None:
         moves()
     kokkos = Kokkos(cuda_toolchain("90"))
     kokkos.build()
+    assert hasattr(ctypes.CDLL(str(kokkos.library)), "granum_submit"), "no launch would be replayed as a graph"
     with tempfile.TemporaryDirectory() as folder:
         unique = list({kernel.symbol: kernel for kernel in kernels}.values())
         sources = [Path(folder, f"part{part}.cpp") for part in range(2)]

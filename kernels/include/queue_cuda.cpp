@@ -242,9 +242,10 @@ Graph* graph_for(const Batch& batch, const Lanes& lanes, const Lanes& recorders)
 
 // Each launch is one kernel over a range. `streams` has the lanes and then their recorders. `replayed` tells whether
 // the batch went as a graph.
-extern "C" const char* granum_submit(const void* packed, int count, const Lanes* streams, Caller caller, int* replayed) try {
+extern "C" const char* granum_submit(const void* packed, int count, Stream* const* streams, Caller caller, int* replayed) try {
   static Batch batch;
-  use_device(streams->streams[0]);
+  const Lanes lanes{{streams[0], streams[1]}}, recorders{{streams[2], streams[3]}};
+  use_device(streams[0]);
   auto* held = static_cast<const Held*>(packed);
   batch.all.clear(), batch.launches.clear(), batch.caller = caller;
   batch.values.resize(std::max<size_t>(count, batch.values.size()));
@@ -254,10 +255,10 @@ extern "C" const char* granum_submit(const void* packed, int count, const Lanes*
     look_up(held->words(), held->count, held->table(), batch.values[batch.launches.size()]);
     batch.launches.push_back(held);
   }
-  Graph* graph = count > 1 ? graph_for(batch, streams[0], streams[1]) : nullptr;
+  Graph* graph = count > 1 ? graph_for(batch, lanes, recorders) : nullptr;
   *replayed = graph != nullptr;
-  if (graph) graph->run(batch, streams[0]);
-  else batch.run(streams[0], [](cudaStream_t) {});
+  if (graph) graph->run(batch, lanes);
+  else batch.run(lanes, [](cudaStream_t) {});
   return nullptr;
 } catch (const std::exception& error) {
   return granum::failure(error);
