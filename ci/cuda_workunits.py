@@ -1,16 +1,18 @@
-"""For compile_cuda.py: the kernels of a functor, of deposits, of teams and of particles."""
+"""For compile_cuda.py: the kernels of a functor, of deposits, of teams, of particles and around NCCL's calls."""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import granum as np
 from granum import pk
+from granum.comms.transport.nccl.transport import NcclTransport
 from granum.kernels.build.modules import Kernel, ModuleCache
 from granum.kernels.workunits import particles
 from granum.runtime.algorithms import scratch
+from granum.runtime.context import context
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 from lennard_jones import Liquid
@@ -71,6 +73,9 @@ def _programs() -> None:
     plasma.domain.move(plasma.x, plasma.v)
     plasma.domain.neighbours(plasma.x, plasma.v)
     scratch.run(particles.find_places, 1, scratch.scratch(1), scratch.scratch(1), 0, 1, 0)  # one rank has no use for it
+    transport = NcclTransport(context().job, context().space, Mock())
+    transport.allgather(8)
+    transport.stop()
 
 
 def _texts() -> list[tuple[str, str]]:
@@ -85,6 +90,7 @@ def _texts() -> list[tuple[str, str]]:
         _programs()
     users = {"tally", "in_teams", "in_order", "accelerate", "deposit", "push"}
     names = users | vars(particles.in_axes(2)).keys() | {"find_places", "take_rows", "put_rows"}
+    names |= {"mark", "fill_in", "compare_seals"}
     if missing := names - {kernel.label for kernel in loaded}:
         raise RuntimeError(f"these workunits were never launched: {sorted(missing)}")
     return [(kernel.label, kernel.write()) for kernel in loaded if kernel.label in names]
