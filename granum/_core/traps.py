@@ -61,6 +61,7 @@ def _suspects(name: str, inputs: Sequence[Any], result: Any, stored: DType) -> I
         if dtype.kind in "fc":
             huge, tiny = size > float(numpy.finfo(dtype).max), size < float(numpy.finfo(dtype).tiny)
             yield from (huge & ordinary, huge & finite & ~ordinary, tiny & (size > 0))
+            yield from [tiny & rounded for rounded in _roundings(name, inputs, result, dtype)]
         elif dtype.kind in "iu" and inexact:
             yield from [~(size < bound) for bound in _INTEGER_BOUNDS]
     if inexact:
@@ -68,6 +69,21 @@ def _suspects(name: str, inputs: Sequence[Any], result: Any, stored: DType) -> I
         yield (size == 0) & ordinary
     elif name in _INTEGER_DIVISIONS:
         yield from ((result == 0) & (inputs[-1] == 0), (result < 0) & (inputs[0] < 0) & (inputs[-1] == -1))
+
+
+def _lift(dtype: DType) -> float:
+    """The power of two that makes every subnormal number normal."""
+    return 2.0 ** (int(numpy.finfo(dtype).nmant) + 1)
+
+
+def _roundings(name: str, inputs: Sequence[Any], result: Any, dtype: DType) -> Iterator[Any]:
+    """Where a tiny result is not exact. Only that is an underflow, and an exact one must not hide it."""
+    if dtype != result.dtype:
+        if result.dtype.kind == dtype.kind:
+            yield result.astype(dtype) != result
+    elif name in ("multiply", "square", "divide"):
+        lifted = (inputs[0] * dtype.type(_lift(dtype)), inputs[-1])
+        yield abs((public.divide if name == "divide" else public.multiply)(*lifted) - result * _lift(dtype)) > 0
 
 
 def _first(mask: Any) -> Any:
@@ -180,16 +196,20 @@ def _oddities(values: Any) -> tuple[bool, bool]:
         return bool(odd), any([public.isnan(value).any() for value in odd])
 
 
-def judged_by_result(function: Any) -> Any:
-    """For arithmetic whose steps are not NumPy's. It traps if it makes an infinity or a NaN that it was not given."""
-    silent = silenced(function)
+def judged_by_result(function: Any, by_steps: bool) -> Any:
+    """For arithmetic whose steps are not NumPy's. It traps if it makes an infinity or a NaN that it was not given.
+
+    An underflow leaves no such mark. It traps `by_steps` if those that can underflow are NumPy's, and else not at all.
+    """
+    ignored = dict.fromkeys(("divide", "over", "invalid") if by_steps else ("all",), "ignore")
 
     @wraps(function)
     def judged(*arguments: Any, **options: Any) -> Any:
         if not are_set():
             return function(*arguments, **options)
         had_odd, had_nan = _oddities((arguments, [value for name, value in options.items() if name != "out"]))
-        result = silent(*arguments, **options)
+        with numpy.errstate(**ignored):  # type: ignore[arg-type]
+            result = function(*arguments, **options)
         made = [part for part in _inexact(result) if type(part) is not float]  # the step of `linspace` may be NaN
         has_odd, has_nan = _oddities(made)
         with _checking():
@@ -203,15 +223,41 @@ def judged_by_result(function: Any) -> Any:
     return judged
 
 
+@taping.paused
+def _has_underflowed(multiply: Callable[..., Any], operands: list[Any], result: Any) -> bool:
+    """Whether some sum has only tiny products, and has lost digits of them. Then it underflows in any order.
+
+    A tiny product beside larger ones does not underflow where it is fused with its addition, as in most BLAS.
+    """
+    info = numpy.finfo(result.dtype)
+    if not (abs(result) < info.tiny).any():
+        return False
+    parts = [public.astype(array, result.dtype) for array in operands]
+    left, right = [abs(part.real) + abs(part.imag) if result.dtype.kind == "c" else abs(part) for part in parts]
+    sizes, lifted = multiply(left, right), multiply(left * _lift(result.dtype), right)
+    rounded = (sizes < info.tiny) & (abs(lifted - sizes * _lift(result.dtype)) > 0)
+    return bool((rounded | (sizes == 0) & (multiply(public.sign(left), public.sign(right)) > 0)).any())
+
+
 def summing_products(function: Any) -> Any:
     """For `matmul` and its kin."""
     silent = silenced(function)
 
     @wraps(function)
     def checked(*arguments: Any, **options: Any) -> Any:
+        if not are_set() or len(arguments) < 2:
+            return silent(*arguments, **options)
+        has_out = "out" in options or bool(list(_inexact(arguments[2:])))
+        operands = [public.array(operand, copy=has_out or None) for operand in arguments[:2]]  # `out` may be one
         result = silent(*arguments, **options)
-        if are_set() and len(arguments) > 1:
-            check_fold("add", result, [public.asarray(operand) for operand in arguments[:2]])
+        check_fold("add", result, operands)
+        if result.dtype.kind in "fc" and numpy.geterr()["under"] not in ("ignore", "warn"):
+            axes = () if has_out else arguments[2:]
+            named = {name: value for name, value in options.items() if name not in ("out", "dtype")}
+            with _checking():
+                lost = _has_underflowed(lambda *pair: function(*pair, *axes, **named), operands, result)
+            if lost:
+                numpy.multiply(numpy.finfo(float).tiny, numpy.finfo(float).tiny)
         return result
 
     return checked

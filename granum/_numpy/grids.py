@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
 from .._core.convert import as_array
-from .._core.elementwise import apply, kind_of, prepare
+from .._core.elementwise import apply, call, kind_of, prepare
 from .._core.forms import NotNumeric, as_dtype, as_shape
 from .._core.ordinary import by_numpy
 from ..comms.geometry.views import Shape
@@ -170,7 +170,7 @@ def logspace(
     base = prepare(base)
     if ndim(base):
         start, stop, base = broadcast_arrays(start, stop, base)
-    powers = apply("power", base, linspace(start, stop, num, endpoint))
+    powers = call("power", (base, linspace(start, stop, num, endpoint)))
     return moveaxis(powers if dtype is None else powers.astype(dtype, copy=False), 0, axis)
 
 

@@ -246,13 +246,16 @@ _TRAPPING = frozenset("""
     ptp cov corrcoef put putmask place put_along_axis concat hstack vstack dstack column_stack insert
     pad axpy linalg.outer linalg.trace
 """.split())  # fmt: skip  # noqa: SIM905
-# NumPy's forms of these do arithmetic that can trap, by other steps than ours.
-_JUDGED = frozenset("""
-    median nanmedian percentile nanpercentile quantile nanquantile nanmean nanstd nanvar histogram histogram2d
-    histogramdd linspace logspace geomspace vander polyadd polysub polyder polyint unwrap sinc i0
-    linalg.matrix_power linalg.multi_dot linalg.det
+# NumPy's forms of these do arithmetic that can trap, by other steps than ours. In the first, those that can underflow
+# are the same.
+_UNDERFLOWING = frozenset("""
+    median nanmedian percentile nanpercentile quantile nanquantile nanmean nanstd nanvar linspace logspace geomspace
+    vander polyder polyint polydiv linalg.matrix_power linalg.multi_dot
+""".split())  # fmt: skip  # noqa: SIM905
+_JUDGED = _UNDERFLOWING | frozenset("""
+    histogram histogram2d histogramdd polyadd polysub unwrap sinc i0 linalg.det
 """.split()) | {name for name in _ORDERS if name.startswith("fft.")}  # fmt: skip  # noqa: SIM905
-_PRODUCTS = ("matmul", "dot", "vdot", "inner", "tensordot", "vecdot", "matvec", "vecmat")
+_PRODUCTS = ("matmul", "dot", "inner", "tensordot", "vecdot", "matvec", "vecmat")  # NumPy's `vdot` never traps
 _MAKING = "array asarray asanyarray ascontiguousarray zeros ones empty full eye identity tri arange".split()  # noqa: SIM905
 _MODELS = handle.Handle, numpy.ndarray
 
@@ -287,7 +290,7 @@ def publish(namespace: dict[str, Any]) -> None:
         if name in _PRODUCTS:
             function = traps.summing_products(function)
         elif prefix + name in _JUDGED:
-            function = traps.judged_by_result(function)
+            function = traps.judged_by_result(function, prefix + name in _UNDERFLOWING)
         elif prefix + name not in _TRAPPING:
             function = traps.silenced(function)
         if not function.__module__.startswith("granum._io"):  # were NumPy to write a file, every rank would

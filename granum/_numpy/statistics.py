@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from .._core import elementwise
 from .._core.array import ndarray
 from .._core.convert import as_array, as_mask
-from .._core.elementwise import apply
+from .._core.elementwise import apply, call
 from .._core.forms import as_axes, as_dtype
 from ..comms.geometry.views import Shape
 from ..kernels.body import contiguous_strides
@@ -112,7 +112,7 @@ class _Sample:
         return apply("where", self._mask(), values, values.dtype.type(0)) if self.masked else values
 
     def mean(self, dtype: DType) -> ndarray:
-        return apply("divide", _across("add", self.chosen(self.array), self.axes, dtype), self.count)
+        return call("divide", (_across("add", self.chosen(self.array), self.axes, dtype), self.count))
 
     def finish(self, result: ndarray, dtype: DType, keepdims: bool, out: Any) -> ndarray:
         """Give a result of `_across` its final form."""

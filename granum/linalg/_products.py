@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 
 from .._core.array import ndarray
 from .._core.convert import as_array
+from .._core.namespace import public
 from .._numpy import contractions, diagonals, shapes
 from .._numpy.creation import copy, eye
-from .._numpy.products import dot
 from .._numpy.shapes import broadcast_to, moveaxis, reshape_temporary
 from ._solvers import inv, solve
 
@@ -89,7 +89,7 @@ def _chained(chain: list[ndarray], cheapest: Any, start: int, stop: int, out: An
     if stop - start == 1:
         return chain[start]
     split = cheapest(start, stop)[1]
-    return dot(_chained(chain, cheapest, start, split), _chained(chain, cheapest, split, stop), out)
+    return public.dot(_chained(chain, cheapest, start, split), _chained(chain, cheapest, split, stop), out)
 
 
 def tensorinv(a: Any, ind: int = 2) -> ndarray:

@@ -6,7 +6,7 @@ import pytest
 import granum
 from support import assert_same, counting
 
-MOST, LEAST = 1e308, 1e-308
+MOST, LEAST, SPECK = 1e308, 1e-308, 5e-324
 
 
 def _with(xp, *odd, dtype=float):
@@ -14,6 +14,10 @@ def _with(xp, *odd, dtype=float):
     values = numpy.full(23, 2, dtype)
     values[22 - len(odd) : 22] = odd
     return +xp.asarray(values)
+
+
+def _specks(xp):
+    return +xp.asarray(numpy.array([k * SPECK for k in range(23)]))
 
 
 def _stored(target, index, value):
@@ -66,6 +70,22 @@ PROGRAMS = {
     "product": lambda xp: _with(xp, LEAST, LEAST).prod(),
     "running sum": lambda xp: _with(xp, MOST, MOST).cumsum(),
     "dot": lambda xp: xp.dot(x := _with(xp, 1e200), x),
+    "tiny and exact first": lambda xp: _with(xp, 4 * SPECK, 3 * SPECK) / 2,
+    "tiny and exact first, cast": lambda xp: _with(xp, 2.0**-140, 1e-42).astype("f4"),
+    "tiny and exact": lambda xp: (_with(xp, 4 * SPECK) / 2, xp.full(23, SPECK) @ xp.ones(23), xp.median(_specks(xp))),
+    "tiny median": lambda xp: xp.median(_specks(xp)[1:]),
+    "tiny quantile": lambda xp: xp.quantile(_specks(xp), 0.33),
+    "tiny mean without NaN": lambda xp: xp.nanmean(_specks(xp)[1:].reshape(2, 11), 0),
+    "tiny powers of ten": lambda xp: xp.logspace(-400, 0, 23),
+    "tiny integral": lambda xp: xp.polyint(_specks(xp)),
+    "tiny quotient": lambda xp: xp.polydiv(_specks(xp)[:3], [3.0, 1.0]),
+    "tiny powers": lambda xp: xp.vander(_with(xp, 1e-200), 3),
+    "vanishing products": lambda xp: (x := xp.full((5, 5), 1e-200 + 1e-200j)) @ x,
+    "rounded products": lambda xp: xp.dot(_specks(xp), xp.full(23, 0.3)),
+    "a chain of products": lambda xp: xp.linalg.multi_dot([xp.full((5, 5), 1e-20, "f4")] * 3),
+    "products with zero": lambda xp: xp.tensordot(_with(xp, LEAST, MOST), xp.zeros(23), 1),
+    "products in place": lambda xp: xp.matmul(x := xp.eye(5) * 1e-100, x, x),
+    "vdot": lambda xp: xp.vdot(x := _with(xp, 1e200, 1e-200), x),
     "inner steps": lambda xp: (
         xp.nanmax(x := _with(xp, numpy.inf)),
         xp.isclose(x, x),
