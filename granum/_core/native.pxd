@@ -8,6 +8,7 @@ cpdef void allow_writes(array, bint allowed) noexcept
 cpdef bint same_shape(first, second) noexcept
 cpdef hide_items(kind)
 cpdef untrack(kind)
+cpdef bint is_element(array, index) noexcept
 cpdef object element(array, index)
 cpdef bint set_element(array, index, value) noexcept
 cpdef quicken(by_number, truths, operate)

@@ -148,6 +148,10 @@ cdef char* locate(numpy.ndarray array, index) noexcept:
     return place
 
 
+cpdef bint is_element(array, index) noexcept:
+    return locate(<numpy.ndarray>array, index) != NULL
+
+
 cpdef object element(array, index):
     """`array[index]` as one of our scalars, or None to leave it to NumPy."""
     cdef char* place = locate(<numpy.ndarray>array, index)

@@ -1,8 +1,10 @@
 cimport cython
 from ...comms.geometry.views cimport View
+from ...kernels.policy cimport Limits
 from .bases cimport Base
 from .window cimport Window
 
+cdef Limits limits
 cdef Window window
 cdef long BUSY
 

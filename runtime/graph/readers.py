@@ -14,6 +14,7 @@ from weakref import ref
 
 from ...comms.geometry.views import View
 from ...kernels.budgets import Budget
+from ...kernels.policy import limits
 from . import flush, postponed, taping, turns
 from .bases import BUSY, Base
 from .window import window
@@ -22,8 +23,8 @@ from .window import window
 def before_write(base: Base, view: View | None, recorded: bool) -> None:
     """`view` is what will change, or None if that is not told. A `recorded` write takes its place behind the window."""
     head = base.head()
-    if not recorded and taping.tape is not None:
-        taping.tape.before_unseen_write(base)
+    if not recorded and limits.at_once <= 0:  # a tape shuts the door to NumPy, and this is quicker to ask
+        taping.before_unseen_write(base)
     if head.writable == BUSY and not recorded:
         settle(head)
     head.version += 1

@@ -24,5 +24,6 @@ cpdef bint ready(operands, Handle target, bint may_join) except -1
 cpdef bint may_write(Handle array) except -1
 cpdef unlock(Handle array)
 cpdef lock(host)
+cpdef bint store_element(Handle array, index, value) except -1
 @cython.locals(axis=Py_ssize_t, shape=tuple, extents=list)
 cpdef broadcast_size(operands)

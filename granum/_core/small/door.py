@@ -131,6 +131,22 @@ def lock(host: Any) -> None:
     turns.give()
 
 
+def store_element(array: Handle, index: Any, value: Any) -> bool:
+    """`array[index] = value`, if the array is ready, and one element gets a number that needs no check."""
+    if limits.at_once <= 0 or not may_write(array):
+        return False
+    turns.take()
+    try:
+        if not (may_write(array) and native.set_element(array._host, index, value)):  # it may have waited for its turn
+            return False
+        readers.before_write(array._head, None, False)  # nothing is pending, so it only outdates what was found
+    finally:
+        turns.give()
+    array._head.touches += 1
+    done()
+    return True
+
+
 def broadcast_size(operands: Any) -> int:
     """Of the result of an elementwise operation, as if the shapes fitted."""
     extents: list[int] = []

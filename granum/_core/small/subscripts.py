@@ -35,9 +35,13 @@ def read(array: Handle, index: Any) -> Any:
 
 def assign(array: Handle, index: Any, value: Any) -> bool:
     """A basic index must find the array and the value ready: otherwise the work may do better in the window."""
+    if door.store_element(array, index, value):
+        return True
     if not _is_basic(index):
         return _scatter(array, index, value)
-    if not (array._has_host() and door.may_write(array)):
+    if array._epoch != array._head.epoch:
+        array._has_host()  # which finds it, if there is one
+    if limits.at_once <= 0 or not door.may_write(array):
         return False
     source = value if type(value) in _NUMBERS else door.hosted(value)
     if source is NotImplemented or not (array._size <= limits.at_once or _selects_little(array._host, index)):
@@ -61,8 +65,7 @@ def _write(array: Handle, index: Any, source: Any, may_overlap: bool) -> None:
         source = source.copy()  # NumPy misreads some lines that overlap their target
     host = door.unlock(array)
     try:
-        if not native.set_element(host, index, source):
-            host[index] = numbers.plain(source) if type(source) in PLAIN else source
+        host[index] = numbers.plain(source) if type(source) in PLAIN else source
     finally:
         door.lock(host)
     door.done()
@@ -82,7 +85,7 @@ def _is_basic(index: Any) -> bool:
 
 
 def _selects_little(host: Any, index: Any) -> bool:
-    if native.element(host, index) is not None:
+    if native.is_element(host, index):
         return True
     found = host[index]
     return type(found) is not NumpyArray or native.size(found) <= limits.at_once
