@@ -8,6 +8,7 @@ from typing import Any
 from .axes import Run, merge
 from .body import SCRATCH, Access, Block, Body, Shape, contiguous_strides
 from .budgets import translations
+from .build.modules import Team
 from .emit import cuda, openmp, rows
 from .emit.writer import BROADCAST, STRIDED, UNIT, Loops, Tiling, ceil_divide
 from .launch import Launch, Task
@@ -31,12 +32,15 @@ def _translated_rows(backend: str, program: rows.Program) -> Translation:
     return translate_bodies(backend, ROW_EMITTERS[backend].emit(program), [stage.body for stage in program.stages])
 
 
-def translate_bodies(backend: str, text: str, bodies: Iterable[Body], *helpers: Callable[..., Any]) -> Translation:
+def translate_bodies(
+    backend: str, text: str, bodies: Iterable[Body], *helpers: Callable[..., Any], team: Team | None = None
+) -> Translation:
     """A workunit that was written for these bodies. It may call their operators' functions, and the `helpers`."""
     functions = [function for body in bodies for operator, _ in body.steps for function in operator.functions]
     if backend == "openmp" and not functions:  # on CUDA, a stand-in is made from the C++ too
         return translate_later(text, helpers)
-    return translate(Source(text, namespace={function.__name__: function for function in (*functions, *helpers)}))
+    namespace = {function.__name__: function for function in (*functions, *helpers)}
+    return translate(Source(text, namespace=namespace), team=team)
 
 
 def scratch_size(nbytes: int) -> int:

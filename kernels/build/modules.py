@@ -7,10 +7,12 @@ node, so nothing that happens to the cache can harm a module in use.
 
 import ctypes
 import os
+import re
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import monitor
 from ..settings import settings
@@ -25,21 +27,39 @@ SYMBOL = "@kernel@"  # stands for the kernel's name in its C++, which is the has
 _KERNELS_PER_COMPILER = 6  # at the least, since each compiler must first read the headers
 
 
+class Team(NamedTuple):
+    """On a GPU, so many consecutive items share memory, and `resident` teams must fit on one multiprocessor."""
+
+    threads: int
+    resident: int
+
+    @property
+    def launcher(self) -> str:
+        return f"parallel_teams<{self.threads}, {self.resident}>"
+
+
+_TEAM_LAUNCHER = re.compile(r"granum::parallel_teams<(\d+), (\d+)>")
+
+
 class Kernel:
     """A workunit as Kokkos C++. `entry` is set once it is loaded. `words` is how many a launch has, once one is made.
 
-    A kernel `over_range` has no teams and is no scan. Once Kokkos runs such a one, `address` is that of its entry.
+    A kernel `over_range` takes one index and is no scan. Once Kokkos runs such a one, `address` is that of its entry,
+    unless its items come in a `team`, which no graph repeats.
     One that is given its `symbol` is over a range, and has a function that writes its C++ when a compiler needs that.
     """
 
-    __slots__ = ("label", "python", "_cpp", "symbol", "entry", "words", "over_range", "address")
+    __slots__ = ("label", "python", "_cpp", "symbol", "entry", "words", "over_range", "team", "address")
     entry: Entry
 
     def __init__(self, label: str, python: str, cpp: str | Callable[[], str], symbol: str = "") -> None:
         self.label, self.python, self._cpp, self.symbol = label, python, cpp, symbol
         self.over_range, self.words, self.address = True, 0, 0
+        self.team: Team | None = None
         if isinstance(cpp, str):
             self.symbol, self.over_range = f"k{digest(cpp)}", "Kokkos::" not in cpp
+            if launcher := _TEAM_LAUNCHER.search(cpp):
+                self.team = Team(*map(int, launcher.groups()))
             monitor.debug(monitor.WORKUNITS, f"workunit {label}\n{python}")
             monitor.debug(monitor.CPP, f"Kokkos C++ of {label}\n{self.cpp}")
         elif settings().debug >= monitor.WORKUNITS:
@@ -102,7 +122,7 @@ class ModuleCache:
         entry = self._loaded[name][kernel.symbol]
         entry.restype = ctypes.c_char_p
         kernel.entry = entry
-        kernel.address = (ctypes.cast(entry, ctypes.c_void_p).value or 0) * kernel.over_range
+        kernel.address = (ctypes.cast(entry, ctypes.c_void_p).value or 0) * (kernel.over_range and not kernel.team)
         return True
 
     def _copies(self) -> Path:

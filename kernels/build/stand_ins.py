@@ -23,6 +23,7 @@ from .modules import Kernel, ModuleCache
 from .nvrtc import Nvrtc
 
 _MOST_BUILDS = 4
+_THREADS = 128  # in a block, for a kernel without teams
 
 
 class _Builder(Builder):
@@ -46,6 +47,7 @@ class StandIn:
     def __init__(self, modules: "DeviceModules", kernel: Kernel) -> None:
         self._modules, self._kernel, self._launches = modules, kernel, 0
         self._reduces = "granum::parallel_reduce(" in kernel.cpp
+        self._threads = kernel.team.threads if kernel.team else _THREADS
         self._function: ctypes.c_void_p | None = None
 
     def __call__(self, words: Any, table: bytes, instance: object) -> bytes | None:
@@ -56,7 +58,7 @@ class StandIn:
         if self._function is None or (self._launches > modules.warm and modules.builder.brings(kernel, True)):
             return kernel.entry(words, table, instance)
         monitor.counters.stand_in_launches += 1
-        return modules.run(self._function, self._reduces, len(words), words, table, instance)
+        return modules.run(self._function, self._threads, self._reduces, len(words), words, table, instance)
 
 
 class DeviceModules(ModuleCache):

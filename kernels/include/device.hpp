@@ -5,6 +5,7 @@
 #define GRANUM_FUNCTION __device__ __forceinline__
 #define GRANUM_SIMD _Pragma("unroll 4")
 #define GRANUM_UNROLL _Pragma("unroll")
+#define GRANUM_SHARED __shared__
 
 namespace granum {
 
@@ -27,6 +28,8 @@ GRANUM_FUNCTION T shuffle(T value, int lane) {
   memcpy(&value, words, sizeof(T));
   return value;
 }
+
+GRANUM_FUNCTION void barrier() { __syncthreads(); }
 
 constexpr int warp_size = 32, warps_in_group = 64, most_warps = warps_in_group * warps_in_group;
 

@@ -32,6 +32,33 @@ const char* parallel_for(const char* label, const Arguments& arguments, Stream* 
   return launch(label, arguments.begin, arguments.end, stream, functor);
 }
 
+template <class Functor, int Threads>
+struct InTeams {
+  Functor functor;
+  int64_t begin, end;
+
+  template <class Member>
+  GRANUM_FUNCTION void operator()(const Member& member) const {
+    const int64_t item = begin + int64_t(member.league_rank()) * Threads + member.team_rank();
+    if (item < end) functor(item);
+  }
+};
+
+// Consecutive items form a team, which shares memory. Its registers are cut to fit `Resident` teams on a multiprocessor.
+template <int Threads, int Resident, class Functor>
+const char* parallel_teams(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) try {
+  using Teams = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Threads, Resident>,
+                                   Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
+  for (int64_t begin = arguments.begin; begin < arguments.end; begin += longest_launch) {
+    const int64_t end = arguments.end - begin < longest_launch ? arguments.end : begin + longest_launch;
+    const Teams teams(stream->space, (end - begin + Threads - 1) / Threads, Threads);
+    Kokkos::parallel_for(label, teams, InTeams<Functor, Threads>{functor, begin, end});
+  }
+  return nullptr;
+} catch (const std::exception& error) {
+  return failure(error);
+}
+
 // The functor's `final` delivers the totals, so the call returns without waiting.
 template <class Functor>
 const char* parallel_reduce(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) {

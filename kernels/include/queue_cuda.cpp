@@ -54,14 +54,14 @@ extern "C" const char* granum_load_stand_in(const char* image, CUfunction* funct
   return granum::failure(error);
 }
 
-extern "C" const char* granum_run_stand_in(CUfunction function, int reduces, int count, const int64_t* words,
+extern "C" const char* granum_run_stand_in(CUfunction function, int team, int reduces, int count, const int64_t* words,
                                            const char* table, Stream* stream) try {
   static thread_local Values values;
   use_device(stream);
   look_up(words, count, table, values);
   void* parameters[] = {values.data(), &stream->meeting};
   const auto run = [&](int64_t threads) {
-    DRIVER(cuLaunchKernel, function, (threads + 127) / 128, 1, 1, 128, 1, 1, 0, stream->space.cuda_stream(), parameters, nullptr);
+    DRIVER(cuLaunchKernel, function, (threads + team - 1) / team, 1, 1, team, 1, 1, 0, stream->space.cuda_stream(), parameters, nullptr);
   };
   if (reduces) run(granum::reducing_threads(words[1] - words[0]));
   for (; !reduces && values[0] < words[1]; values[0] = values[1]) {

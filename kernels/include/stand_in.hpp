@@ -82,6 +82,11 @@ GRANUM_FUNCTION const char* parallel_for(const char*, const Arguments& arguments
   return nullptr;
 }
 
+template <int Threads, int Resident, class Functor>
+GRANUM_FUNCTION const char* parallel_teams(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) {
+  return parallel_for(label, arguments, stream, functor);
+}
+
 template <class Functor>
 GRANUM_FUNCTION const char* parallel_reduce(const char*, const Arguments& arguments, Stream* stream, const Functor& functor) {
   if (own_thread() < reducing_threads(arguments.end - arguments.begin))
@@ -92,8 +97,9 @@ GRANUM_FUNCTION const char* parallel_reduce(const char*, const Arguments& argume
 }  // namespace granum
 
 // Goes before the kernel's text. `count` is that of its words, once the host has looked them up in the table.
-#define GRANUM_STAND_IN(symbol, count)                                                                              \
-  extern "C" GRANUM_FUNCTION const char* symbol(const int64_t*, const char*, granum::Stream*);                      \
-  extern "C" __global__ __launch_bounds__(256, 1) void stand_in(const granum::Words<count> words, granum::Stream stream) { \
-    symbol(words.values, nullptr, &stream);                                                                         \
+#define GRANUM_STAND_IN(symbol, count, threads, resident)                                      \
+  extern "C" GRANUM_FUNCTION const char* symbol(const int64_t*, const char*, granum::Stream*); \
+  extern "C" __global__ __launch_bounds__(threads, resident)                                   \
+  void stand_in(const granum::Words<count> words, granum::Stream stream) {                     \
+    symbol(words.values, nullptr, &stream);                                                    \
   }

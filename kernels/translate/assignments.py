@@ -306,6 +306,9 @@ class Assignments:
                     return self._declare(name, kind, length)
                 made = small.filled(self._expressions, SmallType(kind.dtype, (length,), "list"), literal(0))
                 self._store(ast.Name(name), made)
+            case ast.Call(function, [ast.Constant(int(length))]) if last_name(function) == "shared" and not is_users:
+                self._declare(name, kind, length)
+                self._declarations[-1] = f"  GRANUM_SHARED {self._declarations[-1].lstrip()}"
             case ast.expr() if is_users and (listed := small.listed(self._expressions, initial, kind.dtype)):
                 self._store(ast.Name(name), listed)
             case ast.BinOp(ast.List([element]), ast.Mult(), ast.Constant(int(length))):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ..build.modules import SYMBOL, Kernel
+from ..build.modules import SYMBOL, Kernel, Team
 from ..language import AccType, TupleType, Type
 from ..operations import CPP_TYPES, DType, Kind, identity, resolve
 from .source import Source
@@ -105,8 +105,11 @@ def members_of(parameters: dict[str, Type]) -> tuple[list[tuple[str, str]], dict
     return fields + [("bool", "fresh")] * bool(accumulators), accumulators
 
 
-def translate(source: Source, given: Sequence[Type | None] = ()) -> Translation:
-    """The first parameter is the index. A workunit with accumulators is a reduction."""
+def translate(source: Source, given: Sequence[Type | None] = (), team: Team | None = None) -> Translation:
+    """The first parameter is the index. A workunit with accumulators is a reduction.
+
+    The items of a `team` may use `pk.shared` lists and `pk.barrier`.
+    """
     unit = Unit()
     body = Function(source, source.parse(), given, unit)
     parameters = dict(list(body.parameters.items())[1:])
@@ -116,7 +119,7 @@ def translate(source: Source, given: Sequence[Type | None] = ()) -> Translation:
         f"body({', '.join(['index', *('own.' * (name in accumulators) + identifier(name) for name in parameters)])});"
     )
     methods = reducer(accumulators, item, call) if accumulators else FOR.format(item=item, call=call)
-    launcher = "parallel_reduce" if accumulators else "parallel_for"
+    launcher = "parallel_reduce" if accumulators else team.launcher if team else "parallel_for"
     return Translation(kernel_of(unit, body, fields, methods, launcher, source), parameters)
 
 
