@@ -8,7 +8,6 @@ from typing import Any
 from .axes import Run, merge
 from .body import SCRATCH, Access, Block, Body, Shape, contiguous_strides
 from .budgets import translations
-from .build.modules import Team
 from .emit import cuda, openmp, rows
 from .emit.writer import BROADCAST, STRIDED, UNIT, Loops, Tiling, ceil_divide
 from .launch import Launch, Task
@@ -33,7 +32,7 @@ def _translated_rows(backend: str, program: rows.Program) -> Translation:
 
 
 def translate_bodies(
-    backend: str, text: str, bodies: Iterable[Body], *helpers: Callable[..., Any], team: Team | None = None
+    backend: str, text: str, bodies: Iterable[Body], *helpers: Callable[..., Any], team: int = 0
 ) -> Translation:
     """A workunit that was written for these bodies. It may call their operators' functions, and the `helpers`."""
     functions = [function for body in bodies for operator, _ in body.steps for function in operator.functions]

@@ -168,9 +168,10 @@ BLOCK_ROOM = 0.75  # of a GPU's memory, for a block's arrays and a spare for eac
 BLOCK_OVERLAP = 1.5  # the work of all ranks over the size of the grid; more means that the layouts do not match
 BLOCK_TIME_RATIO = 0.9  # of the time without blocking: the estimate is too rough to trust a smaller gain
 # That estimate counts in the time of one byte's way between memory and device.
-OPERATION_COST = {"cpu": 0.55, "gpu": 0.35}  # of one operation on one point
+OPERATION_COST = {"cpu": 0.55, "gpu": 0.2}  # of one operation on one point
 EXCHANGE_COST = 1 << 18  # of one exchange, whatever its size
 REREADING = {"cpu": 1.0, "gpu": 0.25}  # the share of the tiles' overlaps that comes from memory a second time
+NEIGHBOUR_READING = {"cpu": 0.0, "gpu": 0.1}  # of a byte that a single sweep reads once more, at another shift
 # Planning blocks is estimated from counts, since a clock would set the ranks apart.
 BYTES_A_SECOND = {"cpu": 20e9, "gpu": 1e12}  # of a rank; a GPU moves more, but works on while the host plans
 STEP_PLANNING, OPERATION_PLANNING = 4e-4, 2e-5  # seconds to search and bind each of a window's steps and operations

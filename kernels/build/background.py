@@ -4,14 +4,23 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterable
+from typing import Protocol
 
 from ..errors import CompileError, SetupError
 from ..monitor import BUILDER_THREAD, timeline, warn
 from .crew import crew
-from .modules import Kernel, ModuleCache
+from .modules import Kernel
 from .toolchain import Errand
 
 _TIDYING_SECONDS = 0.5
+
+
+class Cache(Protocol):
+    """As a `ModuleCache`."""
+
+    def attach(self, kernel: Kernel) -> bool: ...
+    def build(self, kernels: Iterable[Kernel]) -> None: ...
+    def load(self, kernels: Iterable[Kernel]) -> None: ...
 
 
 class Builder:
@@ -21,7 +30,7 @@ class Builder:
     most_workers = 1
     awaited_at_exit = True  # so that the next run finds the kernel and no compiler is left
 
-    def __init__(self, modules: ModuleCache) -> None:
+    def __init__(self, modules: Cache) -> None:
         self._modules = modules
         self._forget()
         os.register_at_fork(after_in_child=self._forget)

@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from .. import monitor
 from ..settings import settings
@@ -25,27 +24,14 @@ Entry = Callable[[object, bytes, object], bytes | None]
 Announcement = Callable[[], AbstractContextManager[None]]  # tells other ranks of a compile
 SYMBOL = "@kernel@"  # stands for the kernel's name in its C++, which is the hash of that text
 _KERNELS_PER_COMPILER = 6  # at the least, since each compiler must first read the headers
-
-
-class Team(NamedTuple):
-    """On a GPU, so many consecutive items share memory, and `resident` teams must fit on one multiprocessor."""
-
-    threads: int
-    resident: int
-
-    @property
-    def launcher(self) -> str:
-        return f"parallel_teams<{self.threads}, {self.resident}>"
-
-
-_TEAM_LAUNCHER = re.compile(r"granum::parallel_teams<(\d+), (\d+)>")
+_TEAM_LAUNCHER = re.compile(r"granum::parallel_teams<(\d+)>")
 
 
 class Kernel:
     """A workunit as Kokkos C++. `entry` is set once it is loaded. `words` is how many a launch has, once one is made.
 
     A kernel `over_range` takes one index and is no scan. Once Kokkos runs such a one, `address` is that of its entry,
-    unless its items come in a `team`, which no graph repeats.
+    unless its items come in teams, which no graph repeats. `team` is their size.
     One that is given its `symbol` is over a range, and has a function that writes its C++ when a compiler needs that.
     """
 
@@ -54,12 +40,11 @@ class Kernel:
 
     def __init__(self, label: str, python: str, cpp: str | Callable[[], str], symbol: str = "") -> None:
         self.label, self.python, self._cpp, self.symbol = label, python, cpp, symbol
-        self.over_range, self.words, self.address = True, 0, 0
-        self.team: Team | None = None
+        self.over_range, self.words, self.address, self.team = True, 0, 0, 0
         if isinstance(cpp, str):
             self.symbol, self.over_range = f"k{digest(cpp)}", "Kokkos::" not in cpp
             if launcher := _TEAM_LAUNCHER.search(cpp):
-                self.team = Team(*map(int, launcher.groups()))
+                self.team = int(launcher[1])
             monitor.debug(monitor.WORKUNITS, f"workunit {label}\n{python}")
             monitor.debug(monitor.CPP, f"Kokkos C++ of {label}\n{self.cpp}")
         elif settings().debug >= monitor.WORKUNITS:
@@ -112,10 +97,9 @@ class ModuleCache:
 
     def attach(self, kernel: Kernel) -> bool:
         """Give the kernel its entry point, if it is built."""
-        copies = self._copies()
-        crew.share_out(copies, [kernel.symbol], self._lacks, lambda _: self._fetch(kernel.symbol))
-        if self._lacks(kernel.symbol):
+        if not self._bring(kernel.symbol):
             return False
+        copies = self._copies()
         name = os.readlink(copies / kernel.symbol)
         if name not in self._loaded:
             self._loaded[name] = ctypes.CDLL(str(copies / name))
@@ -124,6 +108,11 @@ class ModuleCache:
         kernel.entry = entry
         kernel.address = (ctypes.cast(entry, ctypes.c_void_p).value or 0) * (kernel.over_range and not kernel.team)
         return True
+
+    def _bring(self, link: str) -> bool:
+        """Whether this node has the link, once it has looked in the cache."""
+        crew.share_out(self._copies(), [link], self._lacks, lambda _: self._fetch(link))
+        return not self._lacks(link)
 
     def _copies(self) -> Path:
         if not (copies := self._kokkos.copies()).exists():  # a forked child has its own

@@ -4,12 +4,12 @@ import ctypes
 from importlib import import_module
 
 from ..errors import CompileError, SetupError
-from .modules import Kernel, Team, needs_complex_functions
+from .modules import Kernel, needs_complex_functions
 from .toolchain import INCLUDE, Toolchain
 
 _LIBRARY_HEADERS = ("cmath", "cstdint", "cstdio", "cstring", "type_traits", "utility")  # stand_in.hpp does their job
 _OPTIONS = ("-std=c++17", "--fmad=false", "-default-device", "-w")
-_RANGE_BOUNDS = Team(256, 1)  # as in launch_cuda.hpp
+_MOST_THREADS = 256  # in a block over a range, as in launch_cuda.hpp
 
 
 def _strings(texts: list[str]) -> ctypes.Array[ctypes.c_char_p]:
@@ -61,12 +61,12 @@ class Nvrtc:
 
 
 def _source(kernel: Kernel) -> str:
-    functions, team = needs_complex_functions(kernel.cpp), kernel.team or _RANGE_BOUNDS
+    functions = needs_complex_functions(kernel.cpp)
     lines = [
         *["#define GRANUM_COMPLEX_FUNCTIONS"] * functions,
         '#include "stand_in.hpp"',
         *['#include "complex_functions.hpp"'] * functions,
-        f"GRANUM_STAND_IN({kernel.symbol}, {kernel.words // 2 + 1}, {team.threads}, {team.resident})",
+        f"GRANUM_STAND_IN({kernel.symbol}, {kernel.words // 2 + 1}, {kernel.team or _MOST_THREADS})",
         kernel.cpp,
     ]
     return "\n".join(lines)

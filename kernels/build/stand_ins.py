@@ -7,7 +7,7 @@ give the same bits, so ranks need not change over together.
 import atexit
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -26,16 +26,35 @@ _MOST_BUILDS = 4
 _THREADS = 128  # in a block, for a kernel without teams
 
 
+class _StandIns:
+    """What the builder of stand-ins sees of the cache."""
+
+    def __init__(self, modules: "DeviceModules") -> None:
+        self.attach, self.build, self.load = modules.attach_stand_in, modules.prepare, modules.load
+
+
 class _Builder(Builder):
     """The end of the program ends its compilers. The next run finds the stand-ins in the cache."""
 
     gathering_seconds = 0.3
     awaited_at_exit = False
 
-    def __init__(self, modules: ModuleCache) -> None:
+    def __init__(self, modules: "DeviceModules") -> None:
         super().__init__(modules)
         self.most_workers = max(min(len(crew.cores) - 1, _MOST_BUILDS), 1)
+        self._stand_ins = Builder(_StandIns(modules))  # NVRTC cannot be stopped, so the program's end waits for it
+        self._stand_ins.most_workers, self._may_stand_in = self.most_workers, modules.may_stand_in
         atexit.register(self.cancel)
+
+    def offers(self, kernel: Kernel, wanted: bool) -> bool:
+        """A kernel for which nobody waits comes as a stand-in too."""
+        if hasattr(kernel, "entry") or not self._may_stand_in(kernel):
+            return super().offers(kernel, wanted)
+        return self.brings(kernel, False) or self._stand_ins.brings(kernel, wanted)
+
+    def finish(self) -> None:
+        self._stand_ins.finish()
+        super().finish()
 
     def _await_orders(self) -> None:
         """A stand-in is there sooner."""
@@ -47,7 +66,6 @@ class StandIn:
     def __init__(self, modules: "DeviceModules", kernel: Kernel) -> None:
         self._modules, self._kernel, self._launches = modules, kernel, 0
         self._reduces = "granum::parallel_reduce(" in kernel.cpp
-        self._threads = kernel.team.threads if kernel.team else _THREADS
         self._function: ctypes.c_void_p | None = None
 
     def __call__(self, words: Any, table: bytes, instance: object) -> bytes | None:
@@ -58,7 +76,7 @@ class StandIn:
         if self._function is None or (self._launches > modules.warm and modules.builder.brings(kernel, True)):
             return kernel.entry(words, table, instance)
         monitor.counters.stand_in_launches += 1
-        return modules.run(self._function, self._threads, self._reduces, len(words), words, table, instance)
+        return modules.run(self._function, kernel.team or _THREADS, self._reduces, len(words), words, table, instance)
 
 
 class DeviceModules(ModuleCache):
@@ -83,21 +101,31 @@ class DeviceModules(ModuleCache):
         except SetupError as error:
             return error
 
-    def _supply(self, kernels: list[Kernel]) -> None:
+    def may_stand_in(self, kernel: Kernel) -> bool:
         wish = settings().stand_ins
         allowed = wish == "on" or (wish == "auto" and settings().jit != "always")
-        able = [kernel for kernel in kernels if allowed and kernel.over_range]
-        self._prepare([kernel for kernel in able if kernel.words])
-        for kernel in able:
-            if kernel.symbol not in self._refused:
-                kernel.entry, self.standing_in[kernel.symbol] = StandIn(self, kernel), kernel
+        return allowed and kernel.over_range and kernel.symbol not in self._refused
+
+    def attach_stand_in(self, kernel: Kernel) -> bool:
+        """Give the kernel its stand-in, if that is compiled."""
+        if found := self._bring(_name(kernel)):
+            self._stand_in_for(kernel)
+        return found
+
+    def _stand_in_for(self, kernel: Kernel) -> None:
+        kernel.entry, self.standing_in[kernel.symbol] = StandIn(self, kernel), kernel
+
+    def _supply(self, kernels: list[Kernel]) -> None:
+        self.prepare([kernel for kernel in kernels if self.may_stand_in(kernel) and kernel.words])
+        for kernel in filter(self.may_stand_in, kernels):
+            self._stand_in_for(kernel)
         if others := [kernel for kernel in kernels if not hasattr(kernel, "entry")]:
             super()._supply(others)
 
     def function(self, kernel: Kernel, instance: object) -> ctypes.c_void_p | None:
         """The loaded stand-in. If there can be none, this waits until the kernel itself has its entry point."""
         if kernel.symbol not in self._functions:
-            self._prepare([kernel])
+            self.prepare([kernel])
             if kernel.symbol in self._refused:
                 super()._supply([kernel])
                 return None
@@ -107,7 +135,7 @@ class DeviceModules(ModuleCache):
             self._functions[kernel.symbol] = function
         return self._functions[kernel.symbol]
 
-    def _prepare(self, kernels: list[Kernel]) -> None:
+    def prepare(self, kernels: Iterable[Kernel]) -> None:
         """Bring each one's stand-in to this node, or refuse it."""
         wanted = {_name(k): k for k in kernels if k.symbol not in self._refused and self._lacks(_name(k))}
         if wanted:

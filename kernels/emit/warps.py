@@ -1,100 +1,39 @@
-"""The workunit of a temporal block on a GPU. A warp walks down the first axis, with all that it needs in registers.
+"""The workunit of a temporal block on a GPU. A tile walks down the first axis, with all that it needs in registers.
 
-Each lane has some `rows` along the middle axis, and some `columns` along the last, which lie a warp's width apart.
-A value is named `v{version}_{age}_{row}_{column}`, where the age counts the turns since it was made.
-Most warps meet no edge and no source. They run a second, *quiet* pipeline, which tests nothing.
+A value is named `v{version}_{age}_{row}_{column}`, where the age counts the turns since it was made. A lane gets the
+columns beside its own by shuffle, and the rows beside its own from other warps, through shared memory.
+Most tiles meet no edge and no source. They run a second, *quiet* pipeline, which tests nothing.
 """
 
-from collections.abc import Iterator
-from itertools import product
+from itertools import pairwise
 from typing import NamedTuple
 
-from ..body import Body, Shape
+from ..body import Body
 from ..operations import BOOL, DType
+from .pipelines import Pipeline, Transfer, Update, Use, Warp
 from .writer import Loops, Writer, stored_name, type_name
 
-Box = tuple[range, ...]
 _NUMBERS = ("item", "tiles0", "tiles1", "tiles2", "corner0", "corner1", "corner2", "length", "lead", "rim", "end")
-_PREFETCHED = 1  # planes ahead: so few warps fit beside their registers that they cannot hide the wait for memory
+_PREFETCHED = 2  # planes ahead: so few warps fit beside their registers that they cannot hide the wait for memory
+UNROLLED = 3  # quiet turns: values of the usual ages are then back in their registers, without having moved
+_SHARED_BYTES = 40 << 10  # of the 48 KiB that any GPU gives a team
 
 
-class Use(NamedTuple):
-    version: int
-    shift: Shape
-
-
-class Transfer(NamedTuple):
-    """A version of a field comes from memory or goes there. Only a field with `long_rows` may have a hole."""
+class _Cell(NamedTuple):
+    """A value of a lane. The rows and columns beyond its own are those of its neighbours."""
 
     version: int
-    field: int
-    long_rows: bool
+    age: int
+    row: int
+    column: int
 
 
-class Update(NamedTuple):
-    """A body, with one of `inputs` for each load. Outside its `box`, each of its `outputs` equals that in `olds`."""
+class _Place(NamedTuple):
+    """Where a cell lies in its plane. It is loaded or stored if the `test` holds."""
 
-    stage: int
-    body: Body
-    inputs: tuple[Use, ...]
-    outputs: tuple[int, ...]
-    olds: tuple[int | None, ...]
-    box: int
-    sweep: bool
-
-    @property
-    def selects(self) -> bool:
-        return set(self.olds) != {None}
-
-    @property
-    def constants(self) -> list[str]:
-        return [f"constant{self.stage}_{number}" for number in range(len(self.body.constants))]
-
-    def uses(self) -> list[Use]:
-        return [*self.inputs, *[Use(old, (0, 0, 0)) for old in self.olds if old is not None]]
-
-
-class Pipeline(NamedTuple):
-    """Each change of a field makes a new version of it, which is computed `lags` planes behind the front."""
-
-    dtypes: tuple[DType, ...]
-    lags: tuple[int, ...]
-    loads: tuple[Transfer, ...]
-    updates: tuple[Update, ...]
-    stores: tuple[Transfer, ...]
-
-    def age(self, update: Update, use: Use) -> int:
-        return self.lags[update.outputs[0]] - use.shift[0] - self.lags[use.version]
-
-    @property
-    def longest(self) -> int:
-        return max(self.lags, default=0)
-
-    def oldest(self) -> dict[int, int]:
-        ages: dict[int, int] = {}
-        for update in self.updates:
-            for use in update.uses():
-                ages[use.version] = max(ages.get(use.version, 0), self.age(update, use))
-        return ages
-
-
-class Warp(NamedTuple):
-    """It stores the results on its cells but for the `halo`. `axes` are those of the grid that are in use."""
-
-    lanes: int
-    rows: int
-    columns: int
-    halo: Box
-    axes: Shape
-    periodic: Shape
-
-    @property
-    def height(self) -> int:
-        return self.rows - len(self.halo[1]) + 1
-
-    @property
-    def width(self) -> int:
-        return self.lanes * self.columns - len(self.halo[2]) + 1
+    variable: str
+    test: str
+    position: str
 
 
 def bound_names(area: str, axis: int) -> tuple[str, str]:
@@ -104,90 +43,123 @@ def bound_names(area: str, axis: int) -> tuple[str, str]:
 class _WarpWriter(Writer):
     """Writes the two pipelines in turn."""
 
-    def __init__(self, warp: Warp) -> None:
+    def __init__(self, warp: Warp, dtypes: set[DType]) -> None:
         super().__init__(Body(()), Loops(0, 0, 0, ()))
         self.warp = warp
         self.functions: dict[Body, str] = {}
+        self.shared: dict[DType, int] = {}  # the length of the shared list for each
+        self._most_passed = max(_SHARED_BYTES // (2 * warp.threads * sum([dtype.itemsize for dtype in dtypes], 1)), 1)
 
     def begin(self, pipeline: Pipeline, quiet: bool) -> None:
         self.pipeline, self.quiet, self.letter = pipeline, quiet, "vq"[quiet]
-        self.needed = self._needed_rows()
-        self.shuffled: set[str] = set()
-
-    def _needed_rows(self) -> dict[int, dict[int, int]]:
-        """For each version, the oldest age at which each of its rows is used."""
-        pipeline, top = self.pipeline, -self.warp.halo[1].start
-        needed = {store.version: dict.fromkeys(range(top, top + self.warp.height), 0) for store in pipeline.stores}
+        self.needed = {store.version: 0 for store in pipeline.stores}  # the oldest age at which each version is used
+        self.updates: list[Update] = []  # on which a store depends
         for update in reversed(pipeline.updates):
-            for row in {row for version in update.outputs for row in needed.get(version, ())}:
+            if not self.needed.keys().isdisjoint(update.outputs):
+                self.updates.insert(0, update)
                 for use in update.uses():
-                    if 0 <= (other := row + use.shift[1]) < self.warp.rows:
-                        ages = needed.setdefault(use.version, {})
-                        ages[other] = max(ages.get(other, 0), pipeline.age(update, use))
-        return needed
+                    self.needed[use.version] = max(self.needed.get(use.version, 0), pipeline.age(update, use))
+        self.at_hand: set[_Cell] = set()  # what this turn has got from other lanes and warps
+
+    def name(self, cell: _Cell) -> str:
+        return self.letter + "_".join(map(str, cell)).replace("-", "m")
 
     def coordinate(self, axis: int, place: int, kind: str) -> str:
         """Of a row, of a column, or of the plane at a lag: on the `grid`, in `memory`, or else in the tile."""
-        plain = (f"front - {place}", f"corner_y + {place}", f"corner_x + lane + {place * self.warp.lanes}")[axis]
+        plain = (f"front - {place}", f"corner_y + first_row + {place}", f"corner_x + first_column + {place}")[axis]
         if axis not in self.warp.periodic or kind == "tile" or self.quiet:
             return plain
         wrapped = f"behind(turn, {place}, period0)" if axis == 0 else f"wrapped{axis}_{place}"
         return f"({plain} if patched else {wrapped})" if kind == "memory" else wrapped
 
-    def owns(self, column: int) -> str:
-        """Whether this lane stores the results in one of its columns."""
-        left = -self.warp.halo[2].start - column * self.warp.lanes
-        return f"{left} <= lane < {left + self.warp.width}"
+    def owns(self, axis: int, place: int) -> str:
+        """Whether this lane stores the results in one of its rows or columns."""
+        first, count = ("first_row", self.warp.height) if axis == 1 else ("first_column", self.warp.width)
+        start = -self.warp.halo[axis].start - place
+        return f"{start} <= {first} < {start + count}"
 
     def find_cells(self, area: str, kind: str) -> None:
-        """Which rows and columns lie within a box is the same in every plane, and is kept as bits."""
-        for axis in self.warp.axes[0 in self.warp.axes :]:
-            start, stop = bound_names(area, axis)
-            self.line(f"{area}_bits{axis}: pk.int32 = 0")
-            for place in range((0, self.warp.rows, self.warp.columns)[axis]):
-                own = f" and {self.owns(place)}" * (kind == "tile" and axis == 2)
-                within = f"{start} <= {self.coordinate(axis, place, kind)} < {stop}{own}"
-                self.line(f"{area}_bits{axis} |= pk.int32({within}) << {place}")
+        """Which cells lie within a box is the same in each of its planes, and is kept as a bit for each."""
+        warp = self.warp
+        self.line(f"{area}_bits: pk.int32 = 1")
+        for axis, places, spacing in (1, warp.rows, warp.columns), (2, warp.columns, 1):
+            if axis in warp.axes:
+                start, stop = bound_names(area, axis)
+                self.line("bits = 0")
+                for place in range(places):
+                    own = f" and {self.owns(axis, place)}" * (kind == "tile")
+                    within = f"{start} <= {self.coordinate(axis, place, kind)} < {stop}{own}"
+                    self.line(f"bits |= pk.int32({within}) << {place * spacing}")
+                self.line(f"{area}_bits *= bits")
 
-    def columns_within(self, area: str, row: int) -> str:
+    def cells_within(self, area: str) -> str:
         """As bits, in the plane `z`."""
-        tests = ["{} <= z < {}".format(*bound_names(area, 0)), f"{area}_bits1 & {1 << row} != 0"]
-        used = [tests[axis] for axis in self.warp.axes if axis < 2]
-        return f"({area}_bits2 if {' and '.join(used)} else 0)" if used else f"{area}_bits2"
+        start, stop = bound_names(area, 0)
+        return f"({area}_bits if {start} <= z < {stop} else 0)" if 0 in self.warp.axes else f"{area}_bits"
 
-    def cells_in_memory(self, name: str, transfer: Transfer, rows: list[int], kind: str) -> Iterator[tuple[str, ...]]:
-        """The variable of each cell, the test whether it is transferred, and its index in memory."""
+    def has_bit(self, row: int, column: int) -> str:
+        return f"bits & {1 << row * self.warp.columns + column} != 0"
+
+    def places_in_memory(self, name: str, transfer: Transfer, kind: str) -> list[_Place]:
+        """Also points `{name}_plane` at this lane's first cell, or at 0 along an axis that may wrap around."""
+        warp, wrapping = self.warp, () if self.quiet or kind == "tile" else self.warp.periodic
+
+        def offset(indices: dict[int, str]) -> str:
+            strides = {axis: f" * {name}_stride{axis}" * (axis < 2 or not transfer.long_rows) for axis in warp.axes}
+            return " + ".join(f"pk.int64({indices[axis]}){strides[axis]}" for axis in strides if axis in indices) or "0"
+
         self.line(f"z = {self.coordinate(0, self.pipeline.lags[transfer.version], kind)}")
-        for row in rows:
-            if not self.quiet:
-                hole = f" & ~{self.columns_within(f'{name}_hole', row)}" if transfer.long_rows else ""
-                self.line(f"bits = {self.columns_within(name, row)}{hole}")
-            for column in range(self.warp.columns):
-                places = ("z", self.coordinate(1, row, kind), self.coordinate(2, column, kind))
-                strides = [f" * {name}_stride{axis}" * (axis < 2 or not transfer.long_rows) for axis in range(3)]
-                index = " + ".join(f"({places[axis]}){strides[axis]}" for axis in self.warp.axes)
-                test = self.owns(column) if kind == "tile" else "True"
-                variable = f"{self.letter}{transfer.version}_0_{row}_{column}"
-                yield variable, test if self.quiet else f"bits & {1 << column} != 0", index
+        if not self.quiet:
+            hole = f" & ~{self.cells_within(f'{name}_hole')}" if transfer.long_rows else ""
+            self.line(f"bits = {self.cells_within(name)}{hole}")
+        first = {0: "z"} | {axis: self.coordinate(axis, 0, "tile") for axis in (1, 2) if axis not in wrapping}
+        self.line(f"{name}_plane = pk.advanced({name}, {offset(first)})")
+        places = []
+        for row, column in warp.places():
+            steps = {1: row, 2: column}.items()
+            rest = {axis: self.coordinate(axis, step, kind) if axis in wrapping else str(step) for axis, step in steps}
+            owned = f"{self.owns(1, row)} and {self.owns(2, column)}" if kind == "tile" else "True"
+            test = owned if self.quiet else self.has_bit(row, column)
+            places.append(_Place(self.name(_Cell(transfer.version, 0, row, column)), test, offset(rest)))
+        return places
 
-    def value(self, update: Update, use: Use, row: int, column: int) -> str:
-        """Beyond the warp's cells any value will do, since no result depends on it."""
-        warp, (_, down, across) = self.warp, use.shift
-        if not 0 <= row + down < warp.rows:
-            return f"{type_name(self.pipeline.dtypes[use.version])}(0)"
-        line = f"{self.letter}{use.version}_{self.pipeline.age(update, use)}_{row + down}"
-        columns, lanes = divmod(across, warp.lanes)
-        first, second = (f"{line}_{min(max(column + columns + k, 0), warp.columns - 1)}" for k in (0, 1))
-        if not lanes:
-            return first
-        if (name := f"{first}_{second}_{lanes}") not in self.shuffled:
-            self.shuffled.add(name)
-            self.line(f"{name} = pk.shuffle({second} if lane < {lanes} else {first}, lane + {lanes})")
-        return name
+    def cell(self, update: Update, use: Use, row: int, column: int) -> _Cell:
+        return _Cell(use.version, self.pipeline.age(update, use), row + use.shift[1], column + use.shift[2])
+
+    def fetch_rows(self, update: Update) -> None:
+        """Get what an update needs of other warps. All warps of the tile must come here."""
+        warp = self.warp
+        cells = [self.cell(update, use, *place) for use in update.inputs for place in warp.places()]
+        foreign = {c._replace(column=c.column % warp.columns) for c in cells if not 0 <= c.row < warp.rows}
+        wanted = sorted(foreign - self.at_hand)
+        self.at_hand |= foreign
+        for start in range(0, len(wanted), self._most_passed):
+            self._pass_between_warps(wanted[start : start + self._most_passed])
+
+    def _pass_between_warps(self, cells: list[_Cell]) -> None:
+        """The two halves of shared memory take turns, so that one barrier does."""
+        warp, stores, loads = self.warp, [], []
+        for number, cell in enumerate(cells):
+            dtype, (warps, row) = self.pipeline.dtypes[cell.version], divmod(cell.row, warp.rows)
+            self.shared[dtype] = max(self.shared.get(dtype, 0), 2 * (number + 1) * warp.threads)
+            memory, start = f"shared_{dtype.name}", f"{2 * number * warp.threads} + half"
+            neighbour = f"(thread + {warps % warp.stacked * warp.lanes}) & {warp.threads - 1}"
+            stores.append(f"{memory}[{start} + thread] = {self.name(cell._replace(row=row))}")
+            loads.append(f"{self.name(cell)} = {memory}[{start} + ({neighbour})]")
+        self.line(f"half ^= {warp.threads}", *stores, "pk.barrier()", *loads)
+
+    def value(self, cell: _Cell) -> str:
+        """Beyond the tile's cells any value will do, since no result depends on it."""
+        lanes, column = divmod(cell.column, self.warp.columns)
+        if lanes and cell not in self.at_hand:
+            self.at_hand.add(cell)
+            theirs = self.name(cell._replace(column=column))
+            self.line(f"{self.name(cell)} = pk.shuffle({theirs}, lane + {lanes % self.warp.lanes})")
+        return self.name(cell)
 
 
 def emit(general: Pipeline, quiet: Pipeline, warp: Warp) -> str:
-    writer = _WarpWriter(warp)
+    writer = _WarpWriter(warp, set(general.dtypes))
     writer.begin(quiet, True)
     for number, body in enumerate(dict.fromkeys(update.body for update in general.updates)):
         _define(writer, body, writer.functions.setdefault(body, f"body{number}"))
@@ -201,6 +173,8 @@ def emit(general: Pipeline, quiet: Pipeline, warp: Warp) -> str:
     for area, kind in _areas(general).items():
         writer.find_cells(area, kind)
     _walk(writer)
+    for dtype, length in writer.shared.items():
+        writer.first_line(f"shared_{dtype.name}: list[{type_name(dtype)}] = pk.shared({length})")
     return writer.workunit("blocked_warps", _parameters(general, warp))
 
 
@@ -234,9 +208,9 @@ def _parameters(pipeline: Pipeline, warp: Warp) -> list[list[str]]:
 def _signs_of_quiet(writer: _WarpWriter, general: Pipeline) -> list[str]:
     """All that must hold of a tile for the quiet pipeline to be right."""
     warp, quiet = writer.warp, writer.pipeline
-    reach = max(quiet.longest, warp.halo[0].stop)
-    cells = [(f"front - {quiet.longest}", f"last + {reach}"), ("corner_y", f"corner_y + {warp.rows}")]
-    cells.append(("corner_x", f"corner_x + {warp.lanes * warp.columns}"))
+    reach = max(quiet.longest + UNROLLED - 1, warp.halo[0].stop)
+    cells = [(f"front - {quiet.longest}", f"last + {reach}"), ("corner_y", f"corner_y + {warp.cells[0]}")]
+    cells.append(("corner_x", f"corner_x + {warp.cells[1]}"))
     top, left = f"corner_y - {warp.halo[1].start}", f"corner_x - {warp.halo[2].start}"
     results = [("first", "last"), (top, f"{top} + {warp.height}"), (left, f"{left} + {warp.width}")]
 
@@ -261,19 +235,23 @@ def _signs_of_quiet(writer: _WarpWriter, general: Pipeline) -> list[str]:
 
 
 def _walk(writer: _WarpWriter) -> None:
-    pipeline = writer.pipeline
-    cells = [
-        (version, f"{writer.letter}{version}_{{}}_{row}_{column}", age)
-        for version, ages in writer.needed.items()
-        for row, oldest in ages.items()
-        for column in range(writer.warp.columns)
-        for age in range(oldest, -1, -1)
-    ]
-    writer.line(*(f"{name.format(age)}: {type_name(pipeline.dtypes[version])}" for version, name, age in cells))
-    with writer.block(f"while front < last + {pipeline.longest}"):
-        _turn(writer)
-        writer.line(*(f"{name.format(age)} = {name.format(age - 1)}" for _, name, age in cells if age), "front += 1")
-        if 0 in writer.warp.periodic and not writer.quiet:
+    pipeline, warp, ageing = writer.pipeline, writer.warp, []
+    for version, oldest in writer.needed.items():
+        for row, column in warp.places():
+            names = [writer.name(_Cell(version, age, row, column)) for age in range(oldest, -1, -1)]
+            writer.line(*(f"{name}: {type_name(pipeline.dtypes[version])}" for name in names))
+            ageing += [f"{older} = {newer}" for older, newer in pairwise(names)]
+    turns = UNROLLED if writer.quiet and 0 in warp.axes else 1
+    with writer.nest([f"while front < last + {pipeline.longest}", f"for _ in pk.unrolled({turns})"]):
+        for load in pipeline.loads:
+            if load.version in writer.needed:
+                _load(writer, load)
+        for update in writer.updates:
+            _update(writer, update)
+        for store in pipeline.stores:
+            _store(writer, store)
+        writer.line(*ageing, "front += 1")
+        if 0 in warp.periodic and not writer.quiet:
             writer.line("turn = turn + 1 if turn + 1 < period0 else 0")
 
 
@@ -287,12 +265,16 @@ def _define(writer: _WarpWriter, body: Body, name: str) -> None:
 
 def _find_tile(writer: _WarpWriter) -> None:
     warp = writer.warp
-    writer.line(f"lane = pk.int32(item & {warp.lanes - 1})", f"tile = item >> {warp.lanes.bit_length() - 1}")
+    writer.line(f"thread = pk.int32(item & {warp.threads - 1})", f"lane = thread & {warp.lanes - 1}")
+    writer.line(f"first_row = (thread >> {warp.lanes.bit_length() - 1}) * {warp.rows}")
+    writer.line(f"first_column = lane * {warp.columns}")
+    # The shuffle tells the compiler that the lanes agree on all that follows from the tile, which halves the code.
+    writer.line(f"tile = pk.shuffle(item >> {warp.threads.bit_length() - 1}, 0)")
     writer.unravel("tile", ["tile0", "tile1", "tile2"], ["", "tiles1", "tiles2"])
     # The first and the last walk are short, since they cannot be quiet.
     writer.line("first = pk.int32(min(corner0 + lead + (tile0 - 1) * length, end - rim) if tile0 > 0 else corner0)")
     writer.line("last = pk.int32(min(corner0 + lead + tile0 * length, end - rim) if tile0 + 1 < tiles0 else end)")
-    writer.line(f"front = first + {warp.halo[0].start}", "z = front", "bits: pk.int32 = 0")
+    writer.line(f"front = first + {warp.halo[0].start}", "z = front", "bits: pk.int32 = 0", "half: pk.int32 = 0")
     writer.line(f"corner_y = pk.int32(corner1 + tile1 * {warp.height} + {warp.halo[1].start})")
     writer.line(f"corner_x = corner2 + tile2 * {warp.width} + {warp.halo[2].start}")
 
@@ -311,60 +293,60 @@ def _wrap_around(writer: _WarpWriter) -> None:
             writer.line("return earlier")
 
 
-def _turn(writer: _WarpWriter) -> None:
-    pipeline, top = writer.pipeline, -writer.warp.halo[1].start
-    for load in pipeline.loads:
-        rows, as_bool = sorted(writer.needed.get(load.version, ())), " != 0" * (pipeline.dtypes[load.version] == BOOL)
-        name = f"source{load.field}"
-        for variable, test, index in writer.cells_in_memory(name, load, rows, "memory"):
+def _load(writer: _WarpWriter, load: Transfer) -> None:
+    name, dtype = f"source{load.field}", writer.pipeline.dtypes[load.version]
+    places, as_bool = writer.places_in_memory(name, load, "memory"), " != 0" * (dtype == BOOL)
+    for variable, test, position in places:
+        writer.line(f"{variable} = {name}_plane[{position}]{as_bool} if {test} else {type_name(dtype)}(0)")
+    if 0 in writer.warp.axes:
+        ahead = f"min({_PREFETCHED}, {name}_stop0 - 1 - z) * {name}_stride0"
+        writer.line(f"{name}_plane = pk.advanced({name}_plane, {ahead})")
+        for _, test, position in places[:: writer.warp.columns]:
             with writer.block(f"if {test}"):
-                writer.line(f"{variable} = {name}[{index}]{as_bool}")
-                if 0 in writer.warp.axes:
-                    writer.line(
-                        f"pk.prefetch({name}, {index} + min({_PREFETCHED}, {name}_stop0 - 1 - z) * {name}_stride0)"
-                    )
-    for update in pipeline.updates:
-        _update(writer, update)
-    for store in pipeline.stores:
-        name, rows = f"target{store.field}", list(range(top, top + writer.warp.height))
-        wanted = f" and {name}_wanted" * writer.quiet
-        with writer.block(f"if first <= front - {pipeline.lags[store.version]} < last{wanted}"):
-            for variable, test, index in writer.cells_in_memory(name, store, rows, "tile"):
-                with writer.block(f"if {test}"):
-                    writer.line(f"{name}[{index}] = {variable}")
+                writer.line(f"pk.prefetch({name}_plane, {position})")
+
+
+def _store(writer: _WarpWriter, store: Transfer) -> None:
+    name = f"target{store.field}"
+    wanted = f" and {name}_wanted" * writer.quiet
+    with writer.block(f"if first <= front - {writer.pipeline.lags[store.version]} < last{wanted}"):
+        for variable, test, position in writer.places_in_memory(name, store, "tile"):
+            with writer.block(f"if {test}"):
+                writer.line(f"{name}_plane[{position}] = {variable}")
 
 
 def _update(writer: _WarpWriter, update: Update) -> None:
     warp, box = writer.warp, f"box{update.box}"
-    rows = sorted({row for version in update.outputs for row in writer.needed.get(version, ())})
     for version, old in zip(update.outputs, update.olds):
-        for row, column in product(writer.needed.get(version, ()), range(warp.columns)):
-            if old is not None:
-                writer.line(f"v{version}_0_{row}_{column} = {writer.value(update, Use(old, (0, 0, 0)), row, column)}")
+        if old is not None and version in writer.needed:
+            for place in warp.places():
+                before = writer.cell(update, Use(old, (0, 0, 0)), *place)
+                writer.line(f"{writer.name(_Cell(version, 0, *place))} = {writer.name(before)}")
     if update.selects:
         writer.line(f"z = {writer.coordinate(0, writer.pipeline.lags[update.outputs[0]], 'grid')}")
-    if update.sweep or not update.selects or not rows:
-        return _compute(writer, update, rows)
-    # All lanes must agree on whether they meet an edge or a source, since they shuffle.
-    start, stop = bound_names(box, 2)
-    tests = ["{} <= z < {}".format(*bound_names(box, 0)), f"{box}_bits1 != 0"]
-    tests.append("True" if 2 in warp.periodic else f"{start} - {warp.lanes * warp.columns} < corner_x < {stop}")
+    if update.sweep or not update.selects:
+        return _compute(writer, update)
+    # All threads of a tile must agree on whether they meet an edge or a source, since they pass values.
+    tests = ["{} <= z < {}".format(*bound_names(box, 0))]
+    for axis, corner, cells in zip((1, 2), ("corner_y", "corner_x"), warp.cells):
+        start, stop = bound_names(box, axis)
+        tests.append("True" if axis in warp.periodic else f"{start} - {cells} < {corner} < {stop}")
     with writer.block(f"if {' and '.join(tests[axis] for axis in warp.axes)}"):
-        before = set(writer.shuffled)
-        _compute(writer, update, rows)
-        writer.shuffled = before
+        before = set(writer.at_hand)
+        _compute(writer, update)
+        writer.at_hand = before
 
 
-def _compute(writer: _WarpWriter, update: Update, rows: list[int]) -> None:
+def _compute(writer: _WarpWriter, update: Update) -> None:
     results = [f"new_{writer.letter}{version}" for version in update.outputs]
-    for row in rows:
-        if update.selects:
-            writer.line(f"bits = {writer.columns_within(f'box{update.box}', row)}")
-        for column in range(writer.warp.columns):
-            arguments = [*(writer.value(update, use, row, column) for use in update.inputs), *update.constants]
-            writer.line(f"{', '.join(results)} = {writer.functions[update.body]}({', '.join(arguments)})")
-            for version, old, result in zip(update.outputs, update.olds, results):
-                variable = f"{writer.letter}{version}_0_{row}_{column}"
-                if row in writer.needed.get(version, ()):
-                    choice = "" if old is None else f" if bits & {1 << column} != 0 else {variable}"
-                    writer.line(f"{variable} = {result}{choice}")
+    writer.fetch_rows(update)
+    if update.selects:
+        writer.line(f"bits = {writer.cells_within(f'box{update.box}')}")
+    for place in writer.warp.places():
+        arguments = [*(writer.value(writer.cell(update, use, *place)) for use in update.inputs), *update.constants]
+        writer.line(f"{', '.join(results)} = {writer.functions[update.body]}({', '.join(arguments)})")
+        for version, old, result in zip(update.outputs, update.olds, results):
+            if version in writer.needed:
+                variable = writer.name(_Cell(version, 0, *place))
+                choice = "" if old is None else f" if {writer.has_bit(*place)} else {variable}"
+                writer.line(f"{variable} = {result}{choice}")

@@ -73,6 +73,9 @@ class Writer:
     def line(self, *texts: str) -> None:
         self._lines += ["    " * self._depth + text for text in texts]
 
+    def first_line(self, text: str) -> None:
+        self._lines.insert(0, f"    {text}")
+
     @contextmanager
     def block(self, header: str) -> Iterator[None]:
         self.line(f"{header}:")

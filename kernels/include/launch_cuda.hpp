@@ -44,10 +44,10 @@ struct InTeams {
   }
 };
 
-// Consecutive items form a team, which shares memory. Its registers are cut to fit `Resident` teams on a multiprocessor.
-template <int Threads, int Resident, class Functor>
+// So many consecutive items form a team, which shares memory.
+template <int Threads, class Functor>
 const char* parallel_teams(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) try {
-  using Teams = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Threads, Resident>,
+  using Teams = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Threads, 1>,
                                    Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
   for (int64_t begin = arguments.begin; begin < arguments.end; begin += longest_launch) {
     const int64_t end = arguments.end - begin < longest_launch ? arguments.end : begin + longest_launch;

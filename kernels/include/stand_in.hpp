@@ -82,7 +82,7 @@ GRANUM_FUNCTION const char* parallel_for(const char*, const Arguments& arguments
   return nullptr;
 }
 
-template <int Threads, int Resident, class Functor>
+template <int Threads, class Functor>
 GRANUM_FUNCTION const char* parallel_teams(const char* label, const Arguments& arguments, Stream* stream, const Functor& functor) {
   return parallel_for(label, arguments, stream, functor);
 }
@@ -97,9 +97,9 @@ GRANUM_FUNCTION const char* parallel_reduce(const char*, const Arguments& argume
 }  // namespace granum
 
 // Goes before the kernel's text. `count` is that of its words, once the host has looked them up in the table.
-#define GRANUM_STAND_IN(symbol, count, threads, resident)                                      \
+#define GRANUM_STAND_IN(symbol, count, threads)                                                \
   extern "C" GRANUM_FUNCTION const char* symbol(const int64_t*, const char*, granum::Stream*); \
-  extern "C" __global__ __launch_bounds__(threads, resident)                                   \
+  extern "C" __global__ __launch_bounds__(threads, 1)                                          \
   void stand_in(const granum::Words<count> words, granum::Stream stream) {                     \
     symbol(words.values, nullptr, &stream);                                                    \
   }

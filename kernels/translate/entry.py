@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ..build.modules import SYMBOL, Kernel, Team
+from ..build.modules import SYMBOL, Kernel
 from ..language import AccType, TupleType, Type
 from ..operations import CPP_TYPES, DType, Kind, identity, resolve
 from .source import Source
@@ -105,10 +105,10 @@ def members_of(parameters: dict[str, Type]) -> tuple[list[tuple[str, str]], dict
     return fields + [("bool", "fresh")] * bool(accumulators), accumulators
 
 
-def translate(source: Source, given: Sequence[Type | None] = (), team: Team | None = None) -> Translation:
+def translate(source: Source, given: Sequence[Type | None] = (), team: int = 0) -> Translation:
     """The first parameter is the index. A workunit with accumulators is a reduction.
 
-    The items of a `team` may use `pk.shared` lists and `pk.barrier`.
+    On a GPU, consecutive items may form a `team` of some size, and then use `pk.shared` lists and `pk.barrier`.
     """
     unit = Unit()
     body = Function(source, source.parse(), given, unit)
@@ -119,7 +119,7 @@ def translate(source: Source, given: Sequence[Type | None] = (), team: Team | No
         f"body({', '.join(['index', *('own.' * (name in accumulators) + identifier(name) for name in parameters)])});"
     )
     methods = reducer(accumulators, item, call) if accumulators else FOR.format(item=item, call=call)
-    launcher = "parallel_reduce" if accumulators else team.launcher if team else "parallel_for"
+    launcher = "parallel_reduce" if accumulators else f"parallel_teams<{team}>" if team else "parallel_for"
     return Translation(kernel_of(unit, body, fields, methods, launcher, source), parameters)
 
 

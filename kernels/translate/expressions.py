@@ -391,6 +391,8 @@ class Expressions:
             return Value(f"granum::{name}({arguments[0].code}, {arguments[1].code})", arguments[0].type)
         if name == "ballot" and len(arguments) == 1:  # a bit for each lane of a warp
             return Value(f"__ballot_sync(0xffffffff, {convert(arguments[0], BOOL).code})", SCALAR_TYPES["uint32"])
+        if name == "advanced" and not self.source.written_by_hand:  # the span that begins so many elements further on
+            return Value(f"({arguments[0].code} + ({arguments[1].code}))", arguments[0].type)
         if name == "barrier" and not self.source.written_by_hand:
             return Value("granum::barrier()", type(None))
         if name == "leave" and not self.source.written_by_hand:

@@ -1,6 +1,7 @@
 """Temporal blocking gives the bits of the plain schedule, and NumPy's. `FUZZ_SEEDS=0:500` widens the random loops."""
 
 import os
+from pathlib import Path
 
 import numpy
 import pytest
@@ -9,6 +10,8 @@ from stencil_loops import Loop
 import granum
 from granum.kernels import policy
 from granum.kernels.budgets import plans
+from granum.kernels.launch import Launch, Task
+from granum.kernels.translate.unit import Unit
 from granum.runtime.context import context
 from granum.runtime.graph.flush import forget_plans
 from granum.runtime.plan import schedule
@@ -40,12 +43,16 @@ def bits(arrays):
 
 
 @pytest.fixture
-def warps_of_one_lane(monkeypatch):
-    """Runs a GPU's blocks on the CPU, all but for the shuffles."""
+def small_warps(monkeypatch):
+    """Runs a GPU's blocks on the CPU, in warps of four lanes."""
     if not context().space.on_host:
         pytest.skip("the other tests run real warps")
+    teams, prelude = Path(__file__).with_name("teams_on_a_cpu.hpp").read_text(), Unit.prelude
+    monkeypatch.setattr(Unit, "prelude", lambda unit: f"#define LANES 4\n{teams}{prelude(unit)}")
+    monkeypatch.setattr(Launch, "run_while", Task.run_while)  # slices would part a team
     monkeypatch.setitem(costs.DEVICES, "cpu", costs.DEVICES["gpu"]._replace(depths=(2,)))
-    monkeypatch.setattr(pipeline, "LANES", 1)
+    monkeypatch.setattr(pipeline, "LANES", 4)
+    monkeypatch.setattr(pipeline, "STACKED", 4)
     monkeypatch.setattr(pipeline, "REGISTERS", 1)
     forget_plans()
     yield
@@ -53,7 +60,7 @@ def warps_of_one_lane(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", SEEDS if "FUZZ_SEEDS" in os.environ else (1, 6, 8, 9))
-def test_random_loops_in_warps(blocking, warps_of_one_lane, seed):
+def test_random_loops_in_warps(blocking, small_warps, seed):
     test_random_loops(blocking, seed)
 
 

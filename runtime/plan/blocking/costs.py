@@ -8,6 +8,7 @@ from ....comms.geometry.boxes import extents, hull, volume
 from ....comms.geometry.layouts import Layout, balanced
 from ....comms.geometry.views import Shape
 from ....kernels import policy
+from ....kernels.emit.writer import ceil_divide
 from ...context import Context
 from . import cores, pipeline, warps
 from .binding import Binder
@@ -17,10 +18,11 @@ from .grid import Grid, Refusal, Stage
 
 
 class Tile(NamedTuple):
-    """Its results have a `size`. If it has `lanes`, every stage computes so many points of a row, needed or not."""
+    """Its results have a `size`. Every stage computes at least the `cells` of a plane, needed or not."""
 
-    size: Shape
-    lanes: int = 0
+    size: tuple[float, ...]
+    cells: tuple[int, int] = (0, 0)
+    effort: float = 1  # of an operation, over the usual
     slowdown: float = 1
 
 
@@ -35,9 +37,11 @@ def _tile_of_warp(state: Context, block: Block, reach: Reach, moves: Sequence[Mo
     point = sum([block.fields[field].dtype.itemsize for field in {t.field for t in quiet.loads + quiet.stores}])
     if 2 * point * prod(shape) > policy.BLOCK_ROOM * state.capacity:
         raise Refusal("the GPU may have no room for its spare buffers")
-    size = warps.walk_length(warp, shape), min(warp.height, shape[1]), min(warp.width, shape[2])
+    largest = warps.walk_length(warp, shape), warp.height, warp.width
+    size = tuple([extent / ceil_divide(extent, most) for extent, most in zip(shape, largest)])
     spilling = warp.rows * warp.columns * pipeline.registers(block) / pipeline.REGISTERS
-    return Tile(size, warp.lanes * warp.columns, max(spilling, 1) ** 2)
+    effort = (1 + 1 / warp.columns) / 1.25  # a lane's first and last columns need shuffles
+    return Tile(size, warp.cells, effort, max(spilling, 1) ** 2)
 
 
 def _total_of_core(computing: float, copying: float, blind: float) -> float:
@@ -131,19 +135,21 @@ def time_ratio(state: Context, grid: Grid, block: Block) -> float:
     tile, exchange = device.tile(state, block, reach, moves, shape), policy.EXCHANGE_COST * (share < 1)
     operation, rereading = policy.OPERATION_COST[device.name], policy.REREADING[device.name]
 
-    def overlapping(shifts: Sequence[range], lanes: int = 0) -> float:
+    def overlapping(shifts: Sequence[range], cells: tuple[int, int] = (0, 0)) -> float:
         length, height, width = [size + len(span) - 1 for span, size in zip(shifts, tile.size)]
-        return length * height * max(width, lanes) / prod(tile.size)
+        return length * max(height, cells[0]) * max(width, cells[1]) / prod(tile.size)
 
     sizes = [field.dtype.itemsize * field.whole for field in fields]
     traffics = {move.stage: sum([sizes[f] for f in (*dict(move.reads), *dict(move.writes))]) for move in moves}
     plain, computing, copying, blind = 0.0, 0.0, 0.0, 0.0
     for number, (stage, shifts) in enumerate(zip(block.stages, reach.stages)):
         points = volume(stage.box) * share
-        plain += points * max(traffics.get(number, 0), stage.work * operation)
+        neighbours = sum([sizes[field] for field, _ in stage.reads]) - sum([sizes[f] for f in dict(stage.reads)])
+        traffic = traffics.get(number, 0) + neighbours * policy.NEIGHBOUR_READING[device.name]
+        plain += points * max(traffic, stage.work * operation)
         if exchange and any([any(shift) for _, shift in stage.reads]):
             plain += exchange
-        computing += points * stage.work * operation * overlapping(shifts, tile.lanes)
+        computing += points * stage.work * operation * tile.effort * overlapping(shifts, tile.cells)
     unread, results = overwritten_by(block.stages), dict(block.results)
     for move in moves:
         if move.stage is None:

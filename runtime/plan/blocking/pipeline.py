@@ -2,17 +2,19 @@
 
 from ....comms.geometry.boxes import contains, hull
 from ....comms.geometry.layouts import Box
-from ....kernels.emit.warps import Pipeline, Transfer, Update, Use, Warp
+from ....kernels.emit.pipelines import Pipeline, Transfer, Update, Use, Warp
 from ....kernels.emit.writer import ceil_divide
 from .block import Block, reach_of
 from .grid import AXES, Refusal
 
 LANES = 32
-REGISTERS = 140  # that a lane may fill with values of earlier planes
+STACKED = 8  # warps in a tile of three dimensions, which take all registers of a multiprocessor
+REGISTERS = 156  # that a lane may fill with values of earlier planes
 _SPILLING = 1.45  # times as many, where a warp is not quiet
 _AHEAD = 1  # turns between a load and its first use
-_MOST_CELLS = 30  # along an axis, where each has a bit in a mask
-_USUAL_COLUMNS, _USUAL_ROWS = 8, 10
+_MOST_CELLS = 30  # of a lane, where each has a bit in a mask
+_USUAL_COLUMNS = 4
+_STACKED_ROWS, _STACKED_COLUMNS = 8, 2  # the usual ones in three dimensions
 
 
 def boxes_of(block: Block) -> list[Box]:
@@ -84,14 +86,22 @@ def warp_for(block: Block) -> Warp:
     """A refusal follows from the operations alone, and not from which of their results are alive."""
     reach, axes = reach_of(block.stages), _axes(block)
     halo = hull([*reach.fields.values(), *reach.stages])
-    fewest_rows, fewest_columns = len(halo[1]) + (1 in axes), ceil_divide(len(halo[2]) + 1, LANES)
-    if max(fewest_rows, fewest_columns) > _MOST_CELLS:
+    stacked = STACKED if 1 in axes else 1
+    fewest_rows = ceil_divide(len(halo[1]) + (1 in axes), stacked)
+    fewest_columns = ceil_divide(len(halo[2]) + 1, LANES)
+    if fewest_rows * fewest_columns > _MOST_CELLS:
         raise Refusal("it reaches too far for a GPU's registers")
     if any([any(shift) for stage in block.stages for _, shift in stage.writes]):
         raise Refusal("one kernel writes at several shifts")
     if max([len(span) for field in block.fields for span in field.box[:2]]) >= 1 << 30:
         raise Refusal("an outer axis has 2**30 points or more")
-    cells = int(REGISTERS / registers(block))
-    rows = max(min(cells // fewest_columns, _USUAL_ROWS), fewest_rows) if 1 in axes else 1
-    columns = max(min(cells // rows, _USUAL_COLUMNS), fewest_columns)
-    return Warp(LANES, rows, columns, halo, axes, tuple([axis for axis in AXES if block.periods[axis]]))
+    cells, periodic = min(int(REGISTERS / registers(block)), _MOST_CELLS), tuple([a for a in AXES if block.periods[a]])
+    if 1 not in axes:
+        return Warp(LANES, 1, 1, max(min(cells, _USUAL_COLUMNS), fewest_columns), halo, axes, periodic)
+    # A second column halves the shuffles, but rows come first until the halo is no more than half of them.
+    columns = max(min(cells * stacked // max(2 * len(halo[1]) - 2, 1), _STACKED_COLUMNS), fewest_columns)
+    rows = max(min(cells // columns, _STACKED_ROWS), fewest_rows)
+    covering = len(hull([field.box for field in block.fields])[1]) + len(halo[1])
+    while stacked > 2 and stacked // 2 * rows >= covering:
+        stacked //= 2
+    return Warp(LANES, stacked, rows, columns, halo, axes, periodic)

@@ -1,4 +1,4 @@
-"""A block on a GPU. Warps overlap by the halo, so a field whose old values are read gets its results in a spare buffer.
+"""A block on a GPU. Tiles overlap by the halo, so a field whose old values are read gets its results in a spare buffer.
 
 What a rim needs of the shard and of the messages is first put together in a patch, so that one kernel serves all.
 """
@@ -10,7 +10,8 @@ from math import prod
 from ....comms.geometry.boxes import extents, hull, meet, overlap, without
 from ....comms.geometry.layouts import Box, Layout
 from ....kernels.body import ZERO
-from ....kernels.emit.warps import Pipeline, Warp, bound_names, emit
+from ....kernels.emit.pipelines import Pipeline, Warp
+from ....kernels.emit.warps import UNROLLED, bound_names, emit
 from ....kernels.emit.writer import ceil_divide
 from ....kernels.launch import Launch, Task
 from ....kernels.lower import translate_bodies
@@ -23,19 +24,24 @@ from .block import Block
 from .pipeline import boxes_of, lower, warp_for
 
 _NOTHING: Box = (range(0),) * 3
-_ENOUGH_WARPS = 1 << 14
-_SHORTEST_WALK = 8  # halos
+_SIDE_BY_SIDE = 4  # warps in a team, where each is a tile of its own
+# A walk begins with a halo, so it should be long. It is cut so that the device has many warps, and at least a few.
+_MANY_WARPS, _LONG_WALK = 1 << 13, 8  # halos
+_FEW_WARPS, _SHORT_WALK = 1 << 11, 2
 
 
 @lru_cache(maxsize=256)
 def _translated(pipeline: Pipeline, quiet: Pipeline, warp: Warp) -> Translation:
-    return translate_bodies("cuda", emit(pipeline, quiet, warp), [update.body for update in pipeline.updates])
+    bodies = [update.body for update in pipeline.updates]
+    team = warp.threads if warp.stacked > 1 else _SIDE_BY_SIDE * warp.lanes
+    return translate_bodies("cuda", emit(pipeline, quiet, warp), bodies, team=team)
 
 
 def walk_length(warp: Warp, shape: Sequence[int]) -> int:
-    """The planes of which one warp stores the results."""
-    across = ceil_divide(shape[1], warp.height) * ceil_divide(shape[2], warp.width)
-    length = max(shape[0] * across // _ENOUGH_WARPS, _SHORTEST_WALK * len(warp.halo[0]))
+    """The planes of which one tile stores the results."""
+    turns = shape[0] * ceil_divide(shape[1], warp.height) * ceil_divide(shape[2], warp.width) * warp.stacked
+    length = max(turns // _MANY_WARPS, _LONG_WALK * len(warp.halo[0]))
+    length = max(min(length, turns // _FEW_WARPS), _SHORT_WALK * len(warp.halo[0]))
     return ceil_divide(shape[0], ceil_divide(shape[0], length))
 
 
@@ -64,7 +70,7 @@ class Warps(Binder):
 
     def _tasks(self, region: Region) -> list[Task]:
         general, warp, shape = self.general, self.warp, extents(region.box)
-        length, rim = walk_length(warp, shape), len(warp.halo[0]) + self.quiet.longest
+        length, rim = walk_length(warp, shape), len(warp.halo[0]) + self.quiet.longest + UNROLLED - 1
         rim *= shape[0] > 4 * rim
         counts = list(map(ceil_divide, (shape[0] - 2 * rim, *shape[1:]), (length, warp.height, warp.width)))
         counts[0] += 2 * bool(rim)
@@ -88,7 +94,7 @@ class Warps(Binder):
             for name, dtype in zip(update.constants, update.body.constants):
                 arguments[name] = looked_up(entry)
                 entry += len(table_format(dtype))
-        return [*tasks, Launch(_translated(general, self.quiet, warp), prod(counts) * warp.lanes, arguments)]
+        return [*tasks, Launch(_translated(general, self.quiet, warp), prod(counts) * warp.threads, arguments)]
 
     def _in_shard(self, field: int) -> tuple[Held | None, list[Box]]:
         own = self.own(field)
