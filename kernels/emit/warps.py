@@ -320,8 +320,8 @@ def _update(writer: _WarpWriter, update: Update) -> None:
     for version, old in zip(update.outputs, update.olds):
         if old is not None and version in writer.needed:
             for place in warp.places():
-                before = writer.cell(update, Use(old, (0, 0, 0)), *place)
-                writer.line(f"{writer.name(_Cell(version, 0, *place))} = {writer.name(before)}")
+                former = writer.cell(update, Use(old, (0, 0, 0)), *place)
+                writer.line(f"{writer.name(_Cell(version, 0, *place))} = {writer.name(former)}")
     if update.selects:
         writer.line(f"z = {writer.coordinate(0, writer.pipeline.lags[update.outputs[0]], 'grid')}")
     if update.sweep or not update.selects:

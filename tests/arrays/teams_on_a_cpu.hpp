@@ -5,6 +5,8 @@
 #include <ucontext.h>
 
 #define GRANUM_SHARED static
+#undef GRANUM_UNROLL
+#define GRANUM_UNROLL _Pragma("GCC unroll 1")  // which only saves the compiler's time
 
 namespace granum {
 namespace {
@@ -22,10 +24,10 @@ void pass_to(int thread) {
   swapcontext(&fibres[own], &fibres[thread]);
 }
 
-void barrier() { pass_to((running + 1) % threads); }
+[[gnu::noinline]] void barrier() { pass_to((running + 1) % threads); }
 
 template <class T>
-T shuffle(T value, int lane) {
+[[gnu::noinline]] T shuffle(T value, int lane) {
   static T offers[2][most_threads];
   static int turns[most_threads];
   const int first = running / LANES * LANES;

@@ -10,6 +10,7 @@ from stencil_loops import Loop
 import granum
 from granum.kernels import policy
 from granum.kernels.budgets import plans
+from granum.kernels.emit import warps
 from granum.kernels.launch import Launch, Task
 from granum.kernels.translate.unit import Unit
 from granum.runtime.context import context
@@ -50,7 +51,7 @@ def small_warps(monkeypatch):
     teams, prelude = Path(__file__).with_name("teams_on_a_cpu.hpp").read_text(), Unit.prelude
     monkeypatch.setattr(Unit, "prelude", lambda unit: f"#define LANES 4\n{teams}{prelude(unit)}")
     monkeypatch.setattr(Launch, "run_while", Task.run_while)  # slices would part a team
-    monkeypatch.setitem(costs.DEVICES, "cpu", costs.DEVICES["gpu"]._replace(depths=(2,)))
+    monkeypatch.setitem(costs.DEVICES, "cpu", costs.DEVICES["gpu"]._replace(depths=(2, 4)))
     monkeypatch.setattr(pipeline, "LANES", 4)
     monkeypatch.setattr(pipeline, "STACKED", 4)
     monkeypatch.setattr(pipeline, "REGISTERS", 1)
@@ -62,6 +63,23 @@ def small_warps(monkeypatch):
 @pytest.mark.parametrize("seed", SEEDS if "FUZZ_SEEDS" in os.environ else (1, 6, 8, 9))
 def test_random_loops_in_warps(blocking, small_warps, seed):
     test_random_loops(blocking, seed)
+
+
+def test_many_values_pass_between_warps(blocking, small_warps, monkeypatch):
+    """The grid has quiet tiles and wraps around. Rows of two types come from two warps away, a few at a time."""
+    monkeypatch.setattr(warps, "_SHARED_BYTES", 700)
+
+    def run(xp):
+        u, mask = grid(xp, 30, 29, 26), grid(xp, 30, 29, 26, dtype="i4", seed=1) % 2 == 0
+        granum.sync()
+        for rows in (3, 1):
+            u = xp.where(xp.roll(mask, 1, 1), xp.roll(u, (1, -1), (0, 1)), 0.5 * xp.roll(u, (rows, 1), (1, 2)))
+        return u
+
+    blocking("on")
+    with counting() as counts:
+        assert_same(run(granum), run(numpy))
+    assert counts["blocked"] == 2
 
 
 @pytest.mark.parametrize("seed", SEEDS)
