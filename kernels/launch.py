@@ -167,7 +167,7 @@ def _prepare(
 
 
 class Repeated:
-    """A written-out workunit of addresses and integers, which joins batches. `kinds` are values of the right types."""
+    """A workunit around a message, which joins batches. `kinds` stand for its addresses and integers."""
 
     def __init__(self, space: Space, workunit: Callable[..., None], items: int, *kinds: Pointer | int) -> None:
         launch, self._table, _ = _prepare(space, workunit, tuple([_type_of(kind) for kind in kinds]))
@@ -180,6 +180,7 @@ class Repeated:
 
     def queue(self, stream: Stream, *numbers: int) -> None:
         self._launch.queue(self._table.pack(0, 0, *numbers), stream)
+        counters.launches -= 1  # it counts as a part of its message
 
 
 def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) -> None:

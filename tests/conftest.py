@@ -48,6 +48,19 @@ def configure(monkeypatch):
     forget_plans()
 
 
+@pytest.fixture
+def staged(monkeypatch):
+    """Messages go through the host, whatever the job's transport is."""
+    import granum
+    from granum.comms.transport.by_mpi import MpiTransport
+    from granum.runtime.context import context
+
+    granum.empty_cache()
+    monkeypatch.setattr(context().network, "transport", MpiTransport(context().job, context().space, staged=True))
+    yield
+    granum.empty_cache()
+
+
 @pytest.fixture(params=["as it comes", "recorded"])
 def either_way(request, monkeypatch):
     """Small arrays then also take the way of large ones."""

@@ -163,10 +163,10 @@ def test_moving_slices_keep_memory_and_requests_bounded():
 
     a = sweep(granum, grid(granum, 60, 8), range(59))
     state = context()
-    before = state.network.open_requests(), state.space.pool.held
+    before = state.network.count_open(), state.space.pool.held
     with counting() as growth:
         sweep(granum, a, range(59, 180))
-    assert (state.network.open_requests(), state.space.pool.held) == before
+    assert (state.network.count_open(), state.space.pool.held) == before
     assert growth["compiles"] == growth["allocations"] == 0
     assert_same(a, sweep(numpy, scrambled(60, 8), range(180)))
 
@@ -193,12 +193,9 @@ def test_long_messages_go_in_pieces(monkeypatch):
 
 @pytest.mark.ranks(2, 3, 4)
 @pytest.mark.backend("openmp")
-def test_staging_gives_the_same_results(monkeypatch):
-    granum.empty_cache()
-    monkeypatch.setattr(context().network, "staged", True)
+def test_staging_gives_the_same_results(staged):
     with counting() as growth:
         check(lambda xp: (u := jacobi(grid(xp, 12, 12), grid(xp, 12, 12))[0], u.sum()))
-    granum.empty_cache()
     assert growth["host_staged_bytes"] > 0
 
 

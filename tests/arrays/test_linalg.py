@@ -7,7 +7,6 @@ import granum
 from granum import linalg
 from granum.linalg import _solvers, _stacks, _tall_qr
 from granum.runtime.algorithms import factorizations
-from granum.runtime.context import context
 from support import check_error, counting
 
 LOOSE = 5000
@@ -67,13 +66,10 @@ def test_solve_compiled():
 
 
 @pytest.mark.ranks(2)
-def test_panels_may_travel_through_host_memory(monkeypatch):
-    granum.empty_cache()
-    monkeypatch.setattr(context().network, "staged", True)
+def test_panels_may_travel_through_host_memory(staged):
     a = definite(13)
     with counting() as growth:
         check_close(lambda xp: [xp.linalg.cholesky(a), xp.linalg.inv(a)])
-    granum.empty_cache()
     assert growth["host_staged_bytes"] > a.nbytes
 
 
