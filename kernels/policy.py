@@ -146,7 +146,7 @@ def is_fused_product(rows: int, columns: int, terms: int, stacked: int, dtype: D
 
 # Small systems of equations
 
-BUSY_LANES = 1 << 16  # that keep a GPU at work; below that, more of them share the columns of a small system
+SIDES_BYTES = 256  # of right-hand sides that a GPU's lane keeps beside its row: more would spill
 
 # Fourier transforms on a CPU: Granum's own, with a line in each lane of a vector, or SciPy's
 

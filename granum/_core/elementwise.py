@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _WEAK = frozenset((int, float, complex))
 _POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
+_COMPLEX128 = numpy.dtype(complex)
 _MULTIPLIED_OUT = 17
 _MOST_LOOPS = 6
 _loops: dict[str, tuple[Any, ...]] = {}
@@ -148,7 +149,7 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
                 alike = False
             kinds.append(base.dtype)
             operands.append((base, view))
-        elif kind is float or kind is int:
+        elif kind is float or kind is int or kind is complex:
             kinds.append(kind)
             operands.append(value)
         elif handle.is_scalar(value):
@@ -180,6 +181,8 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
                 operands[position] = Scalar(dtype, dtype.type(value))
             elif floating:
                 operands[position] = float(value)
+        elif kind is complex and (points is None or operator.inputs[position] is not _COMPLEX128):
+            return _apply_generally(name, inputs)
     if points is None:
         return handle.over_scalar(record.combine(operator, operands))
     if not alike:

@@ -1,7 +1,7 @@
 """Reductions over any axes."""
 
 import warnings
-from functools import cache
+from functools import cache, lru_cache
 from math import prod as product
 from typing import Any
 
@@ -13,10 +13,10 @@ from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar
 from .._core.elementwise import apply
 from .._core.forms import as_axes, as_dtype
-from .._core.handle import from_base, over_scalar
+from .._core.handle import from_base, over, over_scalar
 from .._core.library_calls import Result, library_call
 from .._core.rules import Call, rule
-from ..comms.geometry.views import Shape
+from ..comms.geometry.views import Shape, View, permute
 from ..kernels.operations import BOOL, DType, identity, resolve
 from ..kernels.settings import settings
 from ..runtime.graph import record, taping
@@ -33,15 +33,23 @@ def reduce(name: str, array: ndarray, axes: Shape, dtype: DType) -> ndarray:
     """Join the elements along `axes` by an operation of the table, in `dtype` and in any order."""
     if array.ndim > 1 and (order := orders.of_operands(array.shape, array._view.strides)):
         # In the order of memory, in which a pending operand is computed and NumPy's result lies.
-        result = reduce(name, array.transpose(order), tuple(sorted(map(order.index, axes))), dtype)
-        kept = tuple(axis for axis in order if axis not in axes)
-        return result.transpose(orders.inverse(kept)) if len(kept) > 1 else result
+        view, turned_axes, back = _in_order(array._view, order, axes)
+        result = reduce(name, over(array._base, view, False), turned_axes, dtype)
+        return result.transpose(back) if back else result
     is_exact = settings().reproducible and not taping.follows(array._base)  # no gradient goes through its integers
     if name == "add" and is_exact and dtype.kind in "fc" and axes and array.size:
         return reproducible_sum(array, axes, dtype, _reduce_as_it_comes)
     if name == "multiply" and dtype.kind in "fc" and axes and array.size:
         return _product(array.astype(dtype, copy=False), axes)
     return _reduce_as_it_comes(name, array, axes, dtype)
+
+
+@lru_cache(maxsize=256)
+def _in_order(view: View, order: Shape, axes: Shape) -> tuple[View, Shape, Shape]:
+    """The turned view, its reduced axes, and what turns the result back if that is needed."""
+    kept = [axis for axis in order if axis not in axes]
+    back = () if kept == sorted(kept) else orders.inverse(tuple(kept))
+    return permute(view, order), tuple(sorted(map(order.index, axes))), back
 
 
 def _kept(array: ndarray, axes: Shape) -> Shape:

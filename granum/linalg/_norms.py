@@ -77,9 +77,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> n
     array = as_array(x)
     if axis is None and ord is None and not keepdims:
         return apply("sqrt", reductions.sum(_squares(array)))
-    axes = tuple(range(array.ndim)) if axis is None else normalize_axis_tuple(axis, array.ndim)
+    axes = as_axes(axis, array.ndim) if axis is None or type(axis) is int else normalize_axis_tuple(axis, array.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
-        return vector_norm(array, axis=axes, keepdims=keepdims, ord=ord)
+        return finish(_of_vectors(array, ord, axes), array.shape, axes, keepdims, None)
     if len(axes) != 2:
         raise ValueError("Improper number of dimensions to norm.")
     return finish(_of_matrices(moveaxis(array, axes, (-2, -1)), ord), array.shape, axes, keepdims, None)

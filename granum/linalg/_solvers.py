@@ -198,10 +198,13 @@ def solve(a: Any, b: Any) -> ndarray:
         return moveaxis(reshape_temporary(solve(matrix, columns.reshape(len(matrix), -1)), columns.shape), 0, -2)
     if sides.size and (is_spread(matrix) or (matrix.ndim == 2 and not context().replicates(sides.size))):
         return _spread_solve(doubled(matrix), doubled(sides)).astype(sides.dtype, copy=False)
-    if sides.ndim == 1:
-        return solve(matrix, sides[:, None])[..., 0]
-    stack = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
-    matrix, sides = (broadcast_to(array, stack + array.shape[-2:]) for array in (matrix, sides))
+    return _solve_stacks(matrix, sides[:, None])[..., 0] if sides.ndim == 1 else _solve_stacks(matrix, sides)
+
+
+def _solve_stacks(matrix: ndarray, sides: ndarray) -> ndarray:
+    if matrix.shape[:-2] != sides.shape[:-2]:
+        stack = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
+        matrix, sides = (broadcast_to(array, stack + array.shape[-2:]) for array in (matrix, sides))
     if not sides.size:
         return copy(sides)
     return on_stacks("solve", [matrix, sides], [(sides.shape[-2:], sides.dtype)], _SINGULAR)[0]

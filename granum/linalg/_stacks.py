@@ -29,6 +29,8 @@ LARGEST_SIDE = 4096  # of a square matrix that may be brought to one rank
 def floating(*values: Any) -> list[ndarray]:
     """The arrays in the one dtype that NumPy's `linalg` gives its results."""
     arrays = [as_array(value) for value in values]
+    if arrays[0].dtype.char in "fdFD" and all([array.dtype is arrays[0].dtype for array in arrays]):
+        return arrays
     if any(array.dtype == "f2" for array in arrays):
         raise TypeError("array type float16 is unsupported in linalg")
     dtype = numpy.result_type(*(array.dtype if array.dtype.kind in "fc" else "f8" for array in arrays))
@@ -115,31 +117,39 @@ def on_stacks(
     if not arrays[0].size:
         found = getattr(numpy.linalg, name)(*(numpy.empty(array.shape, array.dtype) for array in arrays), **options)
         return [as_array(values) for values in (found if len(results) > 1 else [found])]
-    if limited:
+    if limited and context().ranks > 1:
         _check_size(name, stack, [array.shape[-2:] for array in arrays] + [core for core, _ in results])
     return _run_routine(*arrays, _Routine(name, function, options, results, failure))
 
 
+def _by_lapack(routine: _Routine, blocks: list[Any], bases: list[Base]) -> bool:
+    """Fill the shards of the bases, or return that a matrix has failed."""
+    if not blocks[0].size:
+        return False
+    function = routine.function or getattr(array_module().linalg, routine.name)
+    try:
+        with raising_failures():
+            found = function(*map(doubled, blocks), **routine.options)
+    except LinAlgError:
+        return True
+    for base, values in zip(bases, found if len(bases) > 1 else [found]):
+        shard = base.shard()
+        copy_into(shard, context().space.to_device(values).astype(base.dtype, copy=False).reshape(shard.shape))
+    return False
+
+
 @library_call(_results, can_fail=True)
 def _run_routine(*given: Any) -> list[ndarray]:
-    *arrays, (name, function, options, results, failure) = given
-    stack = arrays[0].shape[:-2]
-    blocks = [shards_in(array._base, array._view, _layout(stack, array.shape[-2:])).values for array in arrays]
-    cores = [(core if core or stack else (1,), dtype) for core, dtype in results]
+    *arrays, routine = given
+    stack, rows = arrays[0].shape[:-2], arrays[0].shape[-1]
+    is_small = routine.function is None and small_systems.serves(routine.name, rows)
+    laid_out: list[Any] = []
+    for array in arrays:
+        operand, layout = (array._base, array._view), _layout(stack, array.shape[-2:])
+        laid_out.append(small_systems.stack_in(operand, layout) if is_small else shards_in(*operand, layout).values)
+    cores = [(core if core or stack else (1,), dtype) for core, dtype in routine.results]
     bases = [record.new_base(stack + core, dtype, _layout(stack, core)) for core, dtype in cores]
-    failed = False
-    if blocks[0].size and function is None and small_systems.serves(name, blocks[0].shape[-1]):
-        failed = small_systems.compute(name, blocks, bases)
-    elif blocks[0].size:
-        try:
-            with raising_failures():
-                found = (function or getattr(array_module().linalg, name))(*map(doubled, blocks), **options)
-        except LinAlgError:
-            failed = True
-        else:
-            for base, values in zip(bases, found if len(results) > 1 else [found]):
-                values = context().space.to_device(values).astype(base.dtype, copy=False)
-                copy_into(base.shard(), values.reshape(base.shard().shape))
-    if any(context().job.meet(name, failed)):
-        raise LinAlgError(failure)
-    return [_spread(base, stack + core) for base, (core, _) in zip(bases, results)]
+    failed = small_systems.compute(routine.name, laid_out, bases) if is_small else _by_lapack(routine, laid_out, bases)
+    if any(context().job.meet(routine.name, failed)):
+        raise LinAlgError(routine.failure)
+    return [_spread(base, stack + core) for base, (core, _) in zip(bases, routine.results)]

@@ -249,10 +249,11 @@ class Assignments:
                 dtype = promote(tuple(kind_of(self._expressions.value(item)) for item in items) or (BOOL,))
                 self._declare_list(name, ListType(dtype), node.value)
                 return
-            case ast.Assign([ast.Name(name)], ast.Call(function, [ast.Constant(int(length)), model])) if (
+            case ast.Assign([ast.Name(name)], ast.Call(function, [ast.Name(length), model])) if (
                 last_name(function) == "empty" and not self._source.tree
-            ):  # `pk.empty(n, x)`: in Granum's own workunits, a list for values like x
-                self._declare(name, ListType(promote((kind_of(self._expressions.value(model)),))), length)
+            ):  # `pk.empty(n, x)`: in Granum's own workunits, a list for values like x, whose length is a global
+                dtype = promote((kind_of(self._expressions.value(model)),))
+                self._declare(name, ListType(dtype), self._source.namespace[length])
                 return
             case _:
                 targets, value = node.targets, self._expressions.value(node.value)

@@ -1,27 +1,29 @@
 """Solutions, inverses, determinants and Cholesky factors of small matrices on a GPU, each in one launch.
 
-cuSOLVER takes several calls and waits for one matrix, and cuBLAS's routines for stacks go through memory in each step.
+cuSOLVER takes several calls and waits for one matrix, and cuBLAS's routines for stacks go through memory between them.
 """
 
 import ctypes
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
-from typing import Any
+from typing import NamedTuple
 
 import numpy
 
-from ...kernels.launch import Pointer
+from ...comms.geometry.layouts import REPLICATED, Layout
+from ...comms.geometry.views import View, whole
+from ...kernels.axes import fewest_loops
+from ...kernels.launch import Pointer, call
 from ...kernels.operations import INT64
-from ...kernels.policy import BUSY_LANES
+from ...kernels.policy import SIDES_BYTES
 from ...kernels.spaces.memory import Buffer
-from ...kernels.workunits import small_systems
-from ...kernels.workunits.small_systems import MOST_COLUMNS, MOST_ROWS
+from ...kernels.workunits.small_systems import MOST_ROWS, for_teams
 from ..context import context
-from ..graph import turns
-from ..graph.bases import Base
-from .scratch import pointer, run
-from .shards import copy_into, unset
+from ..graph import record, turns
+from ..graph.bases import Base, Viewed
+from .scratch import pointer
+from .shards import redistributed
 
 _ROUTINES = ("solve", "inv", "det", "slogdet", "cholesky")
 
@@ -37,19 +39,32 @@ def _flag() -> Buffer:
     return context().space.staging(INT64.itemsize)
 
 
-def _with_strides(stack: Any) -> tuple[Any, int, int, int]:
-    """A local array, and the distances between its matrices, rows and columns."""
-    *steps, down, along = [stride // stack.itemsize for stride in stack.strides]
-    across, count = 0, 1
-    for extent, step in zip(stack.shape[-3::-1], steps[::-1]):
-        if count == 1:
-            across = step
-        elif extent > 1 and step != across * count:
-            copy = unset(stack.shape, stack.dtype)
-            copy_into(copy, stack)
-            return _with_strides(copy)
-        count *= extent
-    return stack, across, down, along
+class Stack(NamedTuple):
+    """This rank's matrices, in the memory of `base`, with the distances between them, their rows and their columns."""
+
+    base: Base
+    view: View
+    strides: tuple[int, int, int]
+
+    def arguments(self) -> tuple[Pointer, int, int, int]:
+        start, dtype = pointer(self.base)
+        return Pointer(start + self.view.offset * dtype.itemsize, dtype), *self.strides
+
+
+@lru_cache(maxsize=256)
+def _strides(view: View) -> tuple[int, int, int] | None:
+    """None if the matrices are not evenly spaced."""
+    loops = fewest_loops(view.shape, range(len(view.shape) - 2), view.strides)
+    return None if len(loops) > 1 else (loops[0][1] if loops else 0, view.strides[-2], view.strides[-1])
+
+
+def stack_in(operand: Viewed, layout: Layout) -> Stack:
+    """Collective. The layout cuts no matrix."""
+    base, view = operand
+    record.compute(base)
+    if base.layout is layout and (view.whole or layout is REPLICATED) and (strides := _strides(view)):
+        return Stack(base, view, strides)
+    return stack_in((redistributed(base, view, layout), whole(view.shape)), layout)
 
 
 def _items(teams: int, bits: int) -> int:
@@ -57,26 +72,27 @@ def _items(teams: int, bits: int) -> int:
 
 
 @turns.in_one
-def compute(name: str, operands: Sequence[Any], results: Sequence[Base]) -> bool:
-    """Fill the shards of the results from local stacks, which are not empty. Returns whether any matrix has failed."""
-    count, n = prod(operands[0].shape[:-2]), operands[0].shape[-1]
-    bits, matrices = (n - 1).bit_length(), _with_strides(operands[0])
-    common = count, n, bits, *matrices
+def compute(name: str, stacks: Sequence[Stack], results: Sequence[Base]) -> bool:
+    """Fill the shards of the results. Returns whether any matrix of this rank has failed."""
+    state, (base, view, _) = context(), stacks[0]
+    assert base.layout is not None
+    n, space = view.shape[-1], state.space
+    count, bits = prod(base.layout.local_shape(view.shape, state.rank)) // n**2, (n - 1).bit_length()
+    result, matrices = pointer(results[0]), (count, n, *stacks[0].arguments())
     if name in ("det", "slogdet"):
-        logarithms = Pointer(pointer(results[-1]).address, numpy.finfo(results[0].dtype).dtype)
-        run(small_systems.determinant, _items(count, bits), pointer(results[0]), logarithms, *common, name == "slogdet")
+        logarithms = Pointer(pointer(results[-1]).address, numpy.dtype(result.dtype.char.lower()))
+        arguments = result, logarithms, *matrices, name == "slogdet"
+        call(space, for_teams(bits, 1).determinant, _items(count, bits), *arguments)
         return False
-    failed = ctypes.c_int64.from_address(_flag().address)
-    failed.value, outputs = 0, (Pointer(_flag().address, INT64), pointer(results[0]))
+    flag, failed = Pointer(_flag().address, INT64), ctypes.c_int64.from_address(_flag().address)
+    failed.value = 0
     if name == "cholesky":
-        run(small_systems.cholesky, _items(count, bits), *outputs, *common)
+        call(space, for_teams(bits, 1).cholesky, _items(count, bits), flag, result, *matrices)
     else:
-        columns, inverts = operands[-1].shape[-1], name == "inv"
-        # Every team factors its matrix anew, which costs nothing while the device has lanes to spare.
-        teams = min(max(-(-columns // MOST_COLUMNS), BUSY_LANES // (count << bits)), columns)
-        width = -(-columns // teams)
-        sides = matrices if inverts else _with_strides(operands[1])
-        items = _items(count * -(-columns // width), bits)
-        run(small_systems.solve, items, *outputs, *common, *sides, columns, width, inverts)
-    context().space.compute.finish()
+        # Further columns go to further teams, each of which factors the matrix for itself.
+        columns, most = stacks[-1].view.shape[-1], SIDES_BYTES // (16 if result.dtype.kind == "c" else 8)
+        width = min(1 << (columns - 1).bit_length(), max(1 << bits, 4), most)
+        items, sides = _items(count * -(-columns // width), bits), (*stacks[-1].arguments(), columns, name == "inv")
+        call(space, for_teams(bits, width).solve, items, flag, result, *matrices, *sides)
+    space.compute.finish()
     return bool(failed.value)

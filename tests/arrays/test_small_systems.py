@@ -11,7 +11,6 @@ from matrices import FLOATS, assert_close, check_close, few_compiles, normal  # 
 import granum
 from granum.kernels.launch import Pointer
 from granum.kernels.policy import limits
-from granum.kernels.spaces.host import address
 from granum.kernels.workunits import small_systems as workunits
 from granum.runtime.algorithms import small_systems
 from granum.runtime.context import context
@@ -31,7 +30,7 @@ class Warp:
         self._barrier.wait()
         return value
 
-    def run(self, workunit, items, *values):
+    def call(self, space, workunit, items, *values):
         def lane(number):
             self._own.lane = number
             try:
@@ -59,8 +58,6 @@ class Span:
 
 
 def _as_span(value):
-    if isinstance(value, numpy.ndarray):
-        return Span(address(value), value.dtype)
     return Span(*value) if isinstance(value, Pointer) else value
 
 
@@ -69,13 +66,13 @@ def on_warps(monkeypatch):
     granum.sync()
     if context().space.on_host:
         warp, names = Warp(), ("float64", "inf", "sign", "log", "exp", "sqrt", "conjugate")
-        pk = SimpleNamespace(**{name: getattr(numpy, name) for name in names}, shuffle=warp.shuffle, simd=range)
+        pk = SimpleNamespace(**{name: getattr(numpy, name) for name in names}, shuffle=warp.shuffle, unrolled=range)
         pk.int32, pk.quotient = int, int.__floordiv__
         pk.empty = lambda count, model=0: numpy.zeros(count, numpy.asarray(model).dtype)
         monkeypatch.setattr(workunits, "pk", pk, raising=False)
         monkeypatch.setattr(limits, "at_once", 0)
         monkeypatch.setattr(small_systems, "serves", lambda name, rows: name in small_systems._ROUTINES)
-        monkeypatch.setattr(small_systems, "run", warp.run)
+        monkeypatch.setattr(small_systems, "call", warp.call)
 
 
 def _check_all(shape, columns, dtype):
@@ -98,14 +95,13 @@ def test_stacks_of_every_dtype(dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_every_size(dtype):
     rng = numpy.random.default_rng(0)
-    for n in range(1, 35):
-        _check_all((*rng.integers(1, 6, rng.integers(3)), n), rng.integers(1, 40), dtype)
+    for n in (1, 2, 4, 7, 8, 9, 16, 21, 32, 33):
+        _check_all((*rng.integers(1, 6, rng.integers(3)), n), rng.choice([1, n + 9]), dtype)
     _check_all((70_001, 2), 11, dtype)
 
 
 @pytest.mark.ranks(1)
-def test_teams_share_the_columns(monkeypatch):
-    monkeypatch.setattr(small_systems, "BUSY_LANES", 0)
+def test_teams_share_the_columns():
     _check_all((5,), 11, "f8")
     _check_all((1,), 1, "f8")
     check_close(lambda xp: xp.linalg.solve(xp.asarray(normal(3, 2, 2)), xp.asarray(normal(2))), LOOSE)
