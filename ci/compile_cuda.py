@@ -63,7 +63,12 @@ def moves() -> None:
     with patch.object(context().space, "lockstep", True):
         for dtype in map(numpy.dtype, ("float16", "int32", "complex128")):
             rows = grouping.Rows(scratch.Room(1, dtype).pointer, (1,))
-            for operation, points, ordered in ((None, 9, False), (None, 9, True), ("add", 9999, True)):
+            for operation, points, ordered in (
+                (None, 9, False),
+                (None, 9, True),
+                ("add", 9, True),
+                ("add", 9999, True),
+            ):
                 grouping.deliver(rows, (9,), grouping.Index(places, points, range(1)), rows, operation, ordered)
         marks = np.ones(40, bool)
         sieve = compaction.Sieve((marks._base, marks._view), 40)

@@ -200,6 +200,7 @@ KEPT_READINGS = 64  # for one workunit at one set of types
 DEPOSITING_POINTS = 4096  # that are worth a thread, with its copy of the sums
 FEWEST_LANES = 4  # threads that each look through all indices; into a cached array, fewer lose to one plain loop
 COMPARED_POINTS = 1024  # a GPU sorts so many places in one launch, by comparing all pairs
+LONG_GROUP = 256  # points for each place, from which a whole warp serves one
 FEW_BINS = 512  # each thread of a GPU has a copy of so many sums of floats; more would leave too few threads
 POINTS_A_STRAY, LEAST_STRAYS = 32, 255  # the room that is made at first for terms that belong to other ranks
 

@@ -37,9 +37,9 @@ def _is_last(places: Places) -> ndarray:
     return (gather(last) == numbers)[(..., *[None] * (array.ndim - axes.stop))]  # type: ignore[no-any-return]
 
 
-@rule(SCATTER, {1: (), TARGET: (0,)}, lambda axes, operation, *_: operation in (None, *_SIGNS))
+@rule(SCATTER, {1: (), TARGET: (0,)}, lambda axes, operation, ordered: operation in (None, *_SIGNS))
 def _gather_back(call: Call) -> list[Any]:
-    axes, operation, *_ = call.arguments
+    axes, operation, _ = call.arguments
     places = Places(call.cotangent, axes, call.values[0])
     found = gather(places) if call.wanted[1] else None
     if operation is not None:

@@ -132,7 +132,7 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
     """Most calls are on arrays, scalars and Python numbers; they never leave this function."""
     kinds: list[Kind] = []
     operands: list[Any] = []
-    points, alike = None, True
+    points, alike, straight = None, True, True
     for value in inputs:
         kind = type(value)
         if handle.is_array(value):
@@ -141,8 +141,7 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
                 return _apply_generally(name, inputs)
             array._settle()
             view, base = array._known_view, array._known_base
-            if not _is_row_major(view):
-                return _apply_generally(name, inputs)
+            straight = straight and _is_row_major(view)
             if points is None:
                 points = view.points()
             elif points is not view.points() and points.shape != view.shape:
@@ -189,7 +188,13 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
         shape = broadcast_shapes(*[handle.view_of(value).shape for value in inputs if handle.is_array(value)])
         points = whole(shape)
         operands = [_stretched(value, shape) if type(value) is tuple else value for value in operands]
+    if not straight:
+        return define(operator, points.shape, operands, _order_of(points.shape, operands))
     return handle.over(record.define(operator, points, operands), points, True)
+
+
+def _order_of(shape: Shape, operands: list[Any]) -> orders.Order:
+    return orders.of_operands(shape, *[read[1].strides for read in operands if type(read) is tuple])
 
 
 def _stretched(operand: Any, shape: Shape) -> Any:
@@ -324,8 +329,7 @@ def run(operator: Operator, inputs: Sequence[Any]) -> ndarray:
     if not shape:
         return handle.over_scalar(record.combine(operator, list(map(_scalar_of, inputs, operator.inputs))))
     operands = [operand(value, dtype, shape) for value, dtype in zip(inputs, operator.inputs)]
-    order = orders.of_operands(shape, *[read[1].strides for read in operands if type(read) is tuple])
-    return define(operator, shape, operands, order)
+    return define(operator, shape, operands, _order_of(shape, operands))
 
 
 def define(

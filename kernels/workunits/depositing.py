@@ -113,9 +113,41 @@ def folder(name, dtype):
     return fold
 
 
+@cache
+def warp_folder(name, dtype):
+    """The same for long groups. A warp of 32 items fetches a group's values together, and each of them joins all."""
+    combine = joining(name, dtype)
+
+    @language.workunit
+    def fold_in_warps(item, spread, dense, near, geometry, along, indexed, inner, groups, entries, starts):
+        group, here, there = _locate(item >> 5, groups, inner, geometry, along)
+        start = pk.int64(starts[group])
+        stop = pk.int64(starts[group + 1])
+        if start == stop:
+            return
+        there += _offset(entries[start] >> POINT_BITS, geometry, 2 * along, indexed)
+        total = spread[there]
+        held = [dense[here]] * 8
+        for first in range(start, stop, 256):
+            for k in pk.unrolled(8):
+                held[k] = dense[here + (entries[min(first + 32 * k + (item & 31), stop - 1)] & _POINT) * near]
+            for k in pk.unrolled(8):
+                if first + 32 * k + 32 <= stop:
+                    for lane in pk.unrolled(32):
+                        total = combine(total, pk.shuffle(held[k], lane))
+                else:
+                    for lane in range(stop - first - 32 * k):
+                        total = combine(total, pk.shuffle(held[k], lane))
+        if item & 31 == 0:
+            spread[there] = total
+
+    return fold_in_warps
+
+
 @language.workunit
-def clear(item, sums):
-    sums[item] = 0
+def clear(item, sums, items, size):
+    for k in range(item, size, items):
+        sums[k] = 0
 
 
 @language.workunit

@@ -136,15 +136,25 @@ def _slot_of(k, notes, in_row, rows):
 
 
 @language.workunit
-def keep_noted(item, target, notes, in_row, rows, source):
-    value = source[item]
-    slot = _slot_of(item, notes, in_row, rows)
-    if slot >= 0:
-        target[slot] = value
+def keep_noted(item, target, notes, in_row, rows, size, source):
+    """An item takes 4 elements of a tile."""
+    first = (item >> 8 << TILE_BITS) + (item & 255)
+    slots: list[pk.int64] = pk.empty(4)
+    held = [source[0]] * 4
+    for k in pk.unrolled(4):
+        slots[k] = _slot_of(first + 256 * k, notes, in_row, rows)
+        held[k] = source[min(first + 256 * k, size - 1)]
+    for k in pk.unrolled(4):
+        if slots[k] >= 0:
+            target[slots[k]] = held[k]
 
 
 @language.workunit
-def list_noted(item, target, notes, in_row, rows, first):
-    slot = _slot_of(item, notes, in_row, rows)
-    if slot >= 0:
-        target[slot] = first + item
+def list_noted(item, target, notes, in_row, rows, origin):
+    first = (item >> 8 << TILE_BITS) + (item & 255)
+    slots: list[pk.int64] = pk.empty(4)
+    for k in pk.unrolled(4):
+        slots[k] = _slot_of(first + 256 * k, notes, in_row, rows)
+    for k in pk.unrolled(4):
+        if slots[k] >= 0:
+            target[slots[k]] = origin + first + 256 * k

@@ -12,29 +12,19 @@ from math import prod
 from ...comms.geometry.layouts import REPLICATED, Layout, balanced, make_layout, seen_through
 from ...comms.geometry.views import Shape, View, broadcast, select, whole
 from ...kernels.body import contiguous_strides
-from ...kernels.policy import FEWEST_LANES, limits
+from ...kernels.launch import Pointer
+from ...kernels.policy import FEWEST_LANES
 from ...kernels.workunits import indexed
 from ..context import context
 from ..graph import record
 from ..graph.bases import Base, Viewed, allocate
-from ..graph.calls import REDISTRIBUTE, Algorithm
+from ..graph.calls import REDISTRIBUTE, Algorithm, BareAlgorithm
 from ..graph.record import laid_out
+from ..plan.steps import Stored
 from . import grouping
 from .grouping import Grouping, Index, Rows
 from .routing import Route, Strided, copy_rows, geometry, in_rounds, line, packed, round_length
-from .scratch import (
-    Local,
-    advanced,
-    flat_shard,
-    in_a_row,
-    pointer,
-    pointer_into,
-    run,
-    run_length,
-    scratch,
-    table,
-    words,
-)
+from .scratch import Local, flat_shard, pointer_into, run, run_length, scratch, table, words
 
 _LEAST_PARALLEL = 1 << 15  # elements
 
@@ -165,31 +155,17 @@ def _fetch(rows: _Rows, route: Route, flat: Local, dense: Strided) -> None:
 
 
 def scatter(
-    target: Viewed,
-    index: Viewed,
-    values: Viewed,
-    axes: range,
-    operation: str | None = None,
-    ordered: bool = True,
-    kept: Grouping | None = None,
+    target: Viewed, index: Viewed, values: Viewed, axes: range, operation: str | None = None, ordered: bool = True
 ) -> None:
     """Store rows at the valid int64 positions of a one-dimensional index, or join them by an operation of the table.
 
     `values` has the shape that `gather` would give, and shares no memory with the target. Equal positions are served
-    in the order of the index; they need not be `ordered` if such positions have equal rows. One rank with a GPU may
-    have `kept` the groups of this index.
+    in the order of the index; they need not be `ordered` if such positions have equal rows.
     """
     state, (base, view), total = context(), target, index[1].size
     if not values[1].size:
         return
     record.compute(base)
-    if limits.alone and not lanes_for(total):  # nothing travels, so the values serve where they lie
-        places = in_a_row(*index, REPLICATED)
-        record.compute(values[0])
-        spread, dense = _in_place(*target), _in_place(*values)
-        with record.writing(base):
-            grouping.deliver(spread, view.shape, Index(pointer(places), total, axes), dense, operation, ordered, kept)
-        return
     if base.layout is REPLICATED and not state.replicates(values[1].size):
         sharded = laid_out(base, view, balanced(view.shape, state.ranks)), whole(view.shape)
         scatter(sharded, index, values, axes, operation, ordered)
@@ -219,8 +195,23 @@ def scatter(
             _deliver(rows, route, flat, flat_shard(laid_out(values[0], part, layout)), operation, ordered)
 
 
-def _in_place(base: Base, view: View) -> Rows:
-    return Rows(advanced(pointer(base), view.offset), view.strides)
+def _rows_of(array: Stored) -> Rows:
+    view, dtype = array.view, array.dtype
+    return Rows(Pointer(array.buffer.address + view.offset * dtype.itemsize, dtype), view.strides)
+
+
+def _scatter_in_place(
+    target: Stored,
+    index: Stored,
+    values: Stored,
+    axes: range,
+    operation: str | None,
+    ordered: bool,
+    kept: Grouping | None,
+) -> None:
+    """For one rank with a GPU, and a contiguous index. Nothing travels, so the values serve where they lie."""
+    places = Index(_rows_of(index).origin, index.view.size, axes)
+    grouping.deliver(_rows_of(target), target.view.shape, places, _rows_of(values), operation, ordered, kept)
 
 
 def add_from_each(base: Base, flat: Local, values: Local) -> None:
@@ -277,3 +268,4 @@ def _update(shape: Shape, listed: int, dense: Strided, spread: Strided, places: 
 
 
 GATHER, SCATTER = Algorithm(REDISTRIBUTE, gather), Algorithm(REDISTRIBUTE, scatter)
+SCATTER_IN_PLACE = BareAlgorithm(REDISTRIBUTE, _scatter_in_place)

@@ -99,7 +99,8 @@ class _MarkedInTiles:
     def __init__(self, truths: Base, size: int) -> None:
         tiles = max(-(-size >> TILE_BITS), 1)
         rows = -(-tiles >> TILE_BITS)
-        self._size, self._room = size, Room(LANES * tiles + tiles + rows + 1)
+        self._size, self._items = size, -(-size >> TILE_BITS) * 256
+        self._room = Room(LANES * tiles + tiles + rows + 1)
         notes = self._room.pointer
         of_tiles = advanced(notes, LANES * tiles)
         self._total = of_rows = advanced(of_tiles, tiles)
@@ -114,10 +115,10 @@ class _MarkedInTiles:
         return int(context().space.read(self._total.address, INT64, 1)[0])
 
     def list(self, target: Pointer, first: int) -> None:
-        run(on_warps.list_noted, self._size, target, *self._counts, first)
+        run(on_warps.list_noted, self._items, target, *self._counts, first)
 
     def keep(self, target: Pointer, values: Base) -> None:
-        run(on_warps.keep_noted, self._size, target, *self._counts, words_of(values))
+        run(on_warps.keep_noted, self._items, target, *self._counts, self._size, words_of(values))
 
 
 def _marked(truths: Base) -> _MarkedInChunks | _MarkedInTiles:

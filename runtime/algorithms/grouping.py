@@ -15,7 +15,7 @@ from ...comms.geometry.views import Shape
 from ...kernels.axes import fewest_loops
 from ...kernels.launch import Pointer
 from ...kernels.operations import FLOAT64, DType
-from ...kernels.policy import COMPARED_POINTS
+from ...kernels.policy import COMPARED_POINTS, LONG_GROUP
 from ...kernels.workunits import depositing, on_warps
 from ...kernels.workunits.depositing import POINT_BITS
 from ...kernels.workunits.on_warps import DIGIT_BITS, LANES, TILE_BITS
@@ -23,6 +23,7 @@ from .scratch import Local, Room, advanced, as_words, run, table
 
 STRETCH = 1 << POINT_BITS
 _COUNTS = numpy.dtype("i4")  # within a stretch
+_FOLDED_IN_WARPS = ("add", "subtract", "multiply", "minimum", "maximum")  # their code is short enough to unroll
 
 
 class Rows(NamedTuple):
@@ -135,7 +136,9 @@ def deliver(
     stretches: Iterable[_Groups] = _grouped(index, prod(shape[axes.start : axes.stop]))
     if grouping is not None:
         stretches = grouping.stretches = grouping.stretches or list(stretches)
-    fold = depositing.folder(operation, spread.dtype)
     for first, groups, entries, starts in stretches:
-        part = advanced(dense, first * near)
-        run(fold, groups * width, spread, part, near, *geometry, groups, entries.pointer, starts.pointer)
+        points = min(STRETCH, index.points - first)
+        in_warps = operation in _FOLDED_IN_WARPS and points > max(LONG_GROUP * groups, COMPARED_POINTS)
+        fold = (depositing.warp_folder if in_warps else depositing.folder)(operation, spread.dtype)
+        items, part = groups * width * (LANES if in_warps else 1), advanced(dense, first * near)
+        run(fold, items, spread, part, near, *geometry, groups, entries.pointer, starts.pointer)

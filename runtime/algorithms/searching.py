@@ -107,7 +107,7 @@ def tally(indices: Viewed, weights: Viewed | None, bins: int, kept: Grouping | N
     result = allocate((bins,), amounts.dtype, REPLICATED) if layout is REPLICATED else _partials((bins,), amounts.dtype)
     points = Index(pointer(places), prod(layout.local_shape(indices[1].shape, context().rank)), range(1))
     if groups_points(amounts.dtype, bins):
-        run(depositing.clear, bins, pointer(result))
+        _clear(pointer(result), bins)
         grouping.deliver(Rows(pointer(result), (1,)), (bins,), points, Rows(pointer(amounts), (1,)), "add", True, kept)
     elif context().space.lockstep:
         _tally_in_turns(pointer(result), bins, points, pointer(amounts), weights is not None)
@@ -126,14 +126,19 @@ def groups_points(dtype: DType, bins: int) -> bool:
     return context().space.lockstep and dtype.kind in "fc" and bins > FEW_BINS
 
 
+def _clear(sums: Pointer, size: int) -> None:
+    items = -(-size // 8)
+    run(depositing.clear, items, sums, items, size)
+
+
 def _tally_in_turns(totals: Pointer, bins: int, index: Index, amounts: Pointer, weighted: bool) -> None:
     """Threads share the copies of integer sums, which only keep them from all waiting for the same few elements."""
     total, shared = index.points, amounts.dtype.kind in "iu"
-    most = min(_ADDED_AT_ONCE, MOST_TALLIED // bins) if shared else chunks(total)[0]
+    most = min(_ADDED_AT_ONCE**2, MOST_TALLIED // bins) if shared else chunks(total)[0]
     copies = 1 << max(min(most, total // bins), 1).bit_length() - 1
     items = -(-total // 8) if shared else min(copies, total)
     sums = Room(copies * bins, amounts.dtype)
-    run(depositing.clear, copies * bins, sums.pointer)
+    _clear(sums.pointer, copies * bins)
     run(depositing.tally_in_turns, items, sums.pointer, bins, copies, index.places, amounts, weighted, items, total)
     while copies > _ADDED_AT_ONCE:
         copies //= _ADDED_AT_ONCE

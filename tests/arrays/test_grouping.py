@@ -38,7 +38,10 @@ def test_random_deposits_have_the_bits_of_a_loop(seed, monkeypatch):
             points = int(rng.choice([1, 33, 1000, *[1025, 20_011] * many]))
             extent = int(rng.choice([1, 7, 300, 70_001]))
             places = (extent * rng.random(points) ** rng.choice([1, 8])).astype("i8")
-            index, columns = xp.asarray(places - extent * rng.integers(2)), xp.asarray(places % 3)
+            index, columns = (
+                xp.asarray(places - extent * rng.integers(2))[:: rng.choice([1, -1])],
+                xp.asarray(places % 3),
+            )
             a = xp.asarray(terms(rng, (extent, 5), rng.choice(["f8", "f4", "i8"])))
             target, key, shape = [
                 (a[:, 1], index, (points,)),
@@ -96,11 +99,12 @@ def test_a_fused_deposit_follows_its_index():
 def test_deposits_of_other_dtypes_and_operations():
     def program(xp):
         rng, results = numpy.random.default_rng(0), []
-        index = xp.asarray(rng.integers(0, 300, 3000))
         for name, dtype in (("add", "f2"), ("add", "i1"), ("add", "u4"), ("add", "c16"), ("maximum", "f8"),
                             ("logical_xor", "?"), ("subtract", "i4")):  # fmt: skip
-            results.append(xp.zeros(300, dtype))
-            getattr(xp, name).at(results[-1], index, xp.asarray(rng.integers(0, 9, 3000).astype(dtype)))
+            for extent in (3, 300):
+                index, values = xp.asarray(rng.integers(0, extent, 3000)), rng.integers(0, 9, 3000).astype(dtype)
+                results.append(xp.zeros(extent, dtype))
+                getattr(xp, name).at(results[-1], index, xp.asarray(values))
         return results
 
     check(program)

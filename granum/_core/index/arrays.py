@@ -244,9 +244,9 @@ def kept_grouping(index: ndarray, extent: int) -> Grouping | None:
     base, key = index._base, ("grouping", index._view, extent)
     known = readers.findings(base)
     if key in known:
-        return known[key]  # type: ignore[no-any-return]
+        return known[key]
     if (*key, "used") in known:
-        return readers.remember(base, key, Grouping(), _groupings, 1000 + 12 * index.size)  # type: ignore[no-any-return]
+        return readers.remember(base, key, Grouping(), _groupings, 1000 + 12 * index.size)
     checks.note(base, (*key, "used"), True)
     return None
 
@@ -258,17 +258,21 @@ def scatter(places: Places, value: ndarray, operation: str | None = None) -> Non
     value = value if value.shape == selected else fitted(value, selected)
     if not prod(selected):
         return
-    shape = (*array.shape[: axes.start], flat.size, *array.shape[axes.stop :])
+    extents, points = array.shape, flat.size
+    shape = (*extents[: axes.start], points, *extents[axes.stop :])
     same_for_all = prod(value.shape[axes.start : axes.start + flat.ndim]) == 1
     if same_for_all:
         value = stretched(value[(slice(None),) * axes.start + (0,) * (flat.ndim - 1)], shape)
-    else:
+    elif value.shape != shape:
         value = reshaped(value if value.shape == selected else stretched(value, selected), shape)
-    index = viewed(reshaped(flat, (flat.size,)))
-    ordered, kept = not (distinct or same_for_all), None
-    if needs_groups(operation, array.dtype, value.dtype, ordered):
-        kept = kept_grouping(flat, prod(array.shape[axes.start : axes.stop]))
-    by_indices.SCATTER.update(viewed(array), [index, viewed(value)], axes, operation, ordered, kept)
+    index, ordered = viewed(reshaped(flat, (points,))), not (distinct or same_for_all)
+    if not limits.alone or by_indices.lanes_for(points) or taping.tape is not None:
+        return by_indices.SCATTER.update(viewed(array), [index, viewed(value)], axes, operation, ordered)
+    if index[1].strides != (1,):
+        index = record.copy(*index), index[1].points()
+    sorts = needs_groups(operation, array.dtype, value.dtype, ordered)
+    kept = kept_grouping(flat, prod(extents[axes.start : axes.stop])) if sorts else None
+    by_indices.SCATTER_IN_PLACE.update(viewed(array), [index, viewed(value)], axes, operation, ordered, kept)
 
 
 def check_writeable(array: ndarray) -> None:
