@@ -61,6 +61,15 @@ def staged(monkeypatch):
     granum.empty_cache()
 
 
+@pytest.fixture
+def without_kernels(configure):
+    """For tests whose subject is not their many small kernels. NumPy stands in, with the same shards and messages."""
+    from granum.kernels.settings import settings
+
+    if settings().jit == "always":
+        configure(jit="auto", whole_max=0)
+
+
 @pytest.fixture(params=["as it comes", "recorded"])
 def either_way(request, monkeypatch):
     """Small arrays then also take the way of large ones."""

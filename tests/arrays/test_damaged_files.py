@@ -16,6 +16,8 @@ from granum._io.checksums import checksum
 from granum.kernels.monitor import counters
 from support import assert_same, scrambled
 
+pytestmark = pytest.mark.usefixtures("without_kernels")
+
 few_ranks = pytest.mark.ranks(1, 3)
 
 

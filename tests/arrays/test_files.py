@@ -307,6 +307,7 @@ def test_hdf5_that_the_program_has_open(folder, locking):
         assert root["u"][0] == scrambled(5)[0]
 
 
+@pytest.mark.ranks(1, 2, 3)
 def test_strings_dates_and_objects_are_numpys(folder):
     plain = {"word": numpy.array("upwind"), "names": numpy.array([["a", "ü"]] * 30).T, "bytes": numpy.array([b"x"])}
     plain |= {

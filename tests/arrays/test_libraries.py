@@ -17,7 +17,11 @@ from support import assert_same, grid, scrambled
 
 pandas, xarray = pytest.importorskip("pandas"), pytest.importorskip("xarray")
 sparse, zarr = pytest.importorskip("scipy.sparse"), pytest.importorskip("zarr")
-pytestmark = [pytest.mark.ranks(1, 3), pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")]
+pytestmark = [
+    pytest.mark.usefixtures("without_kernels"),
+    pytest.mark.ranks(1, 3),
+    pytest.mark.filterwarnings("ignore:numpy.ndarray size changed"),
+]
 
 
 def assert_alike(ours, numpys):

@@ -25,6 +25,7 @@ def test_fits():
     check(program, ulps=10**5)
 
 
+@pytest.mark.usefixtures("without_kernels")
 def test_roots_and_division():
     def program(xp):
         cubic, pair = xp.asarray([0, 2, -12, 22, -12, 0]), xp.asarray([1 + 2j, 3, 1 - 2j])
