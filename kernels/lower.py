@@ -165,8 +165,9 @@ class Lowering:
 
     def row_tasks(self, stages: Sequence[rows.Stage], block: Block, constants: Sequence[int]) -> list[Task]:
         """One pass over a block with two axes. Along a row, all strides are 0 or 1."""
-        tiling, accesses = ROW_EMITTERS[self._backend].tile(block.shape), list(block.accesses)
-        program = rows.Program(tuple(stages), tuple([UNIT if access.strides[1] else BROADCAST for access in accesses]))
+        emitter, accesses = ROW_EMITTERS[self._backend], list(block.accesses)
+        kinds = tuple([UNIT if access.strides[1] else BROADCAST for access in accesses])
+        tiling, program = emitter.tile(block.shape), rows.Program(tuple(stages), kinds, emitter.lanes(block.shape))
         summed = [total for stage in stages if stage.reduced == rows.OVER_ROWS for total in stage.body.reductions]
         second_pass: list[Task] = []
         if summed:

@@ -17,7 +17,7 @@ ALONG_ROWS, OVER_ROWS = (1,), (0,)
 _SLAB = 1 << 14  # points that a core takes through all stages at once
 _TOGETHER = 4  # rows that share the update of a partial result
 _WARP, _DEPTH, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 8, 1 << 20, 16
-_EACH, _COLUMN = f"for k in pk.unrolled({_DEPTH})", "i1 = min(lane + k * lanes, n1 - 1)"
+_EACH, _COLUMN = f"for k in pk.unrolled({_DEPTH})", "i1 = lane + k * lanes"
 
 
 class Stage(NamedTuple):
@@ -31,6 +31,7 @@ class Stage(NamedTuple):
 class Program(NamedTuple):
     stages: tuple[Stage, ...]
     kinds: tuple[str, ...]  # of each array's stride along a row
+    lanes: int  # that share a row
 
 
 def _in_turn(writer: Writer, program: Program) -> Iterator[Stage]:
@@ -58,6 +59,10 @@ class Cores:
     """A work item is a part of the rows, which it takes in slabs that stay in the core's cache."""
 
     longest_row = 1 << 14
+
+    @staticmethod
+    def lanes(shape: Shape) -> int:
+        return 1
 
     @staticmethod
     def tile(shape: Shape) -> Tiling:
@@ -112,15 +117,21 @@ class Warps:
     longest_row = _WARP * _DEPTH
 
     @staticmethod
+    def lanes(shape: Shape) -> int:
+        """The kernel knows their count, so that one address serves all of a lane's columns."""
+        return 1 << (ceil_divide(shape[1], _DEPTH) - 1).bit_length()
+
+    @staticmethod
     def tile(shape: Shape) -> Tiling:
-        lane_bits = (ceil_divide(shape[1], _DEPTH) - 1).bit_length()
-        items = min(ceil_divide(ceil_divide(shape[0], _FEWEST_ROWS) << lane_bits, _WARP) * _WARP, _ENOUGH_ITEMS)
-        return Tiling(items, {"lane_bits": lane_bits, "teams": items >> lane_bits}, items >> lane_bits)
+        lanes = Warps.lanes(shape)
+        items = min(ceil_divide(ceil_divide(shape[0], _FEWEST_ROWS) * lanes, _WARP) * _WARP, _ENOUGH_ITEMS)
+        return Tiling(items, {"teams": items // lanes}, items // lanes)
 
     @staticmethod
     def emit(program: Program) -> str:
         writer = Writer(program.stages[0].body, Loops(2, 0, 1, program.kinds))
-        writer.line("lanes = 1 << lane_bits", "lane = item & (lanes - 1)", "team = item >> lane_bits")
+        writer.line(f"lanes = {program.lanes}", "lane = item & (lanes - 1)", "team = pk.quotient(item, lanes)")
+        writer.line("columns = pk.int32(pk.quotient(n1 - lane + lanes - 1, lanes))")
         for array, start in _partials(program):
             writer.line(f"partial{array}: list[{type_name(writer.body.dtype_of(f'x{array}'))}] = pk.empty({_DEPTH})")
             with writer.block(_EACH):
@@ -135,11 +146,11 @@ class Warps:
                 else:
                     writer.run_steps()
                     _pass_on(writer, {array: writer.variable(name) for array, name in stage.body.stores})
-        with writer.nest([_EACH, "if lane + k * lanes < n1"] if _partials(program) else []):
+        with writer.nest([_EACH, "if k < columns"] if _partials(program) else []):
             writer.line(
                 *(f"a{array}[team * n1 + lane + k * lanes] = partial{array}[k]" for array, _ in _partials(program))
             )
-        return _source(writer, ["lane_bits", "teams"])
+        return _source(writer, ["teams"])
 
 
 def _loaded(writer: Writer, array: int) -> str:
@@ -167,7 +178,10 @@ def _load_row(writer: Writer, program: Program) -> None:
         if program.kinds[array] != BROADCAST:
             writer.line(f"row{array}: list[{type_name(writer.body.dtype_of(f'x{array}'))}] = pk.empty({_DEPTH})")
     with writer.block(_EACH):
-        writer.line(_COLUMN, *(f"row{k}[k] = {_loaded(writer, k)}" for k in loads if program.kinds[k] != BROADCAST))
+        writer.line(_COLUMN)
+        for array in [array for array in loads if program.kinds[array] != BROADCAST]:
+            zero = f"{type_name(writer.body.dtype_of(f'x{array}'))}(0)"
+            writer.line(f"row{array}[k] = {_loaded(writer, array)} if k < columns else {zero}")
     writer.line(*(f"x{k} = {_loaded(writer, k)}" for k in loads if program.kinds[k] == BROADCAST))
 
 
@@ -179,7 +193,7 @@ def _across_lanes(writer: Writer, stage: Stage) -> None:
         writer.line(_COLUMN, *(f"x{array} = row{array}[k]" for array in body.loads() if kinds[array] != BROADCAST))
         writer.run_steps()
         writer.line(*(f"row{array}[k] = {writer.variable(name)}" for array, name in body.stores))
-        with writer.block("if live and lane + k * lanes < n1"):
+        with writer.block("if live and k < columns"):
             writer.output("total{}" if totals else "partial{}[k]")
     if totals:
         join_lanes(writer, "pk.shuffle(total{}, item ^ distance)")
