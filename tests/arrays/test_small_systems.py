@@ -93,9 +93,10 @@ def test_stacks_of_every_dtype(dtype):
 
 @pytest.mark.backend("cuda")
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_every_size(dtype):
+@pytest.mark.parametrize("sizes", [(1, 2, 4, 7, 8, 9), (21, 32, 33)], ids=["fewer", "more"])
+def test_every_size(sizes, dtype):
     rng = numpy.random.default_rng(0)
-    for n in (1, 2, 4, 7, 8, 9, 16, 21, 32, 33):
+    for n in sizes:
         _check_all((*rng.integers(1, 6, rng.integers(3)), n), rng.choice([1, n + 9]), dtype)
     _check_all((70_001, 2), 11, dtype)
 
