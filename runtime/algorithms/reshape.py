@@ -14,7 +14,7 @@ from ...kernels.policy import MIRROR_PART, limits
 from ..context import context
 from ..graph import calls, flush, readers, record, taping
 from ..graph.bases import Base, Viewed
-from ..graph.calls import REDISTRIBUTE, Algorithm, BareAlgorithm
+from ..graph.calls import REDISTRIBUTE, Algorithm, Relabelling
 from ..graph.record import laid_out
 from ..nodes import UPDATE
 from ..plan.steps import Stored
@@ -93,7 +93,7 @@ def _same_elements(source: Stored, shape: Shape) -> Stored:
     return Stored(whole(shape), source.dtype, REPLICATED, source.buffer)
 
 
-_NEW_MEMORY, _TAKE_OVER = BareAlgorithm(REDISTRIBUTE, _new_memory), BareAlgorithm(REDISTRIBUTE, _same_elements)
+_NEW_MEMORY, _TAKE_OVER = Relabelling(REDISTRIBUTE, _new_memory), Relabelling(REDISTRIBUTE, _same_elements)
 RESHAPE, _CARRY = Algorithm(REDISTRIBUTE, _reshape), Algorithm(REDISTRIBUTE, _carry)
 DIAGONAL, _FOLLOW_DIAGONAL = Algorithm(REDISTRIBUTE, _diagonal), Algorithm(REDISTRIBUTE, _follow_diagonal)
 

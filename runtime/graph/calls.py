@@ -34,6 +34,7 @@ class Algorithm:
     or none. It may record and flush work of its own, since the window is empty while a step runs."""
 
     takes = False
+    touches_memory = True
     rules: Sequence[Any] = ()  # for its gradient
 
     def __init__(self, kind: str, function: Callable[..., Any], can_fail: bool = False) -> None:
@@ -97,18 +98,24 @@ class BareAlgorithm(Algorithm):
         return [] if found is None else [found]
 
 
+class Relabelling(BareAlgorithm):
+    """It only gives a buffer a name, so the launches before and after it may stay in one batch."""
+
+    touches_memory = False
+
+
 def _also_written(target: Stored) -> None:
     """A node has one target. This one stands for a further target of the node before it."""
 
 
-_ALSO_WRITTEN = BareAlgorithm(LIBRARY, _also_written)
+_ALSO_WRITTEN = Relabelling(LIBRARY, _also_written)
 
 
 def _same_memory(source: Stored, shape: Shape, dtype: DType, layout_for: Callable[[Layout], Layout]) -> Stored:
     return Stored(whole(shape), dtype, layout_for(source.layout), source.buffer)
 
 
-_ALIAS = BareAlgorithm(REDISTRIBUTE, _same_memory)
+_ALIAS = Relabelling(REDISTRIBUTE, _same_memory)
 
 
 def alias(base: Base, shape: Shape, dtype: DType, layout_for: Callable[[Layout], Layout]) -> Base:

@@ -198,9 +198,10 @@ def run_steps(state: Context, frame: Frame, origins: Sequence[str], report: Call
                 if origins:
                     timeline.begin_step(origins[max(step.ops)])
                 if batch is not None:
-                    if type(step) is not Fused:
+                    joins = type(step) is Fused or (type(step) is Call and not step.op.operator.touches_memory)
+                    if not joins:
                         stream.submit()
-                    stream.held = batch if type(step) is Fused else None
+                    stream.held = batch if joins else None
                 step.run(state, frame)
                 if report is not None:
                     report(frame)
