@@ -93,9 +93,11 @@ try:
     from .runtime.context import context as _context
 
     _settings()  # a bad variable is reported at the import, not at the first array
+    _for_plain_arrays = dict(globals())
     _record_functions.install(globals())
     _deferral.install(globals())  # behind the shortcuts, so that small work does not pay for it
-    _small_work.publish(globals())
+    _small_work.publish(globals(), _for_plain_arrays)
+    del _for_plain_arrays
 
     # These take functions, and have no way through NumPy.
     from ._autodiff.custom import *

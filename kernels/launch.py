@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy
 
@@ -130,11 +130,11 @@ def unloaded(tasks: Iterable[Task]) -> list[Kernel]:
     return [task.kernel for task in tasks if isinstance(task, Launch) and not hasattr(task.kernel, "entry")]
 
 
-class Pointer(NamedTuple):
+class Pointer:
     """Contiguous elements in the execution space, as the argument of a `pk.Span` or a `pk.Acc`."""
 
-    address: int
-    dtype: DType
+    def __init__(self, address: int, dtype: DType) -> None:
+        self.address, self.dtype = address, dtype
 
 
 def _type_of(value: Any) -> Any:
@@ -194,7 +194,8 @@ def call(space: Space, workunit: Callable[..., None], items: int, *values: Any) 
     if not hasattr(launch.kernel, "entry"):
         space.modules.load([launch.kernel])
     entries: list[Any] = [0, 0]
-    for value, dtype in zip(values, scalars):
+    for place in range(len(values)):
+        value, dtype = values[place], scalars[place]
         if dtype is None:
             entries.append(value.address)
         elif (dtype is INT64 and type(value) is int) or (dtype is UINT64 and type(value) is numpy.uint64):

@@ -16,7 +16,6 @@ ROOT = Path(__file__).parent.parent
 _FOLDERS = ("_core", "_autodiff", "pk", "comms", "kernels", "runtime")
 _DECLARED = sorted(path.relative_to(ROOT) for name in _FOLDERS for path in (ROOT / "granum" / name).rglob("*.pxd"))
 SOURCES = [path.with_suffix(".pyx" if (ROOT / path).with_suffix(".pyx").exists() else ".py") for path in _DECLARED]
-SOURCES.append(Path("granum/kernels/launch.py"))
 DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
 
 

@@ -32,13 +32,16 @@ if TYPE_CHECKING:
     from .scalars import scalar
 
 _SCALAR_TYPES = frozenset(dtype.type for dtype in CPP_TYPES)
-_AS_THEY_ARE = frozenset((numpy.ndarray, bool, int, float, complex, list, tuple))
+_NUMBERS = frozenset((bool, int, float, complex))
+_AS_THEY_ARE = _NUMBERS | {numpy.ndarray, list, tuple}
 
 
 def holds_arrays(value: Any) -> bool:
     """Whether nested lists contain a Granum array, which NumPy would gather."""
-    if not isinstance(value, list | tuple) or not value:
+    if not isinstance(value, (list, tuple)) or not value:
         return is_ours(value) and not is_any_scalar(value)
+    if type(value[0]) in _NUMBERS:
+        return False
     return any(map(holds_arrays, value)) if numpy.iterable(value[0]) or is_ours(value[0]) else False
 
 
@@ -72,7 +75,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None, layout: Layout | None =
     sources.require_same_map(values)
     if traps.are_set():
         values = values.astype(target, copy=False)  # all of it, so that all ranks trap
-    order = orders.of_operands(values.shape, values.strides)
+    order = orders.of_operands(values.shape, values.strides) if values.ndim > 1 else orders.ROW_MAJOR
     layout = orders.turned_layout(layout, values.shape, order)
     return orders.turned_back(transfer.upload(values.transpose(order) if order else values, target, layout), order)
 

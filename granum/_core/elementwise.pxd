@@ -3,7 +3,7 @@ from ..comms.geometry.views cimport View
 from ..runtime.graph cimport record, turns
 from ..runtime.graph.bases cimport Base
 from ..runtime.graph.scalars cimport Scalar
-from . cimport handle, traps
+from . cimport handle, orders, traps
 from .handle cimport Handle
 from .small.shortcuts cimport surfaced
 
@@ -24,8 +24,10 @@ cdef _resolved(str name, list kinds)
 cdef bint _is_row_major(View view) except -1
 @cython.locals(array=Handle, view=View, points=View, base=Base, position=Py_ssize_t, alike=bint, number=Scalar)
 cdef _apply(str name, tuple inputs)
+cdef _order_of(tuple shape, list operands)
 cdef _stretched(tuple operand, tuple shape)
 cdef _write(Base base, View view, source)
+cpdef define(operator, shape, list operands, order, layout=*)
 cpdef operand(value, dtype, shape)
 @cython.locals(view=View, base=Base)
 cpdef assign(Handle target, value)

@@ -100,6 +100,7 @@ def turned_layout(layout: Layout | None, shape: Shape, order: Order) -> Layout |
     return seen_through(layout, turned(whole(shape), order)) if layout and order else layout
 
 
+@lru_cache(maxsize=256)
 def inverse(order: Order) -> Order:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 

@@ -77,6 +77,8 @@ def asarray(
     Host data must be the same on every rank, and each keeps its own part of it. Of an array of Zarr, h5py or netCDF4,
     or a memory map, each rank reads only that part. `split` names the axes to cut, as in `resplit`.
     """
+    if type(a) is list and order in (None, "K") and dtype is device is split is None and copy is not False:
+        return as_array(a)
     check_device(device)
     a = a if type(a) is ndarray else sources.unwrapped(a)
     layout = None if split is None or not hasattr(a, "shape") else chosen_layout(split, tuple(a.shape))
@@ -106,7 +108,7 @@ def array(
 ) -> ndarray:
     """As `asarray`, but a copy by default, with at least `ndmin` axes."""
     result = asarray(object, dtype, order, copy=copy, split=split)
-    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+    return result[(None,) * (ndmin - result.ndim)] if ndmin and ndmin > result.ndim else result
 
 
 asanyarray = asarray

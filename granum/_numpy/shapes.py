@@ -69,12 +69,19 @@ def _new_extents(old: Shape, wanted: Shape) -> tuple[Shape, bool]:
 
 
 @lru_cache(maxsize=256)
-def _steps_of_view(old: Shape, steps: Shape, extents: Shape) -> Shape | None:
-    """The strides of NumPy's reshape, unless it makes a copy."""
+def _walk_of_view(old: Shape, steps: Shape, extents: Shape) -> tuple[Shape | None, orders.Order]:
+    """The strides of NumPy's reshape, unless it makes a copy; and the order of its axes in memory."""
     try:
-        return as_strided(numpy.zeros(1, bool), old, steps).reshape(extents, copy=False).strides
+        strides = as_strided(numpy.zeros(1, bool), old, steps).reshape(extents, copy=False).strides
     except ValueError:
-        return None
+        return None, orders.ROW_MAJOR
+    return strides, orders.of_operands(extents, strides)
+
+
+def _reshapes_by_columns(array: ndarray, order: Any) -> bool:
+    if (letter := orders.letter(order, "C")) == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    return letter == "F" or (letter == "A" and phantom(array).flags.fnc)
 
 
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> ndarray:
@@ -87,10 +94,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     many = type(shape) is tuple or (type(shape) is not int and numpy.iterable(shape))
     wanted = tuple(map(operator.index, shape)) if many else (operator.index(shape),)
     extents, only_units = _new_extents(array.shape, wanted)
-    order = orders.letter(order, "C")
-    if order == "K":
-        raise ValueError("order 'K' is not permitted for reshaping")
-    if order == "F" or (order == "A" and phantom(array).flags.fnc):
+    if order != "C" and _reshapes_by_columns(array, order):
         return reshape(array.T, extents[::-1], copy=copy).T
     if not array.size:
         return empty(extents, array.dtype)
@@ -99,12 +103,12 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
         return copy_of(result, "C") if copy else result
     base, view = array._base, array._view
     strides = view.strides if base.mirror is None else tuple([stride // array.itemsize for stride in array.strides])
-    steps = None if copy else _steps_of_view(view.shape, strides, extents)
+    steps, turn = (None, orders.ROW_MAJOR) if copy else _walk_of_view(view.shape, strides, extents)
     if steps is None and copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     if steps is None:
         return from_base(reshaping.copied(base, view, extents))
-    if (turn := orders.of_operands(extents, steps)) and not (view.broadcasts or view.tangled):
+    if turn and not (view.broadcasts or view.tangled):
         # In the order of memory, so that a mirror's base lies as NumPy's view does.
         straight = transpose(array, orders.of_operands(view.shape, view.strides) or range(array.ndim))
         return transpose(reshape(straight, [extents[axis] for axis in turn]), orders.inverse(turn))

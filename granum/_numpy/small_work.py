@@ -277,15 +277,20 @@ def _ordered(function: Any, order: str) -> Any:
     return ordered
 
 
-def publish(namespace: dict[str, Any]) -> None:
-    """Replace each function of a package by its public form, and let NumPy supply the names that it lacks."""
+def publish(namespace: dict[str, Any], for_plain_arrays: dict[str, Any] | None = None) -> None:
+    """Replace each function of a package by its public form, and let NumPy supply the names that it lacks.
+
+    `for_plain_arrays` has the functions as they were before they learnt of records and of other libraries' arrays.
+    """
     package = namespace["__name__"]
     prefix = f"{package}.".removeprefix("granum.")
     namespace["__getattr__"] = partial(names.missing, package)
     for name, function in list(namespace.items()):
         if name.startswith("_") or not inspect.isfunction(function) or not function.__module__.startswith("granum"):
             continue
-        function = _ordered(function, _ORDERS[prefix + name]) if prefix + name in _ORDERS else function
+        direct = (for_plain_arrays or namespace)[name]
+        if order := _ORDERS.get(prefix + name):
+            function, direct = _ordered(function, order), _ordered(direct, order)
         function = _taking_like(function) if prefix + name in _MAKING else function
         if name in _PRODUCTS:
             function = traps.summing_products(function)
@@ -294,6 +299,6 @@ def publish(namespace: dict[str, Any]) -> None:
         elif prefix + name not in _TRAPPING:
             function = traps.silenced(function)
         if not function.__module__.startswith("granum._io"):  # were NumPy to write a file, every rank would
-            function = guarded_function(function, prefix + name)
+            function = guarded_function(function, direct, prefix + name)
         public = namespace[name] = with_shortcut(function, _shortcut(prefix + name, function))
         public.__module__, public.__name__, public.__qualname__ = package, name, name

@@ -195,7 +195,8 @@ class Space:
     def read(self, address: int, dtype: DType, count: int) -> NDArray[Any]:
         """A copy on the host of so many elements, after all queued work."""
         values = numpy.empty(count, dtype)
-        self.compute.copy(values.ctypes.data, address, values.nbytes)
+        if count:
+            self.compute.copy(_address_of(values), address, values.nbytes)
         self.compute.finish()
         counters.bytes_to_host += values.nbytes * (not self.on_host)
         return values
@@ -203,7 +204,8 @@ class Space:
     def write(self, address: int, dtype: DType, values: NDArray[Any]) -> None:
         """Queue the store of a few elements. The caller may change them as soon as this returns."""
         own = values.astype(dtype, order="C")
-        self.compute.copy(address, own.ctypes.data, own.nbytes)
+        if own.size:
+            self.compute.copy(address, _address_of(own), own.nbytes)
         counters.bytes_to_device += own.nbytes * (not self.on_host)
 
     def from_host(self, array: Any, values: NDArray[Any]) -> None:
@@ -221,7 +223,9 @@ class Space:
 
 
 _libc = ctypes.CDLL(None)
+_as_character = ctypes.c_char.from_buffer
 
 
-def _address_of(pages: mmap.mmap) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(pages))
+def _address_of(memory: Any) -> int:
+    """Of contiguous bytes that may be written. An array's `ctypes` takes several times as long."""
+    return ctypes.addressof(_as_character(memory))

@@ -203,7 +203,7 @@ def _back_to_whole(view: View) -> Shape | None:
 
 def copied(base: Base, view: View, shape: Shape) -> Base:
     """A new base with the elements of a view that is not empty, under another shape."""
-    if context().ranks > 1:
+    if not limits.alone:
         return RESHAPE.make([(base, view)], shape, base.dtype, shape)
     if taping.tape is not None:
         return RESHAPE.make([(record.copy(base, view), view.points())], shape, base.dtype, shape, True)
@@ -216,15 +216,25 @@ def copied(base: Base, view: View, shape: Shape) -> Base:
     return _TAKE_OVER.make([(copy, view.points())], shape, base.dtype, shape)
 
 
+def _instead(new: Layout, _: Layout) -> Layout:
+    return new
+
+
+_on_all_ranks = partial(_instead, REPLICATED)
+
+
+def _has_strides(view: View, strides: Shape) -> bool:
+    return strides == view.strides or all([n == 1 or a == b for n, a, b in zip(view.shape, strides, view.strides)])
+
+
 def strided(base: Base, offset: int, shape: Shape, strides: Shape) -> Viewed:
     """Any strided walk over a replicated base."""
     view = from_strides(base.shape, offset, shape, strides)
     if view is None or view.tangled:
-        size = prod(base.shape)
-        points = whole(shape)
-        if points.size == size and all([n == 1 or a == b for n, a, b in zip(shape, strides, points.strides)]):
-            return calls.alias(base, shape, base.dtype, lambda _: REPLICATED), points
-        base = calls.alias(base, (size,), base.dtype, lambda _: REPLICATED)
+        size, points = prod(base.shape), whole(shape)
+        if points.size == size and _has_strides(points, strides):
+            return calls.alias(base, shape, base.dtype, _on_all_ranks), points
+        base = calls.alias(base, (size,), base.dtype, _on_all_ranks)
         view = from_strides(base.shape, offset, shape, strides)
     assert view is not None
     return base, view
@@ -232,9 +242,11 @@ def strided(base: Base, offset: int, shape: Shape, strides: Shape) -> Viewed:
 
 def _is_whole(base: Base) -> bool:
     """Whether every rank holds the base's own memory. A small one is worth the flush that tells."""
-    if record.known_layout(base) is None and prod(base.shape) <= limits.at_once:
+    if limits.alone:
+        return base.mirror is None
+    if base.layout is None and prod(base.shape) <= limits.at_once:
         flush.flush("small work needs a value")
-    return record.known_layout(base) is REPLICATED and base.mirror is None
+    return base.layout is REPLICATED and base.mirror is None
 
 
 def _as_run(view: View) -> slice | None:
@@ -267,7 +279,7 @@ def linked(base: Base, view: View, shape: Shape, steps: Shape) -> Viewed:
     if _is_whole(base):
         return strided(base, view.offset, shape, steps)
     if view.whole and base.layout and not base.mirror and (layout := reshaped(base.layout, base.shape, shape)):
-        return calls.alias(base, shape, base.dtype, lambda _: layout), whole(shape)
+        return calls.alias(base, shape, base.dtype, partial(_instead, layout)), whole(shape)
     if view.tangled:  # which is read-only
         return copied(base, view, shape), whole(shape)
     return _mirrored_reshape(base, view, shape, steps), whole(shape)

@@ -11,6 +11,7 @@ from ...comms.geometry.layouts import Layout
 from ...comms.geometry.views import View, whole
 from ...kernels import launch
 from ...kernels.body import contiguous_strides
+from ...kernels.launch import Pointer
 from ...kernels.operations import INT64, DType
 from ...kernels.policy import limits
 from ...kernels.spaces.host import address as address
@@ -34,11 +35,9 @@ def scratch(count: int, dtype: DType = INT64) -> Local:
 class Room:
     """Scratch memory for workunits alone. An array of a GPU's own module takes as long to make as a launch."""
 
-    __slots__ = ("_buffer", "pointer")
-
     def __init__(self, count: int, dtype: DType = INT64) -> None:
         self._buffer = context().space.pool.take(count * dtype.itemsize)
-        self.pointer = launch.Pointer(self._buffer.address, dtype)
+        self.pointer = Pointer(self._buffer.address, dtype)
 
 
 def flat_shard(base: Base) -> Local:
@@ -60,32 +59,32 @@ def in_a_row(base: Base, view: View, layout: Layout) -> Base:
     return laid_out(base, whole(base.shape) if limits.alone and is_flat(view) else view, layout)
 
 
-def words(array: Local) -> launch.Pointer:
+def words(array: Local) -> Pointer:
     """Elements that are only moved, so that all dtypes of one size share a kernel."""
-    return launch.Pointer(address(array), _WORDS[array.dtype.itemsize])
+    return Pointer(address(array), _WORDS[array.dtype.itemsize])
 
 
-def pointer(base: Base) -> launch.Pointer:
+def pointer(base: Base) -> Pointer:
     """The shard of a computed base."""
     assert base.buffer is not None
-    return launch.Pointer(base.buffer.address, base.dtype)
+    return Pointer(base.buffer.address, base.dtype)
 
 
-def words_of(base: Base) -> launch.Pointer:
+def words_of(base: Base) -> Pointer:
     assert base.buffer is not None
-    return launch.Pointer(base.buffer.address, _WORDS[base.dtype.itemsize])
+    return Pointer(base.buffer.address, _WORDS[base.dtype.itemsize])
 
 
-def as_words(elements: launch.Pointer) -> launch.Pointer:
-    return launch.Pointer(elements.address, _WORDS[elements.dtype.itemsize])
+def as_words(elements: Pointer) -> Pointer:
+    return Pointer(elements.address, _WORDS[elements.dtype.itemsize])
 
 
-def advanced(elements: launch.Pointer, count: int) -> launch.Pointer:
-    return launch.Pointer(elements.address + count * elements.dtype.itemsize, elements.dtype) if count else elements
+def advanced(elements: Pointer, count: int) -> Pointer:
+    return Pointer(elements.address + count * elements.dtype.itemsize, elements.dtype) if count else elements
 
 
-def pointer_into(array: Local, first: int = 0) -> launch.Pointer:
-    return launch.Pointer(address(array) + first * array.dtype.itemsize, array.dtype)
+def pointer_into(array: Local, first: int = 0) -> Pointer:
+    return Pointer(address(array) + first * array.dtype.itemsize, array.dtype)
 
 
 def on_device(values: Any) -> Local:
@@ -104,7 +103,7 @@ def run(workunit: Callable[..., None], items: int, *values: Any) -> None:
     space = context().space
     if items > 0:
         array = space.xp.ndarray
-        arguments = [launch.Pointer(address(v), v.dtype) if isinstance(v, array) else v for v in values]
+        arguments = [Pointer(address(v), v.dtype) if isinstance(v, array) else v for v in values]
         launch.call(space, workunit, items, *arguments)
 
 

@@ -14,6 +14,12 @@ cdef class Base:
     cdef object __weakref__
     cpdef begin_as(self, values)
     cpdef Base head(self)
+    @cython.locals(head=Base)
+    cpdef join(self, Base relative)
+    cpdef set hold_whole(self)
     cpdef hold(self, bint written)
     cpdef release(self)
     cpdef on_host(self, view)
+
+cpdef check_room(shape, dtype)
+cpdef Base allocate(shape, dtype, layout=*)

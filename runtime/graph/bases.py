@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import prod
 from typing import Any, Protocol
-from weakref import WeakSet
+from weakref import ref
 
 import numpy
 
@@ -60,7 +60,7 @@ class Base:
         self.family: Base | None = None
         self.mirror: Mirror | None = None
         self.values = values  # all of a replicated head, as a read-only NumPy array
-        self.members: WeakSet[Base] | None = None
+        self.members: set[ref[Base]] | None = None
         self.writes: Any = None  # the last few, for mirrors to catch up with
         self.findings: Any = None  # what is known of the values of some version
 
@@ -70,12 +70,13 @@ class Base:
     def join(self, relative: Any) -> None:
         head = self.family = relative.head()
         self.serial = relative.serial
-        head.hold_whole().add(self)
+        members = head.hold_whole()
+        members.add(ref(self, members.discard))  # a WeakSet takes longer to make than the rest of a reshape
 
-    def hold_whole(self) -> "WeakSet[Base]":
+    def hold_whole(self) -> "set[ref[Base]]":
         """Others read this head's memory as it lies, so if it is whole it must stay so. Returns its members."""
         if self.members is None:
-            self.members = WeakSet()
+            self.members = set()
         return self.members
 
     def alias(self, shape: Shape, dtype: DType, layout: Layout) -> "Base":
@@ -148,8 +149,10 @@ def check_room(shape: Shape, dtype: DType) -> None:
 
 def allocate(shape: Shape, dtype: DType, layout: Layout | None = None) -> Base:
     """A base whose elements are not set."""
-    state = context()
-    check_room(shape, dtype)
-    layout = REPLICATED if 0 in shape else layout or state.default_layout(shape)
-    own = shape if layout is REPLICATED else layout.local_shape(shape, state.rank)
-    return Base(shape, dtype, layout, state.space.pool.take(prod(own) * dtype.itemsize))
+    state, nbytes = context(), prod(shape) * dtype.itemsize
+    if nbytes > state.capacity:
+        check_room(shape, dtype)
+    layout = REPLICATED if 0 in shape or (layout is None and limits.alone) else layout or state.default_layout(shape)
+    if layout is not REPLICATED:
+        nbytes = prod(layout.local_shape(shape, state.rank)) * dtype.itemsize
+    return Base(shape, dtype, layout, state.space.pool.take(nbytes))

@@ -1,6 +1,7 @@
 """Algorithms as nodes: scans, redistributions and library calls wait in the window like any other operation."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy
@@ -27,6 +28,21 @@ def _untangled(base: Base, view: View) -> Viewed:
     """Only fused kernels read windows across the cuts."""
     straddles = view.tangled and record.known_layout(base) is not REPLICATED
     return (record.copy(base, view), view.points()) if straddles else (base, view)
+
+
+def _apart(operand: Viewed, target: Base) -> Viewed:
+    base, view = _untangled(operand[0], operand[1])
+    return record.apart(base, view, target)
+
+
+def _record_call(algorithm: "Algorithm", bases: list[Base], given: Sequence[Viewed], arguments: Any) -> None:
+    operands: list[Any] = [_untangled(operand[0], operand[1]) for operand in given]
+    target, read = bases[0], [operand[0] for operand in operands]
+    operands.append([arguments])
+    for base in bases[1:]:
+        operands.append((base, whole(base.shape)))
+    with record.sharing(read):
+        record.append(CALL, algorithm, target, whole(target.shape), operands, len(bases) - 1)
 
 
 class Algorithm:
@@ -63,19 +79,16 @@ class Algorithm:
         return bases
 
     def record_into(self, bases: Sequence[Base], operands: Sequence[Viewed], *arguments: Any) -> None:
-        operands = [_untangled(*operand) for operand in operands]
-        first, *further = [(base, whole(base.shape)) for base in bases]
-        with record.sharing([base for base, _ in operands]):
-            record.append(CALL, self, *first, [*operands, [arguments], *further], len(further))
+        _record_call(self, list(bases), operands, arguments)
 
     def make(self, operands: Sequence[Viewed], shape: Shape, dtype: DType, *arguments: Any) -> Base:
         base = Base(shape, dtype)
-        self.record_into([base], operands, *arguments)
+        _record_call(self, [base], operands, arguments)
         return base
 
     def update(self, target: Viewed, operands: Sequence[Viewed], *arguments: Any) -> None:
         """The function gets the target as its first operand, and the others as they were before."""
-        self.update_all([target], [record.apart(*_untangled(*operand), target[0]) for operand in operands], *arguments)
+        self.update_all([target], [_apart(operand, target[0]) for operand in operands], *arguments)
 
     def update_all(self, targets: Sequence[Viewed], operands: Sequence[Viewed], *arguments: Any) -> None:
         """The function gets the targets first. The other operands may share memory with them."""
@@ -84,9 +97,9 @@ class Algorithm:
             taping.before_unseen_write(base)
         read = [*others, *(_untangled(*operand) for operand in operands)]
         with record.sharing([base for base, _ in (first, *read)]):
-            record.append(UPDATE, self, *first, [*read, [arguments]], None)
-            for other in others:
-                record.append(UPDATE, _ALSO_WRITTEN, *other, [[()]], None)
+            record.append(UPDATE, self, first[0], first[1], [*read, [arguments]], None)
+            for base, view in others:
+                record.append(UPDATE, _ALSO_WRITTEN, base, view, [[()]], None)
 
 
 class BareAlgorithm(Algorithm):
@@ -126,6 +139,6 @@ def alias(base: Base, shape: Shape, dtype: DType, layout_for: Callable[[Layout],
     child.parent, child.mirror = base.parent or base, base.mirror
     child.join(base)
     if window.is_recording():
-        window.trace.aliases[child] = base, lambda source: alias(source, shape, dtype, layout_for)
+        window.trace.aliases[child] = base, partial(alias, shape=shape, dtype=dtype, layout_for=layout_for)
     flush.queue(CALL, _ALIAS, child, whole(shape), [(base, whole(base.shape)), [(shape, dtype, layout_for)]], 0)
     return child

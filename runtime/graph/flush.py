@@ -90,12 +90,12 @@ def _flush(reason: str, spared: Base | None, front: Node) -> None:
 
 def _run(spared: Base | None, front: Node) -> None:
     """Run the window as far as `front`. The rest of it begins the next one."""
-    state, end, origins, bases = context(), window.node, window.origins, list(window.slots)
+    state, end, origins, bases = context(), window.node, window.origins, window.bases
     counters.flushes += 1
     publishing = agreement.take_publishing()
     if window.fingerprint:
         history.advance(window.fingerprint)
-    frame = Frame(list(window.views), window.constants, [b.layout for b in bases], [b.buffer for b in bases])
+    frame = Frame(window.views, window.constants, [b.layout for b in bases], [b.buffer for b in bases])
     described, spared_slot = window.describe(frame.layouts), None if spared is None else window.slots.get(spared)
     rest = end.path(front.length)
     needed = [bases[slot] for later in rest for slot in later.slots()]

@@ -1,6 +1,6 @@
 """How pending arrays came about, to tell that two have the same values without computing either."""
 
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import ref
 
 from ...comms.geometry.views import View
@@ -10,17 +10,16 @@ from .bases import Base
 from .window import window
 
 
-class Origin(NamedTuple):
+class Origin:
     """A view of a base at one time. If that was pending, an `operator` makes it from other origins and constants.
 
     A base has one weak reference, which still tells it from others after its death, so liveness has no say.
     """
 
-    base: "ref[Base]"
-    version: int
-    view: View
-    operator: Any = None
-    operands: tuple[Any, ...] = ()
+    def __init__(self, base: Base, view: View) -> None:
+        self.base, self.version, self.view = ref(base), base.head().version, view
+        self.operator: Any = None
+        self.operands: list[Any] = []
 
 
 def origin_of(base: Base, view: View) -> Origin | None:
@@ -33,37 +32,40 @@ def _definitions_behind(base: Base, size: int) -> dict[Base, tuple[Any, list[Any
     found: dict[Base, tuple[Any, list[Any]]] = {}
     if base.buffer is not None:
         return found
-    bases, views, node = list(window.slots), list(window.views), window.node
-    wanted, written = {base}, set()
+    node, wanted, written = window.node, {base}, set()
     while wanted and node.parent is not None and len(found) < ORIGIN_OPERATIONS:
-        target = bases[node.target_slot()]
+        target = window.bases[node.target_slot()]
         if node.kind is WRITE or node.kind is UPDATE:
             written.add(target.head())
         elif target in wanted:
             wanted.remove(target)
-            (_, view), *operands = node.operands_among(bases, views, window.constants)
+            operands = node.operands_among(window.bases, window.views, window.constants)
+            view = operands[0][1]
             if node.kind is DEFINE and view.size == size and not node.operator.functions:
-                sources = [operand[0] for operand in operands if type(operand) is tuple]
-                if not written or written.isdisjoint([each.head() for each in (target, *sources)]):
-                    found[target] = node.operator, operands
-                    wanted.update([source for source in sources if source.buffer is None])
+                touched = [operand[0] for operand in operands if type(operand) is tuple]
+                if not written or written.isdisjoint([each.head() for each in touched]):
+                    found[target] = node.operator, operands[1:]
+                    wanted.update([source for source in touched[1:] if source.buffer is None])
         node = node.parent
     return found
 
 
 def _traced(base: Base, view: View, definitions: dict[Base, Any], known: dict[Any, Origin]) -> Origin | None:
-    head = base.head()
-    if head.pinned or base.exposed or base.mirror is not None:
+    if base.head().pinned or base.exposed or base.mirror is not None:
         return None
     if base not in definitions:
-        return Origin(ref(base), head.version, view)
-    if (base, view) not in known:
-        operator, given = definitions[base]
-        operands = [_traced(read[0], read[1], definitions, known) if type(read) is tuple else read for read in given]
-        if None in operands:
-            return None
-        known[base, view] = Origin(ref(base), head.version, view, operator, tuple(operands))
-    return known[base, view]
+        return Origin(base, view)
+    origin = known.get((base, view))
+    if origin is None:
+        origin = Origin(base, view)
+        origin.operator, given = definitions[base]
+        for operand in given:
+            traced = _traced(operand[0], operand[1], definitions, known) if type(operand) is tuple else operand
+            if traced is None:
+                return None
+            origin.operands.append(traced)
+        known[base, view] = origin
+    return origin
 
 
 def are_equal(first: Any, second: Any) -> bool:

@@ -12,3 +12,5 @@ cdef long BUSY
 cpdef before_write(Base base, View view, bint recorded)
 cpdef before_read(Base base)
 cpdef after_write(Base base, View view)
+@cython.locals(head=Base)
+cpdef dict findings(Base base)

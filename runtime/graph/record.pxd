@@ -22,9 +22,13 @@ cdef class sharing:
 cdef _scalar_operand(operand, dtype, View view)
 cpdef Base define(operator, View view, operands, layout=*)
 cpdef Base copy(Base base, View view, layout=*)
+cpdef Base laid_out(Base base, View view, layout=*)
 cpdef write(Base base, View view, source)
 cdef bint _may_share(Base source, Base target) except -1
 cdef bint _lie_apart(Base source, View read, Base target, View written) except -1
 cpdef Base reduce(operator, Base base, View view, axes)
 @cython.locals(size=long, operand=Scalar, formula=Scalar, on_host=bint)
 cpdef Scalar combine(operator, operands)
+cpdef Base new_base(shape, dtype, layout=*)
+cpdef compute(Base base, reason=*)
+cpdef known_layout(Base base)

@@ -91,7 +91,8 @@ def _scalar_operand(operand: Any, dtype: DType, view: View) -> Any:
                 return number.base, view.everywhere()
             return define(number.operator, view.points(), number.operands), view.points()
         value = number.value()
-        operand = (value if number.dtype == dtype else cast(value, dtype)).item()
+        value = value if number.dtype == dtype else cast(value, dtype)
+        operand = float(value) if dtype is FLOAT64 else value.item()  # the first is far quicker
     return [operand.real, operand.imag] if dtype is not FLOAT64 and dtype.kind == "c" else [operand]
 
 

@@ -85,7 +85,7 @@ class Trace:
             return None
 
         def read() -> Any:
-            bases = list(window.slots)
+            bases = list(window.bases)
             written = (bases[op.slot].head() for op in earlier.ops() if op.kind in (WRITE, UPDATE))
             if any(self.actual.get(head, head).head() is actual.head() for head in written):
                 flush()  # which refuses
@@ -165,7 +165,7 @@ class Replay:
     def __init__(self, trace: Trace) -> None:
         for head in list(window.heads):
             window.slot(head, False)
-        bases, ops = list(window.slots), window.node.ops()
+        bases, ops = list(window.bases), window.node.ops()
         self.forms, self.derived, self.fingerprint = (
             [(base.shape, base.dtype) for base in bases],
             trace.derived,

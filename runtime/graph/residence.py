@@ -130,7 +130,7 @@ def _count_access(base: Base) -> None:
             counters.bytes_gathered += size * head.dtype.itemsize
             move(head, REPLICATED)
             head.kept_whole = True
-            for member in head.members or ():
+            for member in filter(None, [reference() for reference in tuple(head.members or ())]):
                 member.layout, member.buffer, member.parent, member.mirror = REPLICATED, head.buffer, head, None
 
 

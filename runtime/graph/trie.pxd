@@ -22,6 +22,7 @@ cdef class Node:
     cpdef op(self)
     @cython.locals(node=Node)
     cpdef list path(self, long start)
+    cpdef long target_slot(self) noexcept
     cpdef list slots(self)
     @cython.locals(code=long)
     cpdef list operands_among(self, list bases, list views, list constants)

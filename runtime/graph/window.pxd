@@ -12,8 +12,8 @@ cdef long MOST_HELD
 cdef class Window:
     cdef public object trace
     cdef public Node node
-    cdef public dict slots, views, heads
-    cdef public list constants, origins
+    cdef public dict slots, numbers, heads
+    cdef public list bases, views, constants, origins
     cdef public long fingerprint, held_bytes, from_numpy, joined, largest, next_look
     cpdef clear(self)
     cpdef bint is_recording(self) except -1

@@ -17,7 +17,7 @@ _descriptions: dict[Any, Any] = {}  # equal ones are one object, which makes com
 
 
 class Window:
-    """`slots` and `views` number the bases and the views. `fingerprint` sums up the large operations, for lockstep.
+    """`slots` and `numbers` have the places in `bases` and `views`. `fingerprint` sums up the large operations.
 
     While a fused function is recorded, `trace` is its recording and nothing may run.
     """
@@ -28,8 +28,10 @@ class Window:
 
     def clear(self) -> None:
         self.node: Node = root
+        self.bases: list[Base] = []
+        self.views: list[View] = []
         self.slots: dict[Base, int] = {}
-        self.views: dict[View, int] = {}
+        self.numbers: dict[View, int] = {}
         self.heads: dict[Base, None] = {}  # of the families that have a member here
         self.constants: list[Any] = []
         self.origins: list[str] = []
@@ -47,6 +49,7 @@ class Window:
         number = self.slots.get(base)
         if number is None:
             number = self.slots[base] = len(self.slots)
+            self.bases.append(base)
             if type(base.buffer) is Buffer:  # NumPy has made it, and perhaps nothing else keeps it alive
                 self.from_numpy += min(base.buffer.nbytes, MOST_HELD >> 4)  # a few large ones must not end fusion
                 if self.from_numpy > MOST_HELD:
@@ -54,9 +57,10 @@ class Window:
         return number
 
     def number(self, view: View) -> int:
-        number = self.views.get(view)
+        number = self.numbers.get(view)
         if number is None:
-            number = self.views[view] = len(self.views)
+            number = self.numbers[view] = len(self.views)
+            self.views.append(view)
         return number
 
     def add(self, kind: str, operator: Any, target: Base, view: View, operands: Sequence[Any], detail: Any) -> None:

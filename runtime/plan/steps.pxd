@@ -38,5 +38,11 @@ cdef class Fused(Step):
     @cython.locals(binding=Binding, compiled=Binding, views=tuple, number=Py_ssize_t, own=list, action=Action)
     cpdef run(self, state, Frame frame)
 
+cdef class Call(Step):
+    cdef public object op, dtypes
+    cdef list _results, _reads
+    cdef Py_ssize_t _arguments
+    cpdef run(self, state, Frame frame)
+
 @cython.locals(step=Step, buffers=list, batch=list, slot=Py_ssize_t)
 cpdef run_steps(state, Frame frame, origins, report)

@@ -149,8 +149,8 @@ class Fused(Step):
 class Call(Step):
     def __init__(self, op: Op, dtypes: Sequence[DType]) -> None:
         Step.__init__(self, op.operator.kind)
-        self.op, self.dtypes, self._results = op, dtypes, op.results()
-        self._reads = [(op.slot, op.view), *op.reads()] if op.kind == UPDATE else op.reads()
+        self.op, self.dtypes, self._results = op, dtypes, list(op.results())
+        self._reads = [(op.slot, op.view), *op.reads()] if op.kind == UPDATE else list(op.reads())
         self._arguments = next(operand.position for operand in op.operands if type(operand) is Constant)
 
     def run(self, state: Context, frame: Frame) -> None:

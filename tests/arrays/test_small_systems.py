@@ -58,7 +58,7 @@ class Span:
 
 
 def _as_span(value):
-    return Span(*value) if isinstance(value, Pointer) else value
+    return Span(value.address, value.dtype) if isinstance(value, Pointer) else value
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-from .. cimport elementwise, handle
+from .. cimport elementwise, handle, traps
 from ..handle cimport Handle
 
 cdef object NumpyArray
@@ -9,4 +9,6 @@ cdef bint _is_numpy_array(value) except -1
 cdef bint _is_numpys(value) except -1
 cpdef bint is_unusual(value) except -1
 cdef bint _any_unusual(tuple arguments, dict options) except -1
+cdef bint _is_number(value) noexcept
+cdef bint _are_plain(tuple arguments) except -1
 cpdef operate(Handle array, function, name, left, right)

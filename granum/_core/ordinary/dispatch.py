@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy
 
-from .. import elementwise, handle
+from .. import elementwise, handle, traps
 from ..forms import NotNumeric, is_masked_array, is_numeric
 from ..handle import Handle
 from ..namespace import public
@@ -53,6 +53,19 @@ def _any_unusual(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
         if is_unusual(value) or (type(value) is tuple and _any_unusual(value, {})):
             return True
     return False
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or type(value) is float or type(value) is complex
+
+
+def _are_plain(arguments: tuple[Any, ...]) -> bool:
+    """Whether each is a plain array, None, a Python number, or a sequence that begins with one and so is no dtype."""
+    for value in arguments:
+        is_sequence = (type(value) is tuple or type(value) is list) and len(value) > 0
+        if not (handle.is_array(value) or value is None or _is_number(value[0] if is_sequence else value)):
+            return False
+    return True
 
 
 def has_subclass(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
@@ -104,8 +117,11 @@ def _is_numpys_alone(options: dict[str, Any], known: frozenset[str], numpys: Any
     return bool(unknown) and (accepted is None or unknown <= accepted)
 
 
-def guarded_function(ours: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """`name` is the function's below `granum` and `numpy`, such as "linalg.solve". NumPy may have none."""
+def guarded_function(ours: Callable[..., Any], direct: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """`name` is the function's below `granum` and `numpy`, such as "linalg.solve". NumPy may have none.
+
+    `direct` does the same as `ours` in fewer calls, given plain arguments, no keyword and no trap.
+    """
     module, _, own_name = name.rpartition(".")
     find = operator.attrgetter(name)
     keywords = functools.cache(lambda: _keywords(ours))  # reading all signatures would slow the import
@@ -119,14 +135,15 @@ def guarded_function(ours: Callable[..., Any], name: str) -> Callable[..., Any]:
         if options and (known := keywords()) is not None and not known.issuperset(options):
             options.pop("like", None)  # all arrays of numbers are Granum's
             by_keyword = counterpart() is not None and _is_numpys_alone(options, known, counterpart())
-        if _any_unusual(arguments, options):
+        is_plain = not options and _are_plain(arguments) and not traps.are_set()
+        if not is_plain and _any_unusual(arguments, options):
             if has_subclass(arguments, options):
                 return subclasses.call_function(find(public), name, arguments, options)
             if counterpart() is not None and needs_numpy(arguments, options):
                 return by_numpy.call(counterpart(), arguments, options, False)
         if not by_keyword:
             try:
-                return ours(*arguments, **options)
+                return direct(*arguments) if is_plain else ours(*arguments, **options)
             except NotNumeric:
                 if counterpart() is None:
                     raise

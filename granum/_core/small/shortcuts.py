@@ -23,6 +23,8 @@ Estimate = Callable[[tuple[Any, ...], dict[str, Any]], int]
 
 def surfaced(result: Any) -> Any:
     """With real numbers in place of scalars whose values are known."""
+    if handle.is_array(result):
+        return result
     if isinstance(result, Handle):
         value = getattr(result, "_scalar", None)
         return result if value is None or not value.known else numbers.ours(value.value())
