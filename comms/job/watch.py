@@ -183,7 +183,7 @@ class Watch:
         assert self._roll_call is not None
         if not self._roll_call.Test():
             return False
-        other = history.contradiction([answer[:2] for answer in self._answers.tolist()])
+        other = history.contradiction([(answer[0], answer[1]) for answer in self._answers.tolist()])
         if other is not None:
             if ending.exit.status:
                 self._fail_by_exit()

@@ -89,7 +89,9 @@ def _chained(chain: list[ndarray], cheapest: Any, start: int, stop: int, out: An
     if stop - start == 1:
         return chain[start]
     split = cheapest(start, stop)[1]
-    return public.dot(_chained(chain, cheapest, start, split), _chained(chain, cheapest, split, stop), out)
+    left, right = _chained(chain, cheapest, start, split), _chained(chain, cheapest, split, stop)
+    product: ndarray = public.dot(left, right, out)
+    return product
 
 
 def tensorinv(a: Any, ind: int = 2) -> ndarray:

@@ -1,6 +1,5 @@
 """Loops for a GPU: neighbouring work items take neighbouring elements, and each takes several."""
 
-from functools import lru_cache
 from math import prod
 
 from ..body import Body, Shape
@@ -9,14 +8,20 @@ from .writer import Loops, Tiling, Writer, ceil_divide, start_value, type_name
 LOWEST_RANK = 1
 _WARP = 32
 _RUN_BITS = 8  # in one dimension, an item's elements lie 256 apart
-_ENOUGH_ITEMS = 1 << 18
+_ENOUGH_ITEMS = 1 << 21  # the device is full sooner, but shorter stretches of a shared operand stay in its first cache
 _SHORTEST_SPLIT = 32
 
 
-@lru_cache(maxsize=1024)
+def _is_light(body: Body) -> bool:
+    return len(body.arrays) <= 9 and len(body.steps) <= 24
+
+
 def _depth(body: Body) -> int:
-    """Elements for each work item: enough loads in flight, few enough registers."""
-    return 4 if len(body.loads()) <= 8 and len(body.steps) <= 24 else 2 if len(body.steps) <= 96 else 1
+    """Elements for each work item: enough loads in flight, few enough registers.
+
+    That of a reduction sets the order of its terms, so it must not depend on what else is alive in the kernel.
+    """
+    return 4 if body.reductions or _is_light(body) else 2 if len(body.steps) <= 96 else 1
 
 
 def tile(body: Body, loops: Loops, shape: Shape, serial: bool) -> Tiling:
@@ -63,6 +68,11 @@ def _sweep(writer: Writer) -> None:
         names = ["group" if k == axis else f"i{k}" for k in range(rank)]
         writer.unravel("item", names, ["row_groups" if k == axis else f"n{k}" for k in range(rank)])
         writer.line(f"first = group * {depth}")
+    if body.reductions and not _is_light(body):
+        with writer.nest([f"for k in range({depth})", f"if {position} < n{axis}"]):
+            writer.line(f"i{axis} = {position}")
+            writer.load()
+            return writer.compute("a{}")
     loads = body.loads()
     writer.line(*(f"loaded{k}: list[{type_name(body.dtype_of(f'x{k}'))}] = pk.empty({depth})" for k in loads))
     # Past the end, an item reads its first element again: branches would keep loads from overlapping.

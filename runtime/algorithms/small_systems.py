@@ -22,7 +22,7 @@ from ...kernels.workunits.small_systems import MOST_ROWS, for_teams
 from ..context import context
 from ..graph import record, turns
 from ..graph.bases import Base, Viewed
-from .scratch import pointer
+from .scratch import advanced, pointer
 from .shards import redistributed
 
 _ROUTINES = ("solve", "inv", "det", "slogdet", "cholesky")
@@ -47,8 +47,7 @@ class Stack(NamedTuple):
     strides: tuple[int, int, int]
 
     def arguments(self) -> tuple[Pointer, int, int, int]:
-        start, dtype = pointer(self.base)
-        return Pointer(start + self.view.offset * dtype.itemsize, dtype), *self.strides
+        return advanced(pointer(self.base), self.view.offset), *self.strides
 
 
 @lru_cache(maxsize=256)

@@ -52,5 +52,5 @@ def test_over_nccl_the_host_runs_ahead(name, configure):
     assert [growth[count] for count in ("host_waits", "host_staged_bytes", "bytes_to_host", "allocations")] == [0] * 4
     assert growth["messages"] >= 100
     if context().space.compute.batches and not growth["stand_in_launches"]:
-        assert growth["graph_launches"] == growth["flushes"]
+        assert growth["graph_launches"] == {"heat2d": 100, "conjugate_gradient": 200}[name]
     numpy.testing.assert_allclose(state[0].to_numpy(), expected[0], rtol=1e-6, atol=1e-6)

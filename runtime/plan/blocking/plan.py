@@ -17,6 +17,8 @@ from .chains import Chain, Finder, Link
 from .grid import Refusal, Stage
 from .prospects import APART, FITS, NO_GAIN, PARTED, Note, Prospect
 
+_FEW_RUNS = 4  # of which the last, which may be short, is too large a part of the chain to leave out of its cost
+
 
 class Geometry(NamedTuple):
     """All that an arrangement learns of a window's views.
@@ -140,12 +142,11 @@ class Arrangement:
 
         @cache
         def ratio_at(depth: int) -> float:
-            runs = list(islice(cutter.runs(depth), 3))
-            typical = ratio(runs[len(runs) > 2])
-            if len(runs) != 2 or typical == inf:
+            runs = list(islice(cutter.runs(depth), _FEW_RUNS + 1))
+            typical, rest = ratio(runs[len(runs) > 2]), runs[-1]
+            if not 1 < len(runs) <= _FEW_RUNS or typical == inf:
                 return typical
-            # The rest is too large a part of the chain to leave out.
-            return (len(runs[0]) * typical + len(runs[1]) * min(ratio(runs[1]), 1)) / len(links)
+            return (rest.start * typical + len(rest) * min(ratio(rest), 1)) / len(links)
 
         def pays(ratio: float) -> bool:
             return ratio < inf if forced else costs.pays(ratio)
