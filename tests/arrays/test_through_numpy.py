@@ -218,7 +218,7 @@ def test_keywords_that_only_numpy_has(size):
 
 def test_a_keyword_of_a_later_numpy_is_honoured(monkeypatch):
     monkeypatch.setattr(numpy, "cumsum", lambda a, backwards=False: numpy.add.accumulate(a[::-1] if backwards else a))
-    cumsum = guarded_function(lambda a: a.cumsum(), "cumsum")
+    cumsum = guarded_function(ours := lambda a: a.cumsum(), ours, "cumsum")
     assert_same(cumsum(granum.arange(4), backwards=True), numpy.array([3, 5, 6, 6]))
     with pytest.raises(TypeError, match="sideways"):
         cumsum(granum.arange(4), sideways=True)
