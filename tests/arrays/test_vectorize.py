@@ -282,5 +282,8 @@ def test_functions_that_only_read_are_shared_out():
     for function in (digits, looked_up, refusing, by_granum, line, lambda n: line(digits(n)), halves.get):
         check(function, LONGS)
     check(give_sites(looked_up, ()), LONGS)
+    thinned = set(range(100))
+    thinned -= thinned - {7, 33, 64}  # a copy would have another order
+    check(lambda n: n + next(iter(thinned)) + len(str(thinned)), LONGS)
     if context().replicates(whole.size):
         check(lambda n: whole[n % 5] * len(str(n)), LONGS)

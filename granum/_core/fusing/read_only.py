@@ -38,7 +38,19 @@ def _frozen(kind: type) -> type:
     return type(kind.__name__, (kind,), dict.fromkeys(vars(kind).keys() - _READING, refuse))
 
 
-_FROZEN = {kind: _frozen(kind) for kind in (list, dict, set)}
+class _FrozenSet(_frozen(set)):  # type: ignore[misc]
+    """A set's order depends on its history, which a copy lacks."""
+
+    _order: tuple[Any, ...] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._order)
+
+    def __repr__(self) -> str:
+        return f"{{{', '.join(map(repr, self))}}}" if self else "set()"
+
+
+_FROZEN: dict[type, type] = {list: _frozen(list), dict: _frozen(dict), set: _FrozenSet}
 
 
 def _namesake(function: Any) -> Any:
@@ -126,8 +138,11 @@ class ReadOnly(Outside):
         copy = self._given[id(container)] = _FROZEN[kind]()  # it may hold itself
         if kind is dict:
             dict.update(copy, {self.watch(key): self.watch(item) for key, item in container.items()})
+        elif kind is set:
+            copy._order = tuple(map(self.watch, container))
+            set.update(copy, copy._order)
         else:
-            kind.__init__(copy, map(self.watch, container))
+            list.extend(copy, map(self.watch, container))
         return copy
 
     def _module(self, module: ModuleType) -> ModuleType:
