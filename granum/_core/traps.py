@@ -6,6 +6,7 @@ computes those few again: it then raises or calls as it would have for the whole
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce, wraps
+from inspect import signature
 from math import prod
 from operator import and_
 from typing import Any
@@ -245,8 +246,11 @@ def summing_products(function: Any) -> Any:
 
     @wraps(function)
     def checked(*arguments: Any, **options: Any) -> Any:
-        if not are_set() or len(arguments) < 2:
-            return silent(*arguments, **options)
+        if not are_set():
+            return function(*arguments, **options)
+        if len(arguments) < 2:  # an operand is given by name
+            call = signature(function).bind(*arguments, **options)
+            arguments, options = call.args, call.kwargs
         has_out = "out" in options or bool(list(_inexact(arguments[2:])))
         operands = [public.array(operand, copy=has_out or None) for operand in arguments[:2]]  # `out` may be one
         result = silent(*arguments, **options)

@@ -85,6 +85,7 @@ PROGRAMS = {
     "a chain of products": lambda xp: xp.linalg.multi_dot([xp.full((5, 5), 1e-20, "f4")] * 3),
     "products with zero": lambda xp: xp.tensordot(_with(xp, LEAST, MOST), xp.zeros(23), 1),
     "products in place": lambda xp: xp.matmul(x := xp.eye(5) * 1e-100, x, x),
+    "operands by name": lambda xp: xp.dot(a=(x := _with(xp, 1e200)), b=x),
     "vdot": lambda xp: xp.vdot(x := _with(xp, 1e200, 1e-200), x),
     "inner steps": lambda xp: (
         xp.nanmax(x := _with(xp, numpy.inf)),
