@@ -203,6 +203,10 @@ class Operator:
         self.name, self.inputs, self.output = name, inputs, output
         self.code = zlib.crc32(f"{name} {output}".encode())  # the same in every process
 
+    def may_spin(self) -> bool:
+        """Whether it might never end on values that the program has not given it."""
+        return False
+
     def spell(self, operands: list[str]) -> str:
         """The expression in the workunit language."""
         symbol = TABLE[self.name].symbol

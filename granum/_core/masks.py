@@ -275,6 +275,9 @@ class _Guarded(Operator):
         super().__init__(f"{operator.name}_if", (*operator.inputs, BOOL), operator.output)
         self.functions, self.interpretable, self._operator = operator.functions, operator.interpretable, operator
 
+    def may_spin(self) -> bool:
+        return self._operator.may_spin()
+
     def spell(self, operands: list[str]) -> str:
         return f"({self._operator.spell(operands[:-1])}) if {operands[-1]} else pk.{self.output.name}(0)"
 

@@ -16,7 +16,7 @@ from ..comms.geometry.layouts import REPLICATED
 from ..comms.geometry.views import whole
 from ..kernels.language import TupleType
 from ..kernels.operations import DType, Kind, Operator
-from ..kernels.translate import Frozen, Source, lifted, result_type, surroundings
+from ..kernels.translate import Frozen, Source, lifted, may_spin, result_type, surroundings
 from ..runtime.context import context
 from ..runtime.graph import turns
 from ..runtime.graph.bases import Base
@@ -37,6 +37,12 @@ class _Custom(Operator):
     def __init__(self, function: Any, kinds: tuple[Kind, ...], output: DType, item: int | None) -> None:
         super().__init__(f"user_{function.__code__.co_name.strip('<>')}", tuple(map(numpy.dtype, kinds)), output)
         self.functions, self._kinds, self._item = (function,), kinds, item
+        self._may_spin: bool | None = None
+
+    def may_spin(self) -> bool:
+        if self._may_spin is None:
+            self._may_spin = may_spin(Source.of(self.functions[0]), self._kinds)
+        return self._may_spin
 
     def rewritten(self, rewrite: Callable[[Source], Source]) -> "_Custom":
         """The same result of another function with the same parameters, such as this one's derivative."""

@@ -1,7 +1,7 @@
 """Translates workunits, which are Python, into Kokkos C++. Every kernel comes through here."""
 
 from .deferred import translate_later
-from .entry import Translation, result_type, translate
+from .entry import Translation, may_spin, result_type, translate
 from .lifting import Rules, lifted, surroundings
 from .outside import Frozen
 from .patterns import FAULT, POLICY, Pattern, translate_launch
@@ -18,6 +18,7 @@ __all__ = [
     "Source",
     "Translation",
     "lifted",
+    "may_spin",
     "result_type",
     "surroundings",
     "translate",

@@ -123,6 +123,12 @@ def translate(source: Source, given: Sequence[Type | None] = (), team: int = 0) 
     return Translation(kernel_of(unit, body, fields, methods, launcher, source), parameters)
 
 
+def may_spin(source: Source, given: Sequence[Kind]) -> bool:
+    """Whether a scalar function, or one that it calls, has a loop whose length depends on values."""
+    Function(source, source.parse(), given, unit := Unit())
+    return unit.may_spin
+
+
 def result_type(source: Source, given: Sequence[Kind]) -> DType | TupleType:
     """What a scalar function returns for these arguments."""
     result = Function(source, source.parse(), given, Unit()).result

@@ -231,6 +231,7 @@ class Function(Assignments):
         if node.orelse:
             raise TypeError("a loop in a workunit has no else")
         test = self._expressions.condition(node.test)
+        self._unit.may_spin = True
         self._nested(f"while ({test}{' && !item.failed' * self._unit.has_items})", node.body)
 
     def _For(self, node: ast.For) -> None:
@@ -259,6 +260,7 @@ class Function(Assignments):
         known = (
             intervals.counter(self._expressions, loop.args) if steady and target.type in ("int32", "int64") else None
         )
+        self._unit.may_spin |= any([intervals.constant(self._expressions, bound) is None for bound in loop.args])
         with self._expressions.naming(node.target.id, target, known):
             self._nested(f"{hint}for (int64_t {setup}; {test}; {advance})", node.body, first)
 

@@ -33,6 +33,7 @@ class Unit:
         self.written: set[str] = set()  # the workunit's array parameters that it stores to
         self.sites: list[str] = []  # places that can report a fault while the kernel runs, numbered from 1
         self.prints = False
+        self.may_spin = False  # values decide how long some loop runs
         self._headers: dict[str, None] = {}
 
     def need(self, header: str) -> None:

@@ -288,3 +288,20 @@ def test_no_search_where_no_block_could_gain(searches, monkeypatch):
         results = work()
         granum.sync()
         assert len(results) and not searches, work.__name__
+
+
+def doubled(x):
+    while x < 100:  # this never ends for the zeros beyond a grid
+        x *= 2
+    return x
+
+
+def test_a_function_that_loops_meets_only_the_programs_values(blocking, small_warps):
+    def run(function, u):
+        for _ in range(2):
+            u[1:-1] = function(u[:-2] + u[2:]) / 64
+        return u
+
+    blocking("on")
+    found = run(granum.elementwise(lambda x: doubled(x) + 1), granum.asarray(grid(numpy, 30, 29) + 1))
+    assert_same(found, run(numpy.vectorize(lambda x: doubled(x) + 1), grid(numpy, 30, 29) + 1))

@@ -6,6 +6,7 @@ import random
 import pytest
 
 import granum as np
+from granum.kernels.lower import ROW_EMITTERS
 from support import check, counting, grid
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:3").split(":")))
@@ -120,3 +121,20 @@ def test_a_schedule_that_comes_again_with_other_axes():
     fused = np.fuse(mirrored)
     for shape in ((50, 40), (300,)):
         check(lambda xp: (fused if xp is np else mirrored)(grid(xp, *shape)))  # noqa: B023
+
+
+def doubled(x):
+    while x < 100:
+        x *= 2
+    return x
+
+
+@pytest.mark.ranks(1)
+def test_a_gpu_gives_a_function_that_loops_no_zeros_past_a_row(monkeypatch):
+    def program(xp):
+        a = grid(xp, 67, 7) + 1
+        float(a[0, 0])
+        return (np.elementwise if xp is np else xp.vectorize)(doubled)(a / a.max(axis=1, keepdims=True))
+
+    monkeypatch.setitem(ROW_EMITTERS, "openmp", ROW_EMITTERS["cuda"])
+    check(program)

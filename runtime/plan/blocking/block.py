@@ -39,6 +39,7 @@ class Pass(NamedTuple):
     writes: tuple[Tap, ...]
     work: int  # for each point, in loads and simple operations
     code: Code
+    may_spin: bool  # some operator that was recorded
 
 
 class Block(NamedTuple):
@@ -116,7 +117,8 @@ class Builder:
         code = Code(lowered.body, tuple(map(rename, lowered.taps)), len(constants))
         constants += lowered.constants
         reads, writes = tuple(map(rename, stage.reads.values())), tuple(map(rename, stage.writes.values()))
-        return Pass(stage.box, stage.sweep, reads, writes, lowered.work, code)
+        may_spin = any([op.operator.may_spin() for op in stage.ops if op.operator.functions])
+        return Pass(stage.box, stage.sweep, reads, writes, lowered.work, code, may_spin)
 
     def _lower(self, stage: Stage, stored: frozenset[int]) -> _Lowered:
         if id(stage.ops) not in self._formulas:

@@ -93,6 +93,8 @@ def warp_for(block: Block) -> Warp:
         raise Refusal("it reaches too far for a GPU's registers")
     if any([any(shift) for stage in block.stages for _, shift in stage.writes]):
         raise Refusal("one kernel writes at several shifts")
+    if any([stage.may_spin for stage in block.stages]):
+        raise Refusal("a function's loop might never end on the values that a GPU makes up beyond a tile")
     if max([len(span) for field in block.fields for span in field.box[:2]]) >= 1 << 30:
         raise Refusal("an outer axis has 2**30 points or more")
     cells, periodic = min(int(REGISTERS / registers(block)), _MOST_CELLS), tuple([a for a in AXES if block.periods[a]])
