@@ -264,6 +264,7 @@ def test_windows_that_never_recur_are_not_searched(searches, monkeypatch):
     assert searches
 
 
+@pytest.mark.backend("openmp")  # a GPU computes faster than it waits for memory
 def test_no_search_where_no_block_could_gain(searches, monkeypatch):
     monkeypatch.setitem(policy.BYTES_A_SECOND, context().space.device, 0)  # planning is free
     u, v = grid(granum, 1031, 1033), grid(granum, 1031, 1033, seed=1)

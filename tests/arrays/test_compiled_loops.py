@@ -331,6 +331,8 @@ def test_traps_and_gradients_keep_loops_in_python():
 
 @pytest.mark.ranks(1, 3)
 def test_pending_work_and_sharded_arrays(configure):
+    if granum.comm.size > 1 and settings().backend == "cuda":
+        pytest.skip("on a GPU a sharded array never becomes whole")
     configure(shard_min=16384, whole_max=1 << 23, jit="auto")
     text = """
         a = np.arange(40_000.0) * 2
