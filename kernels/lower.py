@@ -167,7 +167,7 @@ class Lowering:
         """One pass over a block with two axes. Along a row, all strides are 0 or 1."""
         emitter, accesses = ROW_EMITTERS[self._backend], list(block.accesses)
         kinds = tuple([UNIT if access.strides[1] else BROADCAST for access in accesses])
-        tiling, program = emitter.tile(block.shape), rows.Program(tuple(stages), kinds, emitter.lanes(block.shape))
+        tiling, program = emitter.tile(block.shape), rows.Program(tuple(stages), kinds, emitter.team(block.shape))
         summed = [total for stage in stages if stage.reduced == rows.OVER_ROWS for total in stage.body.reductions]
         second_pass: list[Task] = []
         if summed:

@@ -5,8 +5,6 @@ cdef list _ZEROS, _FORWARD
 cdef object _LOWEST_BOUND, _HIGHEST_BOUND
 
 @cython.final
-@cython.no_gc
-@cython.freelist(32)
 cdef class View:
     cdef readonly tuple base_shape, shape, axes, offsets, shifts, strides
     cdef readonly long offset, size, form, code

@@ -5,6 +5,8 @@ from functools import lru_cache
 from math import gcd
 from typing import Any
 
+import cython
+
 Shape = tuple[int, ...]
 Axis = tuple[int, int]  # the base axis that a view axis walks, and its step
 NO_AXIS: Axis = (-1, 0)  # a view axis that is broadcast, or of length one
@@ -16,6 +18,9 @@ _LARGEST = (1 << 63) - 1
 _LOWEST_BOUND, _HIGHEST_BOUND = -_LARGEST, _LARGEST
 
 
+@cython.no_gc
+@cython.freelist(32)
+@cython.cclass
 class View:
     """Maps indices to those of a base.
 

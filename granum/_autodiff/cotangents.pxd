@@ -6,14 +6,12 @@ from .entries cimport Value
 from .points cimport Points
 
 @cython.final
-@cython.no_gc
 cdef class Scaled:
     cdef readonly Points points
     cdef readonly double scale
     cpdef Points product(self)
 
 @cython.final
-@cython.no_gc
 cdef class _Term:
     cdef readonly View view
     cdef readonly Scaled amount

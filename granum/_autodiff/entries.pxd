@@ -3,7 +3,6 @@ from ..comms.geometry.views cimport View
 from ..runtime.graph.bases cimport Base
 
 @cython.final
-@cython.no_gc
 cdef class Value:
     cdef public object shape, dtype
     cdef public long born, memory, last_read
@@ -12,7 +11,6 @@ cdef class Value:
     cpdef long nbytes(self) except -1
 
 @cython.final
-@cython.no_gc
 cdef class Read:
     cdef public Value value
     cdef public View view

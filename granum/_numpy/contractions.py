@@ -255,8 +255,12 @@ def inner(a: Any, b: Any, /) -> ndarray:
 
 def outer(a: Any, b: Any, out: Any = None) -> ndarray:
     """The matrix of all products of an element of `a` and one of `b`. A broadcast, which fuses with its reader."""
-    left, right = [array if array.ndim == 1 else reshape(array, -1) for array in (as_array(a), as_array(b))]
-    return deliver(left[:, None] * right, out)
+    return deliver(_as_vector(a)[:, None] * _as_vector(b), out)
+
+
+def _as_vector(a: Any) -> ndarray:
+    array = as_array(a)
+    return array if array.ndim == 1 else reshape(array, -1)
 
 
 def kron(a: Any, b: Any) -> ndarray:

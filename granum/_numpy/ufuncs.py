@@ -321,11 +321,14 @@ BY_NAME = {name: ufunc(name) for name in (*UFUNCS, *_PAIRS, "erf", "erfc")}
 __all__ = ["ufunc", "where", "clip", "real", "imag"]
 
 
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+_ABSENT = object()  # None is a value, of an array of objects
+
+
+def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
     """`x` where `condition` holds, and `y` elsewhere; it fuses with both. With one argument it is `nonzero`."""
-    if (x is None) != (y is None):
+    if (x is _ABSENT) != (y is _ABSENT):
         raise ValueError("either both or neither of x and y should be given")
-    return nonzero(condition) if x is None else apply("where", condition, x, y)
+    return nonzero(condition) if x is _ABSENT else apply("where", condition, x, y)
 
 
 def clip(

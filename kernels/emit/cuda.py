@@ -28,7 +28,7 @@ def tile(body: Body, loops: Loops, shape: Shape, serial: bool) -> Tiling:
     if loops.kept and loops.reduced:
         return _tile_reduction(loops, shape)
     depth = _depth(body)
-    if loops.rank == 1:
+    if len(shape) == 1:
         return Tiling(max(ceil_divide(shape[0], depth << _RUN_BITS), 1) << _RUN_BITS, {})
     row_groups = ceil_divide(shape[-2], depth)
     items = prod(shape[:-2]) * row_groups * shape[-1]

@@ -16,8 +16,9 @@ ALONG_ROWS, OVER_ROWS = (1,), (0,)
 
 _SLAB = 1 << 14  # points that a core takes through all stages at once
 _TOGETHER = 4  # rows that share the update of a partial result
-_WARP, _DEPTH, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 8, 1 << 20, 16
-_EACH, _COLUMN = f"for k in pk.unrolled({_DEPTH})", "i1 = lane + k * lanes"
+_WARP, _ENOUGH_ITEMS, _FEWEST_ROWS = 32, 1 << 20, 16
+_MOST_COLUMNS, _FEW_COLUMNS = 8, 4  # of a lane; few leave registers for more warps, but take more shuffles
+_COLUMN = "i1 = lane + k * lanes"
 
 
 class Stage(NamedTuple):
@@ -28,10 +29,21 @@ class Stage(NamedTuple):
     reduced: Shape
 
 
+class Team(NamedTuple):
+    """So many lanes share a row, of which each has so many columns."""
+
+    lanes: int
+    columns: int
+
+    @property
+    def each_column(self) -> str:
+        return f"for k in pk.unrolled({self.columns})"
+
+
 class Program(NamedTuple):
     stages: tuple[Stage, ...]
     kinds: tuple[str, ...]  # of each array's stride along a row
-    lanes: int  # that share a row
+    team: Team
 
 
 def _in_turn(writer: Writer, program: Program) -> Iterator[Stage]:
@@ -61,8 +73,8 @@ class Cores:
     longest_row = 1 << 14
 
     @staticmethod
-    def lanes(shape: Shape) -> int:
-        return 1
+    def team(shape: Shape) -> Team:
+        return Team(1, 1)
 
     @staticmethod
     def tile(shape: Shape) -> Tiling:
@@ -114,27 +126,28 @@ def _add_slab(writer: Writer) -> None:
 class Warps:
     """A team of lanes holds a row in registers, and walks down the matrix. Values of whole rows pass as variables."""
 
-    longest_row = _WARP * _DEPTH
+    longest_row = _WARP * _MOST_COLUMNS
 
     @staticmethod
-    def lanes(shape: Shape) -> int:
-        """The kernel knows their count, so that one address serves all of a lane's columns."""
-        return 1 << (ceil_divide(shape[1], _DEPTH) - 1).bit_length()
+    def team(shape: Shape) -> Team:
+        """The kernel knows the count of lanes, so that one address serves all of a lane's columns."""
+        columns = _FEW_COLUMNS if _WARP < shape[1] <= _WARP * _FEW_COLUMNS else _MOST_COLUMNS
+        return Team(1 << (ceil_divide(shape[1], columns) - 1).bit_length(), columns)
 
     @staticmethod
     def tile(shape: Shape) -> Tiling:
-        lanes = Warps.lanes(shape)
+        lanes = Warps.team(shape).lanes
         items = min(ceil_divide(ceil_divide(shape[0], _FEWEST_ROWS) * lanes, _WARP) * _WARP, _ENOUGH_ITEMS)
         return Tiling(items, {"teams": items // lanes}, items // lanes)
 
     @staticmethod
     def emit(program: Program) -> str:
         writer = Writer(program.stages[0].body, Loops(2, 0, 1, program.kinds))
-        writer.line(f"lanes = {program.lanes}", "lane = item & (lanes - 1)", "team = pk.quotient(item, lanes)")
+        writer.line(f"lanes = {program.team.lanes}", "lane = item & (lanes - 1)", "team = pk.quotient(item, lanes)")
         writer.line("columns = pk.int32(pk.quotient(n1 - lane + lanes - 1, lanes))")
         for array, start in _partials(program):
-            writer.line(f"partial{array}: list[{type_name(writer.body.dtype_of(f'x{array}'))}] = pk.empty({_DEPTH})")
-            with writer.block(_EACH):
+            _declare(writer, f"partial{array}", array, program.team)
+            with writer.block(program.team.each_column):
                 writer.line(f"partial{array}[k] = {start}")
         # All lanes of a warp must shuffle, so teams past the last row read it again.
         with writer.block("for front in range(0, n0, teams)"):
@@ -142,15 +155,20 @@ class Warps:
             _load_row(writer, program)
             for stage in _in_turn(writer, program):
                 if stage.wide:
-                    _across_lanes(writer, stage)
+                    _across_lanes(writer, stage, program.team)
                 else:
                     writer.run_steps()
                     _pass_on(writer, {array: writer.variable(name) for array, name in stage.body.stores})
-        with writer.nest([_EACH, "if k < columns"] if _partials(program) else []):
+        with writer.nest([program.team.each_column, "if k < columns"] if _partials(program) else []):
             writer.line(
                 *(f"a{array}[team * n1 + lane + k * lanes] = partial{array}[k]" for array, _ in _partials(program))
             )
         return _source(writer, ["teams"])
+
+
+def _declare(writer: Writer, name: str, array: int, team: Team) -> None:
+    """A value for each of a lane's columns."""
+    writer.line(f"{name}: list[{type_name(writer.body.dtype_of(f'x{array}'))}] = pk.empty({team.columns})")
 
 
 def _loaded(writer: Writer, array: int) -> str:
@@ -176,8 +194,8 @@ def _load_row(writer: Writer, program: Program) -> None:
     stored = {array for stage in program.stages for array, _ in stage.body.stores}
     for array in sorted(stored | set(loads)):
         if program.kinds[array] != BROADCAST:
-            writer.line(f"row{array}: list[{type_name(writer.body.dtype_of(f'x{array}'))}] = pk.empty({_DEPTH})")
-    with writer.block(_EACH):
+            _declare(writer, f"row{array}", array, program.team)
+    with writer.block(program.team.each_column):
         writer.line(_COLUMN)
         for array in [array for array in loads if program.kinds[array] != BROADCAST]:
             zero = f"{type_name(writer.body.dtype_of(f'x{array}'))}(0)"
@@ -185,11 +203,11 @@ def _load_row(writer: Writer, program: Program) -> None:
     writer.line(*(f"x{k} = {_loaded(writer, k)}" for k in loads if program.kinds[k] == BROADCAST))
 
 
-def _across_lanes(writer: Writer, stage: Stage) -> None:
+def _across_lanes(writer: Writer, stage: Stage, team: Team) -> None:
     body, kinds = stage.body, writer.loops.kinds
     totals = body.reductions if stage.reduced == ALONG_ROWS else ()
     writer.line(*(f"total{array}: {type_name(op.output)} = {start_value(op)}" for array, op, _ in totals))
-    with writer.block(_EACH):
+    with writer.block(team.each_column):
         writer.line(_COLUMN, *(f"x{array} = row{array}[k]" for array in body.loads() if kinds[array] != BROADCAST))
         writer.run_steps()
         writer.line(*(f"row{array}[k] = {writer.variable(name)}" for array, name in body.stores))

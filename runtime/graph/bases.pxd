@@ -4,8 +4,6 @@ from ...kernels.policy cimport Limits
 cdef Limits limits
 
 @cython.final
-@cython.no_gc
-@cython.freelist(32)
 cdef class Base:
     cdef public object shape, dtype, layout, buffer, mirror, values, members, writes, findings
     cdef public Base parent, family

@@ -5,7 +5,6 @@ from .bases cimport Base
 cdef Limits limits
 
 @cython.final
-@cython.freelist(16)
 cdef class Scalar:
     cdef public object dtype, operator, operands, reader, _value
     cdef public Base base

@@ -2,8 +2,10 @@ cimport cython
 from ...comms.geometry.views cimport View, are_alike, mix
 from ...kernels.axes cimport pattern
 from ...kernels.lower cimport Resizable
+from ...kernels.policy cimport Limits
 from .actions cimport Compute
 
+cdef Limits limits
 cdef object REPLICATED, Read, Total, counters, timeline, BY_KERNEL
 cdef long _MOST_RESIZED
 

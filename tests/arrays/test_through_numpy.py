@@ -230,3 +230,9 @@ def test_pad_takes_a_function():
 
     values = numpy.arange(35.0).reshape(5, 7)
     assert_same(granum.pad(granum.asarray(values), 2, ramp, start=3), numpy.pad(values, 2, ramp, start=3))
+
+
+def test_where_takes_none_as_a_value():
+    marks = numpy.array([True, False, True])
+    for x, y in ((1, None), (None, None)):
+        assert granum.where(granum.asarray(marks), x, y).tolist() == numpy.where(marks, x, y).tolist()

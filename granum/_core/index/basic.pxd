@@ -5,8 +5,6 @@ cdef long _MOST_RECENT
 cdef list _recent
 
 @cython.final
-@cython.no_gc
-@cython.freelist(8)
 cdef class _Selection:
     cdef View source, view
     cdef tuple items

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
+import cython
 import numpy
 
 from ...comms.geometry.views import View, mix, select
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 _MOST_RECENT = 251  # more would keep the garbage collector busy
 
 
+@cython.no_gc
+@cython.freelist(32)
+@cython.cclass
 class _Selection:
     def __init__(self, source: View, items: tuple[Any, ...], view: View) -> None:
         self.source, self.items, self.view = source, items, view

@@ -14,7 +14,6 @@ cpdef surfaced(result)
 cpdef count(operand)
 
 @cython.final
-@cython.no_gc
 cdef class _Operands:
     cdef long largest, room, pairs
     cdef list arrays
