@@ -445,6 +445,8 @@ def test_the_padding_of_long_doubles_may_differ_between_ranks(folder):
 @pytest.mark.parametrize("kind", ["npy", "raw", "h5", "zarr", "nc"])
 def test_the_ranks_own_files_make_one_array_only_if_they_are_equal(tmp_path, kind):
     h5py, zarr, xarray = map(pytest.importorskip, ["h5py", "zarr", "xarray"])
+    if kind == "nc":
+        pytest.importorskip("netCDF4")
 
     def saved_and_loaded(values, path):
         if kind == "npy":

@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 import threading
+from importlib.util import find_spec
 from xml.etree import ElementTree
 
 import numpy
@@ -20,7 +21,9 @@ from support import DTYPES, assert_same, counting, scrambled
 
 h5py, xarray = pytest.importorskip("h5py"), pytest.importorskip("xarray")
 pytestmark = pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
-FORMATS = pytest.mark.parametrize("suffix", [".h5", ".nc", ".zarr"])
+NEEDS_NETCDF = pytest.mark.skipif(find_spec("netCDF4") is None, reason="needs netCDF4")
+NC = pytest.param(".nc", marks=NEEDS_NETCDF)
+FORMATS = pytest.mark.parametrize("suffix", [".h5", NC, ".zarr"])
 U = scrambled(7, 5)
 
 
@@ -94,7 +97,7 @@ def test_every_dtype(folder, suffix):
 
 
 @pytest.mark.ranks(2)
-@pytest.mark.parametrize("suffix", [".nc", ".zarr"])
+@pytest.mark.parametrize("suffix", [NC, ".zarr"])
 def test_xarray_sees_the_grid(folder, suffix):
     path, u = folder / f"run{suffix}", granum.asarray(U)
     with granum.series(path, spacing=(0.5, 0.25), origin=(1, -1), dims=("y", "x")) as out:
@@ -324,6 +327,7 @@ def test_hdf5_finds_every_chunk_of_a_deep_tree(folder, monkeypatch):
 
 
 @pytest.mark.ranks(1, 2)
+@NEEDS_NETCDF
 def test_save_netcdf(folder):
     path, days = folder / "a.nc", numpy.arange("2001-01", "2001-08", dtype="M8[M]").astype("M8[ns]")
 
