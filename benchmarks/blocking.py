@@ -25,7 +25,8 @@ class Loop:
         granum.sync()
         granum.comm.Barrier()
         settings().blocking = self.blocking  # as GRANUM_BLOCKING sets it
-        counters.peak_bytes = 0
+        context().set_limits()
+        counters.peak_bytes, blocked = 0, counters.blocked
         held, messages, begin = context().space.pool.in_use, counters.messages, time.perf_counter()
         for _ in range(steps):
             self.state = self.step(*self.state)
@@ -33,6 +34,7 @@ class Loop:
         granum.comm.Barrier()
         self.seconds.append((time.perf_counter() - begin) / steps)
         self.messages = counters.messages - messages
+        assert self.blocking != "off" or counters.blocked == blocked, "the plain loop was blocked too"
         self.growth = max(counters.peak_bytes - held, 0) / (self.state[0].nbytes / granum.comm.size)
 
 

@@ -78,6 +78,14 @@ def moves() -> None:
         np.sync()
 
 
+def small_systems() -> None:
+    with patch.object(context().space, "lockstep", True), patch.object(policy.limits, "at_once", 0):
+        for side, dtype in ((3, "float32"), (8, "complex128"), (20, "float64")):
+            matrix = np.ones((side, side), dtype)
+            np.linalg.inv(matrix), np.linalg.slogdet(matrix), np.linalg.cholesky(matrix)
+            np.sync()
+
+
 def main() -> None:
     settings().jit = "always"
     kernels = cuda_workunits.kernels()
@@ -92,6 +100,7 @@ def main() -> None:
     ):
         programs()
         moves()
+        small_systems()
     kokkos = Kokkos(cuda_toolchain("90"))
     kokkos.build()
     assert hasattr(ctypes.CDLL(str(kokkos.library)), "granum_submit"), "no launch would be replayed as a graph"

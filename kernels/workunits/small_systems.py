@@ -16,11 +16,23 @@ from types import SimpleNamespace
 from .. import language
 
 MOST_ROWS = 32
+# Up to so many rows, a row also has room for the sums that OpenBLAS forms, and so mostly the same pivots come out as
+# zero as in NumPy. Beyond that, NumPy's own order varies with the processor.
+_MOST_SUMMED = 8
 
 
 def _exchanged(place, k, chosen):
     """No row moves. Its `place` is where it would be, or -1 for a lane without any."""
     return k if place == chosen else chosen if place == k else place
+
+
+def _by_division(entry, pivot):
+    return entry / pivot
+
+
+def _by_reciprocal(entry, pivot):
+    """As in LAPACK, unless that would overflow."""
+    return entry * (1 / pivot) if abs(pivot.real) + abs(pivot.imag) > 1e-300 else entry / pivot
 
 
 @cache
@@ -43,7 +55,7 @@ def for_teams(bits, width):
                 size, best = other_size, other
         return best & 31, best >> 5
 
-    def eliminate(row, factor, changes, remaining, lane):
+    def eliminate_at_once(row, sums, factor, changes, remaining, lane):
         """Take a multiple of another lane's row from the `remaining` columns, if this one `changes`, and turn."""
         first = row[0]
         for column in pk.unrolled(1, side):
@@ -53,6 +65,28 @@ def for_teams(bits, width):
                 value = value - factor * above if changes else value
             row[column - 1] = value
         row[side - 1] = first
+
+    def eliminate_by_sums(row, sums, factor, changes, remaining, lane):
+        """The same, but an entry's multiples are added up, and taken from it when its row or its column is due."""
+        first = row[0]
+        for column in pk.unrolled(1, side):
+            value, total = row[column], sums[column]
+            if column < remaining:
+                above = pk.shuffle(value - total, lane)
+                total = total + factor * above if changes else total
+                if column == 1 or not changes:
+                    value -= total
+                    total = 0
+            row[column - 1], sums[column - 1] = value, total
+        row[side - 1] = first
+
+    eliminate, factor_of = eliminate_at_once, _by_division
+    if side <= _MOST_SUMMED:
+        eliminate, factor_of = eliminate_by_sums, _by_reciprocal
+
+    def clear(sums):
+        for column in pk.unrolled(side):
+            sums[column] = 0
 
     def subtract(sides, factor, changes, lane):
         for column in pk.unrolled(width):
@@ -70,8 +104,10 @@ def for_teams(bits, width):
         system, own = min(system, count - 1), min(own, n - 1)
         row = pk.empty(side, matrices[0] * pk.float64(1))
         sides = pk.empty(width, row[0])
+        sums = pk.empty(side, row[0])
         lanes = pk.empty(side, pk.int32(0))
         load(row, matrices, system * across + own * down, along, n)
+        clear(sums)
         for column in pk.unrolled(width):
             taken = min(first + column, columns - 1)
             sides[column] = own == taken if inverts else given[system * over + own * under + taken * beside]
@@ -79,8 +115,8 @@ def for_teams(bits, width):
         for k in range(n):
             lane, chosen = choose_pivot(row[0], place, k, item)
             place, pivot, lanes[k] = _exchanged(place, k, chosen), pk.shuffle(row[0], lane), lane
-            factor, own_pivot = row[0] / pivot, pivot if place == k else own_pivot
-            eliminate(row, factor, place > k, n - k, lane)
+            factor, own_pivot = factor_of(row[0], pivot), pivot if place == k else own_pivot
+            eliminate(row, sums, factor, place > k, n - k, lane)
             subtract(sides, factor, place > k, lane)
             if pivot == 0:
                 failed[0] = 1
@@ -98,13 +134,15 @@ def for_teams(bits, width):
         """If it is wanted `apart`, the result is its sign, beside the logarithm of its size."""
         own, system = item & (side - 1), min(item >> bits, count - 1)
         row = pk.empty(side, matrices[0] * pk.float64(1))
+        sums = pk.empty(side, row[0])
         load(row, matrices, system * across + min(own, n - 1) * down, along, n)
+        clear(sums)
         place, own_pivot, is_odd = own if own < n else -1, row[0], False
         for k in range(n):
             lane, chosen = choose_pivot(row[0], place, k, item)
             place, pivot, is_odd = _exchanged(place, k, chosen), pk.shuffle(row[0], lane), is_odd != (chosen != k)
             own_pivot = pivot if place == k else own_pivot
-            eliminate(row, row[0] / pivot, place > k and pivot != 0, n - k, lane)
+            eliminate(row, sums, factor_of(row[0], pivot), place > k and pivot != 0, n - k, lane)
         own_pivot = own_pivot if own < n else 1
         sign, logarithm, zeros = pk.sign(own_pivot), pk.log(abs(own_pivot)), pk.int32(own_pivot == 0)
         for bit in pk.unrolled(bits):

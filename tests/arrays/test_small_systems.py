@@ -105,12 +105,13 @@ def test_every_size(sizes, dtype):
 def test_teams_share_the_columns():
     _check_all((5,), 11, "f8")
     _check_all((1,), 1, "f8")
+    _check_all((9,), 1, "f8")
     check_close(lambda xp: xp.linalg.solve(xp.asarray(normal(3, 2, 2)), xp.asarray(normal(2))), LOOSE)
 
 
 @pytest.mark.ranks(1, 3)
 def test_matrices_that_fail():
-    stack = numpy.array([[[0, 2.0], [3, 1]], [[49, 7], [49, 7]], [[0, 1], [0, 2]], [[numpy.nan, 1], [1, 2]]])
+    stack = numpy.array([[[0, 2.0], [3, 1]], [[4, 7], [4, 7]], [[0, 1], [0, 2]], [[numpy.nan, 1], [1, 2]]])
     for name in ("inv", "cholesky"):
         check_error(lambda xp, name=name: getattr(xp.linalg, name)(xp.asarray(stack[:3])))
     sign, logarithm = granum.linalg.slogdet(granum.asarray(stack[:3]))
@@ -119,3 +120,12 @@ def test_matrices_that_fail():
     inverses = granum.linalg.inv(granum.asarray(stack[::3])).to_numpy()
     assert_close(inverses[0], numpy.linalg.inv(stack[0]))
     assert numpy.isnan(inverses[1]).all()
+
+
+@pytest.mark.ranks(1)
+def test_small_integer_matrices_are_singular_as_in_numpy():
+    for side in (3, 4):
+        matrix = granum.arange(1.0, side * side + 1).reshape(side, side)
+        assert granum.linalg.det(matrix) == 0
+        with pytest.raises(numpy.linalg.LinAlgError, match="Singular"):
+            granum.linalg.inv(matrix)

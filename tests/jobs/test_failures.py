@@ -102,8 +102,8 @@ def test_exit_before_the_first_array():
 def test_timeout_reports_every_waiting_rank():
     script = """
         from granum.kernels.settings import settings; settings().timeout = 1
-        if rank == 0: x.sum()
-        if rank == 1: time.sleep(0.6); x.sum()
+        if rank == 0: float(x.sum())
+        if rank == 1: time.sleep(0.6); float(x.sum())
         world.Barrier()
     """
     job = run(script, ranks=3, GRANUM_TIMEOUT=100)
