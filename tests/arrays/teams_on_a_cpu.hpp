@@ -11,7 +11,7 @@
 namespace granum {
 namespace {
 
-constexpr int most_threads = 16;
+constexpr int most_threads = 32;
 int threads, running;
 ucontext_t caller, fibres[most_threads];
 char stacks[most_threads][1 << 17];

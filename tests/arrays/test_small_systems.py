@@ -1,17 +1,17 @@
-"""The workunits for small matrices on a GPU. On a CPU they run as Python, with a thread for each lane of a warp."""
+"""The workunits for small matrices on a GPU. On a CPU each lane of a warp runs as a fibre."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy
 import pytest
 from matrices import FLOATS, assert_close, check_close, few_compiles, normal  # noqa: F401
 
 import granum
-from granum.kernels.launch import Pointer
+from granum.kernels import launch
 from granum.kernels.policy import limits
-from granum.kernels.workunits import small_systems as workunits
+from granum.kernels.translate.unit import Unit
 from granum.runtime.algorithms import small_systems
 from granum.runtime.context import context
 from support import check_error
@@ -19,60 +19,23 @@ from support import check_error
 LOOSE = 5000
 
 
-class Warp:
-    def __init__(self):
-        self._own, self._offers, self._barrier = threading.local(), [None] * 32, threading.Barrier(32, timeout=60)
-
-    def shuffle(self, value, lane):
-        self._offers[self._own.lane] = value
-        self._barrier.wait()
-        value = self._offers[lane & 31]
-        self._barrier.wait()
-        return value
-
-    def call(self, space, workunit, items, *values):
-        def lane(number):
-            self._own.lane = number
-            try:
-                with numpy.errstate(all="ignore"):
-                    for item in range(number, items, 32):
-                        workunit(item, *map(_as_span, values))
-            except BaseException:
-                self._barrier.abort()
-                raise
-
-        assert items % 32 == 0
-        with ThreadPoolExecutor(32) as pool:
-            list(pool.map(lane, range(32)))
-
-
-class Span:
-    def __init__(self, start, dtype):
-        self._at = lambda k: context().space.array(start + int(k) * dtype.itemsize, dtype, ())
-
-    def __getitem__(self, k):
-        return self._at(k)[()]
-
-    def __setitem__(self, k, value):
-        self._at(k)[()] = value
-
-
-def _as_span(value):
-    return Span(value.address, value.dtype) if isinstance(value, Pointer) else value
+def call_in_warps(space, workunit, items, *values):
+    assert items % 32 == 0
+    teams, prelude = Path(__file__).with_name("teams_on_a_cpu.hpp").read_text(), Unit.prelude
+    with (
+        patch.object(launch, "translate", partial(launch.translate, team=32)),
+        patch.object(Unit, "prelude", lambda unit: f"#define LANES 32\n{teams}{prelude(unit)}"),
+    ):
+        launch.call(space, workunit, items, *values)
 
 
 @pytest.fixture(autouse=True)
 def on_warps(monkeypatch):
     granum.sync()
     if context().space.on_host:
-        warp, names = Warp(), ("float64", "inf", "sign", "log", "exp", "sqrt", "conjugate")
-        pk = SimpleNamespace(**{name: getattr(numpy, name) for name in names}, shuffle=warp.shuffle, unrolled=range)
-        pk.int32, pk.quotient = int, int.__floordiv__
-        pk.empty = lambda count, model=0: numpy.zeros(count, numpy.asarray(model).dtype)
-        monkeypatch.setattr(workunits, "pk", pk, raising=False)
         monkeypatch.setattr(limits, "at_once", 0)
         monkeypatch.setattr(small_systems, "serves", lambda name, rows: name in small_systems._ROUTINES)
-        monkeypatch.setattr(small_systems, "call", warp.call)
+        monkeypatch.setattr(small_systems, "call", call_in_warps)
 
 
 def _check_all(shape, columns, dtype):
