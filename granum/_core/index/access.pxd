@@ -17,4 +17,5 @@ cdef _element(Handle array, View view)
 cdef bint _may_wait(base, View view, frame) except -1
 @cython.locals(view=View, items=tuple, is_element=bint)
 cpdef put(Handle array, index, value)
+cdef bint _is_there(Handle value, base, View view) noexcept
 cdef _as_stored(value, Handle array, index)

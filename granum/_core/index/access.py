@@ -75,6 +75,8 @@ def put(array: Handle, index: Any, value: Any) -> None:
     if items is None:
         return arrays.assign(array, index, _as_stored(value, array, _BY_ARRAY))
     view = basic.selected(handle.view_of(array), items)
+    if handle.is_array(value) and _is_there(value, array._known_base, view):
+        return
     target = handle.over(array._known_base, view, True)
     is_element = not view.shape and Ellipsis not in items
     if subscripts.fill(target, value, () if is_element else Ellipsis):
@@ -85,6 +87,11 @@ def put(array: Handle, index: Any, value: Any) -> None:
         pages.store(base, view, value.item())
     elif not (is_number and shard_elements.serves(base) and shard_elements.store(base, view, value)):
         elementwise.assign(target, value)
+
+
+def _is_there(value: Handle, base: Base, view: Any) -> bool:
+    """As at the end of `a[i:j] += x`, which assigns the slice to itself."""
+    return value._known_base is base and value._known_view is view
 
 
 def _as_stored(value: Any, array: Handle, index: Any) -> Any:
