@@ -9,8 +9,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parent.parent / "docs"
-COLOURS = {"NumPy": "C0", "JAX": "C1", "CuPy": "C2"}
-PEERS = {"Two cores": ["NumPy", "JAX"], "One H200": ["CuPy", "JAX"]}
+COLOURS = {"NumPy": "C0", "JAX": "C1"}
+PEERS = {"Two cores": ["NumPy", "JAX"], "One H200": ["JAX"]}
 
 
 def times(section: str) -> dict[str, dict[str, float]]:
