@@ -79,7 +79,7 @@ def moves() -> None:
 
 
 def small_systems() -> None:
-    with patch.object(context().space, "lockstep", True), patch.object(policy.limits, "at_once", 0):
+    with patch.object(context().space, "lockstep", True):
         for side, dtype in ((3, "float32"), (8, "complex128"), (20, "float64")):
             matrix = np.ones((side, side), dtype)
             np.linalg.inv(matrix), np.linalg.slogdet(matrix), np.linalg.cholesky(matrix)
@@ -101,6 +101,7 @@ def main() -> None:
         programs()
         moves()
         small_systems()
+    assert {"solve", "determinant", "cholesky"} <= {kernel.label for kernel in kernels}
     kokkos = Kokkos(cuda_toolchain("90"))
     kokkos.build()
     assert hasattr(ctypes.CDLL(str(kokkos.library)), "granum_submit"), "no launch would be replayed as a graph"
