@@ -11,7 +11,7 @@ import numpy
 from ...kernels.operations import INT64
 from ...kernels.translate.expressions import OPERATORS
 from ..frames import Variables as Frame
-from . import arrays, flow, indexing, library, numbers
+from . import arrays, flow, indexing, library, numbers, operators
 from .arrays import Many
 from .flow import Edge, Scope
 from .indexing import Index, Item, Selection, Span
@@ -122,7 +122,7 @@ class Expressions:
 
     def _attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, Number | Many):
-            return library.attribute(self._writer, owner, name)
+            return operators.attribute(self._writer, owner, name)
         if not isinstance(owner, Thing) or owner.source is None:
             raise Unsupported(f"the attribute {name} on line {self._writer.line} is not compiled")
         if type(owner.value) is ModuleType and owner.value.__name__ in ("numpy", "granum"):
@@ -137,7 +137,7 @@ class Expressions:
     def _BinOp(self, node: ast.BinOp) -> Any:
         if isinstance(node.op, ast.BitAnd | ast.Mod) and isinstance(node.left, ast.BinOp):
             return self._low_bits(node)
-        return library.operate(self._writer, NAMES[type(node.op)], self.value(node.left), self.value(node.right))
+        return operators.operate(self._writer, NAMES[type(node.op)], self.value(node.left), self.value(node.right))
 
     def _low_bits(self, node: ast.BinOp) -> Any:
         """Hashes and generators keep the low bits of integers that outgrow 64. Those need not be worked out in full."""
@@ -162,15 +162,15 @@ class Expressions:
                 leaf = leaves[part]
                 return number(f"pk.int64({leaf.code})", numpy.int64, False, (leaf.low, leaf.high)) if wraps else leaf
             assert isinstance(part, ast.BinOp)
-            return library.operate(self._writer, NAMES[type(part.op)], combined(part.left), combined(part.right))
+            return operators.operate(self._writer, NAMES[type(part.op)], combined(part.left), combined(part.right))
 
         left = combined(node.left)
         left = number(left.code, int, False, (max(left.low, LEAST), min(left.high, MOST))) if wraps else left
-        return library.operate(self._writer, NAMES[type(node.op)], left, right)
+        return operators.operate(self._writer, NAMES[type(node.op)], left, right)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
         if not isinstance(node.op, ast.Not):
-            return library.operate(self._writer, NAMES[type(node.op)], self.value(node.operand))
+            return operators.operate(self._writer, NAMES[type(node.op)], self.value(node.operand))
         test = self.condition(node.operand)
         return number(f"(not {test.code})", bool) if test.constant is None else constant(not test.constant)
 
@@ -193,7 +193,7 @@ class Expressions:
             return constant((known[0] == known[1]) == isinstance(operator, ast.Eq))
         if type(operator) not in NAMES:
             raise Unsupported(f"line {self._writer.line} has the comparison {type(operator).__name__}")
-        return library.operate(self._writer, NAMES[type(operator)], left, right)
+        return operators.operate(self._writer, NAMES[type(operator)], left, right)
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         return self._chain([partial(self.value, part) for part in node.values], isinstance(node.op, ast.And))

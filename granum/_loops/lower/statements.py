@@ -12,7 +12,7 @@ from ...kernels.operations import INT64
 from .. import syntax
 from ..definitions import definition
 from ..frames import Variables as Frame
-from . import arrays, bounds, flow, indexing, library, numbers
+from . import arrays, bounds, flow, indexing, numbers, operators
 from .arrays import Impure, Many
 from .expressions import NAMES, Expressions, count_of
 from .flow import RESULT, Edge, Scope, Turning
@@ -233,7 +233,7 @@ class Lowering:
             if owner is not None and not (isinstance(old, Array) and self._takes_stores(owner)):
                 raise Unsupported(f"line {node.lineno} assigns to {ast.unparse(target)}")
             selection = indexing.whole(old) if isinstance(old, Array) else None
-        new = library.operate(writer, name, old, self.expressions.value(node.value))
+        new = operators.operate(writer, name, old, self.expressions.value(node.value))
         if selection is None:
             return self.assign([target], new)
         if selection.shape and (name == "matmul" or not numpy.can_cast(new.dtype, old.dtype, "same_kind")):
