@@ -51,9 +51,14 @@ def dtype_of_values(stored: DType) -> DType:
     return _supported(stored if stored.isnative else stored.newbyteorder("="))
 
 
-def as_shape(shape: Any) -> Shape:
+def as_extents(shape: Any) -> Shape:
+    """One integer or several, of any sign."""
     many = type(shape) is tuple or (type(shape) is not int and numpy.iterable(shape))
-    extents = tuple(map(operator.index, shape)) if many else (operator.index(shape),)
+    return tuple(map(operator.index, shape)) if many else (operator.index(shape),)
+
+
+def as_shape(shape: Any) -> Shape:
+    extents = as_extents(shape)
     if extents and min(extents) < 0:
         raise ValueError("negative dimensions are not allowed")
     if len(extents) > MOST_AXES:
@@ -70,7 +75,7 @@ def as_axes(axis: Any, ndim: int) -> Shape:
 
 def listed_axes(axes: Any, ndim: int) -> Shape:
     """In the order given."""
-    plain = type(axes) is tuple and set(map(type, axes)) <= {int}
+    plain = type(axes) is int or (type(axes) is tuple and set(map(type, axes)) <= {int})
     return _normalized(axes, ndim) if plain else normalize_axis_tuple(axes, ndim)
 
 

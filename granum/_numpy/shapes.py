@@ -1,6 +1,5 @@
 """Functions that rearrange arrays."""
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
@@ -15,7 +14,7 @@ from numpy.typing import DTypeLike
 from .._core import elementwise, orders
 from .._core.array import ndarray
 from .._core.convert import as_array, as_scalar, holds_arrays
-from .._core.forms import as_axes, as_dtype, as_shape, listed_axes
+from .._core.forms import as_axes, as_dtype, as_extents, as_shape, listed_axes
 from .._core.handle import from_base, over
 from .._core.index.arrays import reshaped
 from .._core.memory import phantom
@@ -91,9 +90,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     of length one moves nothing.
     """
     array = as_array(a)
-    many = type(shape) is tuple or (type(shape) is not int and numpy.iterable(shape))
-    wanted = tuple(map(operator.index, shape)) if many else (operator.index(shape),)
-    extents, only_units = _new_extents(array.shape, wanted)
+    extents, only_units = _new_extents(array.shape, as_extents(shape))
     if order != "C" and _reshapes_by_columns(array, order):
         return reshape(array.T, extents[::-1], copy=copy).T
     if not array.size:

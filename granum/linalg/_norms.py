@@ -3,14 +3,13 @@
 from math import inf
 from typing import Any
 
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 
 from .. import linalg
 from .._core.array import ndarray
 from .._core.convert import as_array
 from .._core.elementwise import apply
-from .._core.forms import as_axes
+from .._core.forms import as_axes, listed_axes
 from .._numpy import reductions
 from .._numpy.creation import eye
 from .._numpy.reductions import finish
@@ -77,7 +76,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> n
     array = as_array(x)
     if axis is None and ord is None and not keepdims:
         return apply("sqrt", reductions.sum(_squares(array)))
-    axes = as_axes(axis, array.ndim) if axis is None or type(axis) is int else normalize_axis_tuple(axis, array.ndim)
+    axes = tuple(range(array.ndim)) if axis is None else listed_axes(axis, array.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
         return finish(_of_vectors(array, ord, axes), array.shape, axes, keepdims, None)
     if len(axes) != 2:
