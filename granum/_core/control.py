@@ -23,11 +23,9 @@ def sync() -> None:
     flush("sync")
     context().job.confirm()
     space = context().space
-    if space.asynchronous and (timeline.recording or timeline.profile is not None):
+    if space.asynchronous:
         with timeline.span("waits", "sync"):
             space.compute.finish()
-    elif space.asynchronous:
-        space.compute.finish()
 
 
 def stats() -> dict[str, int]:

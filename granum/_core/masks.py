@@ -42,8 +42,7 @@ _LEFT_OUT = {"add": 0, "logical_or": 0, "logical_and": 1}  # what counts for not
 
 def _share(array: ndarray) -> int:
     """An array's bytes on each rank, as all of them reckon it, and those of its objects."""
-    size = array.size
-    return 1000 + size * array.dtype.itemsize // (1 if limits.alone or context().replicates(size) else context().ranks)
+    return 1000 + array.nbytes // (1 if context().replicates(array.size) else context().ranks)
 
 
 def _sifts() -> bool:

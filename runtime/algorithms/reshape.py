@@ -242,11 +242,9 @@ def strided(base: Base, offset: int, shape: Shape, strides: Shape) -> Viewed:
 
 def _is_whole(base: Base) -> bool:
     """Whether every rank holds the base's own memory. A small one is worth the flush that tells."""
-    if limits.alone:
-        return base.mirror is None
-    if base.layout is None and prod(base.shape) <= limits.at_once:
+    if record.known_layout(base) is None and prod(base.shape) <= limits.at_once:
         flush.flush("small work needs a value")
-    return base.layout is REPLICATED and base.mirror is None
+    return record.known_layout(base) is REPLICATED and base.mirror is None
 
 
 def _as_run(view: View) -> slice | None:

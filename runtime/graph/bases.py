@@ -149,10 +149,8 @@ def check_room(shape: Shape, dtype: DType) -> None:
 
 def allocate(shape: Shape, dtype: DType, layout: Layout | None = None) -> Base:
     """A base whose elements are not set."""
-    state, nbytes = context(), prod(shape) * dtype.itemsize
-    if nbytes > state.capacity:
-        check_room(shape, dtype)
-    layout = REPLICATED if 0 in shape or (layout is None and limits.alone) else layout or state.default_layout(shape)
-    if layout is not REPLICATED:
-        nbytes = prod(layout.local_shape(shape, state.rank)) * dtype.itemsize
-    return Base(shape, dtype, layout, state.space.pool.take(nbytes))
+    state = context()
+    check_room(shape, dtype)
+    layout = REPLICATED if 0 in shape else layout or state.default_layout(shape)
+    own = shape if layout is REPLICATED else layout.local_shape(shape, state.rank)
+    return Base(shape, dtype, layout, state.space.pool.take(prod(own) * dtype.itemsize))

@@ -32,7 +32,7 @@ def upload(values: NDArray[Any], dtype: DType, layout: Layout | None = None) -> 
     """Each rank copies its own part of `values`, which is the same on all of them."""
     state, shape = context(), values.shape
     base = allocate(shape, dtype, layout) if window.is_recording() else record.new_base(shape, dtype, layout)
-    if not (limits.alone or window.is_recording()):  # one rank alone may record a function again
+    if not window.is_recording():  # one rank alone may record a function again
         history.number(base, values.size)
     agreement.made_from(base, values)
     assert base.layout is not None and base.buffer is not None

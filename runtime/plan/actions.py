@@ -52,12 +52,9 @@ class Compute(Action):
 
     def with_allocations(self, allocations: list[tuple[int, int]]) -> "Compute":
         """Another with the same table, and no tasks yet."""
-        other = Compute.__new__(Compute)  # a slice that shrinks needs one in each turn
-        other.slots, other.table, other.scratch_bytes = self.slots, self.table, 0
+        other = Compute(self.slots, self.table)
         other.allocations, other.donations, other.written = allocations, self.donations, self.written
         other.firsts, other.constants = self.firsts, self.constants
-        other.sends, other.receives, other.packs, other.boundary = self.sends, self.receives, self.packs, self.boundary
-        other.interior = []
         return other
 
     def tasks(self) -> list[Task]:

@@ -16,7 +16,7 @@ from ...kernels.launch import unloaded
 from ...kernels.lower import Lowering, Resizable
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType, Operator
-from ...kernels.policy import Way, limits
+from ...kernels.policy import Way
 from ...kernels.stand_in import lowering_for
 from ...kernels.table import Table, table_format
 from ..context import context
@@ -84,7 +84,7 @@ class Variant:
             code = _hash_of_forms(views) * 8 + 4 * (layout is None) + way
             if self._local is not None and (known := self._local.find(views, code)) is not None:
                 return known
-            if limits.alone or (layout or placement.choose_layout(self.formula.ops, views, layouts)) is REPLICATED:
+            if (layout or placement.choose_layout(self.formula.ops, views, layouts)) is REPLICATED:
                 if self._local is None:
                     stored, donors = self._storage(REPLICATED, None, True)
                     self._local = _Local(self.formula, stored, donors, self._spared is not None)
