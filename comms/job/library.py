@@ -25,8 +25,10 @@ def start() -> None:
 
 def _may_use_nccl() -> bool:
     """Its sentry is a second thread in MPI. An Open MPI that is built for CUDA must not lose its UCX for that."""
-    if settings().backend != "cuda" or settings().gpu_direct != "auto":
-        return settings().backend == "cuda" and settings().gpu_direct == "nccl"
+    if settings().backend != "cuda":
+        return False
+    if settings().gpu_direct != "auto":
+        return settings().gpu_direct == "nccl"
     return not (vendor() == "Open MPI" and ctypes.c_bool.in_dll(ctypes.CDLL(MPI.__file__), _BUILT_FOR_CUDA).value)
 
 
