@@ -1,11 +1,11 @@
 """Temporal blocking gives the bits of the plain schedule, and NumPy's. `FUZZ_SEEDS=0:500` widens the random loops."""
 
 import os
-from pathlib import Path
 
 import numpy
 import pytest
 from stencil_loops import Loop
+from teams_on_a_cpu import prelude_with_teams
 
 import granum
 from granum.kernels import policy
@@ -48,8 +48,7 @@ def small_warps(monkeypatch):
     """Runs a GPU's blocks on the CPU, in warps of four lanes."""
     if not context().space.on_host:
         pytest.skip("the other tests run real warps")
-    teams, prelude = Path(__file__).with_name("teams_on_a_cpu.hpp").read_text(), Unit.prelude
-    monkeypatch.setattr(Unit, "prelude", lambda unit: f"#define LANES 4\n{teams}{prelude(unit)}")
+    monkeypatch.setattr(Unit, "prelude", prelude_with_teams(4))
     monkeypatch.setattr(Launch, "run_while", Task.run_while)  # slices would part a team
     monkeypatch.setitem(costs.DEVICES, "cpu", costs.DEVICES["gpu"]._replace(depths=(2, 4)))
     monkeypatch.setattr(pipeline, "LANES", 4)

@@ -1,12 +1,12 @@
 """The workunits for small matrices on a GPU. On a CPU each lane of a warp runs as a fibre."""
 
 from functools import partial
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy
 import pytest
 from matrices import FLOATS, assert_close, check_close, few_compiles, normal  # noqa: F401
+from teams_on_a_cpu import prelude_with_teams
 
 import granum
 from granum.kernels import launch
@@ -21,10 +21,9 @@ LOOSE = 5000
 
 def call_in_warps(space, workunit, items, *values):
     assert items % 32 == 0
-    teams, prelude = Path(__file__).with_name("teams_on_a_cpu.hpp").read_text(), Unit.prelude
     with (
         patch.object(launch, "translate", partial(launch.translate, team=32)),
-        patch.object(Unit, "prelude", lambda unit: f"#define LANES 32\n{teams}{prelude(unit)}"),
+        patch.object(Unit, "prelude", prelude_with_teams(32)),
     ):
         launch.call(space, workunit, items, *values)
 
