@@ -9,7 +9,7 @@ cdef class View:
     cdef readonly tuple base_shape, shape, axes, offsets, shifts, strides
     cdef readonly long offset, size, form, code
     cdef readonly bint rolled, tangled, whole
-    cdef View _points, _everywhere
+    cdef View _points, _stretched, _everywhere
     @cython.locals(
         offset=long, code=long, axis=long, extent=long, index=long, size=long, form=long, own=long, shift=long,
         step=long, stride=long, earlier=long, strides=list,
@@ -34,6 +34,8 @@ cpdef View make_view(base_shape, shape, axes, offsets, shifts=*)
     step=long, span=slice, stride=long, first=long, last=long, start=long, stop=long, length=long, rest=long,
 )
 cpdef View select(View view, index)
+@cython.locals(known=View)
+cpdef View broadcast(View view, tuple shape)
 @cython.locals(indexed=long, gaps=long, ndim=long)
 cdef long _unindexed(View view, tuple items) except -1
 cdef long _bounded(number) except? -1

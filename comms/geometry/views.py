@@ -31,6 +31,7 @@ class View:
     def __init__(self, base_shape: Shape, shape: Shape, axes: tuple[Axis, ...], offsets: Shape, shifts: Shape) -> None:
         self.base_shape, self.shape, self.axes, self.offsets, self.shifts = base_shape, shape, axes, offsets, shifts
         self._points: View | None = None
+        self._stretched: View | None = None  # its latest broadcast
         self._everywhere: View | None = None
         self._measure()
 
@@ -254,10 +255,13 @@ def permute(view: View, order: Shape) -> View:
     return make_view(view.base_shape, [view.shape[k] for k in order], [view.axes[k] for k in order], view.offsets)
 
 
-@lru_cache(maxsize=128)
 def broadcast(view: View, shape: Shape) -> View:
     """`shape` is known to be compatible."""
-    return make_view(view.base_shape, shape, (NO_AXIS,) * (len(shape) - len(view.shape)) + view.axes, view.offsets)
+    known = view._stretched
+    if known is None or known.shape != shape:
+        axes = (NO_AXIS,) * (len(shape) - len(view.shape)) + view.axes
+        known = view._stretched = View(view.base_shape, shape, axes, view.offsets, _ZEROS[len(shape)])
+    return known
 
 
 @lru_cache(maxsize=1024)

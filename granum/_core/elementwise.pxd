@@ -1,5 +1,5 @@
 cimport cython
-from ..comms.geometry.views cimport View
+from ..comms.geometry.views cimport View, broadcast
 from ..runtime.graph cimport record, turns
 from ..runtime.graph.bases cimport Base
 from ..runtime.graph.scalars cimport Scalar
@@ -22,10 +22,15 @@ cpdef bint is_weak(value) except -1
 cdef _resolved(str name, list kinds)
 @cython.locals(before=long, stride=long)
 cdef bint _is_row_major(View view) except -1
-@cython.locals(array=Handle, view=View, points=View, base=Base, position=Py_ssize_t, alike=bint, number=Scalar)
+@cython.locals(
+    array=Handle, view=View, first=View, points=View, base=Base, position=Py_ssize_t, alike=bint, number=Scalar
+)
 cdef _apply(str name, tuple inputs)
 cdef _order_of(tuple shape, list operands)
+@cython.locals(view=View)
 cdef _stretched(tuple operand, tuple shape)
+@cython.locals(shape=tuple, place=Py_ssize_t)
+cdef tuple _common_shape(list shapes)
 cdef _write(Base base, View view, source)
 cpdef define(operator, shape, list operands, order, layout=*)
 cpdef operand(value, dtype, shape)

@@ -132,7 +132,7 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
     """Most calls are on arrays, scalars and Python numbers; they never leave this function."""
     kinds: list[Kind] = []
     operands: list[Any] = []
-    points, alike, straight = None, True, True
+    first, alike, straight = None, True, True
     for value in inputs:
         kind = type(value)
         if handle.is_array(value):
@@ -142,9 +142,9 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
             array._settle()
             view, base = array._known_view, array._known_base
             straight = straight and _is_row_major(view)
-            if points is None:
-                points = view.points()
-            elif points is not view.points() and points.shape != view.shape:
+            if first is None:
+                first = view
+            elif first.shape is not view.shape and first.shape != view.shape:
                 alike = False
             kinds.append(base.dtype)
             operands.append((base, view))
@@ -160,7 +160,7 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
             operands.append(Scalar(value.dtype, plain(value)))
         else:
             return _apply_generally(name, inputs)
-    if points is not None and alike and not points.shape:
+    if first is not None and alike and not first.shape:
         return _apply_generally(name, inputs)
     if name == "power":
         if type(inputs[1]) not in (int, float) or (kinds[0] is not FLOAT64 and kinds[0] is not FLOAT32):
@@ -176,16 +176,18 @@ def _apply(name: str, inputs: tuple[Any, ...]) -> ndarray:
             floating = dtype is FLOAT64 or dtype.kind == "f"
             if not floating and (kind is float or value not in _INTEGER_RANGES.get(dtype, ())):
                 return _apply_generally(name, inputs)
-            if points is None:
+            if first is None:
                 operands[position] = Scalar(dtype, dtype.type(value))
             elif floating:
                 operands[position] = float(value)
-        elif kind is complex and (points is None or operator.inputs[position] is not _COMPLEX128):
+        elif kind is complex and (first is None or operator.inputs[position] is not _COMPLEX128):
             return _apply_generally(name, inputs)
-    if points is None:
+    if first is None:
         return handle.over_scalar(record.combine(operator, operands))
-    if not alike:
-        shape = broadcast_shapes(*[handle.view_of(value).shape for value in inputs if handle.is_array(value)])
+    if alike:
+        points = first.points()
+    else:
+        shape = _common_shape([handle.view_of(value).shape for value in inputs if handle.is_array(value)])
         points = whole(shape)
         operands = [_stretched(value, shape) if type(value) is tuple else value for value in operands]
     if not straight:
@@ -198,7 +200,8 @@ def _order_of(shape: Shape, operands: list[Any]) -> orders.Order:
 
 
 def _stretched(operand: Any, shape: Shape) -> Any:
-    return operand if operand[1].shape == shape else (operand[0], broadcast(operand[1], shape))
+    base, view = operand
+    return operand if view.shape == shape else (base, broadcast(view, shape))
 
 
 def _apply_generally(name: str, given: Sequence[Any]) -> ndarray:
@@ -286,9 +289,14 @@ def operate(name: str, left: ndarray, right: Any) -> Any:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
+    return _common_shape([tuple(shape) for shape in shapes])
+
+
+def _common_shape(shapes: list[Shape]) -> Shape:
     extents: list[int] = []  # from the last axis on
     for shape in shapes:
-        for place, extent in enumerate(shape[::-1]):
+        for place in range(len(shape)):
+            extent = shape[-1 - place]
             if place == len(extents):
                 extents.append(extent)
             elif extents[place] == 1:
@@ -296,7 +304,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             elif extent != 1 and extent != extents[place]:
                 listed = " ".join([str(shape).replace(" ", "") for shape in shapes])
                 raise ValueError(f"operands could not be broadcast together with shapes {listed}")
-    return tuple(extents[::-1])
+    extents.reverse()
+    return tuple(extents)
 
 
 def operand(value: Any, dtype: DType, shape: Shape) -> Any:

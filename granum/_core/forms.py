@@ -51,9 +51,21 @@ def dtype_of_values(stored: DType) -> DType:
     return _supported(stored if stored.isnative else stored.newbyteorder("="))
 
 
+def _are_integers(numbers: Any) -> bool:
+    """Whether it is a tuple of Python's own."""
+    if type(numbers) is not tuple:
+        return False
+    for number in numbers:
+        if type(number) is not int:
+            return False
+    return True
+
+
 def as_extents(shape: Any) -> Shape:
     """One integer or several, of any sign."""
-    many = type(shape) is tuple or (type(shape) is not int and numpy.iterable(shape))
+    if _are_integers(shape):
+        return shape  # type: ignore[no-any-return]
+    many = type(shape) is not int and numpy.iterable(shape)
     return tuple(map(operator.index, shape)) if many else (operator.index(shape),)
 
 
@@ -75,8 +87,7 @@ def as_axes(axis: Any, ndim: int) -> Shape:
 
 def listed_axes(axes: Any, ndim: int) -> Shape:
     """In the order given."""
-    plain = type(axes) is int or (type(axes) is tuple and set(map(type, axes)) <= {int})
-    return _normalized(axes, ndim) if plain else normalize_axis_tuple(axes, ndim)
+    return _normalized(axes, ndim) if type(axes) is int or _are_integers(axes) else normalize_axis_tuple(axes, ndim)
 
 
 _normalized = lru_cache(maxsize=256)(normalize_axis_tuple)

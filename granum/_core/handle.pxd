@@ -29,6 +29,8 @@ cdef class Handle:
 cpdef bint is_array(value) noexcept
 cpdef bint is_scalar(value) noexcept
 cpdef bint is_subclass(value) noexcept
+cpdef bint is_ours(value) except -1
+cpdef bint is_any_scalar(value) except -1
 cpdef blank(kind)
 @cython.locals(other=Handle)
 cpdef as_class(Handle array, kind)

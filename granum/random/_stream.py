@@ -29,6 +29,7 @@ _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _STATES = 1 << 128
 _KINDS = {FLOAT64: pcg64.DOUBLES, FLOAT32: pcg64.SINGLES, INT64: pcg64.WORDS}
 _LANES_AND_RUN = {"cpu": (1, 4096), "gpu": (32, 32)}
+_BUSY_THREADS, _SHORTEST_RUN = 1 << 16, 4
 
 
 def _split(*numbers: int) -> list[numpy.uint64]:
@@ -72,6 +73,8 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
     words = width // 2 + 1 if base.dtype == FLOAT32 else width
     lanes, run = _LANES_AND_RUN[space.device]
     lanes = min(lanes, words)
+    if space.lockstep:  # a middle size would leave most of a GPU idle
+        run = min(max(planes * rows * words // _BUSY_THREADS, _SHORTEST_RUN), run)
     runs = ceil_divide(words, lanes * run)
     factor, weight = _SHORT_JUMPS[lanes]
     position, increment = state["state"]["state"], state["state"]["inc"]

@@ -201,12 +201,11 @@ class CudaSpace(Space):
         return bool(array.size and array.flags.c_contiguous and self.owns_stream())
 
     def from_host(self, array: Any, values: NDArray[Any]) -> None:
-        counters.bytes_to_device += array.nbytes
+        values = numpy.asarray(values if numpy.shape(values) == array.shape else numpy.broadcast_to(values, array.shape))
         if array.nbytes <= _MOST_STAGED_AT_ONCE and self._is_plain(array):
-            pageable = numpy.empty(array.shape, array.dtype)
-            pageable[...] = values
-            return self.compute.copy(array.data.ptr, pageable.ctypes.data, pageable.nbytes)
-        values = numpy.asarray(numpy.broadcast_to(values, array.shape), array.dtype, order="C")
+            return self.write(array.data.ptr, array.dtype, values)
+        counters.bytes_to_device += array.nbytes
+        values = numpy.asarray(values, array.dtype, order="C")
         with self._borrowed_stream():
             if array.flags.c_contiguous:
                 array.set(values)

@@ -22,7 +22,7 @@ from ..monitor import counters
 from ..settings import settings
 from ..shutdown import at_shutdown
 from ..workunits import prebuilt
-from .memory import Block, Buffer, Pool
+from .memory import Block, Buffer, Pool, address_of_bytes
 from .vendor import Vendor
 
 Shape = tuple[int, ...]
@@ -203,10 +203,10 @@ class Space:
 
     def write(self, address: int, dtype: DType, values: NDArray[Any]) -> None:
         """Queue the store of a few elements. The caller may change them as soon as this returns."""
-        own = values.astype(dtype, order="C")
-        if own.size:
-            self.compute.copy(address, _address_of(own), own.nbytes)
-        counters.bytes_to_device += own.nbytes * (not self.on_host)
+        data = (values if values.dtype is dtype else values.astype(dtype)).tobytes()
+        if data:
+            self.compute.copy(address, address_of_bytes(data), len(data))
+        counters.bytes_to_device += len(data) * (not self.on_host)
 
     def from_host(self, array: Any, values: NDArray[Any]) -> None:
         array[...] = values

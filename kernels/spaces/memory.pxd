@@ -10,6 +10,7 @@ cdef class Buffer:
 cdef class _Lease(Buffer):
     cdef public Pool pool
 
+cpdef address_of_bytes(bytes data)
 cpdef size_class(nbytes)
 
 @cython.final

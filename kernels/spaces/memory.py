@@ -8,6 +8,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+import cython
+
 from ..monitor import counters
 
 Block = tuple[int, Any]  # an address, and the object whose death frees it
@@ -42,6 +44,11 @@ class _Lease(Buffer):
     def __del__(self) -> None:
         self.pool.in_use -= self.nbytes
         self.pool.free.setdefault(self.nbytes, []).append((self.address, self.owner))
+
+
+def address_of_bytes(data: bytes) -> int:
+    """Far sooner than `ctypes` finds it."""
+    return cython.cast(cython.size_t, cython.cast(cython.p_char, data))  # type: ignore[no-any-return]
 
 
 def size_class(nbytes: int) -> int:

@@ -20,4 +20,5 @@ cdef class Base:
     cpdef on_host(self, view)
 
 cpdef check_room(shape, dtype)
+cdef _check_bytes(state, shape, dtype, nbytes)
 cpdef Base allocate(shape, dtype, layout=*)

@@ -12,7 +12,7 @@ from ...comms.geometry.views import Shape, View
 from ...kernels.operations import DType
 from ...kernels.policy import limits
 from ...kernels.spaces.memory import Buffer
-from ..context import context
+from ..context import Context, context
 from . import turns
 
 BUSY = -1
@@ -137,7 +137,10 @@ class Base:
 
 def check_room(shape: Shape, dtype: DType) -> None:
     """Refuse at once an array that could never be stored."""
-    state, nbytes = context(), prod(shape) * dtype.itemsize
+    _check_bytes(context(), shape, dtype, prod(shape) * dtype.itemsize)
+
+
+def _check_bytes(state: Context, shape: Shape, dtype: DType, nbytes: int) -> None:
     if nbytes >= 2**63:
         raise ValueError("array is too big; `arr.size * arr.dtype.itemsize` is larger than the maximum possible size.")
     if nbytes // state.ranks > state.capacity:
@@ -149,8 +152,9 @@ def check_room(shape: Shape, dtype: DType) -> None:
 
 def allocate(shape: Shape, dtype: DType, layout: Layout | None = None) -> Base:
     """A base whose elements are not set."""
-    state = context()
-    check_room(shape, dtype)
-    layout = REPLICATED if 0 in shape else layout or state.default_layout(shape)
-    own = shape if layout is REPLICATED else layout.local_shape(shape, state.rank)
-    return Base(shape, dtype, layout, state.space.pool.take(prod(own) * dtype.itemsize))
+    state, nbytes = context(), prod(shape) * dtype.itemsize
+    _check_bytes(state, shape, dtype, nbytes)
+    layout = REPLICATED if not nbytes else layout or (REPLICATED if limits.alone else state.default_layout(shape))
+    if layout is not REPLICATED:
+        nbytes = prod(layout.local_shape(shape, state.rank)) * dtype.itemsize
+    return Base(shape, dtype, layout, state.space.pool.take(nbytes))

@@ -60,7 +60,7 @@ class Algorithm:
 
     @numpy.errstate(all="ignore")  # the state of the line that happens to flush is not this step's
     def execute(self, operands: list[Stored], arguments: tuple[Any, ...]) -> list[Stored]:
-        viewed = [(Base(view.base_shape, dtype, layout, buffer), view) for view, dtype, layout, buffer in operands]
+        viewed = [(Base(lent.view.base_shape, lent.dtype, lent.layout, lent.buffer), lent.view) for lent in operands]
         for base, _ in viewed:
             base.pinned = True  # it only lends the buffer
         try:

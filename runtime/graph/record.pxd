@@ -2,7 +2,7 @@ cimport cython
 from ...comms.geometry.views cimport View, may_overlap
 from ...kernels.policy cimport Limits
 from . cimport flush, readers, turns
-from .bases cimport Base
+from .bases cimport Base, allocate
 from .scalars cimport Scalar
 from .window cimport Window
 
@@ -29,6 +29,7 @@ cdef bint _lie_apart(Base source, View read, Base target, View written) except -
 cpdef Base reduce(operator, Base base, View view, axes)
 @cython.locals(size=long, operand=Scalar, formula=Scalar, on_host=bint)
 cpdef Scalar combine(operator, operands)
+@cython.locals(base=Base)
 cpdef Base new_base(shape, dtype, layout=*)
 cpdef compute(Base base, reason=*)
 cpdef known_layout(Base base)

@@ -20,7 +20,7 @@ cdef class _Local:
     cdef list _arrays, _constants, _allocated, _results, _itemsizes
     cdef dict _entries, _bindings, _resizable
     cdef Compute _model
-    cdef bint _spares, _has_work, _alone
+    cdef bint _spares, _has_work
     @cython.locals(known=tuple)
     cdef Binding find(self, tuple views, code)
     @cython.locals(points=View, view=View, step=Compute, resized=bint)

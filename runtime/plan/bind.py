@@ -16,7 +16,7 @@ from ...kernels.launch import unloaded
 from ...kernels.lower import Lowering, Resizable
 from ...kernels.monitor import counters, timeline
 from ...kernels.operations import DType, Operator
-from ...kernels.policy import Way
+from ...kernels.policy import Way, limits
 from ...kernels.stand_in import lowering_for
 from ...kernels.table import Table, table_format
 from ..context import context
@@ -84,7 +84,7 @@ class Variant:
             code = _hash_of_forms(views) * 8 + 4 * (layout is None) + way
             if self._local is not None and (known := self._local.find(views, code)) is not None:
                 return known
-            if (layout or placement.choose_layout(self.formula.ops, views, layouts)) is REPLICATED:
+            if limits.alone or (layout or placement.choose_layout(self.formula.ops, views, layouts)) is REPLICATED:
                 if self._local is None:
                     stored, donors = self._storage(REPLICATED, None, True)
                     self._local = _Local(self.formula, stored, donors, self._spared is not None)
@@ -162,7 +162,6 @@ class _Local:
         model.firsts = [(a.view if type(a) is Read else 0, formula.dtypes[a.slot].itemsize) for a in in_memory]
         self._results = [(slot, REPLICATED) for op in formula.ops for slot in op.results()]
         self._itemsizes = [dtype.itemsize for dtype in formula.dtypes]
-        self._alone = context().ranks == 1  # several must get the same bits, whatever is alive on each
         self._has_work = bool(self._body.stores or self._body.reductions)
         self._bindings: dict[int, tuple[tuple[View, ...], Binding]] = {}  # by a code for the views' forms
         self._resizable: dict[object, Resizable | None] = {}
@@ -188,7 +187,7 @@ class _Local:
         if self._formula.flow.defined:
             strides.append(points.strides)
         step = self._model.with_allocations(allocations)
-        if self._has_work and self._alone:
+        if self._has_work and limits.alone:  # several ranks must get the same bits, whatever is alive on each
             step.piece = partial(self._piece, points.shape, strides)
         binding = Binding([step], self._results, [], self._spares, True)
         resized = self._has_work and self._lower(step, views, strides, way)

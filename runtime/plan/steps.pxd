@@ -16,6 +16,10 @@ cdef class Frame:
     cdef public object way, shared_layout, spared, taken, steps
     cdef public long done, covered
 
+@cython.final
+cdef class Stored:
+    cdef readonly object view, dtype, layout, buffer
+
 cdef class Step:
     cdef public list ops, released
     cdef public str kind
@@ -42,6 +46,7 @@ cdef class Call(Step):
     cdef public object op, dtypes
     cdef list _results, _reads
     cdef Py_ssize_t _arguments
+    @cython.locals(result=Stored)
     cpdef run(self, state, Frame frame)
 
 @cython.locals(step=Step, buffers=list, batch=list, slot=Py_ssize_t)

@@ -1,7 +1,7 @@
 """The steps of a schedule. A map or a reduction is `Fused`; a scan, a redistribution or a library call is a `Call`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...comms.geometry.layouts import REPLICATED, Layout
 from ...comms.geometry.views import View, are_alike
@@ -38,13 +38,11 @@ class Frame:
         self.covered = 0  # steps whose work a block has done, counted from the first of all
 
 
-class Stored(NamedTuple):
+class Stored:
     """A view of a computed base, as an algorithm gets and gives it."""
 
-    view: View
-    dtype: DType
-    layout: Layout
-    buffer: Any
+    def __init__(self, view: View, dtype: DType, layout: Layout, buffer: Any) -> None:
+        self.view, self.dtype, self.layout, self.buffer = view, dtype, layout, buffer
 
 
 class Step:

@@ -17,7 +17,7 @@ from ..numbers import OURS, PLAIN
 from ..small import door, subscripts
 from ..small.shortcuts import surfaced
 from . import arrays, basic
-from .destinations import is_only_computed_with, is_only_stored
+from .destinations import site_of
 
 _BY_ARRAY = [0]  # an advanced index
 
@@ -56,12 +56,13 @@ def _element(array: Handle, view: Any) -> Any:
 
 
 def _may_wait(base: Base, view: Any, frame: FrameType) -> bool:
-    if is_only_stored(frame):
+    site = site_of(frame)
+    if site.is_only_stored(frame):
         return limits.paged or residence.may_join()
     # A GPU would have to finish its work on arrays first. Loops over elements alone do better with pages, and an
     # integer may be an index.
     stalls = limits.paged and window.largest > 1 and not pages.has(base, view.offset)
-    return stalls and base.dtype.kind == "f" and is_only_computed_with(frame)
+    return stalls and base.dtype.kind == "f" and site.is_only_computed_with(frame)
 
 
 def put(array: Handle, index: Any, value: Any) -> None:

@@ -7,15 +7,16 @@ The same holds for one that only takes part in arithmetic on the way, as the piv
 import dis
 import inspect
 import sys
-from functools import lru_cache
 from itertools import accumulate
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from ...kernels.budgets import Budget
 from ..handle import is_array
 from ..numbers import OURS, PLAIN
 
 _SAME_ARRAY = ""
+_SITE_BYTES = 1000
 _VARIABLES = ("LOAD_FAST", "LOAD_DEREF", "LOAD_NAME", "LOAD_GLOBAL")
 _PUSHES = (*_VARIABLES, "LOAD_CONST", "LOAD_SMALL_INT", "PUSH_NULL")
 _ASSIGNMENTS = ("STORE_FAST", "STORE_FAST_STORE_FAST", "STORE_DEREF", "STORE_NAME", "STORE_GLOBAL")
@@ -31,28 +32,40 @@ class _Names(NamedTuple):
     updated: bool  # the first is changed in place, as in `x += y`; otherwise the statement stores through a subscript
 
 
-def is_only_stored(frame: FrameType) -> bool:
+class Site:
+    """What the text of a statement does with the element that one of its subscripts reads."""
+
+    def __init__(self, code: CodeType, offset: int) -> None:
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        here = max(place for place, step in enumerate(steps) if step.offset <= offset)
+        is_subscript = steps[here].opname == "BINARY_SUBSCR" or steps[here].argrepr == "[]"
+        self._code = code  # whose `id` is a part of the key
+        self._destination = _destination(steps, here) if is_subscript else None
+        self._names = _plain_statement(steps, here) if is_subscript else None
+
+    def is_only_stored(self, frame: FrameType) -> bool:
+        name = self._destination
+        return name is not None and (name == _SAME_ARRAY or is_array(_variables(frame, (name,))[0]))
+
+    def is_only_computed_with(self, frame: FrameType) -> bool:
+        """Whether the statement has nothing but numbers and Granum's arrays, and ends by changing one of those."""
+        if self._names is None:
+            return False
+        values = _variables(frame, self._names.read)
+        for value in values:
+            if not (is_array(value) or type(value) in _NUMBERS):
+                return False
+        return not self._names.updated or is_array(values[0])
+
+
+_sites: dict[tuple[int, int], Site] = {}
+_budget = Budget(1024 * _SITE_BYTES)
+
+
+def site_of(frame: FrameType) -> Site:
     """`frame` is the one that reads the element."""
-    name = _destination(frame.f_code, frame.f_lasti)
-    return name is not None and (name == _SAME_ARRAY or is_array(_variables(frame, (name,))[0]))
-
-
-def is_only_computed_with(frame: FrameType) -> bool:
-    """Whether the statement has nothing but numbers and Granum's arrays, and ends by changing one of those."""
-    names = _plain_statement(frame.f_code, frame.f_lasti)
-    if names is None:
-        return False
-    values = _variables(frame, names.read)
-    if names.updated and not is_array(values[0]):
-        return False
-    return all([is_array(value) or type(value) in _NUMBERS for value in values])
-
-
-def _instructions(code: CodeType, offset: int) -> tuple[list[dis.Instruction], int | None]:
-    """All of the code's, and the place among them of the subscript at `offset`, if that is one."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    here = max(place for place, step in enumerate(steps) if step.offset <= offset)
-    return steps, here if steps[here].opname == "BINARY_SUBSCR" or steps[here].argrepr == "[]" else None
+    key = id(frame.f_code), frame.f_lasti  # hashing the code itself takes the longer, the longer the function is
+    return _sites.get(key) or _budget.keep(_sites, key, Site(frame.f_code, frame.f_lasti), _SITE_BYTES)
 
 
 def _is_plain(step: dis.Instruction) -> bool:
@@ -65,12 +78,8 @@ def _names(step: dis.Instruction) -> tuple[str, ...]:
     return step.argval if isinstance(step.argval, tuple) else (step.argval,)
 
 
-@lru_cache(maxsize=1024)
-def _plain_statement(code: CodeType, offset: int) -> _Names | None:
+def _plain_statement(steps: list[dis.Instruction], here: int) -> _Names | None:
     """The variables of `x op= ...` or `x[...] = ...`, if it has only arithmetic and subscripts."""
-    steps, here = _instructions(code, offset)
-    if here is None:
-        return None
     first = last = here
     while _is_plain(steps[first - 1]) and not steps[first].is_jump_target:
         first -= 1
@@ -82,18 +91,15 @@ def _plain_statement(code: CodeType, offset: int) -> _Names | None:
         names, depths = [steps[first - 1].argval[1], *names], [depth + 1 for depth in depths]
     if min(depths[1:-1]) < 1 or depths[-1] != (steps[last].opname == "STORE_FAST_LOAD_FAST"):
         return None
+    read = tuple(dict.fromkeys(names))
     if steps[last].opname in ("STORE_SUBSCR", "STORE_SLICE"):
-        return _Names(tuple(names), False)
+        return _Names(read, False)
     is_update = steps[last - 1].opname == "BINARY_OP" and steps[last - 1].argrepr.endswith("=")
-    return _Names(tuple(names), True) if is_update and steps[last].opname.startswith("STORE_") else None
+    return _Names(read, True) if is_update and steps[last].opname.startswith("STORE_") else None
 
 
-@lru_cache(maxsize=1024)
-def _destination(code: CodeType, offset: int) -> str | None:
-    """The variable into which the subscript at `offset` is stored, if nothing else is done with it."""
-    steps, here = _instructions(code, offset)
-    if here is None:
-        return None
+def _destination(steps: list[dis.Instruction], here: int) -> str | None:
+    """The variable into which the subscript is stored, if nothing else is done with it."""
     if [(step.opname, step.arg) for step in steps[here - 2 : here]] == [("COPY", 2)] * 2:  # an update in place
         return _SAME_ARRAY
     return _followed(steps[here + 1 :])
