@@ -9,6 +9,7 @@ cdef class Buffer:
 @cython.final
 cdef class _Lease(Buffer):
     cdef public Pool pool
+    cdef object used
 
 cpdef address_of_bytes(bytes data)
 cpdef size_class(nbytes)

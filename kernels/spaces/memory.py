@@ -15,7 +15,8 @@ from ..monitor import counters
 Block = tuple[int, Any]  # an address, and the object whose death frees it
 _ALIGNMENT = 256
 _SLACK = 32 << 20
-_LARGEST_SPARE = 16 << 20  # a smaller buffer may get a cached block of up to half as much again
+# A smaller buffer may get a cached block of up to half as much again. So may any other, if the cache is full.
+_LARGEST_SPARE = 16 << 20
 _TRAIL = 4  # so many earlier sizes within a factor of two below a new one mean that an array is growing
 stamps = itertools.count(1)
 
@@ -37,12 +38,14 @@ class Buffer:
 
 
 class _Lease(Buffer):
-    def __init__(self, block: Block, nbytes: int, pool: "Pool") -> None:
-        self.address, self.owner = block
+    """`nbytes` is the size of its block, of which so many are `used`. The rest of a large one still counts as cache."""
+
+    def __init__(self, block: Block, nbytes: int, used: int, pool: "Pool") -> None:
+        (self.address, self.owner), self.used = block, used
         self.nbytes, self.pool, self.stamp, self.exposed = nbytes, pool, next(stamps), False
 
     def __del__(self) -> None:
-        self.pool.in_use -= self.nbytes
+        self.pool.in_use -= self.used
         self.pool.free.setdefault(self.nbytes, []).append((self.address, self.owner))
 
 
@@ -76,13 +79,13 @@ class Pool:
             self.held = 0
 
     def take(self, nbytes: int) -> Buffer:
-        size = size_class(nbytes)
+        size = used = size_class(nbytes)
         blocks = self.free.get(size)
-        if not blocks and size < _LARGEST_SPARE:
+        if not blocks and (size < _LARGEST_SPARE or self.held > self._most_beside(size)):
             size = self._spare_size(size)
-            blocks = self.free.get(size)
-        lease = _Lease(blocks.pop() if blocks else self._new_block(size), size, self)
-        self.in_use += size
+            blocks, used = self.free.get(size), size if used < _LARGEST_SPARE else used
+        lease = _Lease(blocks.pop() if blocks else self._new_block(size), size, used, self)
+        self.in_use += used
         if self.in_use > counters.peak_bytes:
             counters.peak_bytes = self.in_use
         return lease
@@ -95,6 +98,10 @@ class Pool:
                 return larger
         return size
 
+    def _most_beside(self, size: int) -> int:
+        """A loop may need different sizes in turn, so the cache gets as much again as the peak in use."""
+        return 2 * max(counters.peak_bytes, self.in_use + size) + _SLACK - size
+
     def _new_block(self, size: int) -> Block:
         if len(self._unused_reserve) >= size:
             address, self._unused_reserve = self._unused_reserve.start, self._unused_reserve[size:]
@@ -102,8 +109,7 @@ class Pool:
         if size not in self._sizes:
             self._drop_trail(size)
             self._sizes.add(size)
-        # A loop may need different sizes in turn, so the cache gets as much again as the peak in use.
-        self.trim(2 * max(counters.peak_bytes, self.in_use + size) + _SLACK - size)
+        self.trim(self._most_beside(size))
         counters.allocations += 1
         return self._fresh_block(size)
 

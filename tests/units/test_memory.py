@@ -91,6 +91,19 @@ def test_a_reserve_is_carved_up_and_kept():
     assert (pool.take(MIB).address, device.calls) == (second.address - MIB, 1)
 
 
+def test_a_loop_in_which_large_arrays_shrink_stops_allocating(monkeypatch):
+    monkeypatch.setattr("granum.kernels.spaces.memory.counters.peak_bytes", 0)
+    device = Device(10**12)
+    pool, calls = Pool(device.allocate), []
+    for _ in range(4):
+        arrays = []
+        for size in range(128, 50, -4):
+            arrays = [*arrays[-3:], *(pool.take(size * MIB) for _ in range(3))]
+            assert device.used() <= 2 * 9 * 128 * MIB + 32 * MIB
+        calls.append(device.calls)
+    assert calls[2] == calls[3]
+
+
 def test_a_shrinking_array_seldom_allocates():
     device = Device(10**12)
     pool = Pool(device.allocate)
