@@ -189,7 +189,7 @@ class CudaSpace(Space):
 
     def to_host(self, array: Any) -> NDArray[Any]:
         if self._is_plain(array):
-            return self.read(array.data.ptr, array.dtype, array.size).reshape(array.shape)
+            return self.read(array.data.ptr, array.dtype, array.shape)
         counters.bytes_to_host += array.nbytes
         with self._borrowed_stream():
             values = numpy.asarray(array.get())
@@ -201,7 +201,9 @@ class CudaSpace(Space):
         return bool(array.size and array.flags.c_contiguous and self.owns_stream())
 
     def from_host(self, array: Any, values: NDArray[Any]) -> None:
-        values = numpy.asarray(values if numpy.shape(values) == array.shape else numpy.broadcast_to(values, array.shape))
+        values = numpy.asarray(values)
+        if values.shape != array.shape:
+            values = numpy.broadcast_to(values, array.shape)
         if array.nbytes <= _MOST_STAGED_AT_ONCE and self._is_plain(array):
             return self.write(array.data.ptr, array.dtype, values)
         counters.bytes_to_device += array.nbytes

@@ -192,10 +192,10 @@ class Space:
         """The values of an `xp` array, after all queued work; not a copy if they are on the host already."""
         return numpy.asarray(array)
 
-    def read(self, address: int, dtype: DType, count: int) -> NDArray[Any]:
-        """A copy on the host of so many elements, after all queued work."""
-        values = numpy.empty(count, dtype)
-        if count:
+    def read(self, address: int, dtype: DType, shape: int | Shape) -> NDArray[Any]:
+        """A copy on the host of contiguous elements, after all queued work."""
+        values = numpy.empty(shape, dtype)
+        if values.size:
             self.compute.copy(_address_of(values), address, values.nbytes)
         self.compute.finish()
         counters.bytes_to_host += values.nbytes * (not self.on_host)

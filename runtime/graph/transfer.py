@@ -103,15 +103,16 @@ def download_computed(base: Base, view: View, everywhere: bool = True) -> NDArra
         first = values[tuple(slice(offset - span.start, None) for offset, span in zip(view.offsets, box))]
         strides = [step * values.strides[axis] for axis, step in view.axes]
         return numpy.lib.stride_tricks.as_strided(first, view.shape, strides).copy()
-    state, result = context(), numpy.empty(view.shape, base.dtype)
+    state = context()
     assert base.layout is not None
     if not view.size:
-        return result
+        return numpy.empty(view.shape, base.dtype)
     own_box, own = local_part(base, view)
+    if base.layout is REPLICATED:  # what comes from a GPU is a copy already
+        return numpy.require(state.space.to_host(own), requirements=["C", "OWNDATA"])
+    result = numpy.empty(view.shape, base.dtype)
     if own_box is not None:
         _part(result, own_box)[...] = state.space.to_host(own)
-    if base.layout is REPLICATED:
-        return result
     counters.bytes_gathered += result.nbytes
     state.job.meet(f"reading {view} of array {base.serial}, {base.dtype}")
     deliver = complete if everywhere else send_to_first
