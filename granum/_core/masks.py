@@ -42,7 +42,9 @@ _LEFT_OUT = {"add": 0, "logical_or": 0, "logical_and": 1}  # what counts for not
 
 def _share(array: ndarray) -> int:
     """An array's bytes on each rank, as all of them reckon it, and those of its objects."""
-    return 1000 + array.nbytes // (1 if context().replicates(array.size) else context().ranks)
+    size = view_of(array).size
+    sharers = 1 if limits.alone or context().replicates(size) else context().ranks
+    return 1000 + size * array._base.dtype.itemsize // sharers
 
 
 def _sifts() -> bool:

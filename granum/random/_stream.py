@@ -1,7 +1,7 @@
 """The PCG64 stream as arrays: element i in row-major order is draw i, wherever it is stored."""
 
 import itertools
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
@@ -47,6 +47,13 @@ def _repeated(factor: int, weight: int, times: int) -> list[tuple[int, int]]:
 _SHORT_JUMPS = _repeated(_MULTIPLIER, 1, 32)
 
 
+@lru_cache(maxsize=64)
+def _stepping(increment: int, lanes: int) -> list[numpy.uint64]:
+    """The increment, and the factor and offset of a step by so many words."""
+    factor, weight = _SHORT_JUMPS[lanes]
+    return _split(increment, factor, weight * increment)
+
+
 @cache
 def _jump_table() -> Base:
     """The jump for every value of every digit of a distance."""
@@ -61,7 +68,9 @@ def _jump_table() -> Base:
 
 def _loops(shape: Shape, box: Box) -> list[Shape]:
     """The extents and strides with which a box walks the row-major order: three or more, the last of stride 1."""
-    loops = list(fewest_loops(extents(box), range(len(box)), contiguous_strides(shape)))
+    if (own := extents(box)) == shape:
+        return [(1, 0), (1, 0), (prod(shape), 1)]
+    loops = list(fewest_loops(own, range(len(box)), contiguous_strides(shape)))
     if not loops or loops[-1][1] != 1:
         loops.append((1, 1))
     return [(1, 0)] * (3 - len(loops)) + loops
@@ -76,10 +85,10 @@ def _fill(base: Base, box: Box, state: dict[str, Any], first: int) -> None:
     if space.lockstep:  # a middle size would leave most of a GPU idle
         run = min(max(planes * rows * words // _BUSY_THREADS, _SHORTEST_RUN), run)
     runs = ceil_divide(words, lanes * run)
-    factor, weight = _SHORT_JUMPS[lanes]
     position, increment = state["state"]["state"], state["state"]["inc"]
-    numbers = _split(position, increment, factor, weight * increment) + [numpy.uint64(state["uinteger"])]
-    first += dot(corner_of(box), contiguous_strides(base.shape))
+    numbers = [*_split(position), *_stepping(increment, lanes), numpy.uint64(state["uinteger"])]
+    if any(corner := corner_of(box)):
+        first += dot(corner, contiguous_strides(base.shape))
     for offsets in itertools.product(*(range(0, extent * stride, stride) for extent, stride in outer)):
         call(
             space,
@@ -114,7 +123,10 @@ def draw(bits: numpy.random.PCG64, shape: Shape, dtype: DType = FLOAT64) -> ndar
     if (box := base.layout.box(shape, context().rank)) is not None:
         _fill(base, box, state, -spare)
     if dtype != FLOAT32:
-        state["state"] = bits.advance(size).state["state"]
+        bits.advance(size)
+        if not (state["has_uint32"] or state["uinteger"]):  # which `advance` clears
+            return from_base(base)
+        state["state"] = bits.state["state"]
     else:
         state["has_uint32"] = (size - spare) % 2
         if size > spare:

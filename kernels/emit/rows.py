@@ -71,6 +71,7 @@ class Cores:
     """A work item is a part of the rows, which it takes in slabs that stay in the core's cache."""
 
     longest_row = 1 << 14
+    pads_rows = False
 
     @staticmethod
     def team(shape: Shape) -> Team:
@@ -127,6 +128,7 @@ class Warps:
     """A team of lanes holds a row in registers, and walks down the matrix. Values of whole rows pass as variables."""
 
     longest_row = _WARP * _MOST_COLUMNS
+    pads_rows = True  # lanes compute with zeros past the end of a row
 
     @staticmethod
     def team(shape: Shape) -> Team:

@@ -13,7 +13,7 @@ from ...kernels.body import ZERO, Access, Block, Body
 from ...kernels.budgets import plans
 from ...kernels.build.modules import Kernel
 from ...kernels.emit.openmp import LANES
-from ...kernels.emit.rows import ALONG_ROWS, OVER_ROWS, Stage, Warps
+from ...kernels.emit.rows import ALONG_ROWS, OVER_ROWS, Stage
 from ...kernels.launch import Task, unloaded
 from ...kernels.lower import ROW_EMITTERS, Lowering
 from ...kernels.monitor import counters, timeline
@@ -69,8 +69,8 @@ def runs_among(ops: Sequence[Op], groups: Sequence[Group], views: Sequence[View]
 
 def _may_join(op: Op) -> bool:
     plain = not (op.is_algorithm or op.kind == WRITE or op.operator.takes)
-    if plain and ROW_EMITTERS[context().space.backend] is Warps and op.operator.may_spin():
-        return False  # lanes compute with zeros past the end of a row
+    if plain and ROW_EMITTERS[context().space.backend].pads_rows and op.operator.may_spin():
+        return False
     return plain and (op.kind != REDUCE or op.detail in (ALONG_ROWS, OVER_ROWS))
 
 
