@@ -64,7 +64,7 @@ def _are_integers(numbers: Any) -> bool:
 def as_extents(shape: Any) -> Shape:
     """One integer or several, of any sign."""
     if _are_integers(shape):
-        return shape  # type: ignore[no-any-return]
+        return shape
     many = type(shape) is not int and numpy.iterable(shape)
     return tuple(map(operator.index, shape)) if many else (operator.index(shape),)
 
