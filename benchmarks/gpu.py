@@ -186,9 +186,8 @@ def systems() -> None:
             matrices = (noise + noise.mT + numpy.eye(rows)).astype(dtype)
             operands = [matrices, matrices[..., :1] + 1] if name == "solve" else [matrices]
             calls = [partial(getattr(xp.linalg, name), *map(xp.asarray, operands)) for xp in (cupy, granum)]
-            for _ in range(10):
-                calls[1]()
-            finish_builds(granum)
+            for call in calls:
+                call()
             (theirs, _), (ours, result) = map(best_time, calls, (cupy, granum))
             require_close(result[:8], getattr(numpy.linalg, name)(*(operand[:8] for operand in operands)), 1e-5)
             table.add(f"{name} {numpy.dtype(dtype)}", theirs, ours)
