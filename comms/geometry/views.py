@@ -257,6 +257,8 @@ def permute(view: View, order: Shape) -> View:
 
 def broadcast(view: View, shape: Shape) -> View:
     """`shape` is known to be compatible."""
+    if view.shape == shape and not view.rolled:
+        return view
     known = view._stretched
     if known is None or known.shape != shape:
         axes = (NO_AXIS,) * (len(shape) - len(view.shape)) + view.axes

@@ -112,3 +112,9 @@ def test_slices_are_clipped_as_pythons_are():
     for start, stop, step in itertools.product(bounds, bounds, (None, 2, -1, -3, 10**30, -(10**30))):
         view = views.select(views.whole((5,)), [slice(start, stop, step)])
         assert [view.offset + k * view.strides[0] for k in range(view.size)] == list(range(5))[start:stop:step]
+
+
+def test_broadcasts_to_the_same_shape_form_no_chain():
+    wide = views.broadcast(views.whole((1, 4)), (3, 4))
+    assert views.broadcast(wide, (3, 4)) is wide
+    assert views.broadcast(views.whole((1, 4)), (5, 4)).shape == (5, 4)
