@@ -15,7 +15,8 @@ from ..monitor import counters
 Block = tuple[int, Any]  # an address, and the object whose death frees it
 _ALIGNMENT = 256
 _SLACK = 32 << 20
-# A smaller buffer may get a cached block of up to half as much again. So may any other, if the cache is full.
+# A smaller buffer may get a cached block of up to half as much again. So may one of a size that comes back to
+# a full cache, as in a loop whose arrays shrink.
 _LARGEST_SPARE = 16 << 20
 _TRAIL = 4  # so many earlier sizes within a factor of two below a new one mean that an array is growing
 stamps = itertools.count(1)
@@ -81,7 +82,7 @@ class Pool:
     def take(self, nbytes: int) -> Buffer:
         size = used = size_class(nbytes)
         blocks = self.free.get(size)
-        if not blocks and (size < _LARGEST_SPARE or self.held > self._most_beside(size)):
+        if not blocks and (size < _LARGEST_SPARE or (size in self._sizes and self.held > self._most_beside(size))):
             size = self._spare_size(size)
             blocks, used = self.free.get(size), size if used < _LARGEST_SPARE else used
         lease = _Lease(blocks.pop() if blocks else self._new_block(size), size, used, self)
@@ -129,7 +130,8 @@ class Pool:
             else:
                 self.held += size
                 return block
-        raise MemoryError(f"cannot allocate {size:,} bytes on this rank, where Granum holds {self.in_use:,} bytes")
+        held = max(self.held, self.in_use)
+        raise MemoryError(f"cannot allocate {size:,} bytes on this rank, where Granum holds {held:,} bytes")
 
     def trim(self, limit: int) -> None:
         """Give cached blocks back, oldest sizes first, until at most `limit` bytes are held."""

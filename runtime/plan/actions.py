@@ -53,7 +53,8 @@ class Compute(Action):
     def with_allocations(self, allocations: list[tuple[int, int]]) -> "Compute":
         """Another with the same table, and no tasks yet."""
         other = Compute.__new__(Compute)  # a slice that shrinks needs one in each turn, so it shares all the lists
-        other.slots, other.table, other.scratch_bytes = self.slots, self.table, 0
+        other.slots, other.table = self.slots, self.table
+        other.scratch_bytes, other.reduces, other.piece = 0, False, None
         other.allocations, other.donations, other.written = allocations, self.donations, self.written
         other.firsts, other.constants, other.sends, other.receives = self.firsts, self.constants, (), ()
         other.packs, other.interior, other.boundary = self.packs, self.interior, self.boundary

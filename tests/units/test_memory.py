@@ -104,6 +104,14 @@ def test_a_loop_in_which_large_arrays_shrink_stops_allocating(monkeypatch):
     assert calls[2] == calls[3]
 
 
+def test_a_large_array_of_a_new_size_gets_a_block_that_fits(monkeypatch):
+    monkeypatch.setattr("granum.kernels.spaces.memory.counters.peak_bytes", 0)
+    pool = Pool(Device(650 * MIB).allocate)
+    pool.take(288 * MIB)
+    pool.take(272 * MIB)
+    assert [buffer.nbytes for buffer in (pool.take(200 * MIB), pool.take(400 * MIB))] == [200 * MIB, 400 * MIB]
+
+
 def test_a_shrinking_array_seldom_allocates():
     device = Device(10**12)
     pool = Pool(device.allocate)
