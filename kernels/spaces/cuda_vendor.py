@@ -1,7 +1,7 @@
 """cuBLAS, cuSOLVER and cuFFT, through CuPy."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, lru_cache
 from importlib import import_module
 from math import prod
@@ -17,14 +17,42 @@ _module = cache(import_module)  # each takes long to load, and few programs need
 _MOST_FFT_AXES, _MOST_FFT_POINTS = 3, 2**31 - 1
 _FFT_TYPES = {Kind.FROM_REAL: {"F": "R2C", "D": "D2Z"}, Kind.TO_REAL: {"F": "C2R", "D": "Z2D"}}
 _COMPLEX_FFT_TYPES = {"F": "C2C", "D": "Z2Z"}
+_AT_ONCE = nullcontext()
 
 
-@lru_cache(maxsize=16)
-def _plan(lengths: tuple[int, ...], lines: int, interleaved: bool, fft_type: str) -> Any:
+@cache
+def _blocking_stream() -> Any:
+    return cupy.cuda.Stream(non_blocking=False)
+
+
+@contextmanager
+def _behind_default_stream() -> Iterator[None]:
+    """Around the first run of a plan. Granum's streams would overtake cuFFT's upload of its tables."""
+    own, blocking = cupy.cuda.get_current_stream(), _blocking_stream()
+    blocking.wait_event(own.record())
+    blocking.use()
+    try:
+        yield
+    finally:
+        own.use()
+        own.wait_event(blocking.record())
+
+
+class _Plan:
     """The `lines` follow each other in memory, or each point has those of all of them side by side."""
-    cufft = _module("cupy.cuda.cufft")
-    spacing = (lengths, lines, 1) if interleaved else (None, 1, 1)
-    return cufft.PlanNd(lengths, *spacing, *spacing, getattr(cufft, f"CUFFT_{fft_type}"), lines, "C", -1, None)
+
+    def __init__(self, lengths: tuple[int, ...], lines: int, interleaved: bool, fft_type: str) -> None:
+        cufft = _module("cupy.cuda.cufft")
+        spacing, kind = (lengths, lines, 1) if interleaved else (None, 1, 1), getattr(cufft, f"CUFFT_{fft_type}")
+        self._plan, self._has_run = cufft.PlanNd(lengths, *spacing, *spacing, kind, lines, "C", -1, None), False
+
+    def run(self, target: int, source: int, direction: int) -> None:
+        with _AT_ONCE if self._has_run else _behind_default_stream():
+            self._plan.fft(_at(source), _at(target), direction)
+        self._has_run = True
+
+
+_plan = lru_cache(maxsize=16)(_Plan)
 
 
 def _at(address: int) -> SimpleNamespace:
@@ -46,7 +74,7 @@ def _transform(kind: Kind, shape: tuple[int, ...], axes: tuple[int, ...], dtype:
         return None
     key = lengths, before * after, after > 1, _FFT_TYPES.get(kind, _COMPLEX_FFT_TYPES)[dtype.char]
     direction = 1 if kind in (Kind.INVERSE, Kind.TO_REAL) else -1
-    return lambda target, source: _plan(*key).fft(_at(source), _at(target), direction)
+    return lambda target, source: _plan(*key).run(target, source, direction)
 
 
 class CudaVendor(Vendor):
@@ -83,7 +111,8 @@ class CudaVendor(Vendor):
             getattr(cublas, f"{name}StridedBatched")(*head, *left, *right, beta, *result, stacked)
 
     def fft(self, name: str, values: Any, **options: Any) -> Any:
-        return getattr(self.library("fft"), name)(values, **options)
+        with _behind_default_stream():  # CuPy may make a plan in any call
+            return getattr(self.library("fft"), name)(values, **options)
 
     def plan_transform(
         self, kind: Kind, shape: tuple[int, ...], axes: tuple[int, ...], dtype: DType

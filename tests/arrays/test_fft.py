@@ -214,3 +214,29 @@ def test_planned_transforms_in_gradients_and_replays(by_plans):
     assert_close((granum.grad(lambda u: (step(u) * w).sum())(u) * v).sum(), (step(v) * w).sum(), 2000)
     fused = granum.fuse(step)
     assert_close([fused(x) for x in (u, v, w, u)], [step(x) for x in (u, v, w, u)])
+
+
+@pytest.mark.backend("cuda")
+@pytest.mark.ranks(1)
+def test_a_transform_waits_for_what_the_library_has_left_on_the_default_stream():
+    """The source stands for cuFFT's tables, and arrives late."""
+    import cupy
+
+    space = context().space
+    granum.empty_cache()
+    space.take_stream()
+    source, ballast = cupy.zeros((2, 11), complex), cupy.ones((4096, 4096))
+
+    def arrive_late(value):
+        with cupy.cuda.Stream.null:
+            for _ in range(40):
+                ballast @ ballast
+            source.fill(value)
+
+    space.vendor.fft("fftn", source)
+    arrive_late(0)  # so that no kernel is left to load, which would wait for the device
+    cupy.cuda.runtime.deviceSynchronize()
+    arrive_late(1)
+    target = space.vendor.fft("fftn", source)
+    cupy.cuda.runtime.deviceSynchronize()
+    assert complex(target[0, 0]) == pytest.approx(22)
