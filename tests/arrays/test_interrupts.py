@@ -85,9 +85,12 @@ def test_a_handler_at_any_moment_finds_a_prefix_of_the_program(raises, tmp_path)
         ours.advance()
     previous = signal.signal(signal.SIGALRM, handler)
     try:
+        latest, reached = 2e-3, -1
         for moment in range(1000):
+            # On a busy machine a statement may take longer, and would never get to its end.
+            latest, reached = 2e-3 if ours.done > reached else 2 * latest, ours.done
             try:
-                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 2e-3))
+                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, latest))
                 while not saved_at:
                     ours.advance()
             except TimeoutError:

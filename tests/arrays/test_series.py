@@ -181,6 +181,7 @@ def test_a_closed_series_keeps_no_thread(folder):
 
 
 @pytest.mark.ranks(1)
+@NEEDS_NETCDF
 def test_the_default_axes_give_way_to_a_field(folder):
     granum.series(folder / "run.nc").append(0, x=U)
     granum.series(folder / "run.nc", resume=True).append(1, x=-U)
@@ -215,6 +216,7 @@ def test_a_bad_frame_changes_nothing(folder, suffix):
 
 
 @pytest.mark.ranks(1)
+@NEEDS_NETCDF
 def test_bad_options_and_other_files_are_refused(folder):
     for text, name, options, fields in [
         ("ends in one of", "a.npy", {}, {}),
@@ -243,6 +245,7 @@ def test_bad_options_and_other_files_are_refused(folder):
 
 
 @pytest.mark.ranks(1)
+@NEEDS_NETCDF
 def test_a_file_that_has_been_changed_or_cut_is_not_resumed(folder):
     for name in ("a.h5", "b.h5", "b.nc"):
         write(folder / name, [1, 2])

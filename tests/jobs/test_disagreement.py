@@ -102,7 +102,8 @@ ALLOWED = [
 def test_kinds_of_values(ranks, jit, tmp_path):
     pytest.importorskip("scipy")
     (tmp_path / "driver.py").write_text(f"REFUSED, ALLOWED = {REFUSED!r}, {ALLOWED!r}\n{DRIVER}")
-    job = finish_job(start_job(["driver.py"], ranks, cwd=tmp_path, GRANUM_JIT=jit, GRANUM_SHARD_MIN=None))
+    variables = {"GRANUM_JIT": jit, "GRANUM_SHARD_MIN": None, "GRANUM_STAND_INS": "on"}  # or a GPU waits for nvcc
+    job = finish_job(start_job(["driver.py"], ranks, cwd=tmp_path, **variables))
     assert (job.returncode, job.stdout) == (0, ""), job.stderr
     assert not (tmp_path / "never.npy").exists()
 
