@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parent.parent / "docs"
 COLOURS = {"NumPy": "C0", "JAX": "C1"}
-PEERS = {"Two cores": ["NumPy", "JAX"], "One H200": ["JAX"]}
+PEERS = {"Two cores": ["NumPy", "JAX"], "One H100": ["JAX"]}
 
 
 def times(section: str) -> dict[str, dict[str, float]]:
