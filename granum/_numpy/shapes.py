@@ -90,6 +90,8 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     of length one moves nothing.
     """
     array = as_array(a)
+    if shape is None:  # NumPy keeps the shape, and ignores the options
+        return transpose(array, range(array.ndim))
     extents, only_units = _new_extents(array.shape, as_extents(shape))
     if order != "C" and _reshapes_by_columns(array, order):
         return reshape(array.T, extents[::-1], copy=copy).T

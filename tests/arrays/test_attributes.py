@@ -94,6 +94,17 @@ def test_changes_of_shape_in_place_and_bytes():
     check(program)
 
 
+def test_a_reshape_to_none_is_a_view_of_the_same_shape(either_way):
+    def program(xp):
+        a = grid(xp, 5, 4)
+        same, turned = a.reshape(None), xp.reshape(a.T, None, order="F")
+        same[1] = -1
+        turned[2] += 7
+        return a, same, turned, a[:0].reshape(None), a.sum().reshape(None)
+
+    check(program)
+
+
 def test_scalars_pass_for_numpys():
     def program(xp):
         x, n = grid(xp, 7).sum() / 8, grid(xp, 7, dtype="i8").min() + 2
