@@ -62,7 +62,7 @@ class Lowering:
         self.scopes = [Scope("v", None, own_names)]
         self._top_level = frame.top_level  # where annotations are kept
         self.walks_lists = False
-        self._doubted = None if doubted is None else set(doubted)
+        self._index_checks = bounds.IndexChecks(self.writer, self.expressions, doubted)
         self._calls: dict[tuple[str, ast.Call], Scope] = {}
         self._heads: dict[tuple[str, ast.AST], Variables] = {}  # from the last pass over an enclosing loop
         self._with_effects: set[ast.expr] = set()
@@ -74,7 +74,7 @@ class Lowering:
                 yield from arrays_in(held.value)
 
     def trusts(self, line: int) -> bool:
-        return self._doubted is not None and line not in self._doubted
+        return self._index_checks.trusts(line)
 
     def stand(self, line: int) -> None:
         """From here on, a failed check has Python go on at the present step."""
@@ -387,46 +387,9 @@ class Lowering:
 
     def check_indices_first(self, loop: ast.For, walked: Value, first: Code, last: Code) -> None:
         """Before the turns from `first` to `last`, of which there is one at least."""
-        writer, scope, checked = self.writer, self.scopes[-1], dict[tuple[str, Code], bool]()
-        if not (isinstance(walked, Group) and walked.kind == "range" and isinstance(loop.target, ast.Name)):
-            return
-        ends = [numbers.named(writer, self.item(walked, turn)) for turn in (first, last)]
-        for access in bounds.linear_accesses(loop):
-            if not (self.trusts(loop.lineno) and self.trusts(access.position.lineno)):
-                continue
-            before, mark, lines = scope.variables, writer.mark(), writer.later()
-            try:
-                with writer.into(lines):
-                    array = self.expressions.value(access.array)
-                    if not isinstance(array, Array) or access.axis >= len(array.shape):
-                        continue
-                    key = ast.dump(access.position), array.shape[access.axis]
-                    if key not in checked:
-                        places = []
-                        for end in ends:
-                            scope.variables = before | {loop.target.id: Held(end)}
-                            places.append(self.expressions.number(access.position))
-                        checked[key] = self._check_ends(places, key[1], access.position)
-                if checked[key]:
-                    self.expressions.proven[access.position] = key[1]
-            except Unsupported:
-                lines.clear()
-                writer.back_to(mark)
-            finally:
-                scope.variables = before
-
-    def _check_ends(self, places: list[Number], extent: Code, position: ast.expr) -> bool:
-        """Unless the index is likely to count from the end, or could wrap around between the ends."""
-        exact = [(int,), (numpy.int64,)] if bounds.is_shift(position) else [(int,)]
-        if any(place.kinds not in exact or indexing.wraps(place) for place in places):
-            return False
-        if any((self.writer.sample(place.code) or 0) < 0 for place in places):
-            if self._doubted is not None:
-                self._doubted.add(position.lineno)
-            return False
-        for code in dict.fromkeys(place.code for place in places):
-            self.writer.check(f"pk.uint64({code}) >= pk.uint64({extent})", Cause.GUESS)
-        return True
+        if isinstance(walked, Group) and walked.kind == "range" and isinstance(loop.target, ast.Name):
+            ends = [numbers.named(self.writer, self.item(walked, turn)) for turn in (first, last)]
+            self._index_checks.write(loop, self.scopes[-1], loop.target.id, ends)
 
     def turns(
         self, loop: syntax.Loop, head: Variables, header: str, begin: Callable[[], bool]
